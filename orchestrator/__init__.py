@@ -1,0 +1,1 @@
+"""An autonomous debugger for LLM inference servers."""

@@ -1,0 +1,1 @@
+"""The state graph that enforces the method, whoever plans."""

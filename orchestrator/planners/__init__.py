@@ -1,0 +1,1 @@
+"""Who proposes the next action: a playbook, a language model, or someone outside."""

@@ -1,0 +1,1 @@
+"""The record of a run: its events, their store and their redaction."""

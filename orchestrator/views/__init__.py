@@ -1,0 +1,1 @@
+"""What people see. Every view is a function of events alone."""

@@ -1,0 +1,1 @@
+"""Typed tools and the host they act on. Internal to orchestrator."""

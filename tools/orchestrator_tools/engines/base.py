@@ -1,0 +1,178 @@
+"""What an engine module must say. Nothing outside this package knows one engine from another."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, Field
+
+from orchestrator_tools.host.values import HttpReply
+
+Get = Callable[[str], HttpReply]
+"""GET a route of the server, such as `/server_info`, with its API key."""
+
+FlagValue = str | int | float | bool | dict[str, Any] | list[Any]
+
+
+def json_body(reply: HttpReply) -> Any:
+    """The reply's JSON, or None if the route failed or sent something else."""
+    try:
+        return json.loads(reply.text) if reply.status == 200 else None
+    except ValueError:
+        return None
+
+
+class Speculation(BaseModel):
+    """Speculative decoding as it really runs, in words common to all engines. None is unknown."""
+
+    active: bool | None = None
+    method: str | None = Field(None, description="lower case: eagle, eagle3, mtp, ngram, draft")
+    draft_path: str | None = None
+    depth: int | None = Field(None, description="most draft tokens that one step can accept")
+    topk: int | None = None
+    min_probability: float | None = Field(None, description="drafting stops below this confidence")
+    draft_class: str | None = None
+    aux_layers: list[int] | None = Field(None, description="layers captured, if the engine tells")
+
+
+class Serving(BaseModel):
+    """The settings in force, from the server's own routes and log. None is unknown."""
+
+    version: str | None = None
+    model_path: str | None = None
+    model_name: str | None = Field(None, description="the name that requests must give")
+    model_class: str | None = None
+    context_length: int | None = Field(None, description="tokens per request")
+    max_running: int | None = None
+    cuda_graphs: bool | None = None
+    cuda_graph_max_batch: int | None = None
+    prefix_cache: bool | None = None
+    truncates_prompts: bool | None = None
+    kv_cache_type: str | None = None
+    threads: int | None = None
+    ranks: int | None = None
+    speculation: Speculation = Speculation()
+    effective: dict[str, Any] = Field({}, description="by flag name, as in speculative_num_steps")
+
+
+@dataclass(frozen=True)
+class Drafting:
+    """Counts behind the one definition: accept length = 1 + accepted / steps."""
+
+    accepted: int  # draft tokens kept, without the bonus token
+    steps: int  # verification steps, those that drafted nothing included
+    proposed: int
+    by_position: list[int] | None = None  # steps that accepted at least 1, 2, ... tokens
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    max_tokens: int
+    temperature: float = 0
+    chat: bool = True  # False sends raw text, with no template
+    history: list[dict[str, str]] = field(default_factory=list)  # earlier chat turns
+    reuse_cache: bool = False
+
+
+@dataclass(frozen=True)
+class Generation:
+    text: str
+    tokens: int
+    prompt_tokens: int | None
+    cached_tokens: int | None
+    first_token_s: float
+    last_token_s: float
+    drafting: Drafting | None  # None where the reply does not tell
+
+
+@dataclass(frozen=True)
+class Counters:
+    """Server-wide totals, for differences across a measurement. None is unknown."""
+
+    in_flight: int | None = None
+    generated_tokens: int | None = None
+    drafting: Drafting | None = None
+
+
+class StartError(BaseModel):
+    cause: str = Field(description="a short id, such as port-taken or removed-flag")
+    line: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Command:
+    """A server's command line and the variables it runs with."""
+
+    argv: list[str]
+    env: dict[str, str]
+
+
+class Engine(ABC):
+    name: ClassVar[str]  # sglang, vllm or llamacpp
+    package: ClassVar[str | None]  # its Python package, if it has one
+    default_port: ClassVar[int]
+    passive_route: ClassVar[str]  # answers 200 once the server is up, and generates nothing
+    ready_line: ClassVar[str]
+
+    @abstractmethod
+    def entry_length(self, argv: list[str]) -> int | None:
+        """How many leading words start this engine's server; None if it is something else."""
+
+    @abstractmethod
+    def known_flags(self, help_text: str) -> dict[str, str]:
+        """Each spelling in the installed version's `--help`, mapped to its main spelling."""
+
+    @abstractmethod
+    def requested(self, command: Command, config: dict[str, Any]) -> dict[str, FlagValue]:
+        """What the user asked for, by main spelling, from flags, variables and the config file."""
+
+    @abstractmethod
+    def edit(
+        self, command: Command, set_flags: dict[str, FlagValue], unset: list[str], help_text: str | None
+    ) -> Command:
+        """Apply a change to every alias and variable of each flag, leaving all other words alone.
+
+        Raises ToolError, with the closest names, for a flag that `help_text` lacks or calls removed.
+        """
+
+    @abstractmethod
+    def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
+        """Read the settings in force. `log` is the latest start's log, and may be empty."""
+
+    @abstractmethod
+    def overridden(self, requested: dict[str, FlagValue], serving: Serving) -> dict[str, Any]:
+        """The requested flags, in any spelling, whose value in force is known to differ."""
+
+    @abstractmethod
+    def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
+        """Settings in use that fake acceptance or buy it with worse output."""
+
+    @abstractmethod
+    def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
+        """The route and body of one streamed generation."""
+
+    @abstractmethod
+    def generation(self, reply: HttpReply) -> Generation:
+        """Read the reply to `request`. Raises ToolError with the server's words if it failed."""
+
+    @abstractmethod
+    def counters(self, get: Get) -> Counters: ...
+
+    @abstractmethod
+    def logged_accept_lengths(self, log: str) -> list[float]:
+        """Accept lengths that the server logged, oldest first, by the one definition."""
+
+    @abstractmethod
+    def latest_start(self, log: str) -> str:
+        """The part of an appended-to log that its latest start wrote."""
+
+    @abstractmethod
+    def start_error(self, log: str) -> StartError | None:
+        """The earliest specific error in a failed start's log, past any wrappers."""
+
+    @abstractmethod
+    def api_key(self, requested: dict[str, FlagValue], env: dict[str, str]) -> str | None: ...

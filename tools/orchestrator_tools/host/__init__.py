@@ -1,0 +1,1 @@
+"""The machine being debugged: an agent at the far end of one byte pipe."""

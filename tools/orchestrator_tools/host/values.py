@@ -1,0 +1,103 @@
+"""What the agent's answers look like on this side of the pipe."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who and where the agent is."""
+
+    hostname: str
+    user: str
+    uid: int
+    home: str
+    python: str
+    state_dir: str
+    pid: int
+    started: float
+
+
+@dataclass(frozen=True)
+class Completed:
+    code: int | None  # None when the deadline ended it
+    stdout: str
+    stderr: str
+    dropped_bytes: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    path: str  # absolute, with ~ expanded
+    real_path: str  # with every link followed
+    kind: Literal["file", "directory", "other"]
+    size: int
+    mode: int
+    modified: float
+    changed: float  # ctime: a rename over the file moves it, and `touch -d` cannot
+    links: int
+    writable: bool
+
+
+@dataclass(frozen=True)
+class Match:
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Process:
+    """A live process. A field that the agent may not read is None, never empty."""
+
+    pid: int
+    parent: int
+    session: int
+    started: float  # seconds since the epoch; with the pid, it names one process for ever
+    name: str
+    user: str
+    uid: int
+    argv: list[str]
+    cpu_seconds: float
+    threads: int
+
+
+@dataclass(frozen=True)
+class ProcessDetail:
+    executable: str | None
+    cwd: str | None
+    env: dict[str, str] | None  # also None when setproctitle has wiped it
+    stdout: str | None  # the link's text: a path, "pipe:[123]", "/dev/pts/3"
+    stderr: str | None
+    pipe_readers: list[int]  # other processes that read its stdout or stderr
+    open_files: list[str]  # regular files that it has open for writing
+    io_bytes: int | None
+    cgroup: str
+    cpus: list[int]  # affinity
+    cpu_quota: float | None  # in cores, from its cgroup
+
+
+@dataclass(frozen=True)
+class Listener:
+    address: str
+    port: int
+    pids: list[int]  # empty when the owner is a process that we may not look into
+    uid: int
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    url: str
+    body: Any = None  # sent as JSON in a POST; None makes a GET
+    headers: dict[str, str] = field(default_factory=dict)
+    timeout_s: float = 30
+
+
+@dataclass(frozen=True)
+class HttpReply:
+    status: int  # 0 when nothing answered; `text` then says why
+    text: str  # the body, unless it was a stream of server-sent events
+    events: list[tuple[float, str]]  # seconds since the request was sent, and each event's data
+    began: float  # seconds after the first request of its batch was sent
+    seconds: float
