@@ -1,0 +1,152 @@
+"""The real programs, models and sources that the tests run against, installed on first use.
+
+`python -m tests.support.parts` installs all that the normal suite needs. Parts are kept in
+$ORCHESTRATOR_PARTS, or else in ~/.cache/orchestrator-parts, where every clone finds them.
+"""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTS = Path(os.environ.get("ORCHESTRATOR_PARTS") or Path.home() / ".cache/orchestrator-parts").absolute()
+LLAMA_BUILD = "9222"
+WHEELS = [("sglang", "0.5.9"), ("sglang", "1.0.1"), ("vllm", "0.35.0")]
+DEBIAN_PACKAGES = {
+    "chromium": "chromium",
+    "fish": "fish",
+    "ip": "iproute2",
+    "ssh": "openssh-client",
+    "sshd": "openssh-server",
+    "sudo": "sudo",
+    "supervisord": "supervisor",
+    "tcsh": "tcsh",
+    "tmux": "tmux",
+}
+
+
+class MissingPartError(RuntimeError):
+    """A part could not be installed. Tests that need it fail; they never skip."""
+
+
+def llama_server():
+    """The path of a real llama-server."""
+
+    def install(prefix):
+        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        if conda is None:
+            raise MissingPartError(
+                "llama-server comes from conda-forge, and none of micromamba, mamba and conda is on PATH. "
+                "Install micromamba (one static binary; see 'Micromamba Installation' in Mamba's manual) "
+                "and run this again."
+            )
+        channel = ["--override-channels", "-c", "conda-forge"]
+        _run(conda, "create", "-y", "-p", prefix, *channel, f"llama.cpp={LLAMA_BUILD}=cpu*")
+
+    return _part(f"llama-b{LLAMA_BUILD}", install) / "bin/llama-server"
+
+
+def gguf_model(size):
+    """The path of SmolLM2-Instruct as a Q8_0 GGUF file. `size` is 135M, 360M or 1.7B."""
+    name = f"SmolLM2-{size}-Instruct"
+
+    def install(folder):
+        folder.mkdir()
+        converter = Path(__file__).with_name("smollm_to_gguf.py")
+        _run(sys.executable, converter, f"HuggingFaceTB/{name}", folder / f"{name}.gguf")
+
+    return _part(name, install) / f"{name}.gguf"
+
+
+def wheel_source(package, version):
+    """A folder with the Python files of a published wheel: `wheel_source("vllm", "0.35.0") / "vllm"`."""
+
+    def install(folder):
+        with tempfile.TemporaryDirectory(dir=PARTS) as downloads:
+            wanted = ["--no-deps", "--only-binary=:all:", f"{package}=={version}"]
+            _run(sys.executable, "-m", "pip", "download", "--dest", downloads, *wanted)
+            with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
+                wheel.extractall(folder, [name for name in wheel.namelist() if name.endswith(".py")])
+
+    return _part(f"{package}-{version}-source", install)
+
+
+def program(name):
+    """The path of one of the programs in DEBIAN_PACKAGES."""
+    if _find(name) is None:
+        _install_programs([name])
+    return Path(_find(name))
+
+
+def install_all():
+    with ThreadPoolExecutor() as pool:
+        jobs = [
+            pool.submit(_install_programs, DEBIAN_PACKAGES),
+            pool.submit(llama_server),
+            *(pool.submit(gguf_model, size) for size in ("135M", "360M")),
+            *(pool.submit(wheel_source, *wheel) for wheel in WHEELS),
+        ]
+    for job in jobs:
+        job.result()
+
+
+def _find(name):
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
+
+
+def _install_programs(names):
+    with _locked("apt"):
+        packages = [DEBIAN_PACKAGES[name] for name in names if _find(name) is None]
+        if not packages:
+            return
+        if _find("apt-get") is None:
+            raise MissingPartError(f"Install these with your package manager: {' '.join(packages)}")
+        print(f"Installing {' '.join(packages)}", file=sys.stderr)
+        sudo = [] if os.geteuid() == 0 else ["sudo"]
+        apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-o", "DPkg::Lock::Timeout=300"]
+        _run(*apt, "update")
+        _run(*apt, "install", "-y", "--no-install-recommends", *packages)
+
+
+def _part(name, install):
+    # Built in place, because a conda environment cannot be moved; the marker says that it is whole.
+    folder, marker = PARTS / name, PARTS / f"{name}.done"
+    with _locked(name):
+        if not (marker.exists() and folder.exists()):
+            print(f"Installing {folder}", file=sys.stderr)
+            marker.unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            install(folder)
+            marker.touch()
+    return folder
+
+
+@contextmanager
+def _locked(name):
+    PARTS.mkdir(parents=True, exist_ok=True)
+    with (PARTS / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _run(*words):
+    argv = [str(word) for word in words]
+    try:
+        subprocess.run(argv, check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    except FileNotFoundError:
+        raise MissingPartError(f"Install {argv[0]}, or run this yourself: {' '.join(argv)}") from None
+    except subprocess.CalledProcessError as error:
+        raise MissingPartError(f"`{' '.join(argv)}` failed:\n{error.output[-2000:]}") from None
+
+
+if __name__ == "__main__":
+    try:
+        install_all()
+    except MissingPartError as error:
+        sys.exit(str(error))
