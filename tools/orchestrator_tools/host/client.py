@@ -1,8 +1,12 @@
 """The agent's operations, typed. Every path may start with `~`, the host's home."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
+from dataclasses import asdict
 from threading import Event
+from typing import Any
 
+from orchestrator_tools.host.link import Effect, Link
 from orchestrator_tools.host.values import (
     Completed,
     FileInfo,
@@ -19,10 +23,18 @@ from orchestrator_tools.host.values import (
 class Host:
     """Safe to share between threads. A failure on the host is a ToolError in plain words."""
 
-    identity: Identity
+    def __init__(self, link: Link, stop: Event | None = None) -> None:
+        self._link = link
+        self._stop = stop
+
+    @property
+    def identity(self) -> Identity:
+        """Of the latest agent: a reconnection brings a new one."""
+        return self._link.identity
 
     def watching(self, stop: Event) -> "Host":
         """The same connection, whose waits end in InterruptedStepError once `stop` is set."""
+        return Host(self._link, stop)
 
     def run(
         self,
@@ -38,57 +50,96 @@ class Host:
         """Run a shell line or an argument list. `env` replaces the agent's environment.
 
         Output past `limit` loses its middle. Only a repeatable command is sent again after a lost link.
+        A program that is not there gives code 127, as in a shell.
         """
+        done = self._call(
+            "commands.run",
+            Effect.READS if repeatable else Effect.ONCE,
+            command=command if isinstance(command, str) else list(command),
+            cwd=cwd,
+            env=env,
+            stdin=_encode(stdin),
+            timeout_s=timeout_s,
+            limit=limit,
+        )
+        return Completed(**done)
 
     def stat(self, path: str) -> FileInfo | None:
         """None if nothing is there."""
+        found = self._call("reading.stat", path=path)
+        return FileInfo(**found) if found else None
 
     def read(self, path: str, offset: int = 0, length: int = 16 << 20) -> bytes:
         """A negative offset counts from the end."""
+        return b64decode(self._call("reading.read", path=path, offset=offset, length=length))
 
     def read_lines(self, path: str, start: int, end: int, limit: int) -> tuple[list[str], int | None]:
         """Lines `start` to `end`, from 1, up to `limit` bytes; and the file's line count if cheap."""
+        lines, total = self._call("reading.read_lines", path=path, start=start, end=end, limit=limit)
+        return lines, total
 
     def digests(self, paths: Sequence[str]) -> list[str | None]:
         """Each file's SHA-256 in hex; None where it is missing."""
+        return list(self._call("reading.digests", paths=list(paths)))
 
     def walk(
         self, path: str, pattern: str = "*", *, depth: int | None = None, limit: int = 1000
     ) -> tuple[list[FileInfo], bool]:
         """Entries below `path` whose name or relative path matches; and whether there were more."""
+        entries, more = self._call("search.walk", path=path, pattern=pattern, depth=depth, limit=limit)
+        return [FileInfo(**entry) for entry in entries], more
 
     def grep(
         self, pattern: str, path: str, *, glob: str = "*", limit: int = 200, names_only: bool = False
     ) -> tuple[list[Match], bool]:
         """Lines that match a Python regular expression; and whether there were more."""
+        matches, more = self._call(
+            "search.grep", pattern=pattern, path=path, glob=glob, limit=limit, names_only=names_only
+        )
+        return [Match(*match) for match in matches], more
 
     def replace(self, path: str, data: bytes | None, *, expect: str | None, mode: int | None = None) -> None:
         """Atomically write, or with None delete, a file whose digest is `expect` (None: it is absent)."""
+        encoded = None if data is None else _encode(data)
+        self._call("writing.replace", Effect.ONCE, path=path, data=encoded, expect=expect, mode=mode)
 
     def save(self, path: str, data: bytes) -> None:
         """Atomically write and sync a file of ours, owner-only like the folders made for it."""
+        self._call("writing.save", Effect.IDEMPOTENT, path=path, data=_encode(data))
 
     def link_tree(self, source: str, destination: str, files: dict[str, bytes]) -> None:
         """Atomically make a new folder that holds `files`, and links to all else in `source`."""
+        encoded = {name: _encode(data) for name, data in files.items()}
+        self._call("writing.link_tree", Effect.ONCE, source=source, destination=destination, files=encoded)
 
     def remove_tree(self, path: str) -> None:
         """Remove a folder that `link_tree` made, never following its links."""
+        self._call("writing.remove_tree", Effect.IDEMPOTENT, path=path)
 
     def free_bytes(self, path: str) -> int:
         """Room on the disk that holds `path`, or its nearest existing parent."""
+        return int(self._call("reading.free_bytes", path=path))
 
     def now(self) -> float:
         """The host's clock."""
+        return float(self._call("processes.now"))
 
     def processes(self) -> list[Process]:
         """Every live process; zombies have exited."""
+        return [Process(**process) for process in self._call("processes.processes")]
 
-    def process_detail(self, pid: int) -> ProcessDetail | None: ...
+    def process_detail(self, pid: int) -> ProcessDetail | None:
+        detail = self._call("processes.process_detail", pid=pid)
+        return ProcessDetail(**detail) if detail else None
 
-    def listeners(self) -> list[Listener]: ...
+    def listeners(self) -> list[Listener]:
+        return [Listener(**listener) for listener in self._call("processes.listeners")]
 
     def signal(self, pid: int, started: float, number: int) -> bool:
         """Signal that very process. False if it is gone, or its id now belongs to another."""
+        return bool(
+            self._call("processes.signal", Effect.IDEMPOTENT, pid=pid, started=started, number=number)
+        )
 
     def spawn(
         self,
@@ -107,11 +158,34 @@ class Host:
         The agent saves JSON `{pid, started, log, log_offset}` at `receipt`, so that the process is
         known even if our answer is lost. If `receipt` exists, nothing is started again.
         """
+        self._call(
+            "servers.spawn",
+            Effect.IDEMPOTENT,
+            argv=list(argv),
+            cwd=cwd,
+            env=env,
+            log=log,
+            receipt=receipt,
+            executable=executable,
+            uid=uid,
+            cpus=list(cpus) if cpus else None,
+        )
 
     def http(self, requests: Sequence[HttpRequest], concurrency: int = 1) -> list[HttpReply]:
         """Make and time requests on the host, past any proxy variable."""
+        replies = self._call("web.fetch", requests=list(map(asdict, requests)), concurrency=concurrency)
+        return [HttpReply(**{**reply, "events": list(map(tuple, reply["events"]))}) for reply in replies]
 
     def claim(self, name: str, holder: str) -> str | None:
         """Take a host-wide lock until the agent ends. Returns who else has it, or None if we do."""
+        return self._link.claim(name, holder, self._stop)
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self._link.close()
+
+    def _call(self, operation: str, effect: Effect = Effect.READS, **arguments: Any) -> Any:
+        return self._link.call(operation, arguments, effect, self._stop)
+
+
+def _encode(data: bytes) -> str:
+    return b64encode(data).decode()

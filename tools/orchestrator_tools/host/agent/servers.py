@@ -1,0 +1,108 @@
+"""Starting a server that outlives the agent."""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import signal
+import subprocess
+import threading
+from typing import Callable
+
+from . import processes
+from .base import OperationError, changing, existing, resolve
+from .writing import make_private_folder, write_private
+
+
+def spawn(
+    argv: list[str],
+    cwd: str,
+    env: dict[str, str],
+    log: str,
+    receipt: str,
+    executable: str | None,
+    uid: int | None,
+    cpus: list[int] | None,
+) -> None:
+    processes.require_proc()
+    log, receipt = resolve(log), resolve(receipt)
+    uid = None if uid == os.geteuid() else uid
+    if uid is not None and os.geteuid() != 0:
+        user = processes.user_name(uid)
+        raise OperationError(
+            f"Only root can start a process as {user}. Log in as {user}, "
+            f"or pass --exec-prefix 'sudo -n -u {user}'."
+        )
+    with changing:
+        if os.path.exists(receipt):
+            return
+        make_private_folder(os.path.dirname(receipt))
+        output = _open_log(log, uid)
+        try:
+            offset = os.fstat(output).st_size
+            server = subprocess.Popen(
+                argv,
+                executable=executable and os.path.expanduser(executable),
+                cwd=existing(cwd),
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=_preparation(uid, cpus),
+            )
+        except subprocess.SubprocessError:
+            raise OperationError(f"The host refused to start {argv[0]} as uid {uid}, CPUs {cpus}.") from None
+        finally:
+            os.close(output)
+        _write_receipt(server, receipt, log, offset)
+
+
+def _write_receipt(server: subprocess.Popen[bytes], receipt: str, log: str, offset: int) -> None:
+    record = {"pid": server.pid, "started": processes.start_time(server.pid), "log": log}
+    try:
+        write_private(receipt, json.dumps({**record, "log_offset": offset}).encode())
+    except OSError:
+        os.killpg(server.pid, signal.SIGKILL)  # nobody could find a server that has no receipt
+        raise
+    finally:
+        threading.Thread(target=server.wait, daemon=True).start()
+
+
+def _open_log(path: str, uid: int | None) -> int:
+    make_private_folder(os.path.dirname(path))
+    flags = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK
+    try:
+        descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL, 0o600)
+        if uid is not None:
+            os.fchown(descriptor, uid, -1)
+    except FileExistsError:
+        descriptor = os.open(path, flags)
+    os.set_blocking(descriptor, True)
+    return descriptor
+
+
+def _preparation(uid: int | None, cpus: list[int] | None) -> Callable[[], None]:
+    """What runs between fork and exec. It makes system calls only: look-ups could take a lock."""
+    groups = [] if uid is None else _groups(uid)
+
+    def prepare() -> None:
+        if cpus:
+            os.sched_setaffinity(0, cpus)
+        if uid is not None:
+            os.setgroups(groups)
+            os.setgid(groups[0])
+            os.setuid(uid)
+
+    return prepare
+
+
+def _groups(uid: int) -> list[int]:
+    """The user's own group first."""
+    try:
+        user = pwd.getpwuid(uid)
+    except KeyError:  # a container's bare number
+        return [uid]
+    others = set(os.getgrouplist(user.pw_name, user.pw_gid)) - {user.pw_gid}
+    return [user.pw_gid, *others]
