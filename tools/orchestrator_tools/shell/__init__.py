@@ -1,0 +1,1 @@
+"""Shell text, judged and built without running it."""
