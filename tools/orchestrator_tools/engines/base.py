@@ -101,6 +101,9 @@ class StartError(BaseModel):
     cause: str = Field(description="a short id, such as port-taken or removed-flag")
     line: str
     remedy: str
+    flag: str | None = Field(None, description="the flag or variable at fault, if the error names it")
+    replacement: list[str] = Field([], description="the flags that the error names in its place")
+    limit: int | None = Field(None, description="the bound that the error names, such as a context length")
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,8 @@ class Engine(ABC):
     default_port: ClassVar[int]
     passive_route: ClassVar[str]  # answers 200 once the server is up, and generates nothing
     ready_line: ClassVar[str]
+    help_flag: ClassVar[str] = "--help"  # lists every flag
+    config_flag: ClassVar[str | None] = None  # names a YAML file of further flags
 
     @abstractmethod
     def entry_length(self, argv: list[str]) -> int | None:
@@ -132,11 +137,18 @@ class Engine(ABC):
 
     @abstractmethod
     def edit(
-        self, command: Command, set_flags: dict[str, FlagValue], unset: list[str], help_text: str | None
+        self,
+        command: Command,
+        set_flags: dict[str, FlagValue],
+        unset: list[str],
+        help_text: str | None,
+        config: dict[str, Any] | None = None,
     ) -> Command:
         """Apply a change to every alias and variable of each flag, leaving all other words alone.
 
-        Raises ToolError, with the closest names, for a flag that `help_text` lacks or calls removed.
+        True is a bare flag and False removes one. A dotted name is one key inside a JSON flag.
+        Raises ToolError, with the closest names, for a flag that `help_text` lacks or calls removed,
+        and for removing what `config`, the config file's mapping, would bring back.
         """
 
     @abstractmethod
