@@ -1,0 +1,3 @@
+import absent_packages
+
+absent_packages.allow("torchvision", "triton")
