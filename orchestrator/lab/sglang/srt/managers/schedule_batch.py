@@ -1,0 +1,31 @@
+"""A request, as a rank holds it."""
+
+import numpy as np
+
+from ..layers.attention.copy_head import CopyHead
+from ..layers.linear import Tensor
+from .io_struct import GenerateReq, TokenOutput
+
+
+class Req:
+    def __init__(self, asked: GenerateReq, index_topk: int) -> None:
+        self.asked = asked
+        self.tokens = asked.prompt
+        self.copy_head = CopyHead(asked.prompt, index_topk)
+        self.hidden_states: Tensor = np.empty((0, 0))  # the target's, for tokens new to the draft
+        self.histogram: list[int] = []
+        self.cached_tokens = 0
+        self.sent = len(asked.prompt)
+        self.limit = len(asked.prompt) + asked.max_new_tokens
+
+    @property
+    def finished(self) -> bool:
+        return len(self.tokens) >= self.limit
+
+    def count_accepted(self, drafts: int) -> None:
+        self.histogram += [0] * (drafts + 1 - len(self.histogram))
+        self.histogram[drafts] += 1
+
+    def take_output(self) -> TokenOutput:
+        fresh, self.sent = self.tokens[self.sent : self.limit], len(self.tokens)
+        return TokenOutput(self.asked.rid, fresh, self.finished, self.cached_tokens, self.histogram)
