@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.support import parts
 
 LISTENING = "0A"  # the state column of /proc/net/tcp
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def listeners(port):
 def _wait_until_ready(server, process, timeout_s=120):
     deadline = time.monotonic() + timeout_s
     while process.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), _direct.open(f"{server.url}/health", timeout=5):
+        with suppress(OSError), direct.open(f"{server.url}/health", timeout=5):
             return
         time.sleep(0.1)
     raise RuntimeError(f"llama-server did not start:\n{server.log.read_text(errors='replace')[-2000:]}")

@@ -64,7 +64,7 @@ class Drafting:
     accepted: int  # draft tokens kept, without the bonus token
     steps: int  # verification steps, those that drafted nothing included
     proposed: int
-    by_position: list[int] | None = None  # steps that accepted at least 1, 2, ... tokens
+    by_position: list[int] | None = None  # steps that accepted at least 1, 2, ...; may omit final zeros
 
 
 @dataclass(frozen=True)

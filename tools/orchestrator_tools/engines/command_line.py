@@ -46,7 +46,7 @@ class CommandLine:
 
     def requested(self) -> dict[str, FlagValue]:
         """Flags win over the config file and variables, and later flags over earlier ones."""
-        found = self._variables() | {k: _typed(v) for k, v in self._config.items() if v is not None}
+        found = self._variables() | {k: typed(v) for k, v in self._config.items() if v is not None}
         keyed: list[tuple[Name, Any]] = [
             (name, found.pop(flag)) for flag in list(found) if (name := self._catalog.resolve(flag)).keys
         ]
@@ -59,7 +59,7 @@ class CommandLine:
                 continue
             if not use.values:
                 found = {k: v for k, v in found.items() if not (isinstance(v, bool) and _rivals(k, main))}
-            values = use.values if "-key" in main else [_typed(value) for value in use.values]
+            values = use.values if "-key" in main else [typed(value) for value in use.values]
             found[main] = values[0] if len(values) == 1 else values or True
         # vLLM appends dotted flags as one more JSON flag, which replaces any other. Its shortcuts merge.
         for use in self._uses:
@@ -113,14 +113,14 @@ class CommandLine:
         return uses
 
     def _variables(self) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for option in self._catalog.options:
             if option.env and option.env in self.env:
                 text = self.env[option.env]
                 if option.words == 0:
                     found[option.main] = text.lower() not in _FALSE_WORDS
                 else:
-                    found[option.main] = text if "-key" in option.main else _typed(text)
+                    found[option.main] = text if "-key" in option.main else typed(text)
         return found
 
     def _uses_of(self, option: Option) -> list[_Use]:
@@ -192,7 +192,7 @@ def _rivals(one: str, other: str) -> bool:
     return one != other and polarity(one)[0] == polarity(other)[0]
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
     """Numbers and JSON objects as what they are, and all else as it was written."""
     if isinstance(value, str) and (_NUMBER.fullmatch(value) or value.lstrip().startswith("{")):
         return _json_or_text(value)

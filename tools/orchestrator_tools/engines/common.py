@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from orchestrator_tools.engines import logs
 from orchestrator_tools.engines.base import Command, Engine, FlagValue, Serving, StartError
-from orchestrator_tools.engines.command_line import CommandLine
+from orchestrator_tools.engines.command_line import CommandLine, typed
 from orchestrator_tools.engines.options import Catalog, Name, Syntax, polarity
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import ToolError
@@ -20,6 +20,7 @@ class TableEngine(Engine):
     entries: ClassVar[tuple[str, ...]]  # patterns for the program or `-m` module, then any subcommand
     syntax: ClassVar[Syntax]
     first_line: ClassVar[str]  # a pattern for the first thing that a start logs
+    serving_frame: ClassVar[str | None] = None  # in the traceback of a start that got past that line
     signatures: ClassVar[list[logs.Signature]]
     wrappers: ClassVar[tuple[str, ...]]  # errors that only say that something else failed
     key_variable: ClassVar[str | None] = None
@@ -74,7 +75,7 @@ class TableEngine(Engine):
         return asked in ("auto", -1, "-1") or _same(asked, actual)
 
     def latest_start(self, log: str) -> str:
-        return logs.latest_start(log, self.first_line, self.ready_line)
+        return logs.latest_start(log, self.first_line, self.ready_line, self.serving_frame)
 
     def start_error(self, log: str) -> StartError | None:
         return logs.start_error(log, [*self.signatures, *logs.LIBRARY_ERRORS], self.wrappers)
@@ -118,6 +119,7 @@ def _past_interpreter(argv: list[str]) -> int:
 
 
 def _leaves(name: Name, value: Any) -> list[tuple[Name, Any]]:
+    value = typed(value)
     if not isinstance(value, dict):
         return [(name, value)]
     return [leaf for k, v in value.items() for leaf in _leaves(Name(name.option, (*name.keys, k)), v)]

@@ -68,12 +68,15 @@ OPTIONS = (
     Option(("--draft-min", "--draft-n-min"), 1, "LLAMA_ARG_DRAFT_MIN", "use --spec-draft-n-min"),
 )
 
-# The first match is the target's; a draft's comes after it. The last four need `-lv 4`.
+# The first match is the target's; a draft's comes after it.
+# Only later builds log n_max and p_min. RoPE and the cache types need `-lv 4`.
 LOGGED = {
     "threads": Line("system_info: n_threads = {n}"),
     "threads_batch": Line("(n_threads_batch = {n})"),
     "spec_draft_model": Line("loading draft model '{rest}'"),
     "spec_type": Line("adding speculative implementation '{word}'"),
+    "spec_draft_n_max": Line("- n_max={n}, n_min="),
+    "spec_draft_p_min": Line("- n_max={}p_min={n}"),
     "rope_freq_base": Line("llama_context: freq_base {}= {n}"),
     "rope_freq_scale": Line("llama_context: freq_scale {}= {n}"),
     "cache_type_k": Line("llama_kv_cache: size ={}K ({word}):"),
@@ -84,7 +87,7 @@ REQUEST_COUNTS = re.compile(
     r"(?<!prompt) eval time =.*?/ *(\d+) tokens|draft acceptance.*?\( *(\d+) accepted"
 )
 
-# No route or log line gives these. Later builds changed them, so there they are unknown.
+# In b9222 no route or log line gives these. Later builds changed them, so there they are unknown.
 LAST_BUILD_WITH_DEFAULTS = 9222
 DEFAULTS = {"--spec-draft-n-max": 16, "--spec-draft-p-min": 0.75}
 CONTEXT_PADDING = 256
@@ -254,6 +257,7 @@ def _speculation(
         return Speculation(active=active, method="ngram", topk=1)
     build = re.match(r"b(\d+)", dig(props, "build_info") or "")
     limits = (DEFAULTS if build and int(build[1]) <= LAST_BUILD_WITH_DEFAULTS else {}) | requested
+    limits |= known({flag: effective.get(flag[2:].replace("-", "_")) for flag in DEFAULTS})
     return Speculation(
         active=active,
         method=METHODS.get(kind, kind),

@@ -10,13 +10,14 @@ _SLOTS = {"": r".*?", "n": r"(-?\d+(?:\.\d+)?)", "word": r"([^\s,]+)", "rest": r
 _SLOTS |= {"limit": r"(?P<limit>\d+)", "flag": r"(?P<flag>[\w-]+)", "use": r"(?P<use>.*)"}
 _SLOT = re.compile(r"\{(\w*)\}")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_PREFIX = re.compile(r"(\(\w+ pid=\d+\) )?([A-Z]+ [\d-]+ [\d:]+ \[\S+\] |\[[^\]]*\]:? )?")
-_WARNING = re.compile(r"(\(\w+ pid=\d+\) )?(WARNING|INFO|DEBUG) |[\d.]+ [WID] ")
-_EXCEPTION = re.compile(r"([\w.]*(Error|Exception)(: |$))|(\S+( \w+)?: )?error\b|[\d.]+ E ")
+_PREFIX = re.compile(r"(\(\S+ pid=\d+\) )?([A-Z]+ [\d-]+ [\d:]+ \[\S+\] |\[[^\]]*\]:? )?")
+_WARNING = re.compile(r"(\(\S+ pid=\d+\) )?(WARNING|INFO|DEBUG) |[\d.]+ [WID] ")
+_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)(: |$)|  Value error, ")  # the second is pydantic's
+_ERROR = re.compile(rf"{_EXCEPTION.pattern}|(\S+( \w+)?: )?error\b|[\d.]+ E ")
 _OUTERMOST_FRAME = re.compile(r'call last\):\n.*File "(<frozen runpy>|.*/runpy\.py|.*/bin/[\w-]+)"')
 _NEVER_RAN = (
     r"^usage: \S|^error: invalid argument|^error while handling (argument|environment)"
-    r"|^\S+: (No module named|Error while finding module|error while loading shared libraries)"
+    r"|^\S*python[\d.]*: (No module named|Error while finding)|^\S+: error while loading shared libraries"
 )
 
 
@@ -144,16 +145,19 @@ def plain(log: str) -> str:
     return _COLOUR.sub("", log).replace("\r\n", "\n")
 
 
-def latest_start(log: str, first_line: str, ready_line: str) -> str:
-    """From the last `first_line` (a pattern) on, unless a later start died before printing its own."""
+def latest_start(log: str, first_line: str, ready_line: str, serving_frame: str | None) -> str:
+    """From the last `first_line` on, unless a later start died before printing its own.
+
+    `first_line` is a pattern. `serving_frame` is a function that is entered only once it is printed.
+    """
     log = plain(log)
     marks = [match.start() for match in re.finditer(f"{first_line}|{_NEVER_RAN}", log, re.MULTILINE)]
     start = log.rfind("\n", 0, marks[-1]) + 1 if marks else 0
     over = False
     for begin, text in _tracebacks(log, start):
         if _OUTERMOST_FRAME.search(text):
-            # It ends the start above it, unless that one was over or this one never reached the server.
-            if over or ready_line in log[start:begin] or not re.search(r"in (run|launch)_\w*server", text):
+            # It ends the start above it, unless that one was over or this one never got as far.
+            if over or ready_line in log[start:begin] or f", in {serving_frame}" not in text:
                 start = begin
             over = True
     return log[start:]
@@ -171,32 +175,47 @@ def _tracebacks(log: str, start: int) -> list[tuple[int, str]]:
 
 
 def start_error(log: str, signatures: list[Signature], wrappers: tuple[str, ...]) -> StartError | None:
-    lines = [line for line in plain(log).splitlines() if _can_be_an_error(line)]
-    for vague in (False, True):
-        for line in lines:
-            for signature in signatures:
-                if signature.vague == vague and (error := _recognise(signature, line)):
-                    return error
-    raised = [line for line in lines if _EXCEPTION.match(_message(line))]
-    specific = [line for line in raised if not any(wrapper in line for wrapper in wrappers)]
-    if not specific:
-        return None
-    remedy = "This error is not a known one. Read the log around this line."
-    return StartError(cause="unknown", line=specific[0].strip()[:1000], remedy=remedy)
+    log = plain(log)
+    sure, vague = ([s for s in signatures if s.vague == kind] for kind in (False, True))
+    fatal_lines = _error_lines(_without_survived_exceptions(log, wrappers))
+    if error := _earliest(sure, _error_lines(log)) or _earliest(vague, fatal_lines):
+        return error
+    for line in fatal_lines:
+        if _ERROR.match(_message(line)) and not any(wrapper in line for wrapper in wrappers):
+            remedy = "This error is not a known one. Read the log around this line."
+            return StartError(cause="unknown", line=line.strip()[:1000], remedy=remedy)
+    return None
+
+
+def _earliest(signatures: list[Signature], lines: list[str]) -> StartError | None:
+    return next(filter(None, (_recognise(s, line) for line in lines for s in signatures)), None)
+
+
+def _without_survived_exceptions(log: str, wrappers: tuple[str, ...]) -> str:
+    """Healthy starts print tracebacks for optional packages. A fatal one ends a process or is announced."""
+    for begin, text in reversed(_tracebacks(log, 0)):
+        announcement = log[log.rfind("\n", 0, max(begin - 1, 0)) + 1 : begin] + text.partition("\n")[0]
+        ended_process = _OUTERMOST_FRAME.search(text) or re.search(r'File ".*/multiprocessing/', text)
+        if not (ended_process or any(wrapper in announcement for wrapper in wrappers)):
+            kept = [line for line in text.splitlines(keepends=True) if not _EXCEPTION.match(_message(line))]
+            log = log[:begin] + "".join(kept) + log[begin + len(text) :]
+    return log
 
 
 def _message(line: str) -> str:
     return _PREFIX.sub("", line, count=1)
 
 
-def _can_be_an_error(line: str) -> bool:
-    """Not a warning, nor source code that a traceback quotes."""
-    return not _WARNING.match(line) and not _message(line).startswith("    ")
+def _error_lines(log: str) -> list[str]:
+    """Neither warnings nor the source code that a traceback quotes."""
+    return [
+        line for line in log.splitlines() if not (_WARNING.match(line) or _message(line).startswith("    "))
+    ]
 
 
 def _recognise(signature: Signature, line: str) -> StartError | None:
     match = signature.line.pattern.search(line)
-    if not match or (signature.raised and not _EXCEPTION.match(_message(line).lstrip())):
+    if not match or (signature.raised and not _EXCEPTION.match(_message(line))):
         return None
     named = match.groupdict()
     advice = named.get("use", "").partition(" instead of ")[0]

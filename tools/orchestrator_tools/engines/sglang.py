@@ -5,14 +5,11 @@ import json
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
-from orchestrator_tools.engines import replies
+from orchestrator_tools.engines import replies, sglang_legacy
 from orchestrator_tools.engines.base import (
     Counters,
-    Drafting,
     FlagValue,
     Generation,
     Get,
@@ -24,8 +21,7 @@ from orchestrator_tools.engines.base import (
 from orchestrator_tools.engines.common import TableEngine, integer, known, number
 from orchestrator_tools.engines.logs import Line, fatal
 from orchestrator_tools.engines.options import Option, Syntax, switch, valued
-from orchestrator_tools.engines.replies import Chunks, DraftFields, Metrics, dig, latest
-from orchestrator_tools.errors import ToolError
+from orchestrator_tools.engines.replies import DraftFields, Metrics, dig, latest
 from orchestrator_tools.host.values import HttpReply
 
 OLD, NEW = "0.5.9", "1.0.1"
@@ -76,7 +72,8 @@ DRAFT_FIELDS = {
 METHODS = {"standalone": "draft", "nextn": "mtp", "frozen_kv_mtp": "mtp"}
 SIMULATED_ACCEPTANCE = "SGLANG_SIMULATE_ACC_LEN"
 LOSSY_BELOW_ONE = ("--speculative-accept-threshold-single", "--speculative-accept-threshold-acc")
-SECRET = re.compile(r"api_key|password|secret|launch_command")  # 0.5.9 shows its keys in clear text
+# 0.5.9 shows its keys in clear text. The two kinds of config hold storage credentials.
+SECRET = re.compile(r"api_key|password|watermark_key|extra_config|linker_config|launch_command")
 
 SIGNATURES = [
     *fatal(
@@ -164,6 +161,7 @@ class SGLang(TableEngine):
     entries = (r"sglang\.launch_server", r"sglang(\.cli\.main)? serve")
     syntax = Syntax(OPTIONS, positional="--model-path", help_ends="--- Help for Diffusion Model Server ---")
     first_line = r"server_args=(ServerArgs\(|\{)"
+    serving_frame = "launch_server"
     signatures = SIGNATURES
     wrappers = ("Scheduler hit an exception", "Received sigquit from a child", "Initialization failed")
 
@@ -200,7 +198,7 @@ class SGLang(TableEngine):
 
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
         if (serving.version or "").startswith("0."):
-            return _old_request(prompt, serving)
+            return sglang_legacy.request(prompt, serving)
         salt = {} if prompt.reuse_cache else {"cache_salt": secrets.token_hex(8)}
         return replies.openai_request(
             prompt, serving.model_name, {"return_spec_tokens_details": True, **salt}
@@ -209,8 +207,10 @@ class SGLang(TableEngine):
     def generation(self, reply: HttpReply) -> Generation:
         chunks = replies.read_chunks(reply)
         if latest(chunks, "meta_info"):
-            return _native_generation(chunks)
-        return replies.openai_generation(chunks, DRAFT_FIELDS[NEW].read(chunks) or _steps_from_usage(chunks))
+            return sglang_legacy.native_generation(chunks, DRAFT_FIELDS[OLD].read(chunks))
+        return replies.openai_generation(
+            chunks, DRAFT_FIELDS[NEW].read(chunks) or sglang_legacy.steps_from_usage(chunks)
+        )
 
     def counters(self, get: Get) -> Counters:
         metrics = Metrics(get("/metrics"))
@@ -249,6 +249,8 @@ def _listed_context(get: Get) -> int | None:
 
 def _decode_graphs(args: dict[str, Any]) -> tuple[bool | None, int | None]:
     """Whether decoding runs in CUDA graphs, and up to which batch size."""
+    if args.get("device") == "cpu":  # its graph settings keep their defaults, and mean nothing
+        return None, None
     decode = dig(args, "cuda_graph_config", "decode") or {}
     off = known({name: args.get(name) for name in ("disable_cuda_graph", "disable_decode_cuda_graph")})
     if any(off.values()) or decode.get("backend") == "disabled":
@@ -270,56 +272,4 @@ def _speculation(args: dict[str, Any], classes: list[str]) -> Speculation:
         depth=min(limits, default=None),
         topk=args.get("speculative_eagle_topk"),
         draft_class=next((name for name in classes if name != classes[0]), None),
-    )
-
-
-def _old_request(prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
-    """0.5.9 counts drafts only on /generate, which applies no chat template."""
-    if not prompt.reuse_cache:
-        prompt = _tagged(prompt)
-    if not prompt.chat:
-        sampling = {"max_new_tokens": prompt.max_tokens, "temperature": prompt.temperature}
-        return "/generate", {"text": prompt.text, "sampling_params": sampling, "stream": True}
-    each_step = bool(serving.speculation.active) and serving.effective.get("stream_interval", 1) == 1
-    options = {"include_usage": True, "continuous_usage_stats": each_step}
-    return replies.openai_request(prompt, serving.model_name, {"stream_options": options})
-
-
-def _tagged(prompt: Prompt) -> Prompt:
-    """0.5.9 accepts `cache_salt` and drops it before the scheduler, so only new text misses its cache."""
-    tag = f"[{secrets.token_hex(3)}] "
-    if not (prompt.chat and prompt.history):
-        return replace(prompt, text=tag + prompt.text)
-    first, *rest = prompt.history
-    return replace(prompt, history=[first | {"content": tag + first["content"]}, *rest])
-
-
-def _steps_from_usage(chunks: Chunks) -> Drafting | None:
-    """0.5.9's chat route sends a chunk per step, so each rise in the running token count is one step.
-
-    A step that yields no printable text merges into the next, so this can read slightly high.
-    """
-    totals = [dig(chunk, "usage", "completion_tokens") for _, chunk in chunks if chunk.get("choices")]
-    accepted = [after - before - 1 for before, after in pairwise(filter(None, totals)) if after > before]
-    if not accepted:
-        return None
-    histogram = [accepted.count(count) for count in range(max(accepted) + 1)]
-    # The stream does not tell how many were proposed: at least the longest run, at every step.
-    proposed = len(accepted) * max(*accepted, 1)
-    return Drafting(sum(accepted), len(accepted), proposed, replies.by_position(histogram))
-
-
-def _native_generation(chunks: Chunks) -> Generation:
-    meta = latest(chunks, "meta_info")
-    if dig(meta, "finish_reason", "type") in (None, "abort"):
-        reason = dig(meta, "finish_reason", "message") or "its stream ended early"
-        raise ToolError(f"The server failed while generating: {reason}")
-    return Generation(
-        text=latest(chunks, "text") or "",  # each chunk repeats the text so far
-        tokens=meta["completion_tokens"],
-        prompt_tokens=meta.get("prompt_tokens"),
-        cached_tokens=meta.get("cached_tokens"),
-        first_token_s=chunks[0][0],
-        last_token_s=chunks[-1][0],
-        drafting=DRAFT_FIELDS[OLD].read(chunks),
     )

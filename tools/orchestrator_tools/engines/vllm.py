@@ -31,7 +31,7 @@ OPTIONS = (
     *map(
         valued, ["--model", "--host", "--port", "--config", "--dtype", "--kv-cache-dtype", "--hf-overrides"]
     ),
-    *map(valued, ["--max-model-len", "--max-num-seqs", "--gpu-memory-utilization", "--chat-template"]),
+    *map(valued, ["--max-model-len", "--max-num-seqs", "--gpu-memory-utilization"]),
     *map(switch, ["--enforce-eager", "--enable-prefix-caching", "--trust-remote-code"]),
     Option(("--api-key",)),
     Option(("--served-model-name",)),
@@ -157,11 +157,13 @@ class VLLM(TableEngine):
     entries = (r"vllm\.entrypoints\.openai\.api_server", r"vllm(\.entrypoints\.cli\.main)? serve")
     syntax = Syntax(OPTIONS, positional="--model", shortcuts=SHORTCUTS, negatable=True)
     first_line = "non-default args: "
+    serving_frame = "run_server"
     signatures = SIGNATURES
     wrappers = (
         "EngineCore failed to start",
         "WorkerProc failed to start",
         "Engine core initialization failed",
+        "validation error for",
     )
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
@@ -169,7 +171,9 @@ class VLLM(TableEngine):
         printed = CONFIG.first(log) or str(dig(json_body(get("/server_info")), "vllm_config") or "")
         card = next(iter(dig(json_body(get("/v1/models")), "data") or []), None)
         # The model's card is newer than the log's line: a context of "auto" is sized after it.
-        effective = _settings(printed) | known({"max_model_len": dig(card, "max_model_len")})
+        effective = _settings(printed) | known(
+            {"max_model_len": dig(card, "max_model_len"), "served_model_name": dig(card, "id")}
+        )
         speculation = _speculation(get, log, printed, effective, self.canonical(requested))
         graphs = _graphs(printed, effective)
         graph_tokens = effective.get("max_cudagraph_capture_size") if graphs else None
@@ -177,7 +181,7 @@ class VLLM(TableEngine):
         return Serving(
             version=VERSION.first(log) or dig(json_body(get("/version")), "version"),
             model_path=effective.get("model") or dig(card, "root"),
-            model_name=dig(card, "id") or effective.get("served_model_name"),
+            model_name=effective.get("served_model_name"),
             model_class=ARCHITECTURE.first(log),
             context_length=effective.get("max_model_len"),
             max_running=integer(requested.get("--max-num-seqs")),
@@ -193,6 +197,8 @@ class VLLM(TableEngine):
         )
 
     def honours(self, flag: str, asked: Any, actual: Any, serving: Serving) -> bool:
+        if f"/models--{str(asked).replace('/', '--')}/snapshots/" in str(actual):
+            return True  # offline, a hub name becomes its folder in the cache
         if flag == "--served-model-name" and isinstance(asked, list):
             asked = asked[0]
         elif size := re.fullmatch(r"(\d+(?:\.\d+)?)([kKmM])", str(asked)):

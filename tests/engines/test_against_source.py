@@ -1,0 +1,140 @@
+"""Every flag, route, field and log line that the adapters rely on is in the published source.
+
+The names come from the adapters themselves: their tables, and what they ask for when they run.
+"""
+
+import ast
+import inspect
+import re
+from dataclasses import astuple
+from functools import cache
+
+import pytest
+
+from orchestrator_tools.engines import ENGINES, replies, sglang, sglang_legacy, vllm
+from orchestrator_tools.engines.base import Prompt, Serving, Speculation
+from orchestrator_tools.engines.logs import Line
+from orchestrator_tools.engines.options import Catalog
+from orchestrator_tools.host.values import HttpReply
+from tests.support import parts
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize(("name", "version"), parts.WHEELS)]
+
+MODULES = {"sglang": sglang, "vllm": vllm}
+SERVER_CODE = {"sglang": "sglang/srt", "vllm": "vllm"}
+# Names that one version lacks. Each must be missing there, so this list cannot hide a mistake.
+ABSENT = {
+    "0.5.9": {"--cuda-graph-max-bs-decode", "--disable-decode-cuda-graph", "cuda_graph_config"}
+    | {"cuda_graph_max_bs_decode", "disable_decode_cuda_graph"},
+    "1.0.1": {"--cuda-graph-max-bs"},
+    "0.35.0": set(),
+}
+
+
+@cache
+def source(name, version):
+    """All the server's code, with string literals that run over several lines joined."""
+    files = (parts.wheel_source(name, version) / SERVER_CODE[name]).rglob("*.py")
+    return re.sub(r'"\n\s*f?"', "", "\n".join(path.read_text() for path in files))
+
+
+@cache
+def words(name, version):
+    return set(re.findall(r"[\w-]+", source(name, version)))
+
+
+def assert_present(found, names, version):
+    assert names
+    assert {name for name in names if not found(name)} == ABSENT[version] & set(names)
+
+
+def test_flags(name, version):
+    def declared(flag):  # SGLang 1.0 derives most flags from the fields of its argument groups
+        field = flag[2:].replace("-", "_")
+        return f'"{flag}"' in source(name, version) or f"\n    {field}: A[" in source(name, version)
+
+    syntax = ENGINES[name].syntax
+    assert_present(
+        declared, [s for option in syntax.options for s in option.spellings] + [*syntax.shortcuts], version
+    )
+
+
+def test_no_real_flag_is_taken_for_the_prefix_of_another(name, version):
+    catalog = Catalog(ENGINES[name].syntax)
+    ours = {spelling for option in catalog.options for spelling in option.spellings} | {
+        *catalog.syntax.shortcuts
+    }
+    parser = {"sglang": "parser", "vllm": "_group"}[name]  # vLLM's other commands have bare parsers
+    flags = set(re.findall(rf'{parser}\.add_argument\(\s*"(--[\w-]+)"', source(name, version)))
+    flags |= {
+        f"--{field}".replace("_", "-") for field in re.findall(r"\n    (\w+): A\[", source(name, version))
+    }
+    assert len(flags) > 100
+    assert [flag for flag in flags - ours if catalog.knows(catalog.resolve(flag).option)] == []
+
+
+def test_log_lines(name, version):
+    engine = ENGINES[name]
+    lines = [value for value in vars(MODULES[name]).values() if isinstance(value, Line)]
+    lines += [signature.line for signature in engine.signatures]
+    fragments = [part for line in lines if line.only in (None, version) for part in line.fragments]
+    fragments += [*engine.wrappers, f"def {engine.serving_frame}("]
+    fragments += [engine.ready_line] if name == "sglang" else [engine.first_line]
+    # uvicorn prints vLLM's ready line, and pydantic this wrapper. The captures show both.
+    printed = [part for part in fragments if part != "validation error for"]
+    assert_present(lambda part: part in source(name, version), printed, version)
+
+
+def test_routes_and_request_fields(name, version):
+    engine, routes, fields = ENGINES[name], [ENGINES[name].passive_route], []
+
+    def get(route):
+        routes.append(route)
+        return HttpReply(404, "", [], 0, 0)
+
+    engine.serving(get, "", {})
+    engine.counters(get)
+    for chat in (True, False):
+        serving = Serving(version=version, model_name="m", speculation=Speculation(active=True))
+        route, body = engine.request(Prompt("Hello", 8, chat=chat), serving)
+        routes.append(route)
+        fields += [*body, *(key for value in body.values() if isinstance(value, dict) for key in value)]
+    assert_present(lambda route: re.search(f'[("]{route}["?]', source(name, version)), routes, version)
+    assert_present(lambda field: f"  {field}: " in source(name, version), fields, version)
+
+
+def keys_read_by(module):
+    """The literal keys in the module's `x["key"]`, `x.get("key")` and `dig(x, "key", ...)`."""
+    for node in ast.walk(ast.parse(inspect.getsource(module))):
+        if isinstance(node, ast.Subscript):
+            yield node.slice
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith((".get", "dig", "latest")):
+            yield from node.args
+
+
+def test_reply_fields(name, version):
+    counts = sglang.DRAFT_FIELDS[version] if name == "sglang" else vllm.DRAFT_FIELDS
+    nodes = [*keys_read_by(MODULES[name]), *keys_read_by(replies)]
+    nodes += keys_read_by(sglang_legacy) if version == sglang.OLD else []
+    fields = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    fields += [*counts.path, *astuple(counts)[1:]]
+    if name == "sglang":
+        fields += [sglang.SIMULATED_ACCEPTANCE]
+    else:
+        fields += [*vllm.PRINTED.values(), *vllm.PRINTED_SPECULATION.values(), *vllm.LOSSY_SAMPLERS]
+        fields += [ENGINES[name].key_variable]
+    assert_present(words(name, version).__contains__, [field for field in fields if field], version)
+
+
+def test_metrics(name, version, monkeypatch):
+    asked = []
+
+    def total(self, *series, **labels):
+        asked.extend(series)
+        return None if labels else 1
+
+    monkeypatch.setattr(replies.Metrics, "total", total)
+    ENGINES[name].counters(lambda route: HttpReply(404, "", [], 0, 0))
+    # The Prometheus client appends _total to a counter that lacks it.
+    declared = set(re.findall(rf'"({name}:\w+?)(?:_total)?"', source(name, version)))
+    assert_present(lambda series: series.removesuffix("_total") in declared, asked, version)
