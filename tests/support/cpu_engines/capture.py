@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from tests.support.cpu_engines.namespace import loopback_namespace
@@ -29,6 +30,7 @@ class Recorder:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.neutral = {
             engine.install(): "/opt/venv",
+            sys.base_prefix: "/opt/python",
             HERE: "/opt/support",
             scratch: "/srv/run",
             f"{Path.home()}/": "/home/user/",
@@ -50,8 +52,8 @@ class Recorder:
         ps = ["ps", "-ww", "-o", "pid,ppid,comm,args", "-p", pids]
         self.save("processes.txt", subprocess.check_output(ps, text=True))
 
-    def failed_start(self, name, namespace, *flags):
-        server = launch(self.engine, namespace, self.scratch / f"{name}.log", *flags)
+    def failed_start(self, name, namespace, *flags, engine=None):
+        server = launch(engine or self.engine, namespace, self.scratch / f"{name}.log", *flags)
         print(f"{name}: exit status {server.process.wait(timeout=300)}")
         self.save(f"failed-{name}.log", server.log.read_text())
 
@@ -99,7 +101,7 @@ def vllm(record):
         record.save("completion-stream.sse", server.request("/v1/completions", RAW | STREAM))
         record.save("completion.json", server.request("/v1/completions", RAW))
         record.save("too-long.json", server.request("/v1/completions", RAW | {"prompt": "a b " * 2000}))
-        info = json.loads(server.request("/server_info?config_format=json"))
+        info = json.loads(server.request("/server_info"))
         record.save("server_info.json", json.dumps(info | {"system_env": {}}))  # it describes the machine
         for route in ("version", "load", "v1/models"):
             record.save(f"{Path(route).name}.json", server.request(f"/{route}"))
@@ -107,11 +109,15 @@ def vllm(record):
         record.processes(server)
         record.failed_start("port-taken", server.namespace)
         record.stop(server, "server.log")
+        record.failed_start(
+            "bad-model-path", server.namespace, engine=replace(VLLM, arguments="/models/missing")
+        )
     record.help("--help=all")
     record.failed_starts(
         removed_flag=["--speculative-model", MODEL],
         bad_draft_path=["--spec-model", "/models/missing", "--spec-tokens", 3],
         context_too_long=["--max-model-len", 100000],
+        speculation_on_cpu=["--spec-method", "draft_model", "--spec-model", MODEL, "--spec-tokens", 3],
     )
 
 
