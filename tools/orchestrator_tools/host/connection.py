@@ -23,13 +23,17 @@ PYTHON_ARGUMENTS = ["-I", "-S", "-Xutf8", "-c", "import sys;exec(sys.stdin.buffe
 HEARTBEAT = b"\n"
 BEATS_PER_TIMEOUT = 5
 AGENT_PATIENCE = 4  # the agent waits this many of our timeouts before it gives us up
-LEAST_START_S = 5
 
 Reply = dict[str, Any]
 
 
 class LinkLostError(Exception):
     """The request may or may not have reached the agent."""
+
+
+def start_timeout(link_timeout_s: float) -> float:
+    """How long a login, or the agent's start, may take."""
+    return max(2 * link_timeout_s, 5)
 
 
 @cache
@@ -156,7 +160,7 @@ class Connection:
     def _beat(self) -> None:
         """Counts beats rather than seconds, so a laptop that slept gives the link a fresh chance."""
         interval = self._timeout_s / BEATS_PER_TIMEOUT
-        start_beats = max(2 * self._timeout_s, LEAST_START_S) / interval
+        start_beats = start_timeout(self._timeout_s) / interval
         while not self.lost.wait(interval):
             started = self._greeting.done()
             self._silent_beats = 0 if self._pipe.waits_for_user() else self._silent_beats + 1

@@ -17,14 +17,6 @@ class LoginError(UserError):
     """The host's key or our credentials were refused. Trying again would not help."""
 
 
-class Prompter(Protocol):
-    """The user's terminal."""
-
-    def confirm(self, question: str) -> bool: ...
-
-    def secret(self, question: str) -> str: ...
-
-
 class Pipe(Protocol):
     def send(self, data: bytes) -> None:
         """Raises OSError once the pipe is broken."""
@@ -91,8 +83,8 @@ class ProcessPipe:
 
     def close(self) -> None:
         self._input.close()
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            if self._exit_status(0.3 if number == signal.SIGTERM else 4) is None:
+        for patience_s, number in ((0.3, signal.SIGTERM), (4, signal.SIGKILL)):
+            if self._exit_status(patience_s) is None:
                 with suppress(OSError):
                     os.killpg(self._process.pid, number)
         self._exit_status(1)

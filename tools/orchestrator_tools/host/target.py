@@ -12,7 +12,9 @@ from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.connection import PYTHON_ARGUMENTS
 from orchestrator_tools.host.link import Link
-from orchestrator_tools.host.pipes import Pipe, ProcessPipe, Prompter
+from orchestrator_tools.host.pipes import Pipe, ProcessPipe
+from orchestrator_tools.host.questions import Prompter, Questions
+from orchestrator_tools.host.ssh.transport import SshTransport
 
 __all__ = ["Address", "Prompter", "connect"]
 
@@ -35,10 +37,9 @@ def connect(
     argv = _agent_command(address)
     if address.host is None:
         return Host(Link(lambda: _open_local(argv), "this machine", address.state_dir, notify))
-    from orchestrator_tools.host.ssh.transport import SshTransport
-
-    transport = SshTransport(address.host, address.ssh_config, address.transport, argv, prompter, notify)
-    return Host(Link(transport.open, address.host, address.state_dir, notify))
+    name, questions = address.host, Questions(prompter)
+    transport = SshTransport(name, address.ssh_config, address.transport, argv, questions, notify)
+    return Host(questions.attend(lambda: Link(transport.open, name, address.state_dir, notify)))
 
 
 def _agent_command(address: Address) -> list[str]:

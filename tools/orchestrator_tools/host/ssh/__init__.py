@@ -1,0 +1,1 @@
+"""The two ways over SSH: paramiko, and the system's `ssh` for what paramiko cannot do."""
