@@ -67,3 +67,7 @@ def test_a_line_freed_from_its_guard_is_caught():
 def test_without_a_tag_the_engines_own_print_must_stay():
     engine = 'x = 1\nprint("[DEBUG] x")\n'
     assert "engine's own" in problem("x = 1\n", before=engine, tag=None, original=engine.encode())
+
+
+def test_removing_a_change_made_through_an_alias_is_caught():
+    assert "in place" in problem("x = []\n", before="x = []\n_y = x\n_y += [1]\nprint('[T]', _y)\n")

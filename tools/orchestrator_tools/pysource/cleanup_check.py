@@ -141,6 +141,8 @@ class _Check:
         names = _names_set_by(statement)
         if not names:
             return "it is functional code"
+        if isinstance(statement, ast.AugAssign) and not self._is_counter(names[0]):
+            return "it may change another name's object in place"
         return next(filter(None, (self._loss(name, statement, scope) for name in names)), None)
 
     def _loss(self, name: str, statement: ast.stmt, scope: ast.AST) -> str | None:
@@ -163,6 +165,11 @@ class _Check:
             bare.startswith("_") or re.search(vocabulary.FLAG_WORD, bare) or "getLogger" in _brief(statement)
         )
         return None if local or imported or flag else f"other files may use {bare}"
+
+    def _is_counter(self, name: str) -> bool:
+        gone = (each for cut in self.cuts for each in _unfold(cut.statement))
+        starts = (each for each in gone if isinstance(each, ast.Assign) and name in _names_set_by(each))
+        return all(isinstance(each.value, ast.Constant) for each in starts)
 
     def _carries_mark(self, statement: ast.stmt) -> bool:
         text = self.old.text(statement.lineno, statement.end_lineno)

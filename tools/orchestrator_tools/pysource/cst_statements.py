@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import libcst as cst
-from libcst.metadata import MetadataWrapper, PositionProvider
 
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.pysource.source import parse, span, statements
 
 _EMPTY = cst.Module([])
 _NESTED_FIELDS = {"body", "orelse", "handlers", "finalbody", "cases"}
@@ -77,7 +77,7 @@ def read_statements(text: str) -> Statement:
         module = cst.parse_module(text)
     except cst.ParserSyntaxError as error:
         raise ToolError(f"libcst cannot read line {error.raw_line} of the file. Edit it by hand.") from error
-    return _Builder(module).compound(module, None)
+    return _Builder(text).compound(module, None)
 
 
 def code(node: cst.CSTNode) -> str:
@@ -110,31 +110,41 @@ def _nodes(value: object) -> Sequence[cst.CSTNode]:
 
 
 class _Builder:
-    def __init__(self, module: cst.Module) -> None:
-        self.positions = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
+    """Line numbers come from `ast`, which lists the same statements in the same order.
+
+    libcst's own PositionProvider takes several times as long as its parser.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.lines = text.split("\n")
+        self.spans = map(span, statements(parse(text, "The file")))
+        self.reached = 0
 
     def compound(self, node: cst.CSTNode, parent: Statement | None) -> Statement:
-        first = self.positions[node].start.line
+        first = next(self.spans)[0] if isinstance(node, cst.BaseCompoundStatement) else self._next_code_line()
         statement = Statement(node, parent, first, first)
         for block in _nodes(getattr(node, "body", None)):
             for line in block.body if isinstance(block, cst.IndentedBlock) else [block]:
                 statement.body += self._line(line, statement)
         for name in ("handlers", "cases", "orelse", "finalbody"):
-            statement.clauses += [
-                self.compound(each, statement) for each in _nodes(getattr(node, name, None))
-            ]
-        statement.last = max((each.last for each in (*statement.body, *statement.clauses)), default=first)
+            clauses = _nodes(getattr(node, name, None))
+            statement.clauses += [self.compound(each, statement) for each in clauses]
+        statement.last = self.reached
         return statement
+
+    def _next_code_line(self) -> int:
+        """Where a clause such as `else` starts, which `ast` does not record."""
+        numbers = range(self.reached + 1, len(self.lines) + 1)
+        return next((each for each in numbers if self.lines[each - 1].strip()[:1] not in ("", "#")), 1)
 
     def _line(self, line: cst.CSTNode, parent: Statement) -> list[Statement]:
         if not isinstance(line, cst.SimpleStatementLine | cst.SimpleStatementSuite):
             return [self.compound(line, parent)]
-        first, last = self.positions[line].start.line, self.positions[line.trailing_whitespace].start.line
-        comment = line.trailing_whitespace.comment
+        spans = [next(self.spans) for _ in line.body]
+        self.reached = spans[-1][-1]
+        comment = line.trailing_whitespace.comment.value if line.trailing_whitespace.comment else ""
         inline = isinstance(line, cst.SimpleStatementSuite)
         mates: list[Statement] = []
         for small in line.body:
-            mates.append(
-                Statement(small, parent, first, last, comment.value if comment else "", inline, mates)
-            )
+            mates.append(Statement(small, parent, spans[0][0], self.reached, comment, inline, mates))
         return mates

@@ -64,7 +64,7 @@ class Scaffolding:
 
     def _only_serves(self, binder: Statement, name: str, user: Statement) -> bool:
         """Whether a statement that binds a name is of a kind that may go with the name's last user."""
-        if isinstance(binder.node, cst.For):
+        if isinstance(binder.node, cst.For) or self._may_change_in_place(binder, name):
             return False
         bindings = _bindings(binder)
         if all(self._is_local(binder, each) for each in bindings):
@@ -77,6 +77,14 @@ class Scaffolding:
         if not fits or side_effect(binder) or self._is_original(binder):
             return False
         return self._original is not None or _imported_packages(binder) <= _SAFE_TO_UNIMPORT
+
+    def _may_change_in_place(self, binder: Statement, name: str) -> bool:
+        """After `y = x`, `y += 1` changes the tensor `x`. A counter that starts from a number is safe."""
+        return isinstance(binder.node, cst.AugAssign) and not all(
+            isinstance(each.node, cst.AugAssign | cst.Global | cst.Nonlocal)
+            or isinstance(getattr(each.node, "value", None), cst.BaseNumber)
+            for each in self._binders[name]
+        )
 
     def _is_flag(self, name: str) -> bool:
         """Other files may use a name that outlives a call, so it takes two signs that they do not."""
