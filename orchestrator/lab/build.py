@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ruamel.yaml import YAML
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from orchestrator.lab.checkout import PACKAGE, source_path, write_checkout
 from orchestrator.lab.models import write_models
@@ -36,7 +37,8 @@ class Built:
 def build(plan: Plan, folder: Path, port: int, start_seconds: float) -> Built:
     (folder / DEVICE_FILE).write_text(json.dumps({"start_seconds": start_seconds, "noise": plan.noise}))
     commits = write_checkout(plan, folder)
-    target, draft = write_models(plan, folder)
+    with threadpool_limits(1):  # on matrices this small, BLAS threads only wait for each other
+        target, draft = write_models(plan, folder)
     paths: Flags = {"--model-path": str(target), "--speculative-draft-model-path": str(draft)}
     words = command_line(plan, {**paths, "--port": port, **plan.flags}, folder)
     env = {

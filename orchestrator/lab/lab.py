@@ -39,7 +39,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The lab as the machine has it. The last three fields of the server are None if none runs."""
+    """The lab as the machine has it. `pid`, `argv` and `env` are the server's, or None if none runs."""
 
     files: dict[str, str]  # digests of the checkout, the models and the config file, by path in the lab
     head: str

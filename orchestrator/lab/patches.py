@@ -16,7 +16,7 @@ def before(path: str, line: str, added: str) -> Edit:
 
 
 DEBUG_PRINTS = [
-    before(DRAFT, "import numpy as np\n", "import sys\n\n"),
+    before(DRAFT, "import numpy as np\n", "import sys\n"),
     Edit(
         DRAFT,
         "        hidden_states = forward_batch.spec_info.hidden_states\n",

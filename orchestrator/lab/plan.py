@@ -90,4 +90,4 @@ class Plan:
 
     @property
     def other_layers(self) -> list[int]:
-        return [4, self.num_layers // 2 + 2, self.num_layers - 1]
+        return [4, self.num_layers // 2 + 1, self.num_layers - 2]

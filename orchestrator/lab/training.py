@@ -19,6 +19,7 @@ ALPHABET = np.array(list((" " + string.ascii_lowercase).encode()))  # all that t
 TURN = 1.2  # radians per layer: enough that a neighbouring layer is no stand-in
 BRANCH = 1.55  # the weight of all nonlinear branches together, which a linear draft cannot follow
 LOGIT_SCALE = 4.0
+MOST_REPEATS = 0.12
 STREAMS, LENGTH = 64, 48  # the training text
 
 
@@ -31,6 +32,15 @@ def rotation(rng: np.random.Generator, size: int) -> Tensor:
 
 
 def make_target(config: dict[str, Any], rng: np.random.Generator) -> Weights:
+    """A random network whose text does not fall into loops, which any draft could predict."""
+    while True:
+        weights = random_weights(config, rng)
+        tokens = transcribe(LlamaForCausalLM(ModelConfig(**config), Checkpoint(weights)), rng)[0]
+        if all(np.mean(tokens[period:] == tokens[:-period]) < MOST_REPEATS for period in range(1, 9)):
+            return weights
+
+
+def random_weights(config: dict[str, Any], rng: np.random.Generator) -> Weights:
     hidden, inner, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
     head, bias = np.zeros((VOCABULARY, hidden)), np.full(VOCABULARY, -1e4)
     # Orthogonal rows make all letters about as likely; a longer row for the space makes words.

@@ -59,8 +59,8 @@ def test_sampling_lowers_accept_length(healthy):
 @pytest.mark.parametrize(
     "fault", MODE_FAULTS + SETTING_FAULTS + LASTING_FAULTS, ids=lambda fault: fault.plant.__name__
 )
-def test_a_fault_alone_ruins_accept_length_even_when_drafting_deep(bench, fault):
-    made = bench(Scenario("one", "", (fault,)))
+def test_a_fault_among_oddities_ruins_accept_length_even_when_drafting_deep(bench, fault):
+    made = bench(Scenario("one", "", (fault,), faults.ODDITIES))
     assert made.rank(*steps(8)).accept_length() < 1.7
 
 
