@@ -1,5 +1,8 @@
 """Errors, sorted by who must act. Anything not named here is a bug and gets a traceback."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class ToolError(Exception):
     """The planner must act. It is returned as the tool's result and the run goes on."""
@@ -15,3 +18,11 @@ class CannotContinueError(UserError):
 
 class InterruptedStepError(ToolError):
     """The lane was stopped, or the link dropped, so the step may or may not have taken effect."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error about an unknown name."""
+    names = list(known)
+    if close := get_close_matches(word, names, 1):
+        return f" Did you mean {close[0]!r}?"
+    return f" Choose from: {', '.join(names)}." if names else ""

@@ -1,0 +1,188 @@
+"""The world as it really is: a host, a user who is asked, and perhaps a model."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from threading import Event, Lock
+from typing import Any
+
+import structlog
+
+from orchestrator.graph.journal import Journal
+from orchestrator.graph.locks import EVERYTHING, Locks
+from orchestrator.ledger.entries import Change
+from orchestrator.ledger.planner import Model
+from orchestrator.ledger.state import State
+from orchestrator.transcript import events as e
+from orchestrator.transcript.actions import Call
+from orchestrator.transcript.redaction import MASK
+from orchestrator_tools import registry, toolbox
+from orchestrator_tools.context import Context
+from orchestrator_tools.contract import Verification
+from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+
+MOST_PROBES_AT_ONCE = 16
+log = structlog.get_logger()
+
+Ask = Callable[[Change, Event], tuple[bool, str]]
+"""Show a change to the user; returns whether they allow it, and their words. The event says to give up."""
+
+
+class LiveWorld:
+    def __init__(self, journal: Journal, context: Context, ask: Ask | None, model: Model | None) -> None:
+        self.ask, self.model = ask, model
+        self.on_progress: Callable[[str, str], None] = lambda lane, line: None
+        self._journal = journal
+        self._context = replace(context, hide=self._hide)
+        self._locks = Locks()
+        self._one_prompt = Lock()
+        self._prepared: dict[str, toolbox.Change] = {}
+        self._stops: dict[str, Event] = defaultdict(Event)
+        journal.watchers.append(self._follow_stops)
+
+    def probe(self, lane: str, calls: list[Call]) -> list[e.Probed]:
+        quiet = [call for call in calls if not _loads(call)]
+        with ThreadPoolExecutor(MOST_PROBES_AT_ONCE) as pool:
+            results = pool.map(lambda call: self._probe(lane, call), quiet)
+            done = {id(call): result for call, result in zip(quiet, results, strict=True)}
+        return [done.get(id(call)) or self._probe(lane, call) for call in calls]
+
+    def _probe(self, lane: str, call: Call) -> e.Probed:
+        context, event, began = self._for(lane), e.Probed(call=call), time.monotonic()
+        try:
+            if _loads(call):
+                self._claim(context)
+                self._locks.acquire(lane, [EVERYTHING], context.stop)
+            event.result = toolbox.run_probe(context, call.tool, self._journal.redactor.reveal(call.args))
+        except (ToolError, UserError) as error:
+            event.error = _failure(error)
+        finally:
+            self.release(lane)
+        event.seconds = round(time.monotonic() - began, 3)
+        log.debug("probed", tool=call.tool, lane=lane, seconds=event.seconds, ok=event.error is None)
+        return event
+
+    def prepare(self, lane: str, change: str, call: Call) -> e.Prepared:
+        context, event = self._for(lane), e.Prepared(change=change, call=call)
+        prepared = self._prepared[change] = toolbox.Change(change)
+        try:
+            args = self._real_arguments(call)
+            self._claim(context)
+            preview = prepared.prepare(context, call.tool, args)
+            while self._locks.acquire(lane, preview.touches, context.stop):
+                preview = prepared.prepare(context, call.tool, args)  # the other lane may have changed it
+            event.preview = preview
+        except (ToolError, UserError) as error:
+            event.error = _failure(error)
+        return event
+
+    def approve(self, lane: str, change: Change) -> e.Approval:
+        consent = self._journal.state.consent
+        if consent == "yes":
+            granted, reason = True, "the lab needs no consent" if self._journal.state.started.lab else "--yes"
+        elif consent == "read_only" or self.ask is None:
+            granted, reason = False, "read-only run. Run again at a terminal, or with --yes."
+        else:
+            with self._one_prompt:
+                granted, words = self.ask(change, self._stops[lane])
+            reason = words or "the user" if granted else f"declined by the user. {words}".strip()
+        return e.Approval(change=change.id, granted=granted, reason=reason)
+
+    def stage(self, lane: str, change: Change) -> None:
+        self._prepared.pop(change.id).stage(self._for(lane, change))
+
+    def apply(self, lane: str, change: Change) -> e.Applied:
+        try:
+            return e.Applied(
+                change=change.id, output=toolbox.Change(change.id).apply(self._for(lane, change))
+            )
+        except (ToolError, UserError) as error:
+            return e.Applied(change=change.id, error=_failure(error))
+
+    def verify(self, lane: str, change: Change) -> e.Verified:
+        try:
+            return e.Verified(
+                change=change.id, check=toolbox.Change(change.id).verify(self._for(lane, change))
+            )
+        except (ToolError, UserError) as error:
+            failure = _failure(error)
+            check = Verification(ok=False, detail=failure.message)
+            return e.Verified(change=change.id, check=check, interrupted=failure.by == "interruption")
+
+    def undo(self, lane: str, change: Change) -> str | None:
+        context = replace(self._for(lane, change), stop=Event())  # nothing stops the way back
+        while True:
+            try:
+                self._locks.acquire(lane, change.preview.touches, context.stop)
+                toolbox.claim_server(context)
+                toolbox.Change(change.id).undo(context)
+                return None
+            except InterruptedStepError:
+                if self.verify_undo(lane, change).ok:
+                    return None
+            except ToolError as error:
+                return str(error)
+
+    def verify_undo(self, lane: str, change: Change) -> Verification:
+        try:
+            return toolbox.Change(change.id).verify_undo(replace(self._for(lane, change), stop=Event()))
+        except (ToolError, UserError) as error:
+            return Verification(ok=False, detail=_failure(error).message)
+
+    def release(self, lane: str) -> None:
+        self._locks.release(lane)
+
+    def consult(self, lane: str) -> e.Replied:
+        if self.model is None:
+            return e.Replied(error=e.Failure(message="No model is set. Give one with --model.", by="user"))
+        with self._journal.turn(lane) as state:
+            request = self.model.request(state, state.lanes[lane])
+        return self.model.reply(request, self._stops[lane].is_set, lane)
+
+    def wait(self, until: Callable[[State], bool], timeout_s: float | None) -> None:
+        self._journal.wait(until, timeout_s)
+
+    def _for(self, lane: str, change: Change | None = None) -> Context:
+        def progress(line: str) -> None:
+            self.on_progress(lane, self._journal.redactor.redact(line))
+
+        step = change.step if change else 0
+        return replace(self._context, stop=self._stops[lane], progress=progress, step=step)
+
+    def _claim(self, context: Context) -> None:
+        if self._journal.state.consent != "read_only":
+            toolbox.claim_server(context)
+
+    def _hide(self, secret: str) -> None:
+        self._journal.redactor.hide(secret)
+
+    def _real_arguments(self, call: Call) -> dict[str, Any]:
+        args: dict[str, Any] = self._journal.redactor.reveal(call.args)
+        if mask := MASK.search(json.dumps(args)):
+            raise ToolError(
+                f"{mask[0]} hides a secret that this process has not seen, and a mask is never written "
+                "to the host. Leave that part out, or read it again first."
+            )
+        return args
+
+    def _follow_stops(self, event: e.Event, state: State) -> None:
+        for lane in state.lanes.values():
+            if lane.stopping:
+                self._stops[lane.id].set()
+            else:
+                self._stops[lane.id].clear()
+
+
+def _loads(call: Call) -> bool:
+    return bool(getattr(registry.TOOLS.get(call.tool), "loads", False))
+
+
+def _failure(error: ToolError | UserError) -> e.Failure:
+    if isinstance(error, CannotContinueError):
+        raise error
+    if isinstance(error, InterruptedStepError):
+        return e.Failure(message=str(error), by="interruption")
+    return e.Failure(message=str(error), by="user" if isinstance(error, UserError) else "planner")

@@ -1,0 +1,40 @@
+"""All that the graph's nodes can reach outside the ledger: tools, the user and the model."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from orchestrator.ledger.entries import Change
+from orchestrator.ledger.state import State
+from orchestrator.transcript.actions import Call
+from orchestrator.transcript.events import Applied, Approval, Prepared, Probed, Replied, Verified
+from orchestrator_tools.contract import Verification
+
+
+class World(Protocol):
+    """Live, it talks to the host. In `replay --check` it answers from a transcript."""
+
+    def probe(self, lane: str, calls: list[Call]) -> list[Probed]:
+        """Results in the order asked."""
+
+    def prepare(self, lane: str, change: str, call: Call) -> Prepared:
+        """On success the lane holds what the change touches, until `release`."""
+
+    def approve(self, lane: str, change: Change) -> Approval: ...
+
+    def stage(self, lane: str, change: Change) -> None:
+        """Save the way back on the host."""
+
+    def apply(self, lane: str, change: Change) -> Applied: ...
+
+    def verify(self, lane: str, change: Change) -> Verified: ...
+
+    def undo(self, lane: str, change: Change) -> str | None:
+        """Returns what went wrong, if anything did."""
+
+    def verify_undo(self, lane: str, change: Change) -> Verification: ...
+
+    def release(self, lane: str) -> None: ...
+
+    def consult(self, lane: str) -> Replied: ...
+
+    def wait(self, until: Callable[[State], bool], timeout_s: float | None) -> None: ...

@@ -1,0 +1,97 @@
+"""What expressions can see, and which probes must still run for them to see it."""
+
+from contextlib import suppress
+from typing import Any
+
+from orchestrator.ledger.entries import Config, Trial
+from orchestrator.ledger.expressions import (
+    Scope,
+    UnknownError,
+    as_text,
+    evaluate,
+    paths,
+    render,
+    split,
+    truth,
+)
+from orchestrator.ledger.state import State
+from orchestrator.transcript.actions import Call, Calls, Fact
+from orchestrator_tools import registry
+
+
+def scope(state: State, trial: Trial | None = None, config: Config | None = None) -> dict[str, Any]:
+    """Variables, one measurement's fields, and the facts of its configuration; the baseline's by default."""
+    assert state.goal is not None
+    if trial is None and config is None:
+        trial = state.baseline
+    if config is None:
+        config = trial.config if trial else state.config()
+    names: dict[str, Any] = {**(trial.result or {} if trial else {}), **state.goal.vars}
+    names |= {name: probed.result for name, probed in state.facts.get(config, {}).items()}
+    for name, expression in state.goal.let.items():
+        with suppress(UnknownError):
+            names[name] = evaluate(expression, names)
+    return names
+
+
+def is_healthy(state: State, trial: Trial | None) -> bool:
+    if state.goal is None or trial is None or trial.result is None or trial.result.get("spoiled"):
+        return False
+    return truth(state.goal.healthy_if, scope(state, trial)) is True
+
+
+def is_doubted(state: State) -> bool:
+    """Whether other evidence, such as the server's log of real traffic, contradicts a healthy figure."""
+    return state.goal is not None and not state.restarts and truth(state.goal.doubt_if, scope(state)) is True
+
+
+def fill(call: Call, names: Scope) -> Call:
+    """A call with its templates filled. In a shell argument every value stays one literal word."""
+    fields = registry.find(call.tool).args.model_json_schema()["properties"] if call.args else {}
+    args = {}
+    for name, template in call.args.items():
+        if isinstance(template, str) and "'format': 'shell'" in str(fields.get(name)):
+            from orchestrator_tools.shell.quoting import fill as fill_command
+
+            parts, holes = split(template)
+            args[name] = fill_command(parts, [as_text(evaluate(hole, names)) for hole in holes])
+        elif (value := render(template, names)) is not None:
+            args[name] = value
+    return Call(tool=call.tool, args=args)
+
+
+def missing(state: State, wanted: dict[str, Fact], config: Config, names: Scope) -> Calls | None:
+    """The next wave of facts: those not yet read whose arguments are known."""
+    ready = {}
+    for name, fact in wanted.items():
+        if name not in state.facts.get(config, {}) and (fact.when is None or truth(fact.when, names)):
+            with suppress(UnknownError):
+                ready[name] = fill(fact, names)
+    return Calls(calls=list(ready.values()), facts=list(ready)) if ready else None
+
+
+def measurement(state: State) -> Call:
+    """The goal's measurement; after the first block, with whatever makes it the same workload."""
+    assert state.goal is not None
+    tool, names = state.goal.measure.tool, scope(state, config=state.config())
+    args: dict[str, Any] = {}
+    for name, template in state.goal.measure.args.items():
+        with suppress(UnknownError):  # an unset variable leaves the tool's default
+            args |= fill(Call(tool=tool, args={name: template}), names).args
+    first = next((trial.result for trial in state.trials if trial.result), {})
+    return Call(tool=tool, args=args | first.get("repeat_with", {}))
+
+
+def evidence(state: State, *expressions: str | None) -> list[int]:
+    """The events behind the names that these expressions read at the baseline."""
+    assert state.goal is not None
+    facts, baseline = state.facts.get(state.config(), {}), state.baseline
+    cited: set[int] = set()
+    for name in {path[0] for expression in expressions if expression for path in paths(expression)}:
+        if name in state.goal.let:
+            cited.update(evidence(state, state.goal.let[name]))
+        elif name in facts:
+            cited.add(facts[name].seq)
+        elif baseline and name in (baseline.result or {}):
+            cited.add(baseline.seq)
+    return sorted(cited)

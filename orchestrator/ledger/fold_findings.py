@@ -1,0 +1,138 @@
+"""The part of the fold that tracks facts, measurements and hypotheses."""
+
+from orchestrator.ledger.entries import Hypothesis, Lane, Running, Trial
+from orchestrator.ledger.state import State
+from orchestrator.transcript import actions as a
+from orchestrator.transcript import events as e
+
+
+def fold(state: State, lane: Lane, event: e.Event) -> None:
+    match event:
+        case e.Probed() | e.Measured() if event.error and event.error.by == "interruption":
+            pass
+        case e.Probed(fact=None):
+            lane.outcomes.append(event.error is None)
+        case e.Probed(fact=str(name)):
+            observing = state.experiment and state.experiment.spec.design == "observe"
+            config = state.config() if observing or not state.experiment else state.config_in_force()
+            state.facts.setdefault(config, {})[name] = event
+        case e.Measured():
+            _measured(state, event)
+        case e.Decided(step=a.SetGoal(goal=goal)):
+            state.goal, state.trials, state.facts = goal, [], {}
+            state.era += 1
+        case e.Decided(step=a.Update(findings=findings)):
+            for finding in findings:
+                _update(state, finding)
+        case e.Decided(step=a.Experiment() as spec) if state.baseline:
+            state.experiment = Running(spec, lane.id, event.seq, state.baseline, state.restarts)
+        case e.Decided(step=a.Apply(trial=list(trial))) if state.experiment:
+            state.experiment.wanted = trial
+        case e.Decided(step=a.Conclude()) if lane.id == e.MAIN or (lane.task and lane.task.playbook):
+            _end_probation(state)
+        case e.Judged() if state.experiment:
+            _judged(state, state.experiment, event.verdict)
+            lane.outcomes.append(True)
+
+
+def _measured(state: State, event: e.Measured) -> None:
+    earlier = state.value(state.baseline)
+    trial = Trial(
+        event.seq, state.config_in_force(), event.result, event.error.message if event.error else ""
+    )
+    if event.result is not None and state.value(trial) is None:
+        trial.result, trial.error = None, f"the measurement gave no {state.goal.metric if state.goal else ''}"
+    state.trials.append(trial)
+    if state.experiment:
+        state.experiment.restarts_at_last_trial = state.restarts
+    now = state.value(state.baseline)
+    if (
+        earlier is not None
+        and now is not None
+        and abs(now - earlier) > state.started.rules.min_gain * earlier
+    ):
+        state.facts.pop(state.config(), None)  # a restart alone moved the baseline
+        state.era += 1
+
+
+def _update(state: State, finding: a.Finding) -> None:
+    hypothesis = state.hypotheses.setdefault(finding.id, Hypothesis(finding.id))
+    hypothesis.claim = finding.claim or hypothesis.claim
+    hypothesis.remedy = finding.remedy or hypothesis.remedy
+    hypothesis.tier = finding.tier or hypothesis.tier
+    if finding.status is not None:
+        hypothesis.status, hypothesis.reason = finding.status, finding.reason or ""
+        hypothesis.evidence, hypothesis.era = finding.evidence, state.era
+        hypothesis.diagnosed, hypothesis.untested = finding.diagnosed, finding.untested
+
+
+def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
+    state.experiment = None
+    spec = running.spec
+    hypothesis = state.hypotheses.setdefault(spec.hypothesis, Hypothesis(spec.hypothesis))
+    if verdict.keep != "no":
+        _keep(state, running, hypothesis, on_probation=verdict.keep == "for_now")
+    elif verdict.status == "inconclusive" and state.goal and state.goal.traits.kind == "yes_no":
+        state.facts.pop(state.config(), None)  # the failed start has left a newer error in the log
+        state.era += 1
+    if spec.design == "observe":
+        hypothesis.observed = state.era
+        if verdict.status is None:
+            return
+    if verdict.status is None:  # stopped part-way: as good as never tried
+        hypothesis.untested = verdict.reason
+        return
+    hypothesis.tested.append(spec)
+    hypothesis.tested_era = hypothesis.era = state.era
+    along = [state.hypotheses[id] for id in spec.along if verdict.status == "confirmed"]
+    for each in [hypothesis, *along]:
+        _set_status(each, verdict)
+    if verdict.status == "confirmed" or verdict.keep != "no":
+        hypothesis.fix, hypothesis.command = running.wanted, state.command
+
+
+def _set_status(hypothesis: Hypothesis, verdict: a.Verdict) -> None:
+    if hypothesis.status == "confirmed" and verdict.status != "confirmed":
+        return  # a further step that does not help leaves the first one standing
+    if verdict.status == "skipped":
+        hypothesis.untested = verdict.reason
+        if hypothesis.status == "suspected":
+            return
+    probed = hypothesis.reason if hypothesis.status in ("suspected", "confirmed") else ""
+    hypothesis.reason = f"{probed} {verdict.reason}".strip()
+    hypothesis.evidence = sorted({*hypothesis.evidence, *verdict.evidence})
+    hypothesis.status, hypothesis.verdict = verdict.status or hypothesis.status, verdict
+    hypothesis.diagnosed &= verdict.status == "inconclusive"
+
+
+def _keep(state: State, running: Running, hypothesis: Hypothesis, on_probation: bool) -> None:
+    if not on_probation:
+        for id in state.on_probation:
+            masked = state.hypotheses[id]
+            masked.reason += f" It stays, since {hypothesis.id} was confirmed with it in force."
+        state.on_probation = []
+    elif not state.on_probation:
+        state.on_probation = [hypothesis.id]
+        state.firm_launch, state.firm_baseline = state.kept_launch, running.baseline
+    else:
+        state.on_probation.append(hypothesis.id)
+    for change in state.loose_edits():
+        change.kept = True
+    state.kept_launch = state.launch or []
+    state.era += 1
+
+
+def _end_probation(state: State) -> None:
+    """Nothing was confirmed on top of these changes, so they go back like any other experiment."""
+    for id in state.on_probation:
+        hypothesis = state.hypotheses[id]
+        for change in state.edits():
+            change.kept &= change.call not in hypothesis.fix
+        state.kept_launch = state.firm_launch
+        explained = any(
+            other.diagnosed for other in state.hypotheses.values() if other.id not in state.on_probation
+        )
+        if not explained:
+            hypothesis.status, hypothesis.diagnosed = "ruled_out", False
+            hypothesis.reason += " The defect is real, but nothing shows that it causes the symptom."
+    state.on_probation = []

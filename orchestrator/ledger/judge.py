@@ -1,0 +1,83 @@
+"""The statistics: is one set of blocks better than another?
+
+Requests on one start are not independent, since each start has a speed of its own. So a ratio is
+confirmed only across starts, and the spread between starts counts as noise.
+"""
+
+import math
+import statistics
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestrator.transcript.events import Rules
+from orchestrator_tools.contract import Metric
+
+Effect = Literal["gain", "none", "unclear"]
+WORTH_REPEATING_P = 0.15  # a first pair of counts this unlikely earns the second pair
+TINY = 1e-9
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One block: the metric's value, and its samples in the workload's fixed order."""
+
+    value: float
+    samples: list[float]
+
+
+@dataclass(frozen=True)
+class Judge:
+    metric: Metric
+    rules: Rules
+
+    def gain(self, a: Reading, b: Reading) -> float:
+        """How much better b is than a: 0.3 is 30%."""
+        better, worse = (b, a) if self.metric.higher_is_better else (a, b)
+        return max(better.value, TINY) / max(worse.value, TINY) - 1
+
+    def effect(self, a: Reading, b: Reading) -> Effect:
+        """What one block on each side suggests. Only `beats` confirms."""
+        gain = self.gain(a, b)
+        if self.metric.kind == "count":
+            won, lost = self._discordant([a], [b])
+            if sign_test(won, lost) <= WORTH_REPEATING_P:
+                return "gain"
+            return "none" if won - lost <= 1 else "unclear"
+        if gain >= self.rules.min_gain:
+            return "gain"
+        return "none" if gain <= max(2 * self.rules.start_noise, self.request_noise(a, b)) else "unclear"
+
+    def beats(self, a: list[Reading], b: list[Reading]) -> bool:
+        """Whether every b block beats every a block, by the least gain and by more than their noise."""
+        gap = min(self.gain(worse, better) for worse in a for better in b)
+        if self.metric.kind == "count":
+            return gap > 0 and sign_test(*self._discordant(a, b)) <= self.rules.max_p
+        within = statistics.mean(self.request_noise(*pair) for pair in zip(a, b, strict=False))
+        return gap >= self.rules.min_gain and gap > max(self._spread(a), self._spread(b), within)
+
+    def request_noise(self, a: Reading, b: Reading) -> float:
+        """Two standard errors of the gain, from requests paired by prompt."""
+        ratios = [math.log(y / x) for x, y in zip(a.samples, b.samples, strict=False) if x > 0 and y > 0]
+        return 2 * statistics.stdev(ratios) / math.sqrt(len(ratios)) if len(ratios) > 1 else 0
+
+    def position(self, bad: Reading, good: Reading, readings: list[Reading]) -> float:
+        """Where readings lie between a bad block (0) and a good one (1)."""
+        return (statistics.mean(reading.value for reading in readings) - bad.value) / (good.value - bad.value)
+
+    def _spread(self, blocks: list[Reading]) -> float:
+        values = [max(block.value, TINY) for block in blocks]
+        return max(values) / min(values) - 1
+
+    def _discordant(self, a: list[Reading], b: list[Reading]) -> tuple[int, int]:
+        pairs = [
+            y - x if self.metric.higher_is_better else x - y
+            for before, after in zip(a, b, strict=False)
+            for x, y in zip(before.samples, after.samples, strict=False)
+        ]
+        return sum(change > 0 for change in pairs), sum(change < 0 for change in pairs)
+
+
+def sign_test(won: int, lost: int) -> float:
+    """The exact one-sided chance of winning this often if each differing pair were a coin toss."""
+    tosses = won + lost
+    return float(sum(math.comb(tosses, wins) for wins in range(won, tosses + 1)) / 2**tosses)

@@ -1,0 +1,94 @@
+"""The discipline. It decides before any planner is asked, and no planner can overrule it."""
+
+from orchestrator.ledger import experiments
+from orchestrator.ledger.bench import Bench, Try
+from orchestrator.ledger.entries import Lane, Running
+from orchestrator.ledger.moves import next_move
+from orchestrator.ledger.state import State
+from orchestrator.transcript import actions as a
+from orchestrator.transcript.events import MAIN
+
+CANNOT_PUT_BACK = "A change could not be put back, so nothing more is tried."
+
+
+def required_step(state: State, lane: Lane) -> a.Step | None:
+    """What must happen next in this lane; None leaves it to the planner."""
+    if step := _unfinished_change(state, lane):
+        return step
+    running = state.experiment if state.experiment and state.experiment.lane == lane.id else None
+    if running and (lane.stopping or lane.conclusion or _stuck(state)):
+        return a.Judge(verdict=a.Verdict(status=None, reason="The run was stopped during its experiment."))
+    if lane.conclusion:
+        return _wrap_up(state, lane)
+    if lane.stopping and lane.stopping.turn_only:
+        return a.Pause(reason=lane.stopping.reason)
+    if lane.stopping:
+        return a.Conclude(words=lane.stopping.reason, failure="stopped")
+    if _stuck(state) and not state.chatting:
+        return a.Conclude(words=CANNOT_PUT_BACK, failure="stopped")
+    if lane.putting_back and (move := _put_back(state)):
+        return move
+    return lane.joining or (_experiment_step(state, lane, running) if running else None)
+
+
+def _unfinished_change(state: State, lane: Lane) -> a.Step | None:
+    """An intent with no outcome is verified, never applied again; what failed is taken back."""
+    for change in state.changes.values():
+        if change.lane != lane.id and not (lane.id == MAIN and state.lanes[change.lane].ended):
+            continue
+        if change.status == "applying":
+            return a.Verify(change=change.id)
+        if change.status == "failed" and change.is_restart:
+            return _put_back(state)  # edits first: one of them may be why it does not start
+        if change.status == "failed":
+            return a.Revert(change=change.id)
+    undoing = [change for change in state.changes.values() if change.status == "undoing"]
+    return next((a.Revert(change=c.id) for c in undoing if state.events[c.step].lane == lane.id), None)
+
+
+def _stuck(state: State) -> bool:
+    return any(change.status == "stuck" and change.preview.undoable for change in state.changes.values())
+
+
+def _put_back(state: State) -> a.Step | None:
+    move = next_move(state, [])
+    if isinstance(move, a.Revert) and state.changes[move.change].status == "stuck":
+        return None
+    return move if isinstance(move, a.Revert) else None
+
+
+def _wrap_up(state: State, lane: Lane) -> a.Step:
+    if tasks := state.running_tasks(lane.id):
+        return a.Join(task=tasks[0].id)
+    if lane.id == MAIN or (lane.task and lane.task.playbook and not state.experiment):
+        return _put_back(state) or a.Finish()
+    own = [c for c in state.loose_edits() if c.lane == lane.id and c.trial is None and c.preview.undoable]
+    failed = lane.conclusion is not None and lane.conclusion.failure is not None
+    return a.Revert(change=own[-1].id) if own and failed else a.Finish()
+
+
+def _experiment_step(state: State, lane: Lane, running: Running) -> a.Step:
+    bench = Bench(state, running)
+    step = experiments.advance(bench)
+    if isinstance(step, a.Verdict):
+        return a.Judge(verdict=step)
+    if not isinstance(step, Try):
+        return step
+    asks_restart = any(call.tool == a.RESTART for call in step.changes)
+    fresh = state.restarts > running.restarts_at_last_trial
+    if move := next_move(state, step.changes, new_start=asks_restart and not fresh):
+        if not fresh and state.restarts >= state.started.rules.max_restarts:
+            why = f"The limit of {state.started.rules.max_restarts} restarts (--max-restarts) was reached."
+            return a.Judge(verdict=bench.verdict("inconclusive" if bench.trials else "skipped", why))
+        return move
+    chores = [task for task in state.running_tasks(lane.id) if task.task and task.task.chore]
+    return a.Join(task=chores[0].id) if chores else step.instead or a.Measure()
+
+
+def scripted_step(lane: Lane) -> a.Action:
+    """The next of a sub-task's fixed steps."""
+    assert lane.task is not None
+    if not all(lane.outcomes):
+        return a.Conclude(words="A step failed or was declined.", failure="stopped")
+    done = len(lane.outcomes)
+    return lane.task.steps[done] if done < len(lane.task.steps) else a.Conclude()

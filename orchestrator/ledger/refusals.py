@@ -1,0 +1,123 @@
+"""What the method will not let a planner do."""
+
+from typing import get_args
+
+from orchestrator.ledger.entries import Lane
+from orchestrator.ledger.state import State
+from orchestrator.transcript import actions as a
+from orchestrator.transcript.events import Measured, Probed, Said, Verified
+from orchestrator_tools import registry
+from orchestrator_tools.errors import ToolError, did_you_mean
+
+MOST_TASKS = 8
+
+
+def refusal(state: State, lane: Lane, step: a.Step, by: str) -> str | None:
+    """Why this proposal cannot go ahead, in words that tell the planner what to do instead."""
+    try:
+        _check(state, lane, step, by)
+    except ToolError as error:
+        return str(error)
+    return None
+
+
+def _check(state: State, lane: Lane, step: a.Step, by: str) -> None:
+    match step:
+        case a.Calls(calls=calls, facts=[]):
+            _check_calls(state, lane, calls)
+        case a.Update(findings=findings):
+            for finding in findings:
+                _check_finding(state, finding)
+        case a.Experiment():
+            _check_experiment(state, lane, step, by)
+        case a.SetGoal() | a.Measure() | a.PutBack() if _busy(state, lane):
+            raise ToolError(_busy(state, lane))
+        case a.Measure() if state.goal is None:
+            raise ToolError("Nothing says what to measure yet. Set the symptom first.")
+        case a.PutBack(change=str(id)) if id not in state.changes:
+            raise ToolError(f"There is no change {id!r}.{did_you_mean(id, state.changes)}")
+        case a.Spawn(resume=None) if len(state.running_tasks()) >= MOST_TASKS:
+            raise ToolError(f"{MOST_TASKS} sub-tasks are running. Join one first.")
+        case a.Spawn(resume=str(id)) | a.Join(task=id) | a.Cancel(task=id):
+            mine = [task.id for task in state.lanes.values() if task.parent == lane.id]
+            if id not in mine:
+                raise ToolError(f"There is no sub-task {id!r}.{did_you_mean(id, mine)}")
+            if isinstance(step, a.Spawn) and not state.lanes[id].ended:
+                raise ToolError(f"Sub-task {id} is still running. Join it first.")
+        case _ if not isinstance(step, get_args(a.Action)):
+            raise ToolError("Only the method may apply, verify, revert or judge.")
+
+
+def _busy(state: State, lane: Lane) -> str | None:
+    """The server is one, so one lane at a time may experiment on it."""
+    owners = [
+        change.lane for change in state.changes.values() if change.is_restart and _under_way(change.status)
+    ]
+    owners += [task.id for task in state.running_tasks() if task.task and task.task.playbook]
+    owners += [state.experiment.lane] if state.experiment else []
+    other = next((owner for owner in owners if owner != lane.id), None)
+    return other and f"Task {other} is working on the server. Join or cancel it first."
+
+
+def _under_way(status: str) -> bool:
+    return status in ("proposed", "applying", "failed", "undoing")
+
+
+def _check_calls(state: State, lane: Lane, calls: list[a.Call]) -> None:
+    for call in calls:
+        registry.parse(call.tool, call.args)
+        _check_allowed(lane, call)
+        probe = registry.probe_for(call.tool, call.args)
+        if probe is None and len(calls) > 1:
+            raise ToolError("Changes are made one at a time.")
+        chore = lane.task is not None and lane.task.chore
+        if (probe is None or probe.loads) and not chore and (busy := _busy(state, lane)):
+            if call.tool == a.RESTART or probe is not None or state.experiment:
+                raise ToolError(busy)
+
+
+def _check_allowed(lane: Lane, call: a.Call) -> None:
+    if lane.task and lane.task.tools is not None and call.tool not in lane.task.tools:
+        raise ToolError(f"This sub-task may use only: {', '.join(lane.task.tools)}.")
+
+
+def _check_finding(state: State, finding: a.Finding) -> None:
+    known = state.hypotheses.get(finding.id)
+    if known is None and not finding.claim:
+        raise ToolError(f"{finding.id!r} is new, so it needs a claim.")
+    if finding.status == "confirmed":
+        raise ToolError("Only the judge writes `confirmed`. Run an experiment.")
+    under_test = state.experiment is not None and state.experiment.spec.hypothesis == finding.id
+    if known and (known.status == "confirmed" or under_test) and (finding.status or finding.claim):
+        raise ToolError(f"{finding.id} is confirmed or under test, so its claim and status are the judge's.")
+    if finding.status in ("suspected", "ruled_out", "inconclusive") and not finding.evidence:
+        raise ToolError(f"Cite the events that show {finding.id} to be {finding.status}.")
+    for seq in finding.evidence:
+        if not isinstance(state.events.get(seq), Probed | Measured | Verified | Said):
+            if finding.reason is None or not _is_cited(state, seq):
+                raise ToolError(f"Event {seq} is not a tool's result. Cite only events that you were shown.")
+
+
+def _is_cited(state: State, seq: int) -> bool:
+    return any(seq in hypothesis.evidence for hypothesis in state.hypotheses.values())
+
+
+def _check_experiment(state: State, lane: Lane, experiment: a.Experiment, by: str) -> None:
+    if busy := _busy(state, lane):
+        raise ToolError(busy)
+    if experiment.hypothesis not in state.hypotheses:
+        hint = did_you_mean(experiment.hypothesis, state.hypotheses)
+        raise ToolError(f"Add the hypothesis {experiment.hypothesis!r} to the ledger first.{hint}")
+    if state.baseline is None:
+        raise ToolError("There is no measurement of the host as it is now. Measure the symptom first.")
+    if experiment.gone_if is not None and by != "playbook":
+        raise ToolError("Only a playbook's probe can prove a limit.")
+    if not experiment.arms or not all(arm.changes for arm in experiment.arms):
+        raise ToolError("An experiment needs at least one change in each of its settings.")
+    for call in (call for arm in experiment.arms for call in arm.changes + (arm.fix or [])):
+        _check_allowed(lane, call)
+        if registry.probe_for(call.tool, call.args):
+            raise ToolError(f"{call.tool} only reads here, so it cannot be an experiment's change.")
+        registry.parse(call.tool, call.args)
+        if "undo" in registry.find(call.tool).args.model_fields and not call.args.get("undo"):
+            raise ToolError(f"An experiment must be able to go back, so {call.tool} needs `undo`.")

@@ -1,0 +1,84 @@
+"""What a run knows. `fold.py` builds it from events; everything else only reads it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.ledger.entries import Change, Config, Hypothesis, Lane, Running, Trial
+from orchestrator.transcript.actions import RESTART, Call, Goal
+from orchestrator.transcript.events import MAIN, Consent, Event, ModelLimits, Probed, Started
+
+
+def launch_changes(calls: list[Call]) -> list[Call]:
+    """The restarts among these calls that change the launch."""
+    return [call for call in calls if call.tool == RESTART and any(call.args.values())]
+
+
+@dataclass
+class State:
+    started: Started = field(default_factory=lambda: Started(run="", mode="run", consent="read_only"))
+    consent: Consent = "read_only"
+    model: ModelLimits | None = None
+    chatting: bool = False
+    undoing: bool = False
+    events: dict[int, Event] = field(default_factory=dict)
+    seq: int = 0
+    now: float = 0
+    lanes: dict[str, Lane] = field(default_factory=lambda: {MAIN: Lane(MAIN)})
+    tokens: int = 0
+
+    goal: Goal | None = None
+    hypotheses: dict[str, Hypothesis] = field(default_factory=dict)
+    facts: dict[Config, dict[str, Probed]] = field(default_factory=dict)
+    trials: list[Trial] = field(default_factory=list)
+    experiment: Running | None = None
+    era: int = 0  # moves on when the baseline does, which reopens what was judged against the old one
+
+    changes: dict[str, Change] = field(default_factory=dict)
+    restarts: int = 0
+    launch: list[Call] | None = field(default_factory=list)  # None: a start failed or is under way
+    kept_launch: list[Call] = field(default_factory=list)
+    loaded: set[str] = field(default_factory=set)  # the edits in force when the server last started
+    command: str | None = None
+    on_probation: list[str] = field(default_factory=list)  # proved, no gain yet, perhaps masked
+    firm_launch: list[Call] = field(default_factory=list)  # these two leave those out
+    firm_baseline: Trial | None = None
+
+    def edits(self) -> list[Change]:
+        """Changes in force other than restarts, oldest first."""
+        return [c for c in self.changes.values() if c.status == "in_force" and not c.is_restart]
+
+    def loose_edits(self) -> list[Change]:
+        return [change for change in self.edits() if not change.kept]
+
+    def stale_edits(self) -> list[Change]:
+        """Files that were replaced after the server started, and so may not be loaded."""
+        return [c for c in self.edits() if c.preview.read_at_start and c.call.key not in self.loaded]
+
+    def config(self, trial: list[Call] | None = None) -> Config:
+        """The changes that are kept, plus those of a trial. Chores do not count."""
+        calls = [change.call for change in self.edits() if change.kept and not change.chore]
+        calls += [call for call in trial or [] if call.tool != RESTART]
+        return _config(calls, self.kept_launch + launch_changes(trial or []))
+
+    def config_in_force(self) -> Config:
+        return _config([change.call for change in self.edits() if not change.chore], self.launch or [])
+
+    def blocks(self, config: Config) -> list[Trial]:
+        return [trial for trial in self.trials if trial.config == config and trial.result is not None]
+
+    @property
+    def baseline(self) -> Trial | None:
+        """The latest measurement of the host as it would be left."""
+        return next(reversed(self.blocks(self.config())), None)
+
+    def value(self, trial: Trial | None) -> float | None:
+        value: Any = trial.result.get(self.goal.metric) if trial and trial.result and self.goal else None
+        return None if value is None else float(value)
+
+    def running_tasks(self, parent: str | None = None) -> list[Lane]:
+        lanes = [lane for lane in self.lanes.values() if lane.task and not lane.ended]
+        return [lane for lane in lanes if parent in (None, lane.parent)]
+
+
+def _config(edits: list[Call], launch: list[Call]) -> Config:
+    return (*sorted(call.key for call in edits), *(call.key for call in launch))

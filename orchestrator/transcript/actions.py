@@ -1,0 +1,230 @@
+"""What can be decided: the closed set that planners propose from, and the method's own steps."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from orchestrator_tools.contract import Metric
+
+RESTART = "server_restart"
+
+Status = Literal["open", "suspected", "ruled_out", "confirmed", "inconclusive", "skipped"]
+
+
+class Record(BaseModel):
+    """Anything stored. Fields from a later version are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Call(Record):
+    tool: str
+    args: dict[str, Any] = {}
+
+    @property
+    def key(self) -> str:
+        return json.dumps([self.tool, self.args], sort_keys=True)
+
+
+class Fact(Call):
+    """A probe whose arguments may be templates over other facts."""
+
+    when: str | None = None
+
+
+class Goal(Record):
+    """The symptom: how to measure it, and when it is gone."""
+
+    measure: Call
+    metric: str
+    traits: Metric = Metric()
+    healthy_if: str
+    doubt_if: str | None = None  # a healthy figure is not believed while this holds
+    keep_if: str | None = None  # a confirmed change is put back unless this holds
+    notes: list[str] = []  # templates for the report; one that names an unknown is left out
+    vars: dict[str, Any] = {}
+    let: dict[str, str] = {}
+    facts: dict[str, Fact] = {}
+
+
+class Finding(Record):
+    """A change to one hypothesis. A field left None stays as it was."""
+
+    id: str
+    claim: str | None = None
+    tier: int | None = None
+    remedy: str | None = None
+    status: Status | None = None
+    reason: str | None = None
+    evidence: list[int] = []
+    diagnosed: bool = False  # probes name it as a cause; no measurement has confirmed it
+    untested: str | None = None
+
+
+class Arm(Record):
+    """One set of changes to try."""
+
+    label: str = ""
+    changes: list[Call]
+    detail: str = ""  # in a bisection: the diff of the suspect that this arm is first to remove
+    fix: list[Call] | None = None  # in a bisection: the changes that remove that suspect alone
+
+
+class Verdict(Record):
+    status: Status | None  # None: an observation, which leaves the status to the planner
+    reason: str
+    evidence: list[int] = []
+    keep: Literal["no", "yes", "for_now"] = "no"
+    cures: bool = False
+    before: float | None = None
+    after: float | None = None
+    table: list[tuple[str, float | None]] = []
+    cleared: list[str] = []
+    culprit: str | None = None
+    diff: str = ""
+
+
+class Calls(Record):
+    """Probes, side by side, or one mutation."""
+
+    kind: Literal["call"] = "call"
+    calls: list[Call]
+    facts: list[str] = []  # the name under which each result is kept
+    keep: bool = True
+
+
+class SetGoal(Record):
+    kind: Literal["goal"] = "goal"
+    goal: Goal
+
+
+class Measure(Record):
+    kind: Literal["measure"] = "measure"
+
+
+class Update(Record):
+    kind: Literal["update"] = "update"
+    findings: list[Finding]
+
+
+class Experiment(Record):
+    kind: Literal["experiment"] = "experiment"
+    hypothesis: str
+    design: Literal["compare", "sweep", "bisect", "observe"] = "compare"
+    arms: list[Arm]
+    gone_if: str | None = None  # set when a probe proved the limit; true once it is lifted
+    along: list[str] = []  # proved hypotheses whose remedies a failed start needs too
+    first_healthy: bool = False  # a sweep ends at the first arm that cures
+    report_only: bool = False  # measure and compare, but confirm and keep nothing
+    facts: dict[str, Fact] = {}  # what an observation reads
+    while_restarting: list[Call] = []
+
+
+class Task(Record):
+    """A sub-task: fixed steps, a prompt for a model, or a playbook."""
+
+    title: str
+    steps: list[Annotated[Calls | Experiment, Field(discriminator="kind")]] = []
+    prompt: str | None = None
+    tools: list[str] | None = None
+    playbook: str | None = None  # its text
+    vars: dict[str, Any] = {}
+    chore: bool = False
+
+
+class Spawn(Record):
+    """Start a sub-task, or with `resume` go on with one that has ended."""
+
+    kind: Literal["spawn"] = "spawn"
+    task: Task
+    resume: str | None = None
+    wait_s: float | None = 0  # None waits for its end
+
+
+class Join(Record):
+    kind: Literal["join"] = "join"
+    task: str
+    wait_s: float | None = None
+
+
+class Cancel(Record):
+    kind: Literal["cancel"] = "cancel"
+    task: str
+
+
+class PutBack(Record):
+    kind: Literal["put_back"] = "put_back"
+    change: str | None = None  # None: everything
+
+
+class Consult(Record):
+    kind: Literal["consult"] = "consult"
+
+
+class Answer(Record):
+    """Reply to a request that needs no step, or that cannot be made into one."""
+
+    kind: Literal["answer"] = "answer"
+    text: str
+    ok: bool = True
+
+
+class Pause(Record):
+    """The turn is over, and the run is not."""
+
+    kind: Literal["pause"] = "pause"
+    reason: str = ""
+
+
+class Conclude(Record):
+    kind: Literal["conclude"] = "conclude"
+    words: str = ""
+    failure: Literal["bad_input", "stopped"] | None = None
+
+
+class Apply(Record):
+    kind: Literal["apply"] = "apply"
+    call: Call
+    trial: list[Call] | None = None  # the whole trial that this is a part of
+    keep: bool = False
+
+
+class Verify(Record):
+    kind: Literal["verify"] = "verify"
+    change: str
+
+
+class Revert(Record):
+    kind: Literal["revert"] = "revert"
+    change: str
+
+
+class Judge(Record):
+    kind: Literal["judge"] = "judge"
+    verdict: Verdict
+
+
+class Finish(Record):
+    kind: Literal["finish"] = "finish"
+
+
+Action = (
+    Calls
+    | SetGoal
+    | Measure
+    | Update
+    | Experiment
+    | Spawn
+    | Join
+    | Cancel
+    | PutBack
+    | Consult
+    | Answer
+    | Pause
+    | Conclude
+)
+"""What a planner may propose."""
+
+Step = Action | Apply | Verify | Revert | Judge | Finish
+"""The rest are the method's alone."""

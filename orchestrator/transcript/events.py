@@ -1,0 +1,231 @@
+"""Everything that can happen in a run. State and every view are folds of these."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from orchestrator.transcript.actions import Call, Record, Step, Task, Verdict
+from orchestrator_tools.contract import Preview, Verification
+
+FORMAT = 1
+MAIN = "main"
+
+Consent = Literal["ask", "yes", "read_only"]
+Mode = Literal["run", "tool", "chat", "mcp"]
+Outcome = Literal["healthy", "fixed", "improved", "cleared_by_restart", "diagnosed", "unexplained", "stopped"]
+
+
+class Rules(Record):
+    """The judge's thresholds and the run's limits."""
+
+    min_gain: float = 0.10
+    proved_gain: float = 0.30
+    start_noise: float = 0.03
+    max_p: float = 0.01
+    strict: bool = False
+    restore: bool = False
+    max_restarts: int = 15
+
+
+class ModelLimits(Record):
+    name: str
+    context_tokens: int = 32_000
+    max_steps: int = 200
+    max_tokens: int = 2_000_000
+    max_minutes: float = 240
+
+
+class Failure(Record):
+    message: str
+    by: Literal["planner", "user", "interruption"] = "planner"  # who must act, or that nobody must
+
+
+class Request(Record):
+    """A function call by a model, an outside agent or a slash command."""
+
+    id: str
+    name: str
+    arguments: Any = {}
+
+
+class Event(Record):
+    type: str
+    seq: int = 0
+    time: float = 0
+    lane: str = MAIN
+
+
+class Started(Event):
+    type: Literal["started"] = "started"
+    format: int = FORMAT
+    run: str
+    mode: Mode
+    consent: Consent
+    target: dict[str, Any] = {}
+    where: str = ""
+    lab: str | None = None
+    playbook: str | None = None
+    vars: dict[str, Any] = {}
+    rules: Rules = Rules()
+    model: ModelLimits | None = None
+
+
+class Resumed(Event):
+    type: Literal["resumed"] = "resumed"
+    purpose: Literal["resume", "undo", "chat"]
+    consent: Consent
+    model: ModelLimits | None = None
+
+
+class StopAsked(Event):
+    type: Literal["stop_asked"] = "stop_asked"
+    reason: str
+    turn_only: bool = False
+
+
+class Said(Event):
+    type: Literal["said"] = "said"
+    text: str
+
+
+class Requested(Event):
+    type: Literal["requested"] = "requested"
+    request: Request
+
+
+class Decided(Event):
+    """Decisions are made under the journal's lock, so each saw every event before its own."""
+
+    type: Literal["decided"] = "decided"
+    by: str
+    step: Annotated[Step, Field(discriminator="kind")]
+    requests: list[str] = []
+
+
+class Refused(Event):
+    """The method would not let a planner's proposal through."""
+
+    type: Literal["refused"] = "refused"
+    by: str
+    reason: str
+    requests: list[str] = []
+
+
+class Replied(Event):
+    type: Literal["replied"] = "replied"
+    message: dict[str, Any] = {}  # as received, vendor fields included
+    requests: list[Request] = []
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    warning: str | None = None
+    error: Failure | None = None
+    fits_tokens: int | None = None  # the request overflowed; the next must be no larger than this
+
+
+class Probed(Event):
+    type: Literal["probed"] = "probed"
+    call: Call
+    fact: str | None = None
+    result: dict[str, Any] | None = None
+    error: Failure | None = None
+    seconds: float = 0
+
+
+class Measured(Event):
+    type: Literal["measured"] = "measured"
+    call: Call
+    result: dict[str, Any] | None = None
+    error: Failure | None = None
+    seconds: float = 0
+
+
+class Prepared(Event):
+    type: Literal["prepared"] = "prepared"
+    change: str
+    call: Call
+    preview: Preview | None = None
+    error: Failure | None = None
+
+
+class Approval(Event):
+    type: Literal["approval"] = "approval"
+    change: str
+    granted: bool
+    reason: str
+
+
+class Intent(Event):
+    """On disk before the host is touched."""
+
+    type: Literal["intent"] = "intent"
+    change: str
+    undo: bool = False
+
+
+class Applied(Event):
+    type: Literal["applied"] = "applied"
+    change: str
+    output: str = ""
+    error: Failure | None = None
+
+
+class Verified(Event):
+    type: Literal["verified"] = "verified"
+    change: str
+    check: Verification
+    interrupted: bool = False
+
+
+class Undone(Event):
+    type: Literal["undone"] = "undone"
+    change: str
+    check: Verification
+
+
+class Judged(Event):
+    type: Literal["judged"] = "judged"
+    hypothesis: str
+    verdict: Verdict
+
+
+class TaskStarted(Event):
+    type: Literal["task_started"] = "task_started"
+    id: str
+    task: Task
+
+
+class Joined(Event):
+    type: Literal["joined"] = "joined"
+    id: str
+
+
+class Ended(Event):
+    """The end of a sub-task, or in the main lane of the run."""
+
+    type: Literal["ended"] = "ended"
+    outcome: Outcome | None = None
+
+
+KnownEvent = (
+    Started
+    | Resumed
+    | StopAsked
+    | Said
+    | Requested
+    | Decided
+    | Refused
+    | Replied
+    | Probed
+    | Measured
+    | Prepared
+    | Approval
+    | Intent
+    | Applied
+    | Verified
+    | Undone
+    | Judged
+    | TaskStarted
+    | Joined
+    | Ended
+)
+EVENT: TypeAdapter[KnownEvent] = TypeAdapter(Annotated[KnownEvent, Field(discriminator="type")])

@@ -1,0 +1,73 @@
+"""What a tool is handed: the host, the operator's settings, and the run that it works for."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from threading import Event, Lock
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel, ConfigDict
+
+from orchestrator_tools.errors import InterruptedStepError
+from orchestrator_tools.host.client import Host
+
+T = TypeVar("T")
+
+
+class Site(BaseModel):
+    """The operator's word on the server. No planner can change it."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    port: int | None = None
+    launch: str | None = None  # a command line, for when no process is there to adopt
+    cwd: str | None = None
+    log: str | None = None
+    start: str | None = None  # these three are the user's commands for a supervised server
+    stop: str | None = None
+    logs: str | None = None
+    exec_prefix: str | None = None
+    start_timeout_s: float = 300
+    drain_timeout_s: float = 60
+    allow_live: bool = False
+
+
+class Memory:
+    """Answers that stay true for a run. Parallel probes that want the same one share the work."""
+
+    def __init__(self) -> None:
+        self.values: dict[Any, Any] = {}
+        self._locks: dict[Any, Lock] = {}
+
+    def recall(self, key: Any, find: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, Lock()):
+            if key not in self.values:
+                self.values[key] = find()
+            return cast(T, self.values[key])
+
+
+@dataclass(frozen=True)
+class Context:
+    host: Host  # where the server's processes and files are
+    keeper: Host  # where undo data lives: outside the exec prefix if a restart destroys what is inside
+    site: Site
+    run: str
+    memory: Memory = field(default_factory=Memory)
+    stop: Event = field(default_factory=Event)
+    progress: Callable[[str], None] = lambda line: None
+    hide: Callable[[str], None] = lambda secret: None  # names a value that must never be shown
+    step: int = 0  # tells one attempt at a mutation from the next
+
+    def saved(self, name: str) -> str:
+        """A path in this run's owner-only folder on the keeper."""
+        return f"{self.keeper.identity.state_dir}/runs/{self.run}/{name}"
+
+    def sleep(self, seconds: float) -> None:
+        if self.stop.wait(seconds):
+            raise InterruptedStepError("Stopped while waiting.")
+
+
+def together(*questions: Callable[[], Any]) -> list[Any]:
+    """Ask the host several things in the time of one round trip."""
+    with ThreadPoolExecutor(max(1, min(len(questions), 16))) as pool:
+        return list(pool.map(lambda question: question(), questions))

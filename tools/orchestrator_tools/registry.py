@@ -1,0 +1,72 @@
+"""Every tool, by name. Playbook checks, model schemas, MCP and the reference all derive from this."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import ValidationError
+
+from orchestrator_tools import diagnostics, files, models, shell_exec, source
+from orchestrator_tools.contract import Args, Mutation, Probe, Tool
+from orchestrator_tools.errors import ToolError, did_you_mean
+from orchestrator_tools.server import benchmark, inspect, restart
+
+_DECLARED: list[Tool] = [
+    shell_exec.SshExec(),
+    files.file_enumerate,
+    files.file_read,
+    files.grep,
+    files.FileEdit(),
+    inspect.server_inspect,
+    inspect.server_logs,
+    restart.ServerRestart(),
+    benchmark.benchmark,
+    models.model_inspect,
+    models.ModelCopy(),
+    *source.TOOLS,
+    *diagnostics.TOOLS,
+]
+TOOLS: dict[str, Tool] = {tool.name: tool for tool in _DECLARED}
+
+
+def find(name: str) -> Tool:
+    if name not in TOOLS:
+        raise ToolError(f"There is no tool {name!r}.{did_you_mean(name, TOOLS)}")
+    return TOOLS[name]
+
+
+def mutation(name: str) -> Mutation[Any, Any]:
+    tool = find(name)
+    if not isinstance(tool, Mutation):
+        raise ToolError(f"{name} only reads, so it cannot be a change.")
+    return tool
+
+
+def probe_for(name: str, args: dict[str, Any]) -> Probe[Any, Any] | None:
+    """The probe that this call is, or None if it changes the host."""
+    tool = find(name)
+    return tool if isinstance(tool, Probe) else tool.as_probe(parse(name, args))
+
+
+def parse(name: str, args: dict[str, Any]) -> Args:
+    model: type[Args] = find(name).args
+    try:
+        return model.model_validate(args)
+    except ValidationError as error:
+        raise ToolError(f"Bad arguments for {name}: {explain(error, list(model.model_fields))}") from None
+
+
+def explain(error: ValidationError, names: list[str]) -> str:
+    """A validation error as one line that says what to write instead."""
+    problems: dict[str, str] = {}
+    for item in error.errors():
+        where = str(item["loc"][0]) if item["loc"] else ""
+        if item["type"] == "extra_forbidden" and len(item["loc"]) == 1:
+            close = get_close_matches(where, names, 1)
+            hint = f"did you mean {close[0]!r}?" if close else f"it takes {', '.join(names) or 'none'}"
+            problems.setdefault(where, f"{where!r} is not an argument ({hint})")
+        elif item["type"] == "missing":
+            problems.setdefault(where, f"{'.'.join(map(str, item['loc']))!r} is required")
+        else:
+            message = item["msg"].removeprefix("Value error, ")
+            problems.setdefault(where, f"{where}: {message}" if where else message)
+    return "; ".join(problems.values()).rstrip(".") + "."

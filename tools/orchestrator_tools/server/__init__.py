@@ -1,0 +1,1 @@
+"""The inference server: finding it, asking it, measuring it and restarting it."""

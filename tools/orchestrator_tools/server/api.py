@@ -1,0 +1,83 @@
+"""Talks to the server. Requests are made and timed on the host."""
+
+from functools import cached_property
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.engines.base import Counters, Generation, Prompt, Serving
+from orchestrator_tools.errors import UserError
+from orchestrator_tools.host.values import HttpReply, HttpRequest
+from orchestrator_tools.server.adopt import Server, adopt
+from orchestrator_tools.server.logs import read_log
+
+GENERATION_TIMEOUT_S = 600
+SETTLE_S = 0.3  # an engine may still count a request that has just been answered
+
+
+class Api:
+    def __init__(self, context: Context, server: Server) -> None:
+        self.context, self.server, self.engine = context, server, server.launch.adapter
+        self.requested = server.launch.requested()
+        address = server.listener.address if server.listener else "0.0.0.0"
+        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        scheme = "https" if {"--ssl-keyfile", "--ssl-key-file"} & set(self.requested) else "http"
+        self._base = f"{scheme}://{f'[{address}]' if ':' in address else address}:{server.launch.port}"
+
+    @classmethod
+    def of_running_server(cls, context: Context) -> "Api":
+        server = adopt(context)
+        if server.listener is None:
+            raise UserError(
+                f"No server listens on port {server.launch.port}. Start it first. "
+                "If it will not start, run the startup_failure playbook."
+            )
+        return cls(context, server)
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        launch, key = self.server.launch, self.server.launch.api_key()
+        if not key and (path := self.requested.get("--api-key-file")):
+            keys = self.context.host.read(
+                launch.absolute(f"./{path}" if str(path)[0] != "/" else str(path)) or ""
+            )
+            for key in reversed(keys.decode(errors="replace").split()):
+                self.context.hide(key)
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def get(self, route: str) -> HttpReply:
+        if self.server.listener is None:  # whatever answers on that port is someone else's
+            return HttpReply(0, "the server is not listening", [], 0, 0)
+        return self.context.host.http([HttpRequest(self._base + route, None, self._headers, 15)])[0]
+
+    @cached_property
+    def log(self) -> str | None:
+        """What the latest start has logged."""
+        log = read_log(self.context, self.server)
+        return None if log is None else self.engine.latest_start(log)
+
+    @cached_property
+    def serving(self) -> Serving:
+        return self.engine.serving(self.get, self.log or "", self.requested)
+
+    def counters(self) -> Counters:
+        return self.engine.counters(self.get)
+
+    def others_in_flight(self) -> int | None:
+        """Other people's requests. Call it only while none of ours is open."""
+        if not (first := self.counters().in_flight):
+            return first
+        self.context.sleep(SETTLE_S)
+        return self.counters().in_flight
+
+    def send(self, prompts: list[Prompt], concurrency: int = 1) -> list[HttpReply]:
+        routed = [self.engine.request(prompt, self.serving) for prompt in prompts]
+        requests = [
+            HttpRequest(self._base + to, body, self._headers, GENERATION_TIMEOUT_S) for to, body in routed
+        ]
+        return self.context.host.http(requests, concurrency)
+
+    def generate(self, prompts: list[Prompt], concurrency: int = 1) -> list[Generation]:
+        return [self.engine.generation(reply) for reply in self.send(prompts, concurrency)]
+
+
+def live_traffic(count: int) -> str:
+    return f"{count} of other people's requests are in flight. Add --allow-live to go ahead all the same."

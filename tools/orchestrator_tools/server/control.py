@@ -1,0 +1,211 @@
+"""Start and stop behind one interface: directly, or by the user's own commands."""
+
+import json
+import shlex
+import time
+from abc import ABC, abstractmethod
+
+from pydantic import BaseModel
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.client import Host
+from orchestrator_tools.host.values import Process
+from orchestrator_tools.server import logs
+from orchestrator_tools.server.adopt import Census, running
+from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.stopping import Ident, idents, stop_tree, survivors
+
+APPEAR_WITHIN_S = 15  # after the user's start command has returned
+
+
+class Receipt(BaseModel):
+    """The agent's note of a process that it started."""
+
+    pid: int
+    started: float
+    log: str
+    log_offset: int
+
+
+class Attempt(BaseModel):
+    """Saved before the old server is signalled, so that a crash leaves no process unaccounted for."""
+
+    old: list[Ident]
+    launch: Launch | None
+    old_log: str = ""  # the end of what the `logs` command printed beforehand
+
+
+def saved_json(host: Host, path: str) -> dict[str, object] | None:
+    return json.loads(host.read(path)) if host.stat(path) else None
+
+
+class Control(ABC):
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.receipt_path = context.saved(f"receipt-{context.step}.json")
+        self._attempt_path = context.saved(f"attempt-{context.step}.json")
+
+    @staticmethod
+    def of(context: Context) -> "Control":
+        return Commanded(context) if context.site.start else Direct(context)
+
+    def relaunch(self, old: list[Ident], launch: Launch | None) -> None:
+        old_log = logs.command_output(self.context)[-500:] if self.context.site.logs else ""
+        attempt = Attempt(old=old, launch=launch, old_log=old_log)
+        self.context.keeper.save(self._attempt_path, json.dumps(attempt.model_dump()).encode())
+        self.stop(old)
+        if launch:
+            self.start(launch)
+
+    def attempt(self) -> Attempt | None:
+        saved = saved_json(self.context.keeper, self._attempt_path)
+        return Attempt.model_validate(saved) if saved else None
+
+    def receipt(self) -> Receipt | None:
+        saved = saved_json(self.context.keeper, self.receipt_path)
+        return Receipt.model_validate(saved) if saved else None
+
+    def history(self) -> tuple[list[Attempt], list[Receipt]]:
+        """Every stop and start of this run so far, oldest first."""
+        keeper, folder = self.context.keeper, self.context.saved("")
+        entries = keeper.walk(folder, "*-*.json", depth=1)[0] if keeper.stat(folder) else []
+        paths = [entry.path for entry in sorted(entries, key=lambda entry: entry.modified)]
+        return (
+            [Attempt.model_validate(json.loads(keeper.read(path))) for path in paths if "/attempt-" in path],
+            [Receipt.model_validate_json(keeper.read(path)) for path in paths if "/receipt-" in path],
+        )
+
+    def census(self) -> Census:
+        return Census.take(self.context)
+
+    @abstractmethod
+    def stop(self, old: list[Ident]) -> None: ...
+
+    @abstractmethod
+    def start(self, launch: Launch) -> None: ...
+
+    @abstractmethod
+    def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:
+        """The new server's processes: none yet while it is on its way, and None once it has died."""
+
+    @abstractmethod
+    def new_log(self, attempt: Attempt, receipt: Receipt) -> str:
+        """What this start has logged."""
+
+
+class Direct(Control):
+    def stop(self, old: list[Ident]) -> None:
+        stop_tree(self.context, old)
+
+    def start(self, launch: Launch) -> None:
+        host, log = self.context.host, logs.log_path(self.context, launch)
+        if not launch.logs and host.stat(log) is None:
+            host.save(log, b"")
+        on_path = (
+            run_like(self.context, launch, ["/bin/sh", "-c", 'command -v "$0"', launch.argv[0]]).code == 0
+        )
+        host.spawn(
+            launch.argv,
+            cwd=launch.cwd or host.identity.home,
+            env=launch.env or {},
+            log=log,
+            receipt=self.receipt_path,
+            executable=None if on_path else launch.executable,
+            uid=launch.uid if launch.uid != host.identity.uid else None,
+            cpus=launch.cpus,
+        )
+
+    def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:
+        return survivors(census, [(receipt.pid, receipt.started)]) or None
+
+    def new_log(self, attempt: Attempt, receipt: Receipt) -> str:
+        info = self.context.host.stat(receipt.log)
+        begin = max(receipt.log_offset, info.size - logs.TAIL_BYTES) if info else 0
+        return self.context.host.read(receipt.log, begin).decode(errors="replace") if info else ""
+
+
+class Commanded(Control):
+    """The commands run outside the exec prefix, since what is inside may not outlive them."""
+
+    _returned_at: float | None = None
+
+    def stop(self, old: list[Ident]) -> None:
+        context = self.context
+        done = context.keeper.run(context.site.stop or "", timeout_s=context.site.drain_timeout_s + 60)
+        deadline = time.monotonic() + context.site.drain_timeout_s
+        while left := survivors(self.census(), old):
+            if done.code != 0 or time.monotonic() > deadline:
+                said = (done.stderr or done.stdout).strip()[-300:]
+                raise ToolError(f"The `stop` command left process {left[0].pid} running. It said: {said!r}")
+            time.sleep(0.1)
+
+    def start(self, launch: Launch) -> None:
+        keeper, arguments = self.context.keeper, launch.argv[len(launch.entry) :]
+        agent = keeper.process_detail(keeper.identity.pid)
+        changed = {name: value for name, value in launch.changed_env.items() if value is not None}
+        told = {
+            "ORCHESTRATOR_COMMAND": shlex.join(launch.argv),
+            "ORCHESTRATOR_ARGS": shlex.join(arguments),
+            "ORCHESTRATOR_ENV": shlex.join(f"{name}={value}" for name, value in changed.items()),
+            "ORCHESTRATOR_UNSET": " ".join(name for name in launch.changed_env if name not in changed),
+        }
+        # In a session of its own, so that it may stay in the foreground or leave the server behind it.
+        script = 'command=$1 status=$2; shift 2; sh -c "$command" start "$@"; echo $? > "$status"'
+        keeper.spawn(
+            [
+                "sh",
+                "-c",
+                script,
+                "sh",
+                self.context.site.start or "",
+                f"{self.receipt_path}.status",
+                *arguments,
+            ],
+            cwd=keeper.identity.home,
+            env=((agent.env or {}) if agent else {}) | told,
+            log=f"{self.receipt_path}.log",
+            receipt=self.receipt_path,
+        )
+
+    def census(self) -> Census:
+        prefix = self.context.site.exec_prefix
+        if prefix and self.context.keeper.run([*shlex.split(prefix), "true"], timeout_s=30).code != 0:
+            return Census({}, [])  # the container is not there
+        return super().census()
+
+    def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:
+        old = survivors(census, attempt.old)
+        for server in running(self.context, census):
+            if attempt.launch and server.launch.port == attempt.launch.port and server.process not in old:
+                self._returned_at = float("-inf")  # it has been seen, so if it goes it has died
+                return server.tree
+        status = f"{self.receipt_path}.status"
+        code = self.context.keeper.read(status).strip() if self.context.keeper.stat(status) else b""
+        if code and self._returned_at is None:
+            self._returned_at = time.monotonic()
+        overdue = self._returned_at is not None and time.monotonic() - self._returned_at > APPEAR_WITHIN_S
+        return None if overdue or code not in (b"", b"0") else []
+
+    def new_log(self, attempt: Attempt, receipt: Receipt) -> str:
+        said = self.context.keeper.read(receipt.log, -logs.TAIL_BYTES).decode(errors="replace")
+        if not self.context.site.logs:
+            return said
+        log = logs.command_output(self.context)
+        return said + (log.split(attempt.old_log, 1)[-1] if attempt.old_log else log)
+
+
+def ours(control: Control, census: Census, launch: Launch) -> list[Ident]:
+    """The live processes that this run started or has set out to stop, with any that they orphaned."""
+    attempts, receipts = control.history()
+    recorded = [ident for attempt in attempts for ident in attempt.old]
+    if isinstance(control, Direct):
+        for receipt in receipts:
+            leader = census.processes.get(receipt.pid)
+            if leader is None or census.alive(receipt.pid, receipt.started):
+                recorded += idents([p for p in census.processes.values() if p.session == receipt.pid])
+    launched = [attempt.launch.argv for attempt in attempts if attempt.launch]
+    for server in running(control.context, census):  # a supervisor, or a later run's undo, began it anew
+        if (server.launch.port == launch.port and server.listener and server.launch.argv in launched) or (server.launch.port == launch.port and isinstance(control, Commanded)):
+            recorded += idents(server.tree)
+    return idents(survivors(census, recorded))

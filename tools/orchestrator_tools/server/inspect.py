@@ -1,0 +1,125 @@
+"""Probes that describe the server."""
+
+import re
+import statistics
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from orchestrator_tools.context import Context, together
+from orchestrator_tools.contract import Args, probe
+from orchestrator_tools.engines.base import Serving
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.output import MOST_CHARACTERS, pattern_of
+from orchestrator_tools.server import custody
+from orchestrator_tools.server.adopt import adopt
+from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.logs import read_log
+
+RECENT_INTERVALS = 50
+_FIND_PACKAGE = (
+    "import importlib.util as u, sys; print(u.find_spec(sys.argv[1]).submodule_search_locations[0])"
+)
+_WARNING = re.compile(
+    r"(?i)\bwarn|\berror\b|\bfailed\b|not (found|initialized|loaded)|mismatch|^[\d.]+ [WE] "
+)
+
+
+class ServerReport(Serving):
+    engine: str
+    port: int
+    running: bool = Field(description="a process listens on the port")
+    pid: int | None
+    user: str | None
+    uptime_s: float | None
+    command: str
+    env: dict[str, str] | None = Field(description="the launch's variables that bear on serving")
+    requested: dict[str, Any]
+    overridden: dict[str, Any] = Field(description="requested flags, with the other value that is in force")
+    fakes: list[str] = Field(description="settings that fake acceptance")
+    log_path: str | None
+    start_warnings: list[str] | None
+    logged_accept_length: float | None = Field(description="median of the latest that the server logged")
+    in_flight: int | None
+    source_root: str | None = Field(description="the engine's Python package")
+    supervisor: str | None
+    cannot_restart: str | None
+    state_dir: str
+
+
+def source_root(context: Context, launch: Launch) -> str | None:
+    """Ask the server's own interpreter where the package is, without importing it."""
+
+    def find() -> str | None:
+        if launch.adapter.package is None or launch.env is None or "python" not in launch.argv[0]:
+            return None
+        done = run_like(context, launch, [launch.argv[0], "-c", _FIND_PACKAGE, launch.adapter.package], 30)
+        return done.stdout.strip().splitlines()[-1] if done.code == 0 and done.stdout.strip() else None
+
+    return context.memory.recall(("source", launch.argv[0], (launch.env or {}).get("PYTHONPATH")), find)
+
+
+@probe()
+def server_inspect(context: Context, args: Args) -> ServerReport:
+    """Find the server and report its launch, and its requested beside its effective settings."""
+    server = adopt(context)
+    api, launch, process = Api(context, server), server.launch, server.process
+    serving, counters, root, obstacle, now = together(
+        lambda: api.serving,
+        api.counters,
+        lambda: source_root(context, launch),
+        lambda: custody.obstacle(context, server),
+        context.host.now,
+    )
+    serving.model_path = launch.absolute(serving.model_path)
+    serving.speculation.draft_path = launch.absolute(serving.speculation.draft_path)
+    logged = api.engine.logged_accept_lengths(api.log or "")[-RECENT_INTERVALS:]
+    start = (api.log or "").split(api.engine.ready_line)[0].splitlines()
+    warnings = [line[:300] for line in start if _WARNING.search(line) and "server_args=" not in line]
+    return ServerReport(
+        **dict(serving),
+        engine=launch.engine,
+        port=launch.port,
+        running=server.listener is not None,
+        pid=process.pid if process else None,
+        user=process.user if process else None,
+        uptime_s=round(now - process.started) if process else None,
+        command=launch.as_typed(),
+        env=None if launch.env is None else launch.serving_env(),
+        requested=api.requested,
+        overridden=api.engine.overridden(api.requested, serving),
+        fakes=api.engine.fakes(api.requested, launch.env or {}),
+        log_path=launch.logs[0] if launch.logs else None,
+        start_warnings=None if api.log is None else warnings[:30],
+        logged_accept_length=round(statistics.median(logged), 2) if logged else None,
+        in_flight=counters.in_flight,
+        source_root=root,
+        supervisor=custody.supervisor(context, server),
+        cannot_restart=obstacle,
+        state_dir=context.host.identity.state_dir,
+    )
+
+
+class LogArgs(Args):
+    lines: int = Field(100, ge=1, le=2000, description="how many, from the end")
+    pattern: str | None = Field(None, description="keep only lines that match this regular expression")
+
+
+class LogLines(BaseModel):
+    lines: list[str]
+    left_out: int = Field(description="earlier lines that the cap left out")
+
+
+@probe()
+def server_logs(context: Context, args: LogArgs) -> LogLines:
+    """Read the end of the server's log."""
+    log = read_log(context, adopt(context))
+    if log is None:
+        raise ToolError("The server's output goes where it cannot be read. Name its file with --log FILE.")
+    pattern = pattern_of(args.pattern or "")
+    lines = [line[:1000] for line in log.splitlines() if pattern.search(line[:1000])]
+    shown = lines[-args.lines :]
+    while sum(map(len, shown)) > MOST_CHARACTERS:
+        shown = shown[len(shown) // 10 + 1 :]
+    return LogLines(lines=shown, left_out=len(lines) - len(shown))

@@ -1,0 +1,165 @@
+"""A launch is a value: all that it takes to start the same server again."""
+
+import json
+import re
+import shlex
+from typing import Any
+
+from pydantic import BaseModel
+from ruamel.yaml import YAML, YAMLError
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.engines import ENGINES
+from orchestrator_tools.engines.base import Command, Engine, FlagValue
+from orchestrator_tools.errors import ToolError, UserError
+from orchestrator_tools.host.values import Completed
+
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_AS_USER = (
+    "import os, pwd, sys; u = pwd.getpwuid(int(sys.argv[1])); os.initgroups(u.pw_name, u.pw_gid); "
+    "os.setgid(u.pw_gid); os.setuid(u.pw_uid); os.execvp(sys.argv[2], sys.argv[2:])"
+)
+# The variables that someone would have typed. The rest came with their shell.
+SERVING_VARIABLE = re.compile(
+    r"(SGLANG|SGL|VLLM|LLAMA|GGML|NCCL|CUDA|TORCH|PYTORCH|TRITON|FLASHINFER|HF|HUGGING|OMP|MKL|OPENBLAS|SPT)_"
+    r"|PYTHONPATH$|LD_(LIBRARY_PATH|PRELOAD)$|(?i:(https?|no|all)_proxy$)"
+)
+
+
+class Launch(BaseModel):
+    engine: str
+    argv: list[str]
+    env: dict[str, str] | None  # None: it could not be read
+    cwd: str | None
+    port: int = 0
+    uid: int | None = None
+    cpus: list[int] | None = None
+    executable: str | None = None
+    logs: list[str] = []
+    config: dict[str, Any] = {}  # what its config file says
+    changed_env: dict[str, str | None] = {}  # by us, since it was found
+
+    @property
+    def adapter(self) -> Engine:
+        return ENGINES[self.engine]
+
+    @property
+    def command(self) -> Command:
+        return Command(self.argv, self.env or {})
+
+    @property
+    def entry(self) -> list[str]:
+        return self.argv[: self.adapter.entry_length(self.argv)]
+
+    def requested(self) -> dict[str, FlagValue]:
+        return self.adapter.requested(self.command, self.config)
+
+    def api_key(self) -> str | None:
+        return self.adapter.api_key(self.requested(), self.env or {})
+
+    def serving_env(self) -> dict[str, str]:
+        env = self.env or {}
+        return {k: v for k, v in sorted(env.items()) if SERVING_VARIABLE.match(k) or k in self.changed_env}
+
+    def absolute(self, path: str | None) -> str | None:
+        """A path from the command line as the server reads it. A hub name is left alone."""
+        if not path or not self.cwd or path.startswith(("/", "~")):
+            return path
+        looks_local = path.startswith(".") or path.count("/") != 1 or path.endswith(".gguf")
+        return f"{self.cwd}/{path.removeprefix('./')}" if looks_local else path
+
+    def as_typed(self) -> str:
+        """A line to paste into a shell."""
+        variables = [f"{name}={shlex.quote(value)}" for name, value in self.serving_env().items()]
+        line = " ".join([*variables, shlex.join(self.argv)])
+        return f"cd {shlex.quote(self.cwd)} && {line}" if self.cwd else line
+
+
+def engine_of(argv: list[str]) -> str | None:
+    return next((name for name, engine in ENGINES.items() if engine.entry_length(argv)), None)
+
+
+def completed(context: Context, launch: Launch) -> Launch:
+    """With its config file read, its port worked out, and its secrets made known to the redactor."""
+    flag = launch.adapter.config_flag
+    if flag and (path := launch.requested().get(flag)):
+        try:
+            text = context.host.read(f"{launch.cwd}/{path}" if str(path)[0] != "/" else str(path))
+            config = json.loads(json.dumps(YAML(typ="safe", pure=True).load(text), default=str))
+            launch = launch.model_copy(update={"config": config if isinstance(config, dict) else {}})
+        except (ToolError, YAMLError):
+            pass  # its settings stay unknown
+    hide_secrets(context, launch)
+    port = str(launch.requested().get("--port", ""))
+    return launch.model_copy(update={"port": int(port) if port.isdigit() else launch.adapter.default_port})
+
+
+def hide_secrets(context: Context, launch: Launch) -> None:
+    named = {**(launch.env or {}), **launch.requested()}
+    for name, value in named.items():
+        if re.search(r"(?i)(api.?key|secret|passw(or)?d|[_-]token)$", name) and not isinstance(value, bool):
+            for secret in value if isinstance(value, list) else str(value).split(","):
+                context.hide(str(secret))
+
+
+def from_command_line(context: Context, line: str) -> Launch:
+    """`[cd DIR &&] [NAME=value ...] [nohup] COMMAND [> LOG 2>&1] [&]`, as people keep it in their notes."""
+    site, home = context.site, context.host.identity.home
+    try:
+        words = [
+            re.sub(r"^(\w+=)?~(?=/)", rf"\g<1>{home}", w) for w in shlex.split(line.replace("\\\n", " "))
+        ]
+    except ValueError as error:
+        raise UserError(
+            f"The launch command cannot be split into words: {error}. Check its quotes."
+        ) from None
+    cwd, log = site.cwd or home, site.log
+    if words[:1] == ["cd"] and words[2:3] == ["&&"]:
+        cwd, words = words[1], words[3:]
+    agent = context.host.process_detail(context.host.identity.pid)
+    env = dict(agent.env or {}) if agent else {}
+    while words and (_ASSIGNMENT.match(words[0]) or words[0] in ("nohup", "env", "exec")):
+        name, equals, value = words.pop(0).partition("=")
+        env |= {name: value} if equals else {}
+    end = next((at for at, word in enumerate(words) if re.match(r"[12&]?>|[&|;]", word)), len(words))
+    if written := re.search(r"(?:>>?|\| tee(?: -a)?) ?([^&\s>]\S*)", " ".join(words[end:])):
+        log = log or written[1]
+    if (engine := engine_of(words[:end])) is None:
+        raise UserError(
+            "The launch command does not start SGLang, vLLM or llama-server itself. "
+            "Give the server's own command, not a script that wraps it."
+        )
+    logs = [log if log.startswith(("/", "~")) else f"{cwd}/{log}"] if log else []
+    return completed(context, Launch(engine=engine, argv=words[:end], env=env, cwd=cwd, logs=logs))
+
+
+def run_like(context: Context, launch: Launch, argv: list[str], timeout_s: float = 120) -> Completed:
+    """Run a command as the server's user, in its folder and environment."""
+    identity = context.host.identity
+    if identity.uid == 0 and launch.uid:
+        argv = [identity.python, "-I", "-c", _AS_USER, str(launch.uid), *argv]
+    env = {**(launch.env or {}), "PYTHONDONTWRITEBYTECODE": "1"} if launch.env else None
+    return context.host.run(argv, cwd=launch.cwd, env=env, timeout_s=timeout_s)
+
+
+def remember(context: Context, launch: Launch) -> None:
+    """Keep a working launch on the host, for the day when the server no longer starts."""
+    if launch.env is not None:
+        context.keeper.save(f"{_remembered(context)}/{launch.port}.json", dump(launch))
+
+
+def remembered(context: Context) -> Launch | None:
+    if context.keeper.stat(_remembered(context)) is None:
+        return None
+    found, _ = context.keeper.walk(_remembered(context), f"{context.site.port or '*'}.json")
+    if len(found) != 1:
+        return None
+    return completed(context, Launch.model_validate(json.loads(context.keeper.read(found[0].path))))
+
+
+def dump(launch: Launch) -> bytes:
+    return json.dumps(launch.model_dump()).encode()  # pydantic's own JSON refuses bytes that are not UTF-8
+
+
+def _remembered(context: Context) -> str:
+    return f"{context.keeper.identity.state_dir}/launches"

@@ -1,0 +1,57 @@
+"""Reads the server's log, wherever it goes: a file, a tmux pane, or the user's `logs` command."""
+
+import re
+
+from orchestrator_tools.context import Context, together
+from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.server.adopt import Server
+from orchestrator_tools.server.launch import Launch, run_like
+
+TAIL_BYTES = 1 << 20
+START_LINES = 600
+
+
+def log_path(context: Context, launch: Launch) -> str:
+    """Where a server that we start writes: after its old log, or failing that in our own folder."""
+    return launch.logs[0] if launch.logs else f"{context.keeper.identity.state_dir}/logs/{launch.port}.log"
+
+
+def read_log(context: Context, server: Server) -> str | None:
+    """The log's end, and the beginning of the latest start. None if it cannot be seen."""
+    if context.site.logs:
+        return command_output(context)
+    paths = server.launch.logs or ([] if server.process else [log_path(context, server.launch)])
+    texts = together(*(lambda path=path: _file(context, server.launch, path) for path in paths))  # type: ignore[misc]
+    found = [text for text in texts if text is not None]
+    return "\n".join(found) if found else _pane(context, server)
+
+
+def command_output(context: Context) -> str:
+    done = context.keeper.run(f"{{\n{context.site.logs}\n}} 2>&1", timeout_s=20, limit=TAIL_BYTES)
+    return done.stdout
+
+
+def _file(context: Context, launch: Launch, path: str) -> str | None:
+    try:
+        tail = context.host.read(path, -TAIL_BYTES)
+        text = tail.decode(errors="replace")
+        if len(tail) < TAIL_BYTES or launch.adapter.ready_line in text:
+            return text
+        starts, _ = context.host.grep(re.escape(launch.adapter.ready_line), path, limit=10_000)
+        if not starts:
+            return text
+        ready = starts[-1].line
+        lines, _ = context.host.read_lines(path, max(1, ready - START_LINES), ready, TAIL_BYTES)
+        return "\n".join([*(line.rstrip("\n") for line in lines), text])
+    except InterruptedStepError:
+        raise
+    except ToolError:
+        return None
+
+
+def _pane(context: Context, server: Server) -> str | None:
+    pane = (server.launch.env or {}).get("TMUX_PANE")
+    if not pane or not server.detail or not (server.detail.stdout or "").startswith("/dev/pts/"):
+        return None
+    done = run_like(context, server.launch, ["tmux", "capture-pane", "-p", "-J", "-S", "-", "-t", pane], 10)
+    return done.stdout.rstrip() if done.code == 0 else None

@@ -1,0 +1,88 @@
+"""Runs tools by name, JSON in and JSON out, and keeps each mutation's record on the host."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from orchestrator_tools import registry
+from orchestrator_tools.context import Context
+from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
+from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
+from orchestrator_tools.server.adopt import server_port
+
+RECORD_FORMAT = 1
+SPARE_BYTES = 1 << 20  # for receipts and a new log's first lines
+
+
+def run_probe(context: Context, tool: str, args: dict[str, Any]) -> dict[str, Any]:
+    found = registry.probe_for(tool, args)
+    if found is None:
+        raise ToolError(f"{tool} would change the host with these arguments, so it cannot run as a probe.")
+    watched = replace(context, host=context.host.watching(context.stop))
+    result: dict[str, Any] = found.run(watched, registry.parse(tool, args)).model_dump(mode="json")
+    return result
+
+
+def claim_server(context: Context) -> None:
+    """Become the one run that may load or change this server."""
+    port = server_port(context)
+    if port is not None and (other := context.keeper.claim(f"port-{port}", context.run)):
+        raise UserError(
+            f"Run {other} is working on the server at port {port}. "
+            "Wait for it to end, or look without changing anything by adding --read-only."
+        )
+    context.memory.values["claimed"] = True
+
+
+class Change:
+    """One use of a mutation. Past `stage`, it needs nothing but its id and the host's folder."""
+
+    def __init__(self, change_id: str) -> None:
+        self._file = f"{change_id}.json"
+        self._tool = ""
+        self._plan: Plan[Any] | None = None
+
+    def prepare(self, context: Context, tool: str, args: dict[str, Any]) -> Preview:
+        self._tool = tool
+        watched = replace(context, host=context.host.watching(context.stop))
+        self._plan = registry.mutation(tool).prepare(watched, registry.parse(tool, args))
+        return self._plan.preview
+
+    def stage(self, context: Context) -> None:
+        """Save the way back. If that fails, the change is never made."""
+        assert self._plan is not None
+        record = {"format": RECORD_FORMAT, "tool": self._tool, "record": self._plan.record.model_dump()}
+        files = {**self._plan.files, self._file: json.dumps(record).encode()}
+        try:
+            if context.keeper.free_bytes(context.saved("")) < sum(map(len, files.values())) + SPARE_BYTES:
+                raise ToolError("the disk is full")
+            for name, data in files.items():
+                context.keeper.save(context.saved(name), data)
+        except ToolError as error:
+            raise CannotContinueError(
+                f"The undo data cannot be saved in {context.saved('')} on the host ({error}), "
+                "so the change was not made. Free some room there, or name another folder with --state-dir."
+            ) from error
+
+    def apply(self, context: Context) -> str:
+        mutation, record = self._load(context)
+        return mutation.apply(context, record) or ""
+
+    def verify(self, context: Context) -> Verification:
+        mutation, record = self._load(context)
+        return mutation.verify(context, record)
+
+    def undo(self, context: Context) -> None:
+        mutation, record = self._load(context)
+        mutation.undo(context, record)
+
+    def verify_undo(self, context: Context) -> Verification:
+        mutation, record = self._load(context)
+        return mutation.verify_undo(context, record)
+
+    def _load(self, context: Context) -> tuple[Mutation[Any, Any], Any]:
+        saved = json.loads(context.keeper.read(context.saved(self._file)))
+        if saved["format"] > RECORD_FORMAT:
+            raise UserError("A newer orchestrator wrote this undo record. Upgrade, then try again.")
+        mutation = registry.mutation(saved["tool"])
+        return mutation, mutation.record.model_validate(saved["record"])
