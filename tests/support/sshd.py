@@ -59,7 +59,7 @@ class Sshd:
         self.config = self.write_config(self.folder / "config")
 
     def write_config(self, path, **options):
-        """A client configuration for `alias`. Pass `Port=proxy.port` to go through a proxy; None drops a line."""
+        """A client configuration for `alias`. `Port=proxy.port` goes through a proxy; None drops a line."""
         options = {
             "HostName": "127.0.0.1",
             "Port": self.port,

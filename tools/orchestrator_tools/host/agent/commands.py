@@ -143,7 +143,10 @@ def run(
         "dropped_bytes": child.stdout.dropped + child.stderr.dropped,
         "seconds": time.monotonic() - began,
     }
-    threading.Thread(target=child.release, daemon=True).start()
+    if child.pipes.get_map() or result["code"] is None:
+        threading.Thread(target=child.release, daemon=True).start()
+    else:
+        child.release()  # before we answer, so that what it detached is never taken for ours
     return result
 
 

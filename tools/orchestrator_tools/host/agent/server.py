@@ -129,8 +129,7 @@ def _reset_signals() -> None:
 
 def _identity(state_dir: str | None) -> dict[str, Any]:
     with suppress(KeyError):  # `sudo` and `nsenter` may pass on the home of whoever called them
-        home = os.environ.get("HOME", "")
-        if not os.access(home, os.X_OK):
+        if "HOME" in os.environ and not os.access(os.environ["HOME"], os.X_OK):
             os.environ["HOME"] = pwd.getpwuid(os.geteuid()).pw_dir
     state_home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
     return {

@@ -1,5 +1,6 @@
 """Logging in with paramiko: keys that need no question first, then passphrases, then passwords."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -74,10 +75,9 @@ class Login:
     def _keys(self, in_agent: Sequence[paramiko.AgentKey]) -> Iterator[paramiko.PKey]:
         files = self._settings.paths("identityfile")
         named = {_public_half(file) for file in files}
-        held = {key.get_base64(): key for key in in_agent}
-        if any(key.get_name().startswith("sk-") or "-cert-" in key.get_name() for key in held.values()):
+        held = {key.get_base64(): key for key in in_agent if not re.match("sk-|.*-cert-", key.get_name())}
+        if len(held) < len(in_agent):
             self._beyond_us = "security keys or certificates in an agent"
-        held = {public: key for public, key in held.items() if key.inner_key}
         yield from (key for public, key in held.items() if public in named)
         locked: list[Path] = []
         for file in files:
