@@ -1,5 +1,14 @@
 """Tools for the engine's source: its Python structure, its debug prints and its history."""
 
 from orchestrator_tools.contract import Tool
+from orchestrator_tools.source import cleanup, prints, structure
 
-TOOLS: list[Tool] = []
+TOOLS: list[Tool] = [
+    structure.python_outline,
+    structure.python_check,
+    structure.PythonAddMethod(),
+    prints.DebugPrintAdd(),
+    prints.debug_print_read,
+    cleanup.debug_print_find,
+    cleanup.DebugPrintCleanup(),
+]
