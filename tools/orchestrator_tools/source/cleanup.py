@@ -12,7 +12,7 @@ from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.pysource.cleanup_check import cleanup_problem
 from orchestrator_tools.pysource.print_block import own_prints
-from orchestrator_tools.pysource.source import Source
+from orchestrator_tools.pysource.source import Source, span
 from orchestrator_tools.pysource.vocabulary import MARKER, OWN_PREFIX
 from orchestrator_tools.rewrite import Edit, Rewrite, Rewriting, digest, read_for_edit
 from orchestrator_tools.source.originals import Original, originals
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 MOST_FILES = 2000
 MOST_SHOWN = 50
 _OURS, _IN_USE = OWN_PREFIX.encode(), b"_orchestrator_in_use_"
+_AS_COMMENT = b"#" + _IN_USE
 
 
 class CleanupArgs(Args):
@@ -78,7 +79,7 @@ def _survey_file(
     context: Context, survey: _Survey, path: str, source: bytes, tag: str | None, original: Original | None
 ) -> None:
     cleaned = _cleaned(source if tag else _without_prints_in_use(context, source), tag, original)
-    survey.edits.append(Edit(path, source, cleaned.source.replace(_IN_USE, _OURS)))
+    survey.edits.append(Edit(path, source, cleaned.source.replace(_AS_COMMENT, b"").replace(_IN_USE, _OURS)))
     survey.removed += [Print(path=path, line=each.line, text=each.text[:300]) for each in cleaned.removed]
     survey.left += [(Print(path=path, line=e.line, text=e.text[:300]), e.reason) for e in cleaned.left]
 
@@ -95,11 +96,13 @@ def _cleaned(source: bytes, tag: str | None, original: Original | None) -> "Clea
 
 
 def _without_prints_in_use(context: Context, source: bytes) -> bytes:
-    """Prints that this run added get another name, under which they pass for ordinary code."""
+    """Prints that this run added become a comment and an ordinary call, on the same lines."""
     for own in own_prints(Source(source).tree) if _OURS in source else []:
         if context.keeper.stat(context.saved(in_use_note(own.tag))):
-            name = vars(own.parts[0])["name"].encode()
-            source = source.replace(name, name.replace(_OURS, _IN_USE))
+            lines, name = source.splitlines(keepends=True), vars(own.parts[0])["name"].encode()
+            for number in span(own.parts[0]):
+                lines[number - 1] = _AS_COMMENT + lines[number - 1]
+            source = b"".join(lines).replace(name, name.replace(_OURS, _IN_USE))
     return source
 
 

@@ -33,7 +33,7 @@ def shown(name: str) -> str:
     return os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
-def git(words: list[str], stdin: str, files: list[str]) -> list[Any]:
+def git(words: list[str], stdin: str, files: list[str], most: int | None) -> list[Any]:
     """`files` are contents, handed to git as nameless files after its other arguments."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     settings = [word for setting in GIT_SETTINGS for word in ("-c", setting)]
@@ -48,7 +48,7 @@ def git(words: list[str], stdin: str, files: list[str]) -> list[Any]:
             # If we are killed, a git that holds a lock finishes, and so leaves none behind.
             start_new_session=words[0] in ("update-index", "update-ref", "symbolic-ref", "hash-object"),
         )
-    return [done.returncode, b64encode(done.stdout).decode(), done.stderr.decode(errors="replace")]
+    return [done.returncode, b64encode(done.stdout[:most]).decode(), done.stderr.decode(errors="replace")]
 
 
 def _holding(stack: ExitStack, content: str) -> IO[bytes]:

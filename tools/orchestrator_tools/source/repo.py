@@ -58,10 +58,10 @@ def names(output: bytes) -> list[str]:
     return [shown(name) for name in output.split(b"\0") if name]
 
 
-def git(*words: str, stdin: bytes = b"", files: Sequence[bytes] = ()) -> Step:
+def git(*words: str, stdin: bytes = b"", files: Sequence[bytes] = (), most: int | None = None) -> Step:
     if any("\0" in word for word in words):
         raise ToolError("A name for git cannot hold a NUL character. Leave it out.")
-    return ["git", words, encoded(stdin), list(map(encoded, files))]
+    return ["git", words, encoded(stdin), list(map(encoded, files)), most]
 
 
 def existing(context: Context, path: str) -> FileInfo:
