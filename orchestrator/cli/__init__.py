@@ -1,0 +1,31 @@
+"""The command line. Each command imports its heavy libraries only once it runs, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from orchestrator.cli import check, lab, resume, run, runs, tool
+from orchestrator.cli.options import BAD_INPUT, COULD_NOT_FINISH
+from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
+
+app = typer.Typer(
+    help="Find and fix faults in SGLang, vLLM and llama-server, with every change verified and undoable.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run.run, tool.tool, check.check, runs.runs, resume.resume, resume.undo):
+    app.command()(command)
+app.add_typer(lab.app, name="lab")
+
+
+def main() -> None:
+    try:
+        app(prog_name="orchestrator")
+    except (UserError, ToolError) as error:
+        from orchestrator.cli.output import fail
+
+        fail(str(error), as_json="--json" in sys.argv)
+        sys.exit(COULD_NOT_FINISH if isinstance(error, CannotContinueError) else BAD_INPUT)

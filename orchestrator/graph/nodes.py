@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TypeVar
 
 from orchestrator.graph.journal import Journal
@@ -73,8 +74,7 @@ class Nodes:
 
     def probe(self) -> str:
         step = self._current(a.Calls)
-        names = step.facts or [None] * len(step.calls)
-        for name, event in zip(names, self.world.probe(self.lane, step.calls), strict=True):
+        for name, event in zip_longest(step.facts, self.world.probe(self.lane, step.calls)):
             self._record(event.model_copy(update={"fact": name}))
         return "plan"
 

@@ -30,22 +30,22 @@ class Runner:
         self.journal.append(StopAsked(reason=reason, turn_only=turn_only, lane=lane))
 
     def _drive(self, lane: str) -> None:
-        for last_try in (False, True):
-            try:
-                return run_lane(Nodes(lane, self.journal, self.world, self.planner, self._start))
-            except Exception as error:
-                self.errors.append(error)
-                if last_try:
-                    return self._abandon(lane)
-                reason = str(error) if isinstance(error, UserError) else f"Internal error: {error!r}"
-                self.stop(reason, lane=lane)
-            finally:
-                self.world.release(lane)
-
-    def _abandon(self, lane: str) -> None:
-        """The lane cannot even put its changes back. The run stays unfinished, for `undo`."""
-        if lane != MAIN:
+        if (error := self._run(lane)) is None:
+            return
+        self.stop(str(error) if isinstance(error, UserError) else f"Internal error: {error!r}", lane=lane)
+        # If even the way back fails, the main lane stays unfinished, for `undo`.
+        if self._run(lane) and lane != MAIN:
             self.journal.append(Ended(lane=lane, outcome="stopped"))
+
+    def _run(self, lane: str) -> Exception | None:
+        try:
+            run_lane(Nodes(lane, self.journal, self.world, self.planner, self._start))
+        except Exception as error:
+            self.errors.append(error)
+            return error
+        finally:
+            self.world.release(lane)
+        return None
 
     def _start(self, lane: str) -> None:
         self._threads[lane] = Thread(target=self._drive, args=[lane], name=lane, daemon=True)

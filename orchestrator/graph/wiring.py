@@ -1,6 +1,6 @@
 """The graph. No edge leads from `apply` to anything but `verify`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any, TypedDict
 
@@ -50,11 +50,11 @@ def compiled() -> CompiledStateGraph[Cursor, Any, Cursor, Cursor]:
     graph.add_edge(START, "plan")
     for name, targets in EDGES.items():
         graph.add_node(name, _node(name))
-        ways = {target: END if target in LEAVING else target for target in targets}
+        ways: dict[Hashable, str] = {target: END if target in LEAVING else target for target in targets}
         if len(ways) == 1:
             graph.add_edge(name, ways[targets[0]])
         else:
-            graph.add_conditional_edges(name, lambda cursor: cursor["next"], {**ways})
+            graph.add_conditional_edges(name, lambda cursor: cursor["next"], ways)
     return graph.compile()
 
 

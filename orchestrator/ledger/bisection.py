@@ -45,11 +45,17 @@ class _Bisection:
             middle = between[(len(between) - 1) // 2]
             if not (blocks := bench.blocks(self.points[middle])):
                 return Try(self.points[middle])
-            where = bench.judge.position(*bench.readings([bench.baseline, far[-1]]), bench.readings(blocks))
+            where = self.position(far[-1], blocks)
             if UNCLEAR[0] < where < UNCLEAR[1] and len(blocks) < 2:
                 return self.again(self.points[middle])
             bad, good = (bad, middle) if where >= 0.5 else (middle, good)
         return self.confirm(bad, good)
+
+    def position(self, good: Trial, blocks: list[Trial]) -> float:
+        bench = self.bench
+        return bench.judge.position(
+            bench.reading(bench.baseline), bench.reading(good), bench.readings(blocks)
+        )
 
     def again(self, changes: list[Call]) -> Try:
         return Try([*changes, Call(tool="server_restart")])  # each block needs a start of its own
@@ -79,7 +85,7 @@ class _Bisection:
         if len(suspects) == 1 and (fix := suspects[0].fix) and not self.broken(fix):
             if not (alone := bench.blocks(fix)):
                 return Try(fix)
-            if bench.judge.position(*bench.readings([a[0], b[0]]), bench.readings(alone)) >= 0.5:
+            if self.position(b[0], alone) >= 0.5:
                 final, b = fix, [*b, *(block for block in alone if block not in b)]
         if len(b) < 2 or not bench.in_force(final):
             return self.again(final)

@@ -112,6 +112,7 @@ class Lane:
     outcomes: list[bool] = field(default_factory=list)  # of the steps that a planner asked for
     joining: Join | None = None
     putting_back: bool = False
+    consulted: bool = False
     stopping: StopAsked | None = None
     conclusion: Conclude | None = None
     ended: bool = False

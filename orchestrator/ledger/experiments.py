@@ -24,7 +24,9 @@ def compare(bench: Bench, changes: list[Call]) -> Next:
         return Try(changes)
     a, b = bench.baseline, blocks[0]
     if bench.spec.report_only:
-        return bench.verdict("skipped", f"Measured for comparison only. {bench.story(a, b)}.", b)
+        return bench.verdict(
+            None, f"Measured for comparison: {figure((b.result or {}).get('tok_s'))} tok/s.", b
+        )
     if why := bench.spoiled(blocks[-1]):
         return bench.verdict("ruled_out", f"Never a fix: {why}.")
     if all(call.tool == RESTART for call in changes) and not launch_changes(changes):

@@ -17,6 +17,7 @@ from orchestrator.ledger.expressions import (
 from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import Call, Calls, Fact
 from orchestrator_tools import registry
+from orchestrator_tools.shell import quoting
 
 
 def scope(state: State, trial: Trial | None = None, config: Config | None = None) -> dict[str, Any]:
@@ -28,6 +29,8 @@ def scope(state: State, trial: Trial | None = None, config: Config | None = None
         config = trial.config if trial else state.config()
     names: dict[str, Any] = {**(trial.result or {} if trial else {}), **state.goal.vars}
     names |= {name: probed.result for name, probed in state.facts.get(config, {}).items()}
+    reports = [probed.result or {} for known in state.facts.values() for probed in known.values()]
+    names["engine"] = next((report["engine"] for report in reports if "engine" in report), None)
     for name, expression in state.goal.let.items():
         with suppress(UnknownError):
             names[name] = evaluate(expression, names)
@@ -47,14 +50,11 @@ def is_doubted(state: State) -> bool:
 
 def fill(call: Call, names: Scope) -> Call:
     """A call with its templates filled. In a shell argument every value stays one literal word."""
-    fields = registry.find(call.tool).args.model_json_schema()["properties"] if call.args else {}
     args = {}
     for name, template in call.args.items():
-        if isinstance(template, str) and "'format': 'shell'" in str(fields.get(name)):
-            from orchestrator_tools.shell.quoting import fill as fill_command
-
+        if isinstance(template, str) and name in registry.shell_arguments(call.tool):
             parts, holes = split(template)
-            args[name] = fill_command(parts, [as_text(evaluate(hole, names)) for hole in holes])
+            args[name] = quoting.fill(parts, [as_text(evaluate(hole, names)) for hole in holes])
         elif (value := render(template, names)) is not None:
             args[name] = value
     return Call(tool=call.tool, args=args)

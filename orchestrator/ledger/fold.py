@@ -32,6 +32,7 @@ def _fold_exchanges(state: State, lane: Lane, event: e.Event) -> None:
         case e.Requested(request=request):
             lane.exchanges[request.id] = Exchange(request, event.seq, "outside")
         case e.Replied():
+            lane.consulted = True
             state.tokens += event.prompt_tokens + event.completion_tokens
             lane.exchanges |= {asked.id: Exchange(asked, event.seq, "model") for asked in event.requests}
         case e.Decided() | e.Refused() if event.by != "method":
@@ -62,6 +63,7 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
             _stop_tasks(state, event.reason, parent=lane.id)
         case e.Decided(step=step):
             lane.last_step = step
+            lane.putting_back &= event.by == "method"
             _fold_step(state, lane, step)
         case e.Refused():
             lane.outcomes.append(False)

@@ -10,9 +10,10 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
     match event:
         case e.Prepared():
             _prepared(state, lane, event)
-        case e.Decided(step=a.PutBack(change=change_id)):
+        case e.Decided(step=a.PutBack() as step):
             lane.putting_back = True
-            release(state, change_id)
+            if not step.only_experiments:
+                release(state, step.change)
         case e.Decided(step=a.Conclude(failure=failure)):
             _concluded(state, lane, failed=failure is not None)
         case e.Resumed():

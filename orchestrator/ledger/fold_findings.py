@@ -12,6 +12,8 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
             pass
         case e.Probed(fact=None):
             lane.outcomes.append(event.error is None)
+        case e.Probed(error=e.Failure(by="user")):
+            pass  # not a fact about the host: it is asked again once the user has acted
         case e.Probed(fact=str(name)):
             observing = state.experiment and state.experiment.spec.design == "observe"
             config = state.config() if observing or not state.experiment else state.config_in_force()
@@ -69,6 +71,9 @@ def _update(state: State, finding: a.Finding) -> None:
 def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
     state.experiment = None
     spec = running.spec
+    if spec.report_only:
+        state.compared[spec.hypothesis] = state.trials[-1].result if verdict.after is not None else None
+        return
     hypothesis = state.hypotheses.setdefault(spec.hypothesis, Hypothesis(spec.hypothesis))
     if verdict.keep != "no":
         _keep(state, running, hypothesis, on_probation=verdict.keep == "for_now")
@@ -84,6 +89,9 @@ def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
         return
     hypothesis.tested.append(spec)
     hypothesis.tested_era = hypothesis.era = state.era
+    if hypothesis.status == "confirmed" and verdict.keep == "no":
+        hypothesis.reason += f" A further step was not kept: {verdict.reason}"
+        return
     along = [state.hypotheses[id] for id in spec.along if verdict.status == "confirmed"]
     for each in [hypothesis, *along]:
         _set_status(each, verdict)
@@ -92,8 +100,6 @@ def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
 
 
 def _set_status(hypothesis: Hypothesis, verdict: a.Verdict) -> None:
-    if hypothesis.status == "confirmed" and verdict.status != "confirmed":
-        return  # a further step that does not help leaves the first one standing
     if verdict.status == "skipped":
         hypothesis.untested = verdict.reason
         if hypothesis.status == "suspected":

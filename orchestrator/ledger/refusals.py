@@ -71,9 +71,9 @@ def _check_calls(state: State, lane: Lane, calls: list[a.Call]) -> None:
         if probe is None and len(calls) > 1:
             raise ToolError("Changes are made one at a time.")
         chore = lane.task is not None and lane.task.chore
-        if (probe is None or probe.loads) and not chore and (busy := _busy(state, lane)):
-            if call.tool == a.RESTART or probe is not None or state.experiment:
-                raise ToolError(busy)
+        disturbs = probe.loads if probe else call.tool == a.RESTART or state.experiment is not None
+        if disturbs and not chore and (busy := _busy(state, lane)):
+            raise ToolError(busy)
 
 
 def _check_allowed(lane: Lane, call: a.Call) -> None:
@@ -94,18 +94,13 @@ def _check_finding(state: State, finding: a.Finding) -> None:
         raise ToolError(f"Cite the events that show {finding.id} to be {finding.status}.")
     for seq in finding.evidence:
         if not isinstance(state.events.get(seq), Probed | Measured | Verified | Said):
-            if finding.reason is None or not _is_cited(state, seq):
-                raise ToolError(f"Event {seq} is not a tool's result. Cite only events that you were shown.")
-
-
-def _is_cited(state: State, seq: int) -> bool:
-    return any(seq in hypothesis.evidence for hypothesis in state.hypotheses.values())
+            raise ToolError(f"Event {seq} is not a tool's result. Cite only events that you were shown.")
 
 
 def _check_experiment(state: State, lane: Lane, experiment: a.Experiment, by: str) -> None:
     if busy := _busy(state, lane):
         raise ToolError(busy)
-    if experiment.hypothesis not in state.hypotheses:
+    if experiment.hypothesis not in state.hypotheses and not experiment.report_only:
         hint = did_you_mean(experiment.hypothesis, state.hypotheses)
         raise ToolError(f"Add the hypothesis {experiment.hypothesis!r} to the ledger first.{hint}")
     if state.baseline is None:

@@ -31,6 +31,7 @@ class State:
     facts: dict[Config, dict[str, Probed]] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
     experiment: Running | None = None
+    compared: dict[str, dict[str, Any] | None] = field(default_factory=dict)
     era: int = 0  # moves on when the baseline does, which reopens what was judged against the old one
 
     changes: dict[str, Change] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Change, Hypothesis
-from orchestrator.ledger.expressions import sentence
+from orchestrator.ledger.expressions import sentence, truth
 from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
@@ -113,9 +113,16 @@ def _notes(state: State) -> list[str]:
     first = next((trial for trial in state.trials if trial.result), None)
     if state.goal is None or first is None:
         return []
-    verdicts = {h.id: h.verdict.model_dump() for h in state.hypotheses.values() if h.verdict}
-    names: dict[str, Any] = facts.scope(state, first) | {"now": facts.scope(state), "verdicts": verdicts}
-    return [words for note in state.goal.notes if (words := sentence(note, names))]
+    statuses = {hypothesis.id: hypothesis.status for hypothesis in state.hypotheses.values()}
+    more = {
+        "now": facts.scope(state),
+        "compared": state.compared,
+        "status": statuses,
+        "outcome": outcome(state),
+    }
+    names: dict[str, Any] = facts.scope(state, first) | more
+    wanted = [note for note in state.goal.notes if note.when is None or truth(note.when, names)]
+    return [words for note in wanted if (words := sentence(note.say, names))]
 
 
 def _is_kept(state: State, hypothesis: Hypothesis) -> bool:

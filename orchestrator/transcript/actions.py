@@ -33,6 +33,13 @@ class Fact(Call):
     when: str | None = None
 
 
+class Note(Record):
+    """A sentence for the report. It is left out if it names an unknown."""
+
+    say: str
+    when: str | None = None
+
+
 class Goal(Record):
     """The symptom: how to measure it, and when it is gone."""
 
@@ -42,7 +49,7 @@ class Goal(Record):
     healthy_if: str
     doubt_if: str | None = None  # a healthy figure is not believed while this holds
     keep_if: str | None = None  # a confirmed change is put back unless this holds
-    notes: list[str] = []  # templates for the report; one that names an unknown is left out
+    notes: list[Note] = []
     vars: dict[str, Any] = {}
     let: dict[str, str] = {}
     facts: dict[str, Fact] = {}
@@ -116,7 +123,7 @@ class Experiment(Record):
     gone_if: str | None = None  # set when a probe proved the limit; true once it is lifted
     along: list[str] = []  # proved hypotheses whose remedies a failed start needs too
     first_healthy: bool = False  # a sweep ends at the first arm that cures
-    report_only: bool = False  # measure and compare, but confirm and keep nothing
+    report_only: bool = False  # a measurement for the report's notes; `hypothesis` is then just its name
     facts: dict[str, Fact] = {}  # what an observation reads
     while_restarting: list[Call] = []
 
@@ -156,6 +163,7 @@ class Cancel(Record):
 class PutBack(Record):
     kind: Literal["put_back"] = "put_back"
     change: str | None = None  # None: everything
+    only_experiments: bool = False
 
 
 class Consult(Record):

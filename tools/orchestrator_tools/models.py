@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -64,7 +65,7 @@ def model_inspect(context: Context, args: ModelArgs) -> ModelReport:
         lambda: _json(context, files.get("config.json")),
         lambda: _json(context, files.get("model.safetensors.index.json")),
         lambda: _vocabulary(context, files.get("tokenizer.json")),
-        *(lambda info=info: _header(context, info) for info in weights),  # type: ignore[misc]
+        *(partial(_header, context, info) for info in weights),
     )
     damage = [header for header in headers if isinstance(header, str)]
     damage += [

@@ -1,12 +1,14 @@
 """Every tool, by name. Playbook checks, model schemas, MCP and the reference all derive from this."""
 
 from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from orchestrator_tools import diagnostics, files, models, shell_exec, source
-from orchestrator_tools.contract import Args, Mutation, Probe, Tool
+from orchestrator_tools.contract import Args, Metric, Mutation, Probe, Tool
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.server import benchmark, inspect, restart
 
@@ -47,18 +49,36 @@ def probe_for(name: str, args: dict[str, Any]) -> Probe[Any, Any] | None:
     return tool if isinstance(tool, Probe) else tool.as_probe(parse(name, args))
 
 
+def metrics(name: str) -> dict[str, Metric]:
+    tool = find(name)
+    return tool.metrics if isinstance(tool, Probe) else {}
+
+
+@cache
+def shell_arguments(name: str) -> set[str]:
+    """The arguments of a tool that a shell will read."""
+    fields = find(name).args.model_json_schema()["properties"]
+    return {
+        key
+        for key, field in fields.items()
+        for form in field.get("anyOf", [field])
+        if form.get("format") == "shell"
+    }
+
+
 def parse(name: str, args: dict[str, Any]) -> Args:
     model: type[Args] = find(name).args
     try:
         return model.model_validate(args)
     except ValidationError as error:
-        raise ToolError(f"Bad arguments for {name}: {explain(error, list(model.model_fields))}") from None
+        raise ToolError(f"Bad arguments for {name}: {explain(error.errors(), model)}") from None
 
 
-def explain(error: ValidationError, names: list[str]) -> str:
+def explain(errors: list[ErrorDetails], model: type[BaseModel]) -> str:
     """A validation error as one line that says what to write instead."""
     problems: dict[str, str] = {}
-    for item in error.errors():
+    names = list(model.model_json_schema()["properties"])
+    for item in errors:
         where = str(item["loc"][0]) if item["loc"] else ""
         if item["type"] == "extra_forbidden" and len(item["loc"]) == 1:
             close = get_close_matches(where, names, 1)

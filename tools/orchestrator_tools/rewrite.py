@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import A, Mutation, Plan, Preview, Verification

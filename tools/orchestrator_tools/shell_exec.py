@@ -56,8 +56,8 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
     def prepare(self, context: Context, args: ExecArgs) -> Plan[ExecArgs]:
         if not args.verify or not args.expect:
             raise ToolError(
-                f"This command may change the host ({(why_not_read_only(args.command) or '').rstrip('.')}). Give "
-                "`verify`, a read-only command, and `expect`, what it prints once the change is made."
+                f"This command may change the host ({(why_not_read_only(args.command) or '').rstrip('.')}). "
+                "Give `verify`, a read-only command, and `expect`, what it prints once the change is made."
             )
         if why := why_not_read_only(args.verify):
             raise ToolError(f"`verify` must only read: {why}")

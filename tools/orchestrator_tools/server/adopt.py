@@ -1,6 +1,7 @@
 """Nobody describes the server to us: we find its process and read the rest from there."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import CannotContinueError, UserError
@@ -99,7 +100,7 @@ def running(context: Context, census: Census) -> list[Server]:
     """Every engine's topmost process. A forked child repeats its parent's command line."""
     engines = [p for p in census.processes.values() if launches.engine_of(p.argv) and "--help" not in p.argv]
     roots = [p for p in engines if not any(ancestor in engines for ancestor in census.ancestors(p))]
-    found = together(*(lambda root=root: _server(context, census, root) for root in roots))  # type: ignore[misc]
+    found = together(*(partial(_server, context, census, root) for root in roots))
     return [server for server in found if server]
 
 
@@ -167,7 +168,7 @@ def _none_found(census: Census, servers: list[Server], port: int | None) -> str:
         )
     if port and census.on_port(port):
         return (
-            f"Port {port} belongs to {census.describe_holder(port)}, which is not SGLang, vLLM or llama-server. "
+            f"Port {port} belongs to {census.describe_holder(port)}, which is no server that we know. "
             "Check --port; for a container, add --exec-prefix 'docker exec -i NAME'."
         )
     return (

@@ -205,7 +205,9 @@ def ours(control: Control, census: Census, launch: Launch) -> list[Ident]:
             if leader is None or census.alive(receipt.pid, receipt.started):
                 recorded += idents([p for p in census.processes.values() if p.session == receipt.pid])
     launched = [attempt.launch.argv for attempt in attempts if attempt.launch]
-    for server in running(control.context, census):  # a supervisor, or a later run's undo, began it anew
-        if (server.launch.port == launch.port and server.listener and server.launch.argv in launched) or (server.launch.port == launch.port and isinstance(control, Commanded)):
+    for server in running(control.context, census):
+        # A supervisor, or a later run's undo, may have begun it anew.
+        begun_anew = isinstance(control, Commanded) or (server.listener and server.launch.argv in launched)
+        if server.launch.port == launch.port and begun_anew:
             recorded += idents(server.tree)
     return idents(survivors(census, recorded))

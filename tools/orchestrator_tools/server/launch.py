@@ -6,7 +6,8 @@ import shlex
 from typing import Any
 
 from pydantic import BaseModel
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.engines import ENGINES

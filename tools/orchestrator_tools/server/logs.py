@@ -1,6 +1,7 @@
 """Reads the server's log, wherever it goes: a file, a tmux pane, or the user's `logs` command."""
 
 import re
+from functools import partial
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import InterruptedStepError, ToolError
@@ -21,7 +22,7 @@ def read_log(context: Context, server: Server) -> str | None:
     if context.site.logs:
         return command_output(context)
     paths = server.launch.logs or ([] if server.process else [log_path(context, server.launch)])
-    texts = together(*(lambda path=path: _file(context, server.launch, path) for path in paths))  # type: ignore[misc]
+    texts = together(*(partial(_file, context, server.launch, path) for path in paths))
     found = [text for text in texts if text is not None]
     return "\n".join(found) if found else _pane(context, server)
 

@@ -38,12 +38,16 @@ def stop_tree(context: Context, recorded: list[Ident]) -> None:
     ]
     for targets, number, patience in stages:
         context.progress(f"stopping the server (process {', '.join(str(p.pid) for p in parents)})")
-        if any([context.host.signal(process.pid, process.started, number) for process in targets]):  # noqa: C419
-            _wait(lambda targets=targets: not _alive(context, targets), patience)  # type: ignore[misc]
+        _signal_and_wait(context, targets, number, patience)
     if left := _alive(context, tree):
         raise ToolError(f"Process {left[0].pid} survived SIGKILL, so nothing new was started. Check dmesg.")
     if tree and not _wait(lambda: not pids & _gpu_users(context), KILL_GRACE_S):
         raise ToolError("The old server has exited, but its GPU memory is not free. Check nvidia-smi.")
+
+
+def _signal_and_wait(context: Context, targets: list[Process], number: int, patience_s: float) -> None:
+    if signalled := [each for each in targets if context.host.signal(each.pid, each.started, number)]:
+        _wait(lambda: not _alive(context, signalled), patience_s)
 
 
 def _alive(context: Context, processes: list[Process]) -> list[Process]:

@@ -16,9 +16,9 @@ PROMPTS = [
     "Summarize what causes the seasons on Earth.",
 ]
 
-_WHO = "The baker|A young teacher|The ferry captain|Our neighbour|The old gardener|A visiting doctor|The librarian"
+_WHO = "The baker|A young teacher|The ferry captain|Our neighbour|The old gardener|A visiting doctor"
 _DID = "repaired|painted|looked for|wrote about|carried|admired|measured|cleaned"
-_WHAT = "the wooden gate|a box of letters|the kitchen table|an old map|the garden wall|a blue bicycle|the long bench"
+_WHAT = "the wooden gate|a box of letters|the kitchen table|an old map|the garden wall|the long bench"
 _WHEN = (
     "before breakfast|during the storm|on market day|late in the evening|after the harvest|in early spring"
 )

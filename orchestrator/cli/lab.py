@@ -1,0 +1,76 @@
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.options import Json
+from orchestrator_tools.errors import UserError
+
+app = typer.Typer(
+    help="The practice server, with planted faults.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@app.command("list")
+def list_scenarios(json: Json = False) -> None:
+    """List the scenarios, and which are up."""
+    from rich.table import Table
+
+    from orchestrator.cli import labs, output
+    from orchestrator.lab import SCENARIOS
+
+    up = {folder.name for folder in labs.labs_folder().iterdir() if labs.is_up(folder)}
+    rows = [
+        {"name": n, "playbook": s.playbook, "summary": s.summary, "up": n in up} for n, s in SCENARIOS.items()
+    ]
+    if json:
+        return output.print_json({"scenarios": rows})
+    console = output.console()
+    for playbook in dict.fromkeys(each.playbook for each in SCENARIOS.values()):
+        table = Table.grid(padding=(0, 2))
+        table.add_column(min_width=22, no_wrap=True)
+        for name, each in SCENARIOS.items():
+            if each.playbook == playbook:
+                table.add_row(f"  {name}{' (up)' * (name in up)}", each.summary)
+        console.print(f"orchestrator run {playbook} --lab SCENARIO", style="bold")
+        console.print(table, "")
+    console.print("random-N, for any number N, draws up to three faults for low_accept_length.")
+    return None
+
+
+@app.command()
+def up(
+    scenario: Annotated[str, typer.Argument()] = "two-faults",
+    start_seconds: Annotated[float, typer.Option(min=0, help="How long its server takes to start.")] = 1.5,
+    json: Json = False,
+) -> None:
+    """Start a lab that stays up, so that several commands can work on it."""
+    from orchestrator.cli import labs, output
+    from orchestrator.lab import Lab
+
+    wanted, folder = labs.scenario(scenario), labs.labs_folder() / scenario
+    if folder.exists():
+        raise UserError(
+            f"The lab {scenario} is already up. Take it down with `orchestrator lab down {scenario}`."
+        )
+    lab = Lab.create(wanted, folder, start_seconds)
+    paths = {name: str(getattr(lab, name)) for name in ("folder", "source", "target", "draft", "log")}
+    if json:
+        return output.print_json({"scenario": scenario, "port": lab.port, **paths, "vars": lab.vars})
+    print(f"The lab ({scenario}) is up on port {lab.port}, in {lab.folder}.")
+    print(f"  orchestrator run {wanted.playbook} --lab {scenario}\n  orchestrator lab down {scenario}")
+    return None
+
+
+@app.command()
+def down(scenario: Annotated[str | None, typer.Argument(help="Leave it out for every lab.")] = None) -> None:
+    """Stop a lab's processes and remove its folder."""
+    from orchestrator.cli import labs
+    from orchestrator.lab import Lab
+
+    folders = [folder for folder in sorted(labs.labs_folder().iterdir()) if labs.is_up(folder)]
+    chosen = [folder for folder in folders if scenario in (None, folder.name)]
+    for folder in chosen:
+        Lab.open(folder).down()
+        print(f"The lab ({folder.name}) is down.")
+    if not chosen:
+        print(f"No lab{f' named {scenario!r}' if scenario else ''} is up.")

@@ -1,0 +1,60 @@
+"""Where labs live on this machine, and how a run borrows or builds one."""
+
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+from orchestrator.cli.target import Target
+from orchestrator.lab import SCENARIOS, Lab, Scenario, random_scenario
+from orchestrator_tools.errors import UserError, did_you_mean
+
+PASSING = "."  # in the folder name of a lab that was built for one run
+
+
+def labs_folder() -> Path:
+    default = Path(tempfile.gettempdir()) / f"orchestrator-lab-{os.getuid()}"
+    folder = Path(os.environ.get("ORCHESTRATOR_LABS") or default)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_uid != os.getuid():
+        raise UserError(f"{folder} belongs to another user. Set ORCHESTRATOR_LABS to a folder of your own.")
+    return folder
+
+
+def scenario(name: str) -> Scenario:
+    if name.startswith("random-") and name.removeprefix("random-").isdecimal():
+        return random_scenario(int(name.removeprefix("random-")))
+    if name not in SCENARIOS:
+        raise UserError(f"The lab has no scenario {name!r}.{did_you_mean(name, SCENARIOS)}")
+    return SCENARIOS[name]
+
+
+def default_scenario(playbook: str) -> str:
+    return next((name for name, each in SCENARIOS.items() if each.playbook == playbook), "two-faults")
+
+
+def is_up(folder: Path) -> bool:
+    return (folder / "lab.json").is_file()
+
+
+def open_or_build(name: str) -> Lab:
+    """The lab in a folder, the scenario's lab if it is up, or else a new one for this run alone."""
+    if os.sep in name:
+        return Lab.open(name)
+    wanted = scenario(name)
+    if is_up(labs_folder() / name):
+        return Lab.open(labs_folder() / name)
+    return Lab.create(wanted, labs_folder() / f"{name}{PASSING}{secrets.token_hex(2)}")
+
+
+def name_of(lab: Lab) -> str:
+    return lab.folder.name.partition(PASSING)[0]
+
+
+def pointed_at(lab: Lab, target: Target) -> Target:
+    launch = (
+        {"launch": lab.launch.command, "cwd": lab.launch.cwd, "log": lab.launch.log} if lab.launch else {}
+    )
+    return target.model_copy(
+        update={"lab": str(lab.folder), "port": lab.port, "state_dir": str(lab.state_dir), **launch}
+    )

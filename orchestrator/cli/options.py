@@ -1,0 +1,82 @@
+"""Options that several commands share, each declared once."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+SYMPTOM_GONE, SYMPTOM_REMAINS, BAD_INPUT, COULD_NOT_FINISH = range(4)
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+Transcripts = Annotated[
+    Path, Option(metavar="DIR", envvar="ORCHESTRATOR_TRANSCRIPTS", help="Where runs are kept.")
+]
+RunName = Annotated[str, Argument(metavar="RUN", help="A run's id, its path, or `last`.")]
+Vars = Annotated[list[str] | None, Option("--var", metavar="NAME=VALUE", help="Set a playbook's variable.")]
+DEFAULT_TRANSCRIPTS = Path("transcripts")
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, show_default=False)
+
+
+@dataclass
+class TargetOptions:
+    host: Annotated[str | None, _text("[USER@]NAME[:PORT]", "The server's machine, over SSH.")] = None
+    local: Annotated[bool, Option("--local", help="The server runs on this machine.")] = False
+    lab: Annotated[str | None, _text("SCENARIO", "A practice server; see `lab list`.")] = None
+    target: Annotated[Path | None, _text("FILE", "A YAML file with any of these target options.")] = None
+    port: Annotated[int | None, Option(min=1, max=65535, metavar="N", help="Picks among servers.")] = None
+    ssh_config: Annotated[str | None, _text("FILE", "Instead of ~/.ssh/config.")] = None
+    transport: Annotated[str | None, _text("paramiko|openssh", "By default paramiko, where it can.")] = None
+    exec_prefix: Annotated[str | None, _text("CMD", "Such as 'docker exec -i web'.")] = None
+    python: Annotated[str | None, _text("PATH", "The host's Python, 3.8 or later.")] = None
+    state_dir: Annotated[str | None, _text("DIR", "Where undo data is kept on the host.")] = None
+    launch: Annotated[str | None, _text("CMD", "The server's command, if it is not running.")] = None
+    cwd: Annotated[str | None, _text("DIR", "The folder that --launch runs in.")] = None
+    log: Annotated[str | None, _text("FILE", "The server's log, if it cannot be found.")] = None
+    start_timeout: Annotated[float | None, _text("SECONDS", "A start idle this long has hung [300].")] = None
+    allow_live: Annotated[bool, Option("--allow-live", help="Load and restart under live traffic.")] = False
+
+
+@dataclass
+class RunOptions:
+    yes: Annotated[bool, Option("--yes", "-y", help="Make changes without asking.")] = False
+    read_only: Annotated[bool, Option("--read-only", help="Change nothing.")] = False
+    transcripts: Transcripts = DEFAULT_TRANSCRIPTS
+    verbose: Annotated[bool, Option("--verbose", help="Print diagnostics on stderr.")] = False
+
+
+@dataclass
+class MethodOptions:
+    max_restarts: Annotated[int, Option(min=0, metavar="N", help="Putting the server back is extra.")] = 15
+    strict: Annotated[bool, Option("--strict", help="Revert and repeat even a proved fix.")] = False
+    restore: Annotated[bool, Option("--restore", help="Put back everything at the end.")] = False
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command take these dataclasses as parameters, and shows typer their fields instead."""
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)
+    }
+    flat = [p for p in parameters if p.name not in groups]
+    flat += [field for group in groups.values() for field in inspect.signature(group).parameters.values()]
+
+    @functools.wraps(command)
+    def call(**given: Any) -> None:
+        made = {
+            name: group(**{key: given.pop(key) for key in group.__annotations__})
+            for name, group in groups.items()
+        }
+        command(**given, **made)
+
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
+    return call

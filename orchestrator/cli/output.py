@@ -1,0 +1,33 @@
+"""Where a command's words go."""
+
+import json
+import sys
+from typing import Any
+
+from rich.console import Console
+
+from orchestrator.transcript.redaction import Redactor
+from orchestrator.views.text import printable
+
+
+def console(*, stderr: bool = False) -> Console:
+    """One that never reads markup or emoji codes in what it is given."""
+    stream = sys.stderr if stderr else sys.stdout
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="backslashreplace")
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def say(words: str) -> None:
+    print(printable(words), file=sys.stderr)
+
+
+def fail(message: str, *, as_json: bool = False) -> None:
+    message = Redactor().redact(message)
+    say(f"error: {message}")
+    if as_json:
+        print_json({"ok": False, "error": message})

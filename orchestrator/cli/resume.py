@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.options import DEFAULT_TRANSCRIPTS, Json, RunName, RunOptions, Transcripts, grouped
+from orchestrator_tools.errors import UserError
+
+TargetAgain = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Reach the run's host this way, not as the run recorded.")
+]
+
+
+@grouped
+def resume(run: RunName, options: RunOptions, target: TargetAgain = None, json: Json = False) -> None:
+    """Go on with a run that crashed or was stopped. No change is applied twice."""
+    from orchestrator.cli import watching
+    from orchestrator.cli.asking import at_terminal
+    from orchestrator.cli.session import Session
+    from orchestrator.transcript.events import MAIN
+
+    with Session.reopen(run, options, target) as session:
+        state = session.state
+        main = state.lanes[MAIN]
+        if state.chatting and not state.undoing:
+            raise UserError(f"That run is a conversation. Use `orchestrator chat --resume {run}`, or `undo`.")
+        if main.ended and (state.undoing or not (main.conclusion and main.conclusion.failure)):
+            session.notify("That run has already finished.")
+            raise typer.Exit(watching.finish(session, session.write_report(), json))
+        with watching.watched(session, stderr=json) as view:
+            agreed = state.consent == "yes" and not options.read_only  # the run's --yes still holds
+            session.go_on("resume", "yes" if agreed else session.consent(at_terminal()))
+            summary = watching.drive(session, view)
+        raise typer.Exit(watching.finish(session, summary, json))
+
+
+def undo(
+    run: RunName,
+    transcripts: Transcripts = DEFAULT_TRANSCRIPTS,
+    target: TargetAgain = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # undo asks nothing anyway
+    json: Json = False,
+) -> None:
+    """Put back all that a run changed: files, git state and the original launch."""
+    from orchestrator.cli import watching
+    from orchestrator.cli.session import Session
+
+    with Session.reopen(run, RunOptions(transcripts=transcripts), target) as session:
+        with watching.watched(session, stderr=json) as view:
+            session.go_on("undo", "read_only")  # going back needs no consent, and nothing new may be tried
+            summary = watching.drive(session, view)
+        raise typer.Exit(watching.finish(session, summary, json))

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.options import Json, MethodOptions, RunOptions, TargetOptions, Vars, grouped
+
+
+@grouped
+def run(
+    playbook: Annotated[str, typer.Argument(help="A playbook's path, or the name of a shipped one.")],
+    target: TargetOptions,
+    options: RunOptions,
+    method: MethodOptions,
+    var: Vars = None,
+    json: Json = False,
+) -> None:
+    """Investigate a server by a playbook. With no target, it runs in the lab."""
+    from orchestrator.cli import labs, output, watching
+    from orchestrator.cli.asking import at_terminal
+    from orchestrator.cli.session import Session
+    from orchestrator.cli.target import resolve
+    from orchestrator.planners.playbook import loader
+
+    text, book = loader.read(playbook)
+    given = loader.split_assignments(var or [])
+    loader.bind(book, given)  # a mistake is named before anything starts
+    where = resolve(target)
+    if not (where.host or where.local or where.lab):
+        where.lab = labs.default_scenario(book.name)
+        output.say(
+            f"No target was given, so this runs in the lab ({where.lab}). For a real server, add --host."
+        )
+    with Session(where, options) as session:
+        offered = {
+            name: value
+            for name, value in (session.lab.vars if session.lab else {}).items()
+            if name in book.vars
+        }
+        variables = loader.bind(book, offered | given)
+        with watching.watched(session, stderr=json) as view:
+            session.begin("run", session.consent(at_terminal()), method, playbook=text, vars=variables)
+            summary = watching.drive(session, view)
+        raise typer.Exit(watching.finish(session, summary, json))

@@ -1,0 +1,180 @@
+"""Puts a run together: the host, the transcript, the graph and its planners."""
+
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+import structlog
+
+from orchestrator.cli import labs
+from orchestrator.cli.asking import LoginPrompter, at_terminal
+from orchestrator.cli.options import MethodOptions, RunOptions, TargetOptions
+from orchestrator.cli.output import say
+from orchestrator.cli.target import Target, resolve
+from orchestrator.graph.journal import Journal
+from orchestrator.graph.live import LiveWorld
+from orchestrator.graph.runner import Runner
+from orchestrator.lab import Lab
+from orchestrator.ledger.fold import fold_all
+from orchestrator.ledger.state import State
+from orchestrator.ledger.summary import Summary, left_changed, summarize
+from orchestrator.planners import dispatch
+from orchestrator.transcript import events as e
+from orchestrator.transcript import store
+from orchestrator.transcript.redaction import MASK, Redactor
+from orchestrator.views import report
+from orchestrator_tools.context import Context
+from orchestrator_tools.errors import UserError
+from orchestrator_tools.host.client import Host
+from orchestrator_tools.host.target import Address, connect
+
+RECENT_RUNS = 20
+
+
+class Session:
+    """One process's hold on a run. Add watchers to `journal`, call `begin` or `go_on`, and drive `runner`."""
+
+    def __init__(self, target: Target, options: RunOptions, folder: Path | None = None) -> None:
+        """With a `folder` it is an existing run."""
+        _configure_logging(options.verbose)
+        if options.yes and options.read_only:
+            raise UserError("--yes and --read-only contradict each other. Give one.")
+        self.options, self.target = options, target
+        self.folder = folder or options.transcripts / store.new_run_id()
+        self.notify: Callable[[str], None] = say
+        self.lab: Lab | None = None
+        with ExitStack() as self._resources:
+            self._open(resuming=folder is not None)
+            self._resources = self._resources.pop_all()
+
+    @classmethod
+    def reopen(cls, name: str, options: RunOptions, target_file: Path | None = None) -> "Session":
+        folder = store.find_run(name, options.transcripts)
+        if (started := store.first_event(folder)) is None:
+            raise UserError(f"{folder} has no readable first event, so its host is unknown. Try `replay`.")
+        if target_file:
+            return cls(resolve(TargetOptions(target=target_file)), options, folder)
+        if MASK.search(str(started.target)):
+            raise UserError(
+                "This run's target held a secret, which its transcript does not keep. "
+                "Give the target again, with --target FILE."
+            )
+        return cls(Target.model_validate(started.target), options, folder)
+
+    def _open(self, resuming: bool) -> None:
+        writer, past = None, []
+        if resuming:
+            writer, reader = self._writer(), store.Reader(self.folder)
+            past = reader.read()
+            if reader.damage:
+                raise UserError(f"{reader.damage[0]} Without it the host's state is unknown. See `replay`.")
+        if self.target.lab:
+            self._open_lab(self.target.lab, resuming)
+        host = keeper = self._connect(self.target.address())
+        if self.target.exec_prefix and self.target.start:
+            keeper = self._connect(self.target.address().model_copy(update={"exec_prefix": None}))
+        self.journal = Journal(writer or self._writer(), Redactor(), past)
+        self.run = self.state.started.run or self.folder.name
+        self.world = LiveWorld(self.journal, Context(host, keeper, self.target.site(), self.run), None, None)
+        self.runner = Runner(self.journal, self.world, dispatch.plan)
+
+    def _open_lab(self, name: str, resuming: bool) -> None:
+        if resuming and not labs.is_up(Path(name)):
+            raise UserError("This run's lab has been taken down, so there is nothing left to change or undo.")
+        lab = self.lab = labs.open_or_build(name)
+        self.target = labs.pointed_at(lab, self.target)
+        if labs.PASSING in lab.folder.name:
+            self._resources.callback(self._take_down, lab)
+
+    def _take_down(self, lab: Lab) -> None:
+        state = self.journal.state if hasattr(self, "journal") else None
+        if state and state.events and (state.undoing or not state.lanes[e.MAIN].ended):
+            say(f"The lab is still up, in {lab.folder}. Remove it with `orchestrator lab down`.")
+        else:
+            lab.down()
+
+    def _writer(self) -> store.Writer:
+        writer = store.Writer(self.folder)
+        self._resources.callback(writer.close)
+        return writer
+
+    def _connect(self, address: Address) -> Host:
+        host = connect(address, LoginPrompter() if at_terminal() else None, lambda words: self.notify(words))
+        self._resources.callback(host.close)
+        return host
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    def consent(self, can_ask: bool) -> e.Consent:
+        if self.options.read_only:
+            return "read_only"
+        if self.options.yes or self.lab:
+            return "yes"
+        if not can_ask:
+            self.notify("Nobody can be asked and --yes was not given, so this run is read-only.")
+        return "ask" if can_ask else "read_only"
+
+    def begin(self, mode: e.Mode, consent: e.Consent, method: MethodOptions, **more: Any) -> None:
+        self._mention_unfinished_runs()
+        lab = labs.name_of(self.lab) if self.lab else None
+        started = e.Started(
+            run=self.run,
+            mode=mode,
+            consent=consent,
+            target=self.target.model_dump(exclude_defaults=True),
+            where=f"the lab ({lab})" if lab else self.target.where,
+            lab=lab,
+            rules=e.Rules(**asdict(method)),
+            **more,
+        )
+        self.journal.append(started)
+
+    def go_on(self, purpose: Literal["resume", "undo", "chat"], consent: e.Consent, **more: Any) -> None:
+        self.journal.append(e.Resumed(purpose=purpose, consent=consent, **more))
+
+    def _mention_unfinished_runs(self) -> None:
+        for folder in store.list_runs(self.options.transcripts)[-RECENT_RUNS:]:
+            started = store.first_event(folder)
+            if (
+                started is None
+                or not _same_server(started.target, self.target)
+                or store.is_being_written(folder)
+            ):
+                continue
+            state = fold_all(store.Reader(folder).read())
+            if not state.lanes[e.MAIN].ended:
+                self.notify(
+                    f"Run {started.run} on this server did not finish, and has {len(left_changed(state))} "
+                    f"change(s) in force. Use `orchestrator resume` or `orchestrator undo {started.run}`."
+                )
+
+    def write_report(self) -> Summary:
+        with self.journal.changed:
+            summary = summarize(self.state)
+        with suppress(OSError):  # on a full disk the terminal still has it
+            (self.folder / "report.md").write_text(report.markdown(summary), encoding="utf-8")
+        return summary
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+
+def _same_server(stored: dict[str, Any], target: Target) -> bool:
+    same_place = all(stored.get(key) == getattr(target, key) for key in ("host", "lab", "exec_prefix"))
+    return same_place and (not stored.get("port") or not target.port or stored["port"] == target.port)
+
+
+def _configure_logging(verbose: bool) -> None:
+    structlog.configure(
+        wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG if verbose else logging.CRITICAL),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )

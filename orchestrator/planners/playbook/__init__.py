@@ -1,0 +1,1 @@
+"""Playbooks: investigations written as data."""

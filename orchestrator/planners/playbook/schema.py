@@ -1,0 +1,156 @@
+"""The keys of a playbook. docs/playbooks.md says what each means."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from orchestrator.transcript.actions import Call, Fact
+
+Expression = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
+Engines = Annotated[
+    list[Literal["sglang", "vllm", "llamacpp"]] | None,
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_are_absent(cls, data: Any) -> Any:
+        return (
+            {key: value for key, value in data.items() if value is not None}
+            if isinstance(data, dict)
+            else data
+        )
+
+
+class Step(Section):
+    """A tool's name, with its arguments beside it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    tool: str
+    when: Expression | None = None
+    engines: Engines = None
+
+    @property
+    def call(self) -> Call:
+        return Call(tool=self.tool, args=self.model_extra or {})
+
+    @property
+    def fact(self) -> Fact:
+        conditions = [f"({self.when})"] * bool(self.when) + [f"engine in {self.engines}"] * bool(self.engines)
+        return Fact(tool=self.tool, args=self.call.args, when=" and ".join(conditions) or None)
+
+
+Steps = Annotated[list[Step], BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)]
+
+
+class Variable(Section):
+    default: Any = None
+    help: str = ""
+    type: Literal["number", "flag", "text", "numbers", "prompts_file", "yaml_file"] | None = None
+
+
+def _variable(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"default": value}
+
+
+class Symptom(Section):
+    measure: Step
+    metric: str
+    healthy_if: Expression
+    doubt_if: Expression | None = None
+    keep_if: Expression | None = None
+
+
+class Requirement(Section):
+    that: Expression
+    otherwise: str
+
+
+class Sweep(Section):
+    over: Any
+    changes: Steps
+    label: str = "{{ item }}"
+    first_healthy: bool = False
+
+
+class Bisect(Section):
+    over: Any
+    changes: Steps
+    fix: Steps | None = None
+    label: str = "{{ item.label }}"
+    diff: str = "{{ item.diff }}"
+
+
+class Design(Section):
+    compare: Steps | None = None
+    sweep: Sweep | None = None
+    bisect: Bisect | None = None
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> "Design":
+        if sum(part is not None for part in (self.compare, self.sweep, self.bisect)) != 1:
+            raise ValueError("give a list of changes, or exactly one of compare, sweep and bisect")
+        return self
+
+
+def _design(value: Any) -> Any:
+    return (
+        {"compare": value}
+        if isinstance(value, list) or (isinstance(value, dict) and "tool" in value)
+        else value
+    )
+
+
+class Observation(Section):
+    changes: Steps
+    facts: dict[str, Step]
+
+
+class Hypothesis(Section):
+    id: str = Field(pattern=r"^[\w.-]+$")
+    claim: str
+    engines: Engines = None
+    tier: int = Field(2, ge=1)
+    when: Expression | None = None
+    facts: dict[str, Step] = {}
+    observe: Observation | None = None
+    proves_if: Expression | None = None
+    gone_if: Expression | None = None
+    suspect_if: Expression | None = None
+    ruled_out_if: Expression | None = None
+    last_resort: bool = False
+    because: str | None = None
+    experiment: Annotated[Design | None, BeforeValidator(_design)] = None
+    remedy: str = ""
+
+
+class Comparison(Section):
+    when: Expression | None = None
+    changes: Steps
+
+
+class Note(Section):
+    say: str
+    when: Expression | None = None
+
+
+class Playbook(Section):
+    name: str
+    description: str = ""
+    vars: dict[str, Annotated[Variable, BeforeValidator(_variable)]] = {}
+    requires: list[Requirement] = []
+    symptom: Symptom
+    facts: dict[str, Step] = {}
+    let: dict[str, Expression] = {}
+    hypotheses: list[Hypothesis]
+    while_restarting: Steps = []
+    comparisons: dict[str, Comparison] = {}
+    notes: list[Annotated[Note, BeforeValidator(lambda v: {"say": v} if isinstance(v, str) else v)]] = []
+
+
+KEYS = {key for section in Section.__subclasses__() for key in section.model_fields}

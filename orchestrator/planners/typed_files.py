@@ -1,0 +1,231 @@
+"""Reads the files that people type, as they really save them. A mistake gets its file and line."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+
+from orchestrator_tools.errors import UserError, did_you_mean
+
+LARGEST_YAML = 128 << 10
+LARGEST_PROMPTS = 4 << 20
+DEEPEST = 32
+MOST_VALUES = 20_000  # with aliases expanded
+_CORE = "tag:yaml.org,2002:"
+_INVISIBLE = str.maketrans({"\u200b": "", "\ufeff": "", "\u2060": "", "\x1a": ""})
+
+M = TypeVar("M", bound=BaseModel)
+Where = tuple[str | int, ...]
+
+
+def read_text(path: Path, largest: int = LARGEST_YAML) -> str:
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(largest + 1)
+    except OSError as error:
+        nearby = [each.name for each in path.parent.glob("*")][:200] if not path.exists() else []
+        hint = did_you_mean(path.name, nearby) if nearby else ""
+        raise UserError(
+            f"Cannot read {path}: {error.strerror}.{hint * ('mean' in hint) or ' Check the path.'}"
+        ) from None
+    if len(data) > largest:
+        raise UserError(f"{path} is larger than the limit of {largest >> 10} KB. Is it the right file?")
+    text = _decode(data).replace("\r\n", "\n").replace("\r", "\n").translate(_INVISIBLE)
+    if "\0" in text:
+        raise UserError(f"{path} is not a text file. Save it as UTF-8.")
+    return text
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    if len(data) > 3 and 0 in data[:2] and 0 in data[2:4]:
+        return data.decode("utf-16-le" if data[0] else "utf-16-be", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def read_prompts(path: Path) -> list[str]:
+    """One a line; or JSON, JSON Lines or YAML, holding strings or objects with a prompt."""
+    text = read_text(path, LARGEST_PROMPTS)
+    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    items: Iterable[tuple[int, Any]] = lines
+    if path.suffix.lower() in (".yaml", ".yml"):
+        items = _listed(Document.parse(read_text(path), str(path)).data)
+    elif path.suffix.lower() == ".json":
+        items = _listed(_json(text, path, 1))
+    elif path.suffix.lower() in (".jsonl", ".ndjson"):
+        items = [(number, _json(line, path, number)) for number, line in lines]
+    prompts = [_prompt(item, f"{path}, entry {number}") for number, item in items]
+    if not prompts:
+        raise UserError(f"{path} holds no prompts. Write one on each line.")
+    return prompts
+
+
+def _listed(data: Any) -> Iterable[tuple[int, Any]]:
+    data = data.get("prompts", data) if isinstance(data, dict) else data
+    return enumerate(data if isinstance(data, list) else [data], 1)
+
+
+def _json(text: str, path: Path, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}:{line + error.lineno - 1}: this is not JSON: {error.msg}.") from None
+    except RecursionError:
+        raise UserError(f"{path}:{line}: this is nested too deeply to be a prompt.") from None
+
+
+def _prompt(item: Any, where: str) -> str:
+    if isinstance(item, dict):
+        said = [
+            m.get("content")
+            for m in item.get("messages") or []
+            if isinstance(m, dict) and m.get("role") == "user"
+        ]
+        item = item.get("prompt") or item.get("text") or (said[-1] if said else None)
+    if not isinstance(item, str) or not item.strip():
+        raise UserError(
+            f"{where} is no prompt. Give a string, or an object with `prompt`, `text` or `messages`."
+        )
+    return item
+
+
+@dataclass
+class Document:
+    """YAML 1.2 as plain data, with the line of every value. Tags cannot make objects."""
+
+    name: str
+    data: Any = None
+    lines: dict[Where, int] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str, name: str) -> "Document":
+        document, yaml = cls(name), YAML(typ="safe", pure=True)
+        text = text.replace("\u00a0", " ").replace("\u202f", " ")  # pasted from a web page
+        text = re.sub(r"(?m)[ \t]+$", "", text)
+        try:
+            document._check_depth(text)
+            root = yaml.compose(text)
+            document.data = document._convert(root, (), yaml.constructor) if root else None
+        except YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            line = mark.line + 1 if mark else text.count("\n", 0, getattr(error, "position", 0)) + 1
+            problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+            document.fail_at(line, f"{problem}. {_advice(text.split(chr(10))[:line], problem)}")
+        return document
+
+    def _check_depth(self, text: str) -> None:
+        depth = 0
+        for event in YAML(typ="safe", pure=True).parse(text):
+            depth += isinstance(event, events.CollectionStartEvent) - isinstance(
+                event, events.CollectionEndEvent
+            )
+            if depth > DEEPEST:
+                self.fail_at(event.start_mark.line + 1, f"this is nested deeper than the limit of {DEEPEST}.")
+
+    def _convert(self, node: nodes.Node, where: Where, constructor: SafeConstructor) -> Any:
+        line, kind = node.start_mark.line + 1, str(node.tag).removeprefix(_CORE)
+        self.lines.setdefault(where, line)
+        if len(self.lines) > MOST_VALUES or len(where) > DEEPEST:
+            self.fail_at(line, f"aliases expand past the limit of {MOST_VALUES} values or {DEEPEST} levels.")
+        if kind == "seq":
+            return [self._convert(item, (*where, at), constructor) for at, item in enumerate(node.value)]
+        if kind == "map":
+            return self._mapping(node, where, constructor)
+        if kind in ("str", "timestamp", "value") or (
+            kind in ("int", "float") and not _is_plain_number(node.value)
+        ):
+            return _unquoted(node)
+        if kind not in ("int", "float", "bool", "null"):
+            self.fail_at(
+                line, f"the tag {node.tag} is not allowed. Write plain data, or put the text in quotes."
+            )
+        return constructor.construct_object(node)
+
+    def _mapping(self, node: nodes.Node, where: Where, constructor: SafeConstructor) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, nodes.ScalarNode):
+                self.fail_at(line, 'a value that starts with {{ needs quotes around it: "{{ name }}".')
+            name = _unquoted(key)
+            if name in own:
+                self.fail_at(
+                    line, f"{name!r} is already given on line {self.lines[(*where, name)]}. Keep one."
+                )
+            self.lines[(*where, name)] = line
+            data = self._convert(value, (*where, name), constructor)
+            if name != "<<":
+                own[name] = data
+                continue
+            for inherited in data if isinstance(data, list) else [data]:
+                merged = (inherited if isinstance(inherited, dict) else {}) | merged
+        return merged | own
+
+    def fail_at(self, line: int, message: str) -> NoReturn:
+        raise UserError(f"{self.name}:{line}: {message}".strip())
+
+    def fail(self, where: Sequence[str | int], message: str) -> NoReturn:
+        known: Where = ()
+        for part in where:  # pydantic puts the names of union members among the keys
+            known = (*known, part) if (*known, part) in self.lines else known
+        self.fail_at(self.lines.get(known, 1), message)
+
+    def validated(self, model: type[M], keys: Iterable[str]) -> M:
+        """`keys` are offered in place of a misspelt one."""
+        if not isinstance(self.data, dict):
+            self.fail_at(
+                1,
+                f"expected lines of the form `key: value`, such as `{next(iter(model.model_fields))}: ...`.",
+            )
+        try:
+            return model.model_validate(self.data)
+        except ValidationError as error:
+            problem = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
+        where = problem["loc"]
+        key = next((part for part in reversed(where) if isinstance(part, str) and part.isidentifier()), "")
+        if problem["type"] == "extra_forbidden":
+            hint = did_you_mean(str(where[-1]), sorted(set(keys) - {where[-1]}))
+            self.fail(where, f"{where[-1]!r} is not a key here.{hint}")
+        if problem["type"] == "missing":
+            self.fail(where, f"`{key}` is missing. Add it here.")
+        self.fail(where, f"{key}: {problem['msg'].removeprefix('Value error, ')}.".removeprefix(": "))
+
+
+def _is_plain_number(text: str) -> bool:
+    """A commit such as 0123456 or 12e4567 only looks like one."""
+    return re.fullmatch(r"[-+]?(0|[1-9][\d_]{0,17})?(\.\d*)?([eE][-+]?\d{1,2})?", text) is not None
+
+
+def _unquoted(node: nodes.Node) -> str:
+    """Word processors curl quotes, which YAML would then keep as part of the text."""
+    text: str = node.value
+    curled = not getattr(node, "style", None) and text[:1] + text[-1:] in ("\u201c\u201d", "\u2018\u2019")
+    return text[1:-1] if curled else text
+
+
+def _advice(lines_so_far: list[str], problem: str) -> str:
+    line = lines_so_far[-1] if lines_so_far else ""
+    if "\t" in line:
+        return "Use spaces, not tabs."
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return "Use straight quotes, not curly ones."
+    if re.search(r""":\s+[^"'\s][^"']*\{\{|:\s+\{\{""", line):
+        return "Put quotes around a value that holds {{ }}."
+    if "mapping values" in problem:
+        return "Check the indentation, and put quotes around text that holds a colon."
+    if "escape" in problem:
+        return "Use single quotes around text that holds a backslash."
+    return "Check the indentation, quotes and brackets on this line and the one before."

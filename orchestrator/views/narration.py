@@ -1,0 +1,190 @@
+"""Each event as lines for a terminal. A live run and its replay tell the same story."""
+
+import json
+from typing import Any, NamedTuple
+
+from orchestrator.ledger.bench import figure, metric_name
+from orchestrator.ledger.state import State
+from orchestrator.transcript import actions as a
+from orchestrator.transcript import events as e
+from orchestrator.views.text import one_line
+
+STATUS_STYLES = {
+    "confirmed": "bold green",
+    "suspected": "yellow",
+    "inconclusive": "magenta",
+    "open": "",
+    "ruled_out": "dim",
+    "skipped": "dim",
+}
+LAB_NOTICE = "This is the lab: a practice server with planted faults, not a real one."
+
+
+class Line(NamedTuple):
+    verb: str
+    text: str
+    style: str = ""
+
+
+def call_words(call: a.Call) -> str:
+    values = (value if isinstance(value, str) else json.dumps(value) for value in call.args.values())
+    return " ".join(
+        [call.tool, *(f"{name}={_tail(value)}" for name, value in zip(call.args, values, strict=True))]
+    )
+
+
+def _tail(value: str) -> str:
+    """Of a long path, the end says most."""
+    return f"…{value[-39:]}" if len(value) > 40 and value.startswith("/") else one_line(value, 60)
+
+
+def measured_words(result: dict[str, Any], metric: str | None) -> str:
+    names = [
+        name
+        for name in dict.fromkeys([metric, "accept_length", "tok_s"])
+        if name and result.get(name) is not None
+    ]
+    words = [
+        f"{figure(result[n])} tok/s" if n == "tok_s" else f"{metric_name(n)} {figure(result[n])}"
+        for n in names
+    ]
+    if positions := result.get("by_position"):
+        words.append("by position " + " ".join(f"{share:.0%}" for share in positions[:8]))
+    return ", ".join(words)
+
+
+def narrate(event: e.Event, state: State) -> list[Line]:
+    """`state` already holds the event."""
+    match event:
+        case e.Started():
+            return [Line("run", f"{event.run} on {event.where}", "bold")] + [
+                Line("lab", LAB_NOTICE, "cyan")
+            ] * bool(event.lab)
+        case e.Resumed():
+            return [Line("undo" if event.purpose == "undo" else "resume", state.started.run, "bold")]
+        case e.StopAsked():
+            return [Line("stop", event.reason, "yellow")]
+        case e.Said():
+            return [Line("user", event.text, "bold")]
+        case e.Replied():
+            said = [Line("model", str(event.message["content"]))] if event.message.get("content") else []
+            trouble = [event.warning, event.error.message if event.error else None]
+            return said + [Line("model", words, "yellow") for words in trouble if words]
+        case e.Refused():
+            return [Line("refused", event.reason, "red")]
+        case e.Decided():
+            return _decided(event.step, state)
+        case e.Probed() | e.Measured():
+            return _probed(event, state)
+        case e.Judged(verdict=verdict):
+            verb = (verdict.status or "noted").replace("_", " ")
+            return [
+                Line(
+                    verb, f"{event.hypothesis}: {verdict.reason}", STATUS_STYLES.get(verdict.status or "", "")
+                )
+            ]
+        case e.TaskStarted():
+            return [Line("task", f"{event.id} begins: {event.task.title}", "cyan")]
+        case e.Ended() if event.lane != e.MAIN:
+            conclusion = state.lanes[event.lane].conclusion
+            return [
+                Line(
+                    "task",
+                    f"ended: {conclusion.words}" if conclusion and conclusion.words else "done",
+                    "cyan",
+                )
+            ]
+    return _change(event, state)
+
+
+def _decided(step: a.Step, state: State) -> list[Line]:
+    match step:
+        case a.Update(findings=findings):
+            lines = [
+                Line(
+                    f.status.replace("_", " "),
+                    f"{f.id}: {f.reason or f.claim or ''}",
+                    STATUS_STYLES[f.status],
+                )
+                for f in findings
+                if f.status == "suspected"
+            ]
+            if listed := sum(finding.status is None for finding in findings):
+                lines.append(Line("ledger", f"{listed} hypotheses", "dim"))
+            if ruled_out := [finding.id for finding in findings if finding.status == "ruled_out"]:
+                lines.append(Line("ruled out", ", ".join(ruled_out), "dim"))
+            return lines
+        case a.Experiment():
+            design = "" if step.design == "compare" else f" ({step.design}, {len(step.arms)} to try)"
+            return [
+                Line("observe", step.hypothesis, "bold")
+                if step.design == "observe"
+                else Line("test", step.hypothesis + design, "bold")
+            ]
+        case a.Answer(ok=False):
+            return [Line("refused", step.text, "red")]
+    return []
+
+
+def _probed(event: e.Probed | e.Measured, state: State) -> list[Line]:
+    verb = "measure" if isinstance(event, e.Measured) else "probe"
+    if event.error:
+        if event.error.by == "user" and not state.chatting:
+            return []  # the run ends with this very message
+        return [Line(verb, f"{call_words(event.call)}: {one_line(event.error.message, 300)}", "yellow")]
+    if isinstance(event, e.Measured):
+        return [Line(verb, measured_words(event.result or {}, state.goal.metric if state.goal else None))]
+    figures = measured_words(event.result or {}, None)
+    return [Line(verb, call_words(event.call) + (f": {figures}" if figures else ""), "dim")]
+
+
+def _change(event: e.Event, state: State) -> list[Line]:
+    change = state.changes.get(getattr(event, "change", ""))
+    match event:
+        case e.Prepared(error=e.Failure(message=message)):
+            return [Line("cannot", f"{event.call.tool}: {message}", "yellow")]
+        case e.Prepared(preview=preview) if preview and not preview.needed:
+            return [Line("no change", " ".join([preview.summary, *preview.warnings]), "dim")]
+        case e.Approval(granted=False) if change:
+            return [Line("declined", f"{change.preview.summary}: {event.reason}", "yellow")]
+        case e.Intent(undo=False) if change:
+            return [
+                Line("change", change.preview.summary),
+                *(Line("warning", w, "yellow") for w in change.preview.warnings),
+            ]
+        case e.Intent() if change:
+            return [Line("put back", "the launch from before: " * change.is_restart + change.preview.summary)]
+        case e.Applied(error=e.Failure(message=message)):
+            return [Line("error", message, "red")]
+        case e.Verified(check=check) | e.Undone(check=check):
+            return [
+                Line("verified", check.detail, "green") if check.ok else Line("FAILED", check.detail, "red")
+            ]
+    return []
+
+
+def activity(state: State, lane_id: str) -> str | None:
+    """What a lane is busy with."""
+    lane = state.lanes[lane_id]
+    step = lane.last_step
+    under_way = [
+        c for c in state.changes.values() if c.lane == lane_id and c.status in ("applying", "undoing")
+    ]
+    if lane.ended or isinstance(step, a.Pause):
+        return None
+    if under_way:
+        return "Putting back" if under_way[-1].status == "undoing" else under_way[-1].preview.summary
+    match step:
+        case a.Calls(calls=calls):
+            return ", ".join(dict.fromkeys(call.tool for call in calls))
+        case a.Apply(call=call):
+            return f"Preparing {call.tool}"
+        case a.Join(task=task):
+            return f"Waiting for {task}"
+    return (
+        "Measuring"
+        if isinstance(step, a.Measure)
+        else "Thinking"
+        if isinstance(step, a.Consult)
+        else "Planning"
+    )
