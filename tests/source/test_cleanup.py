@@ -103,3 +103,10 @@ def test_sglang_as_installed_is_left_alone_and_a_print_in_it_goes(tools, tmp_pat
     assert tools.probe("diff_read", path=package)["changed_files"] == ["sglang/srt/models/llama_eagle3.py"]
     tools.change("debug_print_cleanup", path=draft.parent)
     assert draft.read_bytes() == installed
+
+
+def test_an_import_that_was_committed_stays_though_only_the_print_used_it(tools, checkout):
+    checkout.commit("First", {"model.py": "import sys\n" + ENGINE})
+    checkout.write({"model.py": PATCHED})
+    tools.change("debug_print_cleanup", path=checkout.root, tag="[MY-DEBUG]")
+    assert checkout.git("status", "--porcelain") == ""

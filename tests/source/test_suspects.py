@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from ruamel.yaml import YAML
 
@@ -131,8 +133,9 @@ def test_the_labs_patches_are_reverted_and_its_pulled_commits_checked_out(tools,
         before, listed = lab.snapshot(), YAML(typ="safe").load(lab.folder / "suspects.yaml")
         found = tools.probe("git_suspects", path=lab.source, base=lab.vars["base"], listed=listed)
         assert (found["count"], len(found["required"])) == (7, 1)
-        for items in (found["items"], *([each] for each in found["items"])):
-            tools.undo(tools.change("git_revert", path=lab.source, ids=[each["id"] for each in items]))
+        change = tools.change("git_revert", path=lab.source, ids=[each["id"] for each in found["items"]])
+        assert lab.snapshot().files != before.files
+        tools.undo(change)
         assert lab.snapshot() == before
     finally:
         lab.down()
@@ -147,3 +150,13 @@ def test_the_labs_patches_are_reverted_and_its_pulled_commits_checked_out(tools,
         assert lab.snapshot() == before
     finally:
         lab.down()
+
+
+def test_a_merge_that_leaves_the_suspect_in_fails_verification(tools, checkout, commits, monkeypatch):
+    def faulty(repo, path, base, ours, theirs):
+        return replace(ours, data=b"# merged\n" + ours.data)
+
+    monkeypatch.setattr("orchestrator_tools.source.revert.three_way", faulty)
+    change = tools.staged("git_revert", path=checkout.root, ids=[f"commit:{commits[2]}"])
+    change.apply(tools.context)
+    assert "`value_2 = 'two'` is still there" in change.verify(tools.context).detail

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.source.merging import ConflictError, alike, lost_in_carrying, three_way
-from orchestrator_tools.source.repo import SUBMODULE, File, Repo, deltas, git, names
+from orchestrator_tools.source.repo import SUBMODULE, File, Repo, deltas, git, names, unshown
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 
@@ -86,7 +86,7 @@ def _refuse_what_cannot_be_carried(repo: Repo, changed: set[str], flagged: list[
         raise ToolError(f"A merge or the like is under way in {repo.root}. Finish or abort it first.")
     if sparse := [line[2:] for line in flagged if line[0] == "S" and line[2:] in changed]:
         raise ToolError(f"git is told to skip {sparse[0]}, which would have to change. Check out by hand.")
-    paths = "".join(f"{path}\0" for path in changed).encode()
+    paths = b"".join(unshown(path) + b"\0" for path in changed)
     fields = names(*repo.ask(git("check-attr", "-z", "--stdin", "filter", stdin=paths)))
     for path, driver in zip(fields[::3], fields[2::3], strict=True):
         if driver not in ("unspecified", "unset"):

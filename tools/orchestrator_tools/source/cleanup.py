@@ -1,6 +1,7 @@
 """Finds and removes debug prints in a file or tree. Only the files that a search hits are parsed."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -52,11 +53,13 @@ def _survey(context: Context, args: CleanupArgs) -> _Survey:
         raise ToolError("An empty tag would match every print. Give a tag such as [EAGLE3-DEBUG], or none.")
     info, survey = existing(context, args.path), _Survey()
     pattern = re.escape(args.tag) if args.tag else MARKER
-    hits, more = context.host.grep(pattern, info.real_path, glob="*.py", limit=MOST_FILES, names_only=True)
+    (hits, more), known = together(
+        lambda: context.host.grep(pattern, info.real_path, glob="*.py", limit=MOST_FILES, names_only=True),
+        lambda: originals(context, info),
+    )
     paths = [each.path for each in hits]
     if more:
         survey.unseen.append("The search was cut short. Go on with one subfolder at a time.")
-    known = originals(context, info, paths) if paths else {}
     if not args.tag and known is not None:
         paths = [path for path in paths if path in known]
     files = dict(together(*(partial(read_for_edit, context, path) for path in paths)))
@@ -92,7 +95,17 @@ def _cleaned(source: bytes, tag: str | None, original: Original | None) -> "Clea
         bare = remove_prints(source, tag=None, original=b"")
         if digest(bare.source) == original.digest:
             return bare
-    return remove_prints(source, tag=tag, original=original.content if original else None)
+    content = original.content if original else None
+    if tag and content:
+        # With a tag the original only protects its own lines, and parsing it would double the time.
+        alone = remove_prints(source, tag=tag, original=None)
+        if not (_code_lines(source) - _code_lines(alone.source)) & _code_lines(content):
+            return alone
+    return remove_prints(source, tag=tag, original=content)
+
+
+def _code_lines(source: bytes) -> Counter[bytes]:
+    return Counter(filter(None, map(bytes.strip, source.splitlines())))
 
 
 def _without_prints_in_use(context: Context, source: bytes) -> bytes:
@@ -149,7 +162,7 @@ class DebugPrintCleanup(Rewrite[CleanupArgs]):
         left = [each["line"] for each in notes["left"] if each["path"] == found.path]
         if args.tag:
             return cleanup_problem(before, after, tag=args.tag, original=None, left=left)
-        known = originals(context, existing(context, found.path), [found.path])
+        known = originals(context, existing(context, found.path))
         # A file that no longer differs is its own original.
         original = None if known is None else known.get(found.path, Original(after)).content
         before, after = (_without_prints_in_use(context, each) for each in (before, after))

@@ -27,8 +27,8 @@ def against_record(context: Context, info: FileInfo) -> tuple[str, list[Differin
     return None if found is None else (found["site"], [Differing(*each) for each in found["files"]])
 
 
-def originals(context: Context, info: FileInfo, paths: list[str]) -> dict[str, Original] | None:
-    """Those of the real `paths` that differ, each as it was. None with neither git nor a RECORD."""
+def originals(context: Context, info: FileInfo) -> dict[str, Original] | None:
+    """The Python files that differ, by real path, each as it was. None with neither git nor a RECORD."""
     try:
         repo = Repo.at(context, info)
     except NoCheckoutError:
@@ -40,7 +40,6 @@ def originals(context: Context, info: FileInfo, paths: list[str]) -> dict[str, O
             )
             for each in record[1]
         }
-    changed = {f"{repo.root}/{line[3:]}": f"HEAD:{line[3:]}" for line in names(*repo.ask(repo.status()))}
-    wanted = {path: changed[path] for path in paths if path in changed}
-    committed = repo.objects(wanted.values())
-    return {path: Original(committed[name] or b"") for path, name in wanted.items()}
+    changed = [line[3:] for line in names(*repo.ask(repo.status())) if line.endswith(".py")]
+    committed = repo.objects(f"HEAD:{path}" for path in changed)
+    return {f"{repo.root}/{path}": Original(committed[f"HEAD:{path}"] or b"") for path in changed}

@@ -1,7 +1,9 @@
 """A git checkout on the host, read as exact bytes. Several questions share one round trip."""
 
+import io
 import json
 import posixpath
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -52,6 +54,10 @@ def encoded(data: bytes) -> str:
 
 def shown(data: bytes) -> str:
     return data.decode("utf-8", "backslashreplace")
+
+
+def unshown(name: str) -> bytes:
+    return re.sub(rb"\\x([89a-f][0-9a-f])", lambda found: bytes([int(found[1], 16)]), name.encode())
 
 
 def names(output: bytes) -> list[str]:
@@ -151,21 +157,15 @@ class Repo:
 
     def objects(self, wanted: Iterable[str]) -> dict[str, bytes | None]:
         """The content of each blob, named by its id or as COMMIT:PATH. None if there is no such blob."""
-        unique = list(dict.fromkeys(wanted))
-        by_id = [name for name in unique if ":" not in name]
-        by_path = [name for name in unique if ":" in name]  # a path may hold a newline, so one by one
-        batch = git("cat-file", "--batch", stdin="".join(f"{name}\n" for name in by_id).encode())
-        answers = self.steps([batch, *(git("cat-file", "blob", name) for name in by_path)]) if unique else []
-        found = {
-            name: None if code else b64decode(out)
-            for name, (code, out, _) in zip(by_path, answers[1:], strict=True)
-        }
-        output, at = b64decode(answers[0][1]) if by_id else b"", 0
-        for name in by_id:
-            end = output.find(b"\n", at)
-            if end < 0 or not (size := output[at:end].split()[-1]).isdigit():
+        found: dict[str, bytes | None] = dict.fromkeys(wanted)
+        asked = [name for name in found if "\n" not in name]  # git takes them one to a line
+        request = b"".join(unshown(name) + b"\n" for name in asked)
+        output = io.BytesIO(*self.ask(git("cat-file", "--batch", stdin=request)) if asked else ())
+        for name in asked:
+            if (size := output.readline().split()[-1]).isdigit():
+                found[name] = output.read(int(size) + 1)[:-1]
+            elif ":" not in name:
                 raise ToolError(f"{self.root} lacks the object {name}. Fetch its full history first.")
-            found[name], at = output[end + 1 : end + 1 + int(size)], end + int(size) + 2
         return found
 
     def contents(self, blobs: Iterable[Blob | None]) -> dict[Blob | None, File | None]:

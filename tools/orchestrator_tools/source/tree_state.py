@@ -1,15 +1,13 @@
 """Reads and sets the three things that a checkout changes: working files, index entries and HEAD."""
 
-import re
+import hashlib
 from collections.abc import Collection
 
 from pydantic import BaseModel
 
 from orchestrator_tools.rewrite import digest
 from orchestrator_tools.source.history import OUR_MOVE, branch_name
-from orchestrator_tools.source.repo import SUBMODULE, Blob, File, Repo, encoded, git, names
-
-_ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
+from orchestrator_tools.source.repo import SUBMODULE, Blob, File, Repo, encoded, git, names, unshown
 
 
 class Head(BaseModel, frozen=True):
@@ -43,20 +41,32 @@ def read_index(repo: Repo, paths: Collection[str]) -> dict[str, File | None]:
 
 
 def set_index(repo: Repo, wanted: dict[str, File | None], head: Head) -> None:
-    """All entries change at once. Blobs are written from our own copies, in case git has dropped them."""
+    """All entries change at once."""
     if not wanted:
         return
-    blobs = list({file.data for file in wanted.values() if file and file.mode != SUBMODULE})
-    written = repo.ask(*(git("hash-object", "-w", "--stdin", stdin=data) for data in blobs), reads=False)
-    ids, nothing = dict(zip(blobs, written, strict=True)), File(0, b"0" * len(head.commit))
+    blobs = {file.data for file in wanted.values() if file and file.mode != SUBMODULE}
+    ids, nothing = _stored(repo, blobs, head), File(0, b"0" * len(head.commit))
     lines = []
     for path, file in _removals_first(wanted):
         entry = file or nothing
-        sha = entry.data if entry.mode in (0, SUBMODULE) else ids[entry.data].strip()
-        name = _ESCAPED_BYTE.sub(lambda found: bytes([int(found[1], 16)]), path.encode())
-        lines.append(b"%o %s\t%s\0" % (entry.mode, sha, name))
+        sha = entry.data if entry.mode in (0, SUBMODULE) else ids[entry.data]
+        lines.append(b"%o %s\t%s\0" % (entry.mode, sha, unshown(path)))
     repo.ask(git("update-index", "-z", "--index-info", stdin=b"".join(lines)), reads=False)
     repo.steps([git("update-index", "-q", "--refresh")], reads=False)
+
+
+def _stored(repo: Repo, blobs: set[bytes], head: Head) -> dict[bytes, bytes]:
+    """Each content's id. git is given those that it lacks: a merged one, or a staged one that it dropped."""
+    hashed = hashlib.sha1 if len(head.commit) == 40 else hashlib.sha256
+    ids = {data: hashed(b"blob %d\0%s" % (len(data), data)).hexdigest().encode() for data in blobs}
+    [answers] = repo.ask(
+        git("cat-file", "--batch-check", stdin=b"".join(sha + b"\n" for sha in ids.values()))
+    )
+    lacking = [
+        data for data, line in zip(ids, answers.splitlines(), strict=True) if line.endswith(b"missing")
+    ]
+    repo.ask(*(git("hash-object", "-w", "--stdin", stdin=data) for data in lacking), reads=False)
+    return ids
 
 
 def set_files(repo: Repo, now: dict[str, File | None], wanted: dict[str, File | None]) -> None:
