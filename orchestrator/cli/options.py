@@ -59,6 +59,16 @@ class MethodOptions:
     restore: Annotated[bool, Option("--restore", help="Put back everything at the end.")] = False
 
 
+@dataclass
+class ModelOptions:
+    model: Annotated[str | None, _text("NAME", "A language model that can call tools.")] = None
+    base_url: Annotated[str | None, _text("URL", "Its OpenAI-compatible endpoint.")] = None
+    context_tokens: Annotated[int | None, _text("N", "The model's context [32000].")] = None
+    max_steps: Annotated[int | None, _text("N", "Model replies in one run or turn [200].")] = None
+    max_tokens: Annotated[int | None, _text("N", "Model tokens in all [2000000].")] = None
+    max_minutes: Annotated[float | None, _text("N", "For one run or turn with a model [240].")] = None
+
+
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Lets a command take these dataclasses as parameters, and shows typer their fields instead."""
     parameters = inspect.signature(command).parameters.values()

@@ -3,7 +3,15 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import DEFAULT_TRANSCRIPTS, Json, RunName, RunOptions, Transcripts, grouped
+from orchestrator.cli.options import (
+    DEFAULT_TRANSCRIPTS,
+    SYMPTOM_REMAINS,
+    Json,
+    RunName,
+    RunOptions,
+    Transcripts,
+    grouped,
+)
 from orchestrator_tools.errors import UserError
 
 TargetAgain = Annotated[
@@ -17,6 +25,7 @@ def resume(run: RunName, options: RunOptions, target: TargetAgain = None, json: 
     from orchestrator.cli import watching
     from orchestrator.cli.asking import at_terminal
     from orchestrator.cli.session import Session
+    from orchestrator.planners.model import settings
     from orchestrator.transcript.events import MAIN
 
     with Session.reopen(run, options, target) as session:
@@ -27,11 +36,20 @@ def resume(run: RunName, options: RunOptions, target: TargetAgain = None, json: 
         if main.ended and (state.undoing or not (main.conclusion and main.conclusion.failure)):
             session.notify("That run has already finished.")
             raise typer.Exit(watching.finish(session, session.write_report(), json))
+        _take_server(session)
+        if state.model:
+            session.use_model(settings.load({"model": state.model.name, "base_url": state.model.base_url}))
         with watching.watched(session, stderr=json) as view:
             agreed = state.consent == "yes" and not options.read_only  # the run's --yes still holds
+            if session.lab and state.consent == "read_only" and not options.yes:
+                options.read_only = True  # nobody is asked in the lab, so nobody could say no
             session.go_on("resume", "yes" if agreed else session.consent(at_terminal()))
             summary = watching.drive(session, view)
-        raise typer.Exit(watching.finish(session, summary, json))
+        status = watching.finish(session, summary, json)
+        if state.started.mode == "tool" and not state.undoing and not any(main.outcomes):
+            session.notify("The tool's call did not go through, and is not made again. Run the tool anew.")
+            status = status or SYMPTOM_REMAINS
+        raise typer.Exit(status)
 
 
 def undo(
@@ -46,7 +64,14 @@ def undo(
     from orchestrator.cli.session import Session
 
     with Session.reopen(run, RunOptions(transcripts=transcripts), target) as session:
+        _take_server(session)
         with watching.watched(session, stderr=json) as view:
             session.go_on("undo", "read_only")  # going back needs no consent, and nothing new may be tried
             summary = watching.drive(session, view)
         raise typer.Exit(watching.finish(session, summary, json))
+
+
+def _take_server(session: "Session") -> None:
+    """Before anything is written: another run may have the server now, or our old agent be mid-change."""
+    if any(change.step for change in session.state.changes.values()):
+        session.world.claim()

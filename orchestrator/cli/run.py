@@ -1,8 +1,17 @@
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import Json, MethodOptions, RunOptions, TargetOptions, Vars, grouped
+from orchestrator.cli.options import (
+    Json,
+    MethodOptions,
+    ModelOptions,
+    RunOptions,
+    TargetOptions,
+    Vars,
+    grouped,
+)
 
 
 @grouped
@@ -11,20 +20,26 @@ def run(
     target: TargetOptions,
     options: RunOptions,
     method: MethodOptions,
+    planner: ModelOptions,
     var: Vars = None,
     json: Json = False,
 ) -> None:
-    """Investigate a server by a playbook. With no target, it runs in the lab."""
+    """Investigate a server by a playbook. With no target, it runs in the lab.
+
+    With --model, a language model goes on if the playbook leaves the symptom unexplained.
+    """
     from orchestrator.cli import labs, output, watching
     from orchestrator.cli.asking import at_terminal
     from orchestrator.cli.session import Session
     from orchestrator.cli.target import resolve
+    from orchestrator.planners.model import settings
     from orchestrator.planners.playbook import loader
 
     text, book = loader.read(playbook)
     given = loader.split_assignments(var or [])
     loader.bind(book, given)  # a mistake is named before anything starts
     where = resolve(target)
+    model = settings.load(asdict(planner)) if planner.model else None  # never unasked
     if not (where.host or where.local or where.lab):
         where.lab = labs.default_scenario(book.name)
         output.say(
@@ -37,7 +52,16 @@ def run(
             if name in book.vars
         }
         variables = loader.bind(book, offered | given)
+        if model:
+            session.use_model(model)
         with watching.watched(session, stderr=json) as view:
-            session.begin("run", session.consent(at_terminal()), method, playbook=text, vars=variables)
+            session.begin(
+                "run",
+                session.consent(at_terminal()),
+                method,
+                playbook=text,
+                model=model and model.limits(),
+                vars=variables,
+            )
             summary = watching.drive(session, view)
         raise typer.Exit(watching.finish(session, summary, json))

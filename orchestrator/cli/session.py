@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import structlog
 
 from orchestrator.cli import labs
 from orchestrator.cli.asking import LoginPrompter, at_terminal
 from orchestrator.cli.options import MethodOptions, RunOptions, TargetOptions
-from orchestrator.cli.output import say
+from orchestrator.cli.output import REDACTOR, say
 from orchestrator.cli.target import Target, resolve
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.live import LiveWorld
@@ -25,12 +25,16 @@ from orchestrator.ledger.summary import Summary, left_changed, summarize
 from orchestrator.planners import dispatch
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
-from orchestrator.transcript.redaction import MASK, Redactor
+from orchestrator.transcript.redaction import MASK
 from orchestrator.views import report
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.target import Address, connect
+
+if TYPE_CHECKING:
+    from orchestrator.planners.model.client import Client
+    from orchestrator.planners.model.settings import Settings
 
 RECENT_RUNS = 20
 
@@ -74,12 +78,11 @@ class Session:
                 raise UserError(f"{reader.damage[0]} Without it the host's state is unknown. See `replay`.")
         if self.target.lab:
             self._open_lab(self.target.lab, resuming)
-        host = keeper = self._connect(self.target.address())
-        if self.target.exec_prefix and self.target.start:
-            keeper = self._connect(self.target.address().model_copy(update={"exec_prefix": None}))
-        self.journal = Journal(writer or self._writer(), Redactor(), past)
+        host, keeper = self._connect_both(resuming)
+        self.journal = Journal(writer or self._writer(), REDACTOR, past)
         self.run = self.state.started.run or self.folder.name
         self.world = LiveWorld(self.journal, Context(host, keeper, self.target.site(), self.run), None, None)
+        self.world.learn_secrets()
         self.runner = Runner(self.journal, self.world, dispatch.plan)
 
     def _open_lab(self, name: str, resuming: bool) -> None:
@@ -102,8 +105,24 @@ class Session:
         self._resources.callback(writer.close)
         return writer
 
-    def _connect(self, address: Address) -> Host:
-        host = connect(address, LoginPrompter() if at_terminal() else None, lambda words: self.notify(words))
+    def _connect_both(self, resuming: bool) -> tuple[Host, Host]:
+        """The host, and the keeper of undo data, which is outside a container that a restart destroys."""
+        address = self.target.address()
+        if not (self.target.exec_prefix and self.target.start):
+            host = self._connect(address)
+            return host, host
+        keeper = self._connect(address.model_copy(update={"exec_prefix": None}))
+        host = self._connect(address, keeper)
+        if not resuming and host.is_down():
+            self._connect(address)  # fails, in the prefix's own words
+        return host, keeper
+
+    def _connect(self, address: Address, outside: Host | None = None) -> Host:
+        def notify(words: str) -> None:
+            if outside is None:  # a container's link ends with every restart, which is no news
+                self.notify(words)
+
+        host = connect(address, LoginPrompter() if at_terminal() else None, notify, outside)
         self._resources.callback(host.close)
         return host
 
@@ -119,6 +138,14 @@ class Session:
         if not can_ask:
             self.notify("Nobody can be asked and --yes was not given, so this run is read-only.")
         return "ask" if can_ask else "read_only"
+
+    def use_model(self, settings: "Settings") -> "Client":
+        from orchestrator.planners.model.client import Client  # the SDK takes over a second to import
+
+        if settings.api_key:
+            self.journal.redactor.hide(settings.api_key)
+        client = self.world.model = Client(settings)
+        return client
 
     def begin(self, mode: e.Mode, consent: e.Consent, method: MethodOptions, **more: Any) -> None:
         self._mention_unfinished_runs()
@@ -136,7 +163,8 @@ class Session:
         self.journal.append(started)
 
     def go_on(self, purpose: Literal["resume", "undo", "chat"], consent: e.Consent, **more: Any) -> None:
-        self.journal.append(e.Resumed(purpose=purpose, consent=consent, **more))
+        down = self.world.container_down()
+        self.journal.append(e.Resumed(purpose=purpose, consent=consent, container_down=down, **more))
 
     def _mention_unfinished_runs(self) -> None:
         for folder in store.list_runs(self.options.transcripts)[-RECENT_RUNS:]:

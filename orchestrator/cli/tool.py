@@ -48,7 +48,9 @@ def tool(
         with watching.watched(session, stderr=True) as view:
             reads = registry.probe_for(name, arguments) is not None
             session.begin("tool", "read_only" if reads else session.consent(at_terminal()), MethodOptions())
-            session.journal.append(Requested(request=Request(id="tool", name=name, arguments=arguments)))
+            session.journal.append(
+                Requested(request=Request(id="tool", name=name, arguments=arguments, by_user=True))
+            )
             watching.drive(session, view)
         watching.explain_trouble(session)
         raise typer.Exit(_show(session, json))

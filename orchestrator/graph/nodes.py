@@ -139,7 +139,13 @@ class Nodes:
 
     def join(self) -> str:
         step = self._current(a.Join)
-        self.world.wait(lambda s: s.lanes[step.task].ended or bool(s.lanes[self.lane].stopping), step.wait_s)
+
+        def over(state: State) -> bool:
+            lane = state.lanes[self.lane]
+            spoken_to = lane.heard > self._decided and lane.conclusion is None
+            return state.lanes[step.task].ended or bool(lane.stopping) or spoken_to
+
+        self.world.wait(over, step.wait_s)
         self._record(e.Joined(id=step.task))
         return "plan"
 
@@ -154,13 +160,14 @@ class Nodes:
 
     def _start_chores(self) -> None:
         """The server is starting, which is time to spare."""
-        with self.journal.changed:
-            state = self.journal.state
+        with self.journal.turn(self.lane) as state:
             chores = state.experiment.spec.while_restarting if state.experiment else []
             task = a.Task(
                 title="while restarting", steps=[a.Calls(calls=[call]) for call in chores], chore=True
             )
-            started = any(lane.task and lane.task.chore for lane in state.lanes.values())
+            started = any(
+                lane.task and lane.task.chore and not lane.cut_short for lane in state.lanes.values()
+            )
             wanted = chores and not started and not state.lanes[self.lane].stopping
         if wanted:
             self._start_task(task)
@@ -171,8 +178,8 @@ class Nodes:
         self.start_lane(started.id)
 
     def _verify_edits_again(self) -> None:
-        with self.journal.changed:
-            edits = self.journal.state.edits()
+        with self.journal.turn(self.lane) as state:
+            edits = state.edits()
         for edit in edits:
             self._record(self.world.verify(self.lane, edit))
 

@@ -113,9 +113,15 @@ class Lane:
     joining: Join | None = None
     putting_back: bool = False
     consulted: bool = False
+    heard: int = 0  # the latest event that came from outside the lane and wants an answer
     stopping: StopAsked | None = None
     conclusion: Conclude | None = None
     ended: bool = False
+
+    @property
+    def cut_short(self) -> bool:
+        """It was stopped, with no step of its own failed or declined."""
+        return self.ended and bool(self.conclusion and self.conclusion.failure) and all(self.outcomes)
 
     def waiting(self) -> list[Exchange]:
         return [exchange for exchange in self.exchanges.values() if not exchange.taken]

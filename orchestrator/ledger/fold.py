@@ -59,6 +59,8 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
             lane.stopping = event
             if not event.turn_only:
                 _stop_tasks(state, event.reason, parent=lane.id)
+            elif lane.joining and lane.joining.task in state.lanes:
+                _stop(state, state.lanes[lane.joining.task], event.reason)
         case e.StopAsked() if not event.turn_only:
             _stop_tasks(state, event.reason, parent=lane.id)
         case e.Decided(step=step):
@@ -73,16 +75,23 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
             task.events.append(event)
             if isinstance(lane.last_step, a.Spawn) and lane.last_step.wait_s != 0:
                 lane.joining = a.Join(task=event.id, wait_s=lane.last_step.wait_s)
+        case e.Said() | e.Requested():
+            lane.heard = event.seq
         case e.Joined():
             lane.joining = None
         case e.Ended():
             lane.ended, lane.answering = True, []
+            parent = state.lanes.get(lane.parent or "")
+            if parent and not (parent.joining and parent.joining.task == lane.id):
+                parent.events.append(event)  # news for its planner
 
 
 def _fold_step(state: State, lane: Lane, step: a.Step) -> None:
     match step:
         case a.Cancel(task=task) if task in state.lanes:
             _stop(state, state.lanes[task], "cancelled")
+        case a.Join():
+            lane.joining = step
         case a.Pause():
             if lane.stopping:
                 for exchange in lane.waiting():

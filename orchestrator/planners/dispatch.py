@@ -3,13 +3,20 @@
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.planner import Decision, propose
 from orchestrator.ledger.state import State
-from orchestrator.planners import outside
+from orchestrator.ledger.summary import outcome
+from orchestrator.planners.model import planner as model
 from orchestrator.planners.playbook import loader
 from orchestrator.planners.playbook.planner import next_action
+from orchestrator.planners.requests import next_request
+from orchestrator.transcript import actions as a
 
 
 def plan(state: State, lane: Lane) -> Decision:
     source = lane.task or state.started
-    if source.playbook and (lane.task or not state.chatting):
-        return propose("playbook", next_action(loader.parse(source.playbook), source.vars, state, lane))
-    return outside.plan(state, lane)
+    if source.playbook and (lane.task or not (state.chatting or lane.consulted)):
+        action = next_action(loader.parse(source.playbook), source.vars, state, lane)
+        finished = isinstance(action, a.Conclude) and not action.failure
+        if finished and state.model and not lane.task and outcome(state) == "unexplained":
+            return propose("model", a.Consult())  # it goes on from the playbook's ledger
+        return propose("playbook", action)
+    return next_request(state, lane) or model.plan(state, lane)

@@ -29,6 +29,7 @@ class Rules(Record):
 
 class ModelLimits(Record):
     name: str
+    base_url: str | None = None
     context_tokens: int = 32_000
     max_steps: int = 200
     max_tokens: int = 2_000_000
@@ -46,6 +47,8 @@ class Request(Record):
     id: str
     name: str
     arguments: Any = {}
+    by_user: bool = False  # typed by a person, not chosen by a model or an agent
+    wait_s: float | None = None  # a restart that takes longer goes on as a sub-task
 
 
 class Event(Record):
@@ -73,6 +76,7 @@ class Started(Event):
 class Resumed(Event):
     type: Literal["resumed"] = "resumed"
     purpose: Literal["resume", "undo", "chat"]
+    container_down: bool = False
     consent: Consent
     model: ModelLimits | None = None
 
@@ -115,6 +119,7 @@ class Replied(Event):
     type: Literal["replied"] = "replied"
     message: dict[str, Any] = {}  # as received, vendor fields included
     requests: list[Request] = []
+    sent_characters: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
     warning: str | None = None
@@ -174,6 +179,7 @@ class Verified(Event):
     change: str
     check: Verification
     interrupted: bool = False
+    container_down: bool = False
 
 
 class Undone(Event):

@@ -116,7 +116,7 @@ class Assessment:
         return bool(unfixable) or self.cure_was_put_back
 
     def worth_trying(self) -> list[Assessed]:
-        """Proofs, then suspects, then the rest; by tier, then by restarts. A known cause ends the guessing."""
+        """Proofs, suspects, then the rest; by tier, then by restarts. A known cause ends the guessing."""
         ready = [each for each in self.all if each.next and (each.proved or not self.explained)]
         ordered = sorted(
             ready, key=lambda each: (each.rank, each.spec.tier, len(each.next.arms if each.next else []))

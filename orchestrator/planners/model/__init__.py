@@ -1,0 +1,1 @@
+"""A language model as the planner, over any OpenAI-compatible endpoint."""

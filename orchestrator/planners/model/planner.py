@@ -1,0 +1,75 @@
+"""When to ask the model, and when its turn is over."""
+
+from orchestrator.ledger.entries import Lane
+from orchestrator.ledger.planner import Decision, propose
+from orchestrator.ledger.state import State
+from orchestrator.transcript import actions as a
+from orchestrator.transcript import events as e
+
+MOST_OVERFLOWS = 4
+
+
+def plan(state: State, lane: Lane) -> Decision:
+    """Called once no request is waiting."""
+    turn = _turn(lane)
+    replies = [event for event in turn if isinstance(event, e.Replied)]
+    if state.model is None or not _has_news(state, lane, turn):
+        last = replies[-1].message.get("content") if replies else ""
+        return propose("model" if replies else "outside", _end(state, lane, str(last or "")))
+    if replies and (error := replies[-1].error) and error.by != "interruption" and turn[-1] is replies[-1]:
+        overflows = sum(reply.fits_tokens is not None for reply in replies[-MOST_OVERFLOWS:])
+        if error.by == "user" or overflows == MOST_OVERFLOWS:
+            return propose("model", _end(state, lane, error.message, failed=True))
+    if limit := _limit_reached(state, state.model, turn, len(replies)):
+        return propose(
+            "model", _end(state, lane, f"The model was stopped at its limit of {limit}.", at_limit=True)
+        )
+    return propose("model", a.Consult())
+
+
+def _turn(lane: Lane) -> list[e.Event]:
+    """The lane's events since it last paused or was begun anew."""
+    for at in range(len(lane.events) - 1, -1, -1):
+        event = lane.events[at]
+        if isinstance(event, e.TaskStarted) and event.id == lane.id:
+            return lane.events[at:]
+        if isinstance(event, e.Decided) and isinstance(event.step, a.Pause):
+            return lane.events[at + 1 :]
+        if isinstance(event, e.Resumed) and event.purpose == "chat":
+            return lane.events[at + 1 :]
+    return lane.events
+
+
+def _has_news(state: State, lane: Lane, turn: list[e.Event]) -> bool:
+    """Whether anything has happened that the model has not seen and should answer."""
+    replied = False
+    for event in reversed(turn):
+        match event:
+            case e.Said():
+                return True
+            case e.TaskStarted() if event.id == lane.id:
+                return True
+            case e.Ended() if event.lane != lane.id and lane.consulted:
+                return True
+            case e.Replied() if event.requests or event.error:
+                return True
+            case e.Replied():
+                replied = True  # the user may have spoken while it was answering
+            case e.Decided(step=a.Consult()):
+                return not replied
+    return False
+
+
+def _limit_reached(state: State, limits: e.ModelLimits, turn: list[e.Event], steps: int) -> str | None:
+    began = next((event.time for event in reversed(turn) if isinstance(event, e.Resumed)), turn[0].time)
+    if steps >= limits.max_steps:
+        return f"{limits.max_steps} steps"
+    if state.tokens >= limits.max_tokens:
+        return f"{limits.max_tokens:,} tokens"
+    return f"{limits.max_minutes:g} minutes" if state.now - began >= 60 * limits.max_minutes else None
+
+
+def _end(state: State, lane: Lane, words: str, failed: bool = False, at_limit: bool = False) -> a.Action:
+    if state.chatting and not lane.task:
+        return a.Pause(reason=words if failed or at_limit else "")
+    return a.Conclude(words=words, failure="stopped" if failed else None)

@@ -1,0 +1,222 @@
+"""Turns a function call into an action. A model and an outside agent both come through here."""
+
+import json
+from itertools import takewhile
+from typing import Any
+
+from pydantic import ValidationError
+
+from orchestrator.ledger.entries import Exchange, Lane
+from orchestrator.ledger.planner import Decision, propose
+from orchestrator.ledger.refusals import refusal
+from orchestrator.ledger.state import State
+from orchestrator.planners import answers
+from orchestrator.planners import functions as f
+from orchestrator.planners.playbook import loader
+from orchestrator.transcript import actions as a
+from orchestrator.transcript import events as e
+from orchestrator_tools import registry
+from orchestrator_tools.errors import ToolError, UserError, did_you_mean
+
+MAX_SLOWDOWN = 0.1
+
+
+def next_request(state: State, lane: Lane) -> Decision | None:
+    """Act on the oldest request that is waiting. Quiet probes that follow each other run together."""
+    waiting = lane.waiting()
+    if not waiting:
+        return None
+    by = waiting[0].asked_by
+    together = list(
+        takewhile(lambda each: each.asked_by == by and _is_quiet_probe(state, lane, each), waiting)
+    )
+    if len(together) > 1:
+        calls = [a.Call(tool=each.request.name, args=_arguments(each.request)) for each in together]
+        return propose(by, a.Calls(calls=calls), [each.request.id for each in together])
+    try:
+        action = _action(state, lane, waiting[0])
+        if groundwork := _groundwork(state, lane, waiting[0], action):
+            if why := refusal(state, lane, groundwork, by):
+                raise ToolError(why)
+            return propose(by, groundwork)
+        action = _in_background(state, lane, action, waiting[0])
+    except (ToolError, UserError) as error:
+        action = a.Answer(text=str(error), ok=False)
+    return propose(by, action, [waiting[0].request.id])
+
+
+def _is_quiet_probe(state: State, lane: Lane, exchange: Exchange) -> bool:
+    try:
+        action = _action(state, lane, exchange)
+    except (ToolError, UserError):
+        return False
+    probe = (
+        registry.probe_for(action.calls[0].tool, action.calls[0].args)
+        if isinstance(action, a.Calls)
+        else None
+    )
+    return probe is not None and not probe.loads
+
+
+def _arguments(request: e.Request) -> dict[str, Any]:
+    arguments = request.arguments or {}
+    try:
+        arguments = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"The arguments are not valid JSON: {error}. Send one JSON object.") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("The arguments must be one JSON object.")
+    return arguments
+
+
+def _action(state: State, lane: Lane, exchange: Exchange) -> a.Action:
+    request = exchange.request
+    known = f.functions(lane.task.tools if lane.task else None)
+    if request.name not in known:
+        raise ToolError(f"There is no function {request.name!r}.{did_you_mean(request.name, known)}")
+    arguments = _arguments(request)
+    if request.by_user and request.name == "run_playbook" and "text" in arguments:  # already read and checked
+        task = a.Task(title=arguments["name"], playbook=arguments["text"], vars=arguments["vars"])
+        return a.Spawn(task=task, wait_s=request.wait_s)
+    try:
+        args = known[request.name].args.model_validate(arguments)
+    except ValidationError as error:
+        if any(problem["input"] == "confirmed" for problem in error.errors()):
+            raise ToolError("Only the judge writes `confirmed`. Run an experiment.") from None
+        problems = registry.explain(error.errors(), known[request.name].args)
+        raise ToolError(f"Bad arguments for {request.name}: {problems}") from None
+    if exchange.asked_by == "model" and (earlier := _same_failure(state, lane, exchange)):
+        raise ToolError(
+            f"This very call failed before, and nothing has changed since: {earlier} Try another way."
+        )
+    if request.name in registry.TOOLS:
+        return _tool_call(state, request, arguments)
+    return _ledger_action(state, lane, args, request)
+
+
+def _same_failure(state: State, lane: Lane, exchange: Exchange) -> str | None:
+    """Only calls to the host count. Whether the ledger takes a call depends on what it holds by now."""
+    name, arguments = exchange.request.name, _arguments(exchange.request)
+    changed = max([lane.heard, *(c.step for c in state.changes.values() if c.status == "in_force")])
+    for earlier in reversed(lane.exchanges.values()):
+        if earlier.seq < changed or name not in registry.TOOLS:
+            break
+        failed = earlier.taken and earlier.request.name == name and answers.failed_on_host(state, earlier)
+        if failed and _arguments(earlier.request) == arguments:
+            return str(answers.answer(state, earlier)["error"])
+    return None
+
+
+def _tool_call(state: State, request: e.Request, arguments: dict[str, Any]) -> a.Calls:
+    if (
+        request.name == a.RESTART
+        and not request.by_user
+        and state.restarts >= state.started.rules.max_restarts
+    ):
+        raise ToolError(f"The limit of {state.started.rules.max_restarts} restarts is reached. Conclude.")
+    # What a planner changes for its own purposes is put back; what it does for the user stays.
+    for_the_user = request.by_user or (state.chatting and request.name != "debug_print_add")
+    return a.Calls(calls=[a.Call(tool=request.name, args=arguments)], keep=for_the_user)
+
+
+def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a.Action:
+    match args:
+        case f.Hypotheses(items=items):
+            return a.Update(findings=[a.Finding(**item.model_dump()) for item in items])
+        case f.MeasureSymptom():
+            return a.Measure()
+        case f.RunExperiment():
+            return _experiment(args)
+        case f.RunPlaybook():
+            return a.Spawn(task=_playbook_task(args), wait_s=request.wait_s)
+        case f.SpawnTask(prompt=prompt, tools=tools):
+            if state.model is None:
+                raise ToolError("A sub-task with a prompt needs a model. Start orchestrator with --model.")
+            tools = [registry.find(name).name for name in tools]
+            return a.Spawn(task=a.Task(title=prompt[:60], prompt=prompt, tools=tools))
+        case f.CancelTask(task=task):
+            return a.Cancel(task=task)
+        case f.ResumeTask(task=task, prompt=prompt):
+            earlier = state.lanes[task].task if task in state.lanes else None
+            again = (earlier or a.Task(title=task)).model_copy(update={"prompt": prompt or "Go on."})
+            return a.Spawn(task=again, resume=task)
+        case f.JoinTask(task=task):
+            return a.Join(task=task, wait_s=request.wait_s)
+        case f.PutBack(change=change):
+            return a.PutBack(change=change)
+        case f.ReadMore(event=event, offset=offset):
+            return a.Answer(text=answers.read_more(state, event, offset))
+        case f.Conclude(summary=words) if lane.task or state.started.mode == "mcp" or not state.chatting:
+            return a.Conclude(words=words)
+    return a.Answer(text=json.dumps(answers.ledger(state)))  # a chat is ended by its user alone
+
+
+def _experiment(args: f.RunExperiment) -> a.Experiment:
+    changes = [a.Call(tool=change.tool, args=change.args) for change in args.changes]
+    arms = [
+        a.Arm(label=json.dumps(each), changes=[*changes, a.Call(tool=a.RESTART, args=each)])
+        for each in args.sweep
+    ]
+    design: Any = "sweep" if arms else "compare"
+    return a.Experiment(hypothesis=args.hypothesis, design=design, arms=arms or [a.Arm(changes=changes)])
+
+
+def _playbook_task(args: f.RunPlaybook) -> a.Task:
+    """Shipped playbooks and plain values only: a planner has no business in the user's own files."""
+    if args.name not in loader.shipped():
+        raise ToolError(f"There is no playbook {args.name!r}.{did_you_mean(args.name, loader.shipped())}")
+    text = loader.shipped()[args.name].read_text(encoding="utf-8")
+    playbook = loader.parse(text)
+    for name in args.vars.keys() & playbook.vars.keys():
+        if (playbook.vars[name].type or "").endswith("_file"):
+            raise ToolError(f"{name} names a file on the user's machine, so only the user can give it.")
+    return a.Task(title=args.name, playbook=text, vars=loader.bind(playbook, args.vars))
+
+
+def _groundwork(state: State, lane: Lane, exchange: Exchange, action: a.Action) -> a.Action | None:
+    """A baseline needs a goal, and a host that is free of the last experiment."""
+    if isinstance(action, a.Measure):
+        goal = _goal(state, f.MeasureSymptom.model_validate(_arguments(exchange.request)))
+        if goal != state.goal:
+            return a.SetGoal(goal=goal)
+    elif not (isinstance(action, a.Experiment) and state.goal and state.baseline is None):
+        return None
+    since = [event for event in lane.events[-200:] if event.seq > exchange.seq]
+    steps = [event.step for event in since if isinstance(event, e.Decided) and not event.requests]
+    if state.config_in_force() != state.config() and not any(isinstance(step, a.PutBack) for step in steps):
+        return a.PutBack(only_experiments=True)
+    measured = isinstance(action, a.Measure) or any(isinstance(step, a.Measure) for step in steps)
+    return None if measured else a.Measure()
+
+
+def _goal(state: State, args: f.MeasureSymptom) -> a.Goal:
+    if state.goal and (args.metric is None or (state.started.playbook and not state.chatting)):
+        return state.goal  # a playbook's symptom is the user's, and not for a model to redefine
+    measuring = {metric: name for name in reversed(registry.TOOLS) for metric in registry.metrics(name)}
+    if args.metric not in measuring or args.healthy_at is None:
+        raise ToolError(f"Give `healthy_at`, and `metric`: one of {', '.join(sorted(measuring))}.")
+    tool, traits = measuring[args.metric], registry.metrics(measuring[args.metric])[args.metric]
+    registry.parse(tool, args.args)
+    if "{{" in json.dumps(list(args.args.values())):
+        raise ToolError("The measurement's arguments may not hold `{{`.")
+    healthy_if = f"{args.metric} {'>=' if traits.higher_is_better else '<='} {args.healthy_at:g}"
+    return a.Goal(
+        measure=a.Call(tool=tool, args=args.args),
+        metric=args.metric,
+        traits=traits,
+        healthy_if=healthy_if,
+        keep_if=f"tok_s >= before.tok_s * {1 - MAX_SLOWDOWN:g}" if args.metric == "accept_length" else None,
+        notes=[a.Note(say=f"healthy was taken to mean {healthy_if}")],
+    )
+
+
+def _in_background(state: State, lane: Lane, action: a.Action, exchange: Exchange) -> a.Action:
+    """In a conversation a restart gets a lane of its own, so that the user can go on talking."""
+    if not state.chatting or lane.task or not isinstance(action, a.Experiment | a.Calls):
+        return action
+    if isinstance(action, a.Calls) and action.calls[0].tool != a.RESTART:
+        return action
+    if why := refusal(state, lane, action, exchange.asked_by):
+        raise ToolError(why)
+    title = f"test {action.hypothesis}" if isinstance(action, a.Experiment) else "restart the server"
+    return a.Spawn(task=a.Task(title=title, steps=[action]), wait_s=exchange.request.wait_s)
