@@ -16,8 +16,6 @@ from orchestrator.ledger.expressions import (
 )
 from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import Call, Calls, Fact
-from orchestrator_tools import registry
-from orchestrator_tools.shell import quoting
 
 
 def scope(state: State, trial: Trial | None = None, config: Config | None = None) -> dict[str, Any]:
@@ -50,6 +48,9 @@ def is_doubted(state: State) -> bool:
 
 def fill(call: Call, names: Scope) -> Call:
     """A call with its templates filled. In a shell argument every value stays one literal word."""
+    from orchestrator_tools import registry  # late, because a replay reads this module and needs no tool
+    from orchestrator_tools.shell import quoting
+
     args = {}
     for name, template in call.args.items():
         if isinstance(template, str) and name in registry.shell_arguments(call.tool):

@@ -1,0 +1,88 @@
+"""A run as one web page. Its first screen is plain HTML; scripts draw the rest from what Python worked out."""
+
+import base64
+import hashlib
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined, Template
+from markupsafe import Markup, escape
+from pydantic_core import to_json
+
+from orchestrator.ledger.summary import summarize
+from orchestrator.views import report
+from orchestrator.views.narration import LAB_NOTICE
+from orchestrator.views.page import opening
+from orchestrator.views.page.record import Record
+from orchestrator.views.playback import Playback
+from orchestrator.views.text import count, duration, printable
+
+SCRIPTS = ("dom.js", "detail.js", "board.js", "timeline.js", "steps.js", "plots.js", "changes.js", "main.js")
+
+
+def render(playback: Playback) -> str:
+    state, record = playback.state, Record(playback.state)
+    for event in playback.advance():
+        record.add(event)
+    summary = summarize(state)
+    style, script = _asset("page.css"), '"use strict";\n' + "\n".join(map(_asset, SCRIPTS))
+    # With no `<` in it, nothing in the data can close its element or open a comment.
+    data = to_json(record.data(summary), inf_nan_mode="null").replace(b"<", b"\\u003c").decode()
+    before, after = (
+        _template()
+        .render(
+            summary=summary,
+            headline=report.headline(summary),
+            tone=opening.tone(summary),
+            figures=opening.figures(summary),
+            fixes=opening.fixes(state, summary),
+            began=_date(state.started.time),
+            lab_notice=LAB_NOTICE,
+            damage=[words.replace(f"{playback.folder}/", "") for words in playback.damage()],
+            policy=Markup(_policy(style, script)),
+            style=Markup(style),
+            script=Markup(script),
+        )
+        .split("<!-- data -->")
+    )
+    return "".join([before, data, after])
+
+
+def _policy(style: str, script: str) -> str:
+    """Only this very style and script may run, nothing may be fetched, and no string may become markup."""
+    style, script = (base64.b64encode(hashlib.sha256(x.encode()).digest()).decode() for x in (style, script))
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+
+
+def _date(seconds: float) -> str:
+    try:
+        return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC")
+    except (ValueError, OverflowError, OSError):
+        return "an unknown time"
+
+
+def _asset(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _as_text(value: Any) -> Any:
+    return value if isinstance(value, Markup) else printable(str(value))
+
+
+def _verbatim(text: str) -> Markup:
+    """HTML drops a literal carriage return, and a diff of a CRLF file would no longer apply."""
+    return Markup("&#13;\n").join(escape(printable(part)) for part in text.split("\r\n"))
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"verbatim": _verbatim, "duration": duration, "counted": count}
+    return environment.from_string(_asset("page.html"))

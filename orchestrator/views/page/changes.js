@@ -1,0 +1,22 @@
+// Every change that was proposed, with its diff, its approval and its verification.
+
+function drawChanges() {
+  const cards = run.changes.map((change) => {
+    const first = run.events[change.steps[0]];
+    const title = first.preview?.summary ?? first.call?.tool ?? change.id;
+    const fate = el(change.left ? "span.status.suspected" : "span.status.skipped", change.left && "still changed: ", change.fate);
+    const card = el("details.change", { id: `change-${change.id}` }, el("summary", el("span", title), fate));
+    card.ontoggle = () => card.childElementCount === 1 && card.append(changeBody(change, first.preview));
+    return card;
+  });
+  fill(byId("change-list"), cards.length ? cards : el("p.empty", "No change was proposed."));
+}
+
+function changeBody(change, preview) {
+  const trail = change.steps.flatMap((step) =>
+    run.lines[step].map(([verb, text, style]) =>
+      el("div.trail", el("span", cite(run.events[step].seq)), el(toned("b", style), verb), el("span", text)),
+    ),
+  );
+  return el("div.change-body", el("div", trail), preview?.diff && codeBlock("Diff", "diff", preview.diff));
+}

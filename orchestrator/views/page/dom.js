@@ -1,0 +1,113 @@
+// The run's data, and the one way that text reaches the page.
+
+const byId = (id) => document.getElementById(id);
+const run = JSON.parse(byId("data").textContent);
+const lastStep = run.events.length - 1;
+const stepOf = new Map(run.events.map((event, step) => [event.seq, step]));
+
+// Escape sequences and direction overrides are shown, not obeyed.
+const UNPRINTABLE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]|\r(?!\n|$)/g;
+
+function printable(text) {
+  return String(text).replace(UNPRINTABLE, (character) => {
+    const code = character.charCodeAt(0).toString(16);
+    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+  });
+}
+
+// el("a.cite", {href}, "text", child, [children]). Strings become text nodes, never markup.
+function el(selector, ...content) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag);
+  node.className = classes.join(" ");
+  if (content[0]?.constructor === Object) {
+    const { style, ...properties } = content.shift();
+    Object.assign(node.style, style);
+    Object.assign(node, properties);
+  }
+  return fill(node, content);
+}
+
+function fill(node, ...content) {
+  node.replaceChildren();
+  for (const item of content.flat(Infinity)) {
+    if (item instanceof Node) node.append(item);
+    else if (item || item === 0) node.append(printable(item));
+  }
+  return node;
+}
+
+const percent = (share) => `${(100 * share).toFixed(3)}%`;
+const spaced = (name) => name.replaceAll("_", " ");
+const largest = (numbers) => numbers.reduce((most, number) => Math.max(most, number), 0);
+const figure = (value) => (value >= 100 ? value.toFixed(0) : value ? value.toPrecision(3) : "0");
+
+function minutes(seconds) {
+  const whole = Math.max(0, Math.floor(seconds));
+  return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
+}
+
+const timeOf = (step) => minutes(run.events[step].time - run.events[0].time);
+const cite = (seq) => el("a.cite", { href: `#step-${seq}` }, `#${seq}`);
+const badge = (status) => el(`span.status.${status}`, spaced(status));
+
+// The index of the last item whose key is at most `limit`, or -1.
+function lastUpTo(items, limit, key = (item) => item) {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (key(items[middle]) <= limit) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
+// A long list starts with its first few items.
+function someOf(items, draw, most) {
+  const more = el("button.more", { type: "button" }, `Show all ${items.length}`);
+  more.onclick = () => more.replaceWith(...items.slice(most).map(draw));
+  return [items.slice(0, most).map(draw), items.length > most && more];
+}
+
+function codeBlock(title, language, text) {
+  const pre = el(`pre.${language}`, { tabIndex: 0 }, el("code", text));
+  return finishCode(el("figure.code", el("figcaption", el("span", title)), pre));
+}
+
+function finishCode(block) {
+  const code = block.querySelector("code");
+  if (code.parentNode.matches(".diff")) fill(code, diffLines(code.textContent));
+  const button = el("button.copy", { type: "button" }, "Copy");
+  button.onclick = () => copy(code, button);
+  block.firstChild.append(button);
+  return block;
+}
+
+// What is copied is what is shown.
+async function copy(code, button) {
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    fill(button, "Copied");
+  } catch {
+    getSelection().selectAllChildren(code); // no clipboard over plain HTTP, or in a sandboxed frame
+    fill(button, "Selected");
+  }
+  setTimeout(() => fill(button, "Copy"), 1500);
+}
+
+function diffLines(text) {
+  const lines = text.split(/(?<=\n)/);
+  const signs = lines.map((line) => (/^(---|\+\+\+) /.test(line) ? "@" : line[0]));
+  const kinds = { "+": ".added", "-": ".removed", "@": ".hunk" };
+  const isLaunch = signs.join("") === "-+";
+  return lines.map((line, at) =>
+    el(`span.line${kinds[signs[at]] ?? ""}`, isLaunch ? markDifferences(line, lines[1 - at]) : line),
+  );
+}
+
+// A launch is one long line, in which a flag or two differ.
+function markDifferences(line, other) {
+  const flags = (text) => text.slice(1).split(/(?= -)/);
+  const shared = new Set(flags(other).map((flag) => flag.trim()));
+  return [line[0], flags(line).map((flag) => (shared.has(flag.trim()) ? flag : el("mark", flag)))];
+}
