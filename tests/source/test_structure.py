@@ -20,13 +20,14 @@ def helper():
         return 2
 """
 READER = """
-import os, runpy, sys
+import os, runpy, sys, time
 seen = set()
 print(flush=True)
 while not os.path.exists(sys.argv[2]):
     module = runpy.run_path(sys.argv[1])
     assert module["first"] == module["last"]
     seen.add(module["last"])
+    time.sleep(0.0005)
 print(len(seen))
 """
 
