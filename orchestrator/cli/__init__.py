@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from orchestrator.cli import check, lab, replay, resume, run, runs, tool
+from orchestrator.cli import chat, check, lab, mcp, replay, resume, run, runs, tool
 from orchestrator.cli.options import BAD_INPUT, COULD_NOT_FINISH
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 
@@ -16,7 +16,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run.run, tool.tool, check.check, replay.replay, runs.runs, resume.resume, resume.undo):
+for command in (
+    run.run,
+    chat.chat,
+    mcp.mcp,
+    tool.tool,
+    check.check,
+    replay.replay,
+    runs.runs,
+    resume.resume,
+    resume.undo,
+):
     app.command()(command)
 app.add_typer(lab.app, name="lab")
 

@@ -1,6 +1,7 @@
 """Drives a run to its end in front of the user, and turns signals into an orderly stop."""
 
 import os
+import shlex
 import signal
 import traceback
 from collections.abc import Callable, Iterator
@@ -50,22 +51,28 @@ def watched(session: Session, *, stderr: bool, live_board: bool = True) -> Itera
 
 
 def undo_command(session: Session) -> str:
-    return f"orchestrator undo {session.folder}"
+    return f"orchestrator undo {shlex.quote(str(session.folder.absolute()))}"
 
 
 @contextmanager
-def stopping_on_signals(session: Session, tidy_screen: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """The first signal puts the host back. A second Ctrl-C leaves at once."""
+def stopping_on_signals(
+    session: Session, tidy_screen: Callable[[], object] = lambda: None, end: Callable[[], None] | None = None
+) -> Iterator[None]:
+    """The first signal puts the host back, by `end` or else by a stop. A second Ctrl-C leaves at once."""
     received: list[int] = []
 
     def stop(number: int, frame: FrameType | None) -> None:
         if received and number == signal.SIGINT:
-            tidy_screen()
-            output.say(f"\nLeft at once. To put the host back: {undo_command(session)}")
-            os._exit(COULD_NOT_FINISH)
+            try:
+                tidy_screen()
+                output.say(f"\nLeft at once. To put the host back: {undo_command(session)}")
+            finally:
+                os._exit(COULD_NOT_FINISH)
+        if number == signal.SIGHUP:
+            _leave_dead_terminal()
         if not received:
             name = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
-            Thread(target=session.runner.stop, args=[f"Stopped by {name}."]).start()  # we may hold its lock
+            Thread(target=_stop, args=[session, name, end]).start()  # we may hold the journal's lock
         received.append(number)
 
     earlier = {number: signal.getsignal(number) for number in SIGNALS}
@@ -77,6 +84,25 @@ def stopping_on_signals(session: Session, tidy_screen: Callable[[], object] = la
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def _stop(session: Session, cause: str, end: Callable[[], None] | None) -> None:
+    with session.journal.changed:
+        if not session.state.lanes[MAIN].ended:
+            if end:
+                end()
+            else:
+                session.runner.stop(f"Stopped by {cause}.")
+            session.notify("Putting the host back. Ctrl-C now leaves at once.")
+
+
+def _leave_dead_terminal() -> None:
+    """Every write to a terminal that has hung up fails, and the way back must not."""
+    for stream in (1, 2):
+        try:
+            os.write(stream, b"")
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 
 
 def drive(session: Session, view: TerminalView) -> Summary:

@@ -10,15 +10,12 @@ from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.planner import Decision, propose
 from orchestrator.ledger.refusals import refusal
 from orchestrator.ledger.state import State
-from orchestrator.planners import answers
+from orchestrator.planners import answers, symptom
 from orchestrator.planners import functions as f
-from orchestrator.planners.playbook import loader
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry
 from orchestrator_tools.errors import ToolError, UserError, did_you_mean
-
-MAX_SLOWDOWN = 0.1
 
 
 def next_request(state: State, lane: Lane) -> Decision | None:
@@ -108,12 +105,12 @@ def _same_failure(state: State, lane: Lane, exchange: Exchange) -> str | None:
 
 
 def _tool_call(state: State, request: e.Request, arguments: dict[str, Any]) -> a.Calls:
-    if (
-        request.name == a.RESTART
-        and not request.by_user
-        and state.restarts >= state.started.rules.max_restarts
-    ):
-        raise ToolError(f"The limit of {state.started.rules.max_restarts} restarts is reached. Conclude.")
+    limit = state.started.rules.max_restarts
+    if not request.by_user and state.restarts >= limit:
+        if request.name == a.RESTART:
+            raise ToolError(f"The limit of {limit} restarts is reached. Conclude.")
+        if registry.shell_arguments(request.name) and not registry.probe_for(request.name, arguments):
+            raise ToolError(f"The limit of {limit} restarts is reached, and this command could be one.")
     # What a planner changes for its own purposes is put back; what it does for the user stays.
     for_the_user = request.by_user or (state.chatting and request.name != "debug_print_add")
     return a.Calls(calls=[a.Call(tool=request.name, args=arguments)], keep=for_the_user)
@@ -128,7 +125,7 @@ def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a
         case f.RunExperiment():
             return _experiment(args)
         case f.RunPlaybook():
-            return a.Spawn(task=_playbook_task(args), wait_s=request.wait_s)
+            return a.Spawn(task=symptom.playbook_task(state, args, request.by_user), wait_s=request.wait_s)
         case f.SpawnTask(prompt=prompt, tools=tools):
             if state.model is None:
                 raise ToolError("A sub-task with a prompt needs a model. Start orchestrator with --model.")
@@ -138,17 +135,25 @@ def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a
             return a.Cancel(task=task)
         case f.ResumeTask(task=task, prompt=prompt):
             earlier = state.lanes[task].task if task in state.lanes else None
+            if earlier and earlier.steps and not request.by_user:  # its steps would skip the checks here
+                raise ToolError(f"{task} was one call, with nothing to resume. Make that call again.")
             again = (earlier or a.Task(title=task)).model_copy(update={"prompt": prompt or "Go on."})
             return a.Spawn(task=again, resume=task)
         case f.JoinTask(task=task):
             return a.Join(task=task, wait_s=request.wait_s)
         case f.PutBack(change=change):
+            if state.consent != "yes" and not request.by_user:  # the graph asks nobody before it goes back
+                raise ToolError("Going back can restart the server, so the user must ask for it, with undo.")
             return a.PutBack(change=change)
         case f.ReadMore(event=event, offset=offset):
             return a.Answer(text=answers.read_more(state, event, offset))
+        case f.Conclude(summary=words) if request.by_user:
+            return a.Conclude(words=words)
         case f.Conclude(summary=words) if lane.task or state.started.mode == "mcp" or not state.chatting:
             return a.Conclude(words=words)
-    return a.Answer(text=json.dumps(answers.ledger(state)))  # a chat is ended by its user alone
+    return a.Answer(
+        text=json.dumps(answers.fitted_ledger(state, answers.CLIP))
+    )  # a chat is ended by its user alone
 
 
 def _experiment(args: f.RunExperiment) -> a.Experiment:
@@ -161,22 +166,11 @@ def _experiment(args: f.RunExperiment) -> a.Experiment:
     return a.Experiment(hypothesis=args.hypothesis, design=design, arms=arms or [a.Arm(changes=changes)])
 
 
-def _playbook_task(args: f.RunPlaybook) -> a.Task:
-    """Shipped playbooks and plain values only: a planner has no business in the user's own files."""
-    if args.name not in loader.shipped():
-        raise ToolError(f"There is no playbook {args.name!r}.{did_you_mean(args.name, loader.shipped())}")
-    text = loader.shipped()[args.name].read_text(encoding="utf-8")
-    playbook = loader.parse(text)
-    for name in args.vars.keys() & playbook.vars.keys():
-        if (playbook.vars[name].type or "").endswith("_file"):
-            raise ToolError(f"{name} names a file on the user's machine, so only the user can give it.")
-    return a.Task(title=args.name, playbook=text, vars=loader.bind(playbook, args.vars))
-
-
 def _groundwork(state: State, lane: Lane, exchange: Exchange, action: a.Action) -> a.Action | None:
     """A baseline needs a goal, and a host that is free of the last experiment."""
     if isinstance(action, a.Measure):
-        goal = _goal(state, f.MeasureSymptom.model_validate(_arguments(exchange.request)))
+        args = f.MeasureSymptom.model_validate(_arguments(exchange.request))
+        goal = symptom.goal(state, args, exchange.request.by_user)
         if goal != state.goal:
             return a.SetGoal(goal=goal)
     elif not (isinstance(action, a.Experiment) and state.goal and state.baseline is None):
@@ -187,27 +181,6 @@ def _groundwork(state: State, lane: Lane, exchange: Exchange, action: a.Action) 
         return a.PutBack(only_experiments=True)
     measured = isinstance(action, a.Measure) or any(isinstance(step, a.Measure) for step in steps)
     return None if measured else a.Measure()
-
-
-def _goal(state: State, args: f.MeasureSymptom) -> a.Goal:
-    if state.goal and (args.metric is None or (state.started.playbook and not state.chatting)):
-        return state.goal  # a playbook's symptom is the user's, and not for a model to redefine
-    measuring = {metric: name for name in reversed(registry.TOOLS) for metric in registry.metrics(name)}
-    if args.metric not in measuring or args.healthy_at is None:
-        raise ToolError(f"Give `healthy_at`, and `metric`: one of {', '.join(sorted(measuring))}.")
-    tool, traits = measuring[args.metric], registry.metrics(measuring[args.metric])[args.metric]
-    registry.parse(tool, args.args)
-    if "{{" in json.dumps(list(args.args.values())):
-        raise ToolError("The measurement's arguments may not hold `{{`.")
-    healthy_if = f"{args.metric} {'>=' if traits.higher_is_better else '<='} {args.healthy_at:g}"
-    return a.Goal(
-        measure=a.Call(tool=tool, args=args.args),
-        metric=args.metric,
-        traits=traits,
-        healthy_if=healthy_if,
-        keep_if=f"tok_s >= before.tok_s * {1 - MAX_SLOWDOWN:g}" if args.metric == "accept_length" else None,
-        notes=[a.Note(say=f"healthy was taken to mean {healthy_if}")],
-    )
 
 
 def _in_background(state: State, lane: Lane, action: a.Action, exchange: Exchange) -> a.Action:

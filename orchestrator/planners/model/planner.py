@@ -50,7 +50,8 @@ def _has_news(state: State, lane: Lane, turn: list[e.Event]) -> bool:
             case e.TaskStarted() if event.id == lane.id:
                 return True
             case e.Ended() if event.lane != lane.id and lane.consulted:
-                return True
+                if not _was_stopped(state.lanes[event.lane]):  # or Ctrl-C would begin the next turn
+                    return True
             case e.Replied() if event.requests or event.error:
                 return True
             case e.Replied():
@@ -58,6 +59,11 @@ def _has_news(state: State, lane: Lane, turn: list[e.Event]) -> bool:
             case e.Decided(step=a.Consult()):
                 return not replied
     return False
+
+
+def _was_stopped(task: Lane) -> bool:
+    decisions = (event for event in reversed(task.events) if isinstance(event, e.Decided))
+    return next((each.by == "method" for each in decisions if isinstance(each.step, a.Conclude)), False)
 
 
 def _limit_reached(state: State, limits: e.ModelLimits, turn: list[e.Event], steps: int) -> str | None:

@@ -1,0 +1,93 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import Json, MethodOptions, ModelOptions, RunOptions, TargetOptions, grouped
+from orchestrator_tools.errors import UserError
+
+if TYPE_CHECKING:
+    from orchestrator.cli.session import Session
+    from orchestrator.planners.model.settings import Settings
+    from orchestrator.transcript.events import ModelLimits
+
+Message = Annotated[
+    str | None, typer.Option("--message", "-m", metavar="TEXT", help="Do one turn, or one slash command.")
+]
+Resume = Annotated[str | None, typer.Option(metavar="RUN", help="Go on with any run, a playbook's too.")]
+
+
+@grouped
+def chat(
+    target: TargetOptions,
+    options: RunOptions,
+    method: MethodOptions,
+    planner: ModelOptions,
+    message: Message = None,
+    resume: Resume = None,
+    json: Json = False,
+) -> None:
+    """Investigate a server in conversation. With no target, it runs in the lab.
+
+    Slash commands need no model. Piped input is read a line at a time.
+    """
+    if message is not None and not message.strip():
+        raise UserError("-m is empty. Give it a message, or a slash command such as /help.")
+
+    from orchestrator.cli.asking import at_terminal
+    from orchestrator.cli.conversation import script
+
+    settings = None if resume else _settings(planner, None)  # a mistake is named before anything starts
+    with _reopen(resume, target, options, method) if resume else _open(target, options) as session:
+        settings = _settings(planner, session.state.model) if resume else settings
+        client = session.use_model(settings) if settings else None
+        limits = settings and settings.limits()
+        if not resume:
+            session.begin("chat", session.consent(at_terminal()), method, model=limits)
+        else:
+            if any(change.step for change in session.state.changes.values()):
+                session.world.claim()
+            session.go_on("chat", session.consent(at_terminal()), model=limits)
+        if message is not None or not at_terminal():
+            raise typer.Exit(script.run(session, client, message, json))
+
+        from orchestrator.cli.conversation import screen
+
+        raise typer.Exit(screen.run(session, client, json))
+
+
+def _settings(planner: ModelOptions, earlier: "ModelLimits | None") -> "Settings | None":
+    from orchestrator.planners.model import settings
+
+    flags = {name: value for name, value in asdict(planner).items() if value is not None}
+    if earlier:
+        flags = {"model": earlier.name, **earlier.model_dump(include=set(asdict(planner)))} | flags
+    loaded = settings.load(flags)
+    if planner.base_url and not loaded.model:
+        raise UserError("--base-url needs the name of a model that is served there. Add --model NAME.")
+    return loaded if loaded.model else None
+
+
+def _open(target: TargetOptions, options: RunOptions) -> "Session":
+    from orchestrator.cli import output
+    from orchestrator.cli.session import Session
+    from orchestrator.cli.target import resolve
+
+    where = resolve(target)
+    if not (where.host or where.local or where.lab):
+        where.lab = "two-faults"
+        output.say("No target was given, so this runs in the lab. For a real server, add --host.")
+    return Session(where, options)
+
+
+def _reopen(run: str, target: TargetOptions, options: RunOptions, method: MethodOptions) -> "Session":
+    from orchestrator.cli.session import Session
+
+    file: Path | None = target.target
+    if target != TargetOptions(target=file) or method != MethodOptions():
+        raise UserError(
+            "--resume keeps the run's own target and rules, so leave those options out. "
+            "To reach its host another way, give --target FILE."
+        )
+    return Session.reopen(run, options, file)
