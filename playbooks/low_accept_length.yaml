@@ -378,6 +378,7 @@ hypotheses:
     claim: The running process has gone bad, and the same launch is fine when fresh.
     tier: 1
     when: spec.active
+    ruled_out_if: restarted and accept_length < min_accept_length
     experiment:
       - {tool: server_restart}
     remedy: Restart. If it returns, note what the server was asked to do beforehand, such as a weight update.

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import Json
+from orchestrator.cli.options import DEFAULT_TRANSCRIPTS, Json, ModelOptions, Transcripts, grouped
 from orchestrator_tools.errors import UserError
 
 app = typer.Typer(
@@ -59,6 +59,32 @@ def up(
     print(f"The lab ({scenario}) is up on port {lab.port}, in {lab.folder}.")
     print(f"  orchestrator run {wanted.playbook} --lab {scenario}\n  orchestrator lab down {scenario}")
     return None
+
+
+@app.command()
+@grouped
+def score(
+    planner: ModelOptions,
+    only: Annotated[list[str] | None, typer.Argument(metavar="[SCENARIO]...", help="Instead of all.")] = None,
+    random: Annotated[
+        int | None, typer.Option(min=0, help="How many random ones [20, or 0 with names].")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The first random scenario's number.")] = 0,
+    named: Annotated[bool, typer.Option(help="Include the named scenarios.")] = True,
+    jobs: Annotated[int, typer.Option(min=1, help="At once. A busy machine blurs the lab's speed.")] = 1,
+    transcripts: Transcripts = DEFAULT_TRANSCRIPTS / "score",
+    json: Json = False,
+) -> None:
+    """Run scenarios, and score each run against the lab's own state and answer key.
+
+    With --model, that model plans alone, with no playbook.
+    """
+    from orchestrator.cli import labs, scoring
+    from orchestrator.lab import SCENARIOS
+
+    count = (0 if only else 20) if random is None else random
+    names = [*(only or (SCENARIOS if named else [])), *(f"random-{n}" for n in range(seed, seed + count))]
+    raise typer.Exit(scoring.score([labs.scenario(name) for name in names], planner, jobs, transcripts, json))
 
 
 @app.command()

@@ -129,6 +129,7 @@ def slow_commit(plan: Plan) -> None:
     plan.pulled = [*patches.HARMLESS[:5], patches.SYNC_EACH_DRAFT_STEP, *patches.HARMLESS[5:]]
     plan.uncommitted += patches.SITE_PATCH
     plan.first_commit_var = "good"
+    plan.guilty_commit = patches.SYNC_EACH_DRAFT_STEP.subject
 
 
 @fault("phantom-baseline", provable=False, outcomes=("unexplained",))
@@ -166,6 +167,7 @@ def eight_patches(plan: Plan, fifth: Suspect) -> None:
 @fault("bad-patch", provable=False)
 def bad_patch(plan: Plan) -> None:
     eight_patches(plan, Suspect(patches.SHORT_PAGE_TABLE, "commit", tier=3))
+    plan.guilty_commit = patches.SHORT_PAGE_TABLE.subject
 
 
 @fault("sparse-topk", provable=False)

@@ -10,12 +10,12 @@ import sys
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from orchestrator.lab import processes
 from orchestrator.lab.checkout import PACKAGE, git
 from orchestrator.lab.plan import Plan
 from orchestrator.lab.scenarios import Scenario
+from orchestrator.lab.traffic import post
 from orchestrator_tools.errors import CannotContinueError, UserError
 
 RECORD = "lab.json"
@@ -209,20 +209,6 @@ def wait_for_line(process: subprocess.Popen[bytes], log: Path, line: str, second
 
 def tail(log: Path) -> str:
     return "\n".join(log.read_text(errors="replace").splitlines()[-10:])
-
-
-def post(port: int, key: str, route: str, body: dict[str, Any]) -> None:
-    from http.client import HTTPConnection  # slow to import, and it ignores proxy variables
-
-    connection = HTTPConnection("127.0.0.1", port, timeout=START_MARGIN_S)
-    try:
-        connection.request("POST", route, json.dumps(body), {"Authorization": f"Bearer {key}"})
-        reply = connection.getresponse()
-        text = reply.read().decode()
-    finally:
-        connection.close()
-    if reply.status != 200:
-        raise CannotContinueError(f"The lab's server refused {route}: {text}. Try again.")
 
 
 def is_content(name: str, path: Path) -> bool:

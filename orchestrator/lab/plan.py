@@ -80,6 +80,7 @@ class Plan:
     port_taken: bool = False
     bad_weight_update: bool = False  # sent to the first process once it is up
 
+    guilty_commit: str | None = None  # its subject
     first_commit_var: Literal["good", "base"] | None = None
     remembered_speed: float | None = None  # as a multiple of the healthy speed
     suspects: list[Suspect] = field(default_factory=list)

@@ -101,11 +101,13 @@ class Bench:
         before = self.state.firm_baseline if self.state.on_probation else self.baseline
         names = facts.scope(self.state, block) | {"before": facts.scope(self.state, before)}
         keep = truth(self.goal.keep_if, names) is not False
+        cures = self.healthy(block)
         if not keep:
             speeds = [figure((trial.result or {}).get("tok_s")) for trial in (before, block) if trial]
-            reason += f" Put back, because it fails `{self.goal.keep_if}` (tok/s {' → '.join(speeds)})."
-        cures = self.healthy(block)
-        return self.verdict("confirmed", reason, block, keep="yes" if keep else "no", cures=cures, **more)
+            reason += f" It is not worth keeping alone: it fails `{self.goal.keep_if}` (tok/s {' → '.join(speeds)})."
+        # Half a cure may pay once the other half is found, so it stays for the rest of the search.
+        stays = "yes" if keep else "no" if cures else "for_now"
+        return self.verdict("confirmed", reason, block, keep=stays, cures=cures, **more)
 
     def _chores_since_baseline(self) -> str:
         chores = [c for c in self.state.edits() if c.chore and c.step > self.baseline.seq]

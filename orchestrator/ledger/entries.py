@@ -75,6 +75,7 @@ class Trial:
     result: dict[str, Any] | None
     error: str = ""
     attempted: bool = True  # False: it was declined, or could not be prepared
+    restarted: bool = False  # taken on a start of ours, not on the process that we found
 
 
 @dataclass

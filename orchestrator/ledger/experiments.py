@@ -24,9 +24,9 @@ def compare(bench: Bench, changes: list[Call]) -> Next:
         return Try(changes)
     a, b = bench.baseline, blocks[0]
     if bench.spec.report_only:
-        return bench.verdict(
-            None, f"Measured for comparison: {figure((b.result or {}).get('tok_s'))} tok/s.", b
-        )
+        speed = (b.result or {}).get("tok_s")
+        words = f"{figure(speed)} tok/s" if speed else bench.story(b)
+        return bench.verdict(None, f"Measured for comparison: {words}.", b)
     if why := bench.spoiled(blocks[-1]):
         return bench.verdict("ruled_out", f"Never a fix: {why}.")
     if all(call.tool == RESTART for call in changes) and not launch_changes(changes):
@@ -125,7 +125,7 @@ def sweep(bench: Bench) -> Next:
     step = compare(bench, best.changes)
     if isinstance(step, Verdict) and usable:
         step.table = [("as found", baseline.value), *((a.label, bench.state.value(b)) for a, b in tried)]
-        step.reason = f"Best of {len(tried)}: {best.label}, at {figure(step.after)}. {step.reason}"
+        step.reason = f"{'With' if len(tried) == 1 else f'Best of {len(tried)}:'} {best.label}. {step.reason}"
     return step
 
 

@@ -29,6 +29,9 @@ def scope(state: State, trial: Trial | None = None, config: Config | None = None
     names |= {name: probed.result for name, probed in state.facts.get(config, {}).items()}
     reports = [probed.result or {} for known in state.facts.values() for probed in known.values()]
     names["engine"] = next((report["engine"] for report in reports if "engine" in report), None)
+    names["restarted"] = trial.restarted if trial else None
+    verdicts = {h.id: h.verdict for h in state.hypotheses.values() if h.status == "confirmed" and h.verdict}
+    names["confirmed"] = {id: verdict.after for id, verdict in verdicts.items()}  # the metric with its fix
     for name, expression in state.goal.let.items():
         with suppress(UnknownError):
             names[name] = evaluate(expression, names)

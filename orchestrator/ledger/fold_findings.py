@@ -1,6 +1,7 @@
 """The part of the fold that tracks facts, measurements and hypotheses."""
 
 from orchestrator.ledger.entries import Hypothesis, Lane, Running, Trial
+from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -21,6 +22,8 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
         case e.Measured():
             _measured(state, event)
         case e.Decided(step=a.SetGoal(goal=goal)):
+            if state.goal and state.baseline and not is_healthy(state, state.baseline):
+                state.left_unmet.append((state.goal, state.value(state.baseline)))
             state.goal, state.trials, state.facts = goal, [], {}
             state.era += 1
         case e.Decided(step=a.Update(findings=findings)):
@@ -44,6 +47,7 @@ def _measured(state: State, event: e.Measured) -> None:
     )
     if event.result is not None and state.value(trial) is None:
         trial.result, trial.error = None, f"the measurement gave no {state.goal.metric if state.goal else ''}"
+    trial.restarted = state.restarts > 0
     state.trials.append(trial)
     if state.experiment:
         state.experiment.restarts_at_last_trial = state.restarts
@@ -71,15 +75,16 @@ def _update(state: State, finding: a.Finding) -> None:
 def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
     state.experiment = None
     spec = running.spec
+    starting = state.goal is not None and state.goal.traits.kind == "yes_no"
+    if starting and verdict.status == "inconclusive" and verdict.keep == "no":
+        state.facts.pop(state.config(), None)  # the failed start has left a newer error in the log
+        state.era += 1
     if spec.report_only:
         state.compared[spec.hypothesis] = state.trials[-1].result if verdict.after is not None else None
         return
     hypothesis = state.hypotheses.setdefault(spec.hypothesis, Hypothesis(spec.hypothesis))
     if verdict.keep != "no":
         _keep(state, running, hypothesis, on_probation=verdict.keep == "for_now")
-    elif verdict.status == "inconclusive" and state.goal and state.goal.traits.kind == "yes_no":
-        state.facts.pop(state.config(), None)  # the failed start has left a newer error in the log
-        state.era += 1
     if spec.design == "observe":
         hypothesis.observed = state.era
         if verdict.status is None:
@@ -92,7 +97,7 @@ def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
     if hypothesis.status == "confirmed" and verdict.keep == "no":
         hypothesis.reason += f" A further step was not kept: {verdict.reason}"
         return
-    along = [state.hypotheses[id] for id in spec.along if verdict.status == "confirmed"]
+    along = [h for h in state.hypotheses.values() if h.id in spec.along and verdict.status == "confirmed"]
     for each in [hypothesis, *along]:
         _set_status(each, verdict)
     if verdict.status == "confirmed" or verdict.keep != "no":
@@ -136,9 +141,11 @@ def _end_probation(state: State) -> None:
             change.kept &= change.call not in hypothesis.fix
         state.kept_launch = state.firm_launch
         explained = any(
-            other.diagnosed for other in state.hypotheses.values() if other.id not in state.on_probation
+            other.diagnosed or other.status == "confirmed"
+            for other in state.hypotheses.values()
+            if other.id not in state.on_probation
         )
-        if not explained:
+        if not explained and hypothesis.status != "confirmed":
             hypothesis.status, hypothesis.diagnosed = "ruled_out", False
             hypothesis.reason += " The defect is real, but nothing shows that it causes the symptom."
     state.on_probation = []

@@ -14,6 +14,7 @@ from orchestrator_tools.contract import Metric
 
 Effect = Literal["gain", "none", "unclear"]
 WORTH_REPEATING_P = 0.15  # a first pair of counts this unlikely earns the second pair
+SPREADS = 1.6  # a gap must be this many times the spread between starts
 TINY = 1e-9
 
 
@@ -53,7 +54,7 @@ class Judge:
         if self.metric.kind == "count":
             return gap > 0 and sign_test(*self._discordant(a, b)) <= self.rules.max_p
         within = statistics.mean(self.request_noise(*pair) for pair in zip(a, b, strict=False))
-        return gap >= self.rules.min_gain and gap > max(self._spread(a), self._spread(b), within)
+        return gap >= self.rules.min_gain and gap > max(SPREADS * math.hypot(_spread(a), _spread(b)), within)
 
     def request_noise(self, a: Reading, b: Reading) -> float:
         """Two standard errors of the gain, from requests paired by prompt."""
@@ -63,10 +64,6 @@ class Judge:
     def position(self, bad: Reading, good: Reading, readings: list[Reading]) -> float:
         """Where readings lie between a bad block (0) and a good one (1)."""
         return (statistics.mean(reading.value for reading in readings) - bad.value) / (good.value - bad.value)
-
-    def _spread(self, blocks: list[Reading]) -> float:
-        values = [max(block.value, TINY) for block in blocks]
-        return max(values) / min(values) - 1
 
     def _discordant(self, a: list[Reading], b: list[Reading]) -> tuple[int, int]:
         pairs = [
@@ -81,3 +78,8 @@ def sign_test(won: int, lost: int) -> float:
     """The exact one-sided chance of winning this often if each differing pair were a coin toss."""
     tosses = won + lost
     return float(sum(math.comb(tosses, wins) for wins in range(won, tosses + 1)) / 2**tosses)
+
+
+def _spread(blocks: list[Reading]) -> float:
+    """The relative standard deviation between starts."""
+    return statistics.stdev(math.log(max(block.value, TINY)) for block in blocks) if len(blocks) > 1 else 0

@@ -48,10 +48,12 @@ def sections(summary: Summary) -> list[Section]:
     causes = [each for each in summary.hypotheses if each.cause]
     others = [each for each in summary.hypotheses if not each.cause]
     opening = Section(headline(summary), [LAB_NOTICE] * bool(summary.lab))
-    opening.parts += [f"Closing words: {summary.words}" if summary.tokens else summary.words] * bool(
+    opening.parts += [f"Closing words: {summary.words}" if summary.quoted else summary.words] * bool(
         summary.words
     )
     opening.parts += [figures] if (figures := _figures(summary)) else []
+    for heading, _, block in (note.partition("\n") for note in summary.notes if "\n" in note):
+        opening.parts += [heading, Code(block, "text")]
     found = [
         opening,
         *map(_cause, causes),
@@ -69,13 +71,14 @@ def sections(summary: Summary) -> list[Section]:
 def _figures(summary: Summary) -> list[str]:
     pairs = [(metric_name(summary.metric or ""), summary.before, summary.after)]
     pairs += [("tok/s", summary.before_tok_s, summary.after_tok_s)] * (summary.metric != "tok_s")
-    moved = summary.restarts or summary.left_changed
+    moved = summary.before != summary.after or summary.left_changed
     lines = [
-        f"{name}: {figure(before)}" + (f" → {figure(after)}" if moved and after != before else "")
+        f"{name}: {figure(before)}" + (f" → {figure(after)}" if moved else "")
         for name, before, after in pairs
         if before is not None
     ]
-    lines += [f"workload: {summary.workload}"] * bool(summary.workload) + summary.notes
+    lines += [f"workload: {summary.workload}"] * bool(summary.workload)
+    lines += [note for note in summary.notes if "\n" not in note]
     tokens = f", {summary.tokens:,} model tokens" * bool(summary.tokens)
     return [*lines, f"{count(summary.restarts, 'restart')} in {duration(summary.seconds)}{tokens}"]
 

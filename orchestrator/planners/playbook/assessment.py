@@ -50,6 +50,8 @@ class Assessment:
         cited = facts.evidence(state, deciding) or [state.baseline.seq if state.baseline else 0]
         settled = entry.status == "confirmed" or entry.tested_era == state.era or bool(entry.fix)
         settled |= self.gone and bool(entry.tested)
+        if state.goal and state.goal.traits.kind == "yes_no":
+            settled |= entry.status == "inconclusive"  # its remedy may have led on to a later error
         assessed = Assessed(spec, status, proved, reasons.get(status, ""), cited if deciding else [], settled)
         if assessed.live and not self.healthy:
             assessed.next = self._next(assessed)
@@ -137,6 +139,11 @@ class Assessment:
         finding = describe(assessed.spec, self.names)
         finding.status, finding.reason, finding.evidence = assessed.status, assessed.reason, assessed.evidence
         finding.diagnosed = assessed.proved and not self.gone
+        if assessed.spec.last_resort and assessed.status == "suspected" and not assessed.proved:
+            finding.diagnosed = final and self._nothing_else_remains()
+            if finding.diagnosed:
+                return finding
+            finding.status, finding.reason, finding.evidence = "open", "", []
         if not assessed.live or not (final or self.gone):
             return finding
         if self.gone:
@@ -144,10 +151,8 @@ class Assessment:
             finding.reason = (
                 "The symptom was gone before its turn." if self.state.restarts else "The server is healthy."
             )
-        elif assessed.status == "open":
+        elif finding.status == "open":
             finding.status, finding.reason = "skipped", self._why_untested(assessed)
-        elif assessed.spec.last_resort and self._nothing_else_remains():
-            finding.diagnosed = True
         elif not assessed.proved or assessed.spec.experiment:
             finding.untested = self._why_untested(assessed)
         return finding
@@ -155,6 +160,8 @@ class Assessment:
     def _why_untested(self, assessed: Assessed) -> str:
         if self.healthy:
             return "Our workload is healthy, so no experiment on it could show a gain."
+        if assessed.spec.last_resort and assessed.status == "suspected":
+            return "It is a diagnosis of last resort, and likelier causes are not ruled out."
         if assessed.next:
             return "Another cause explains the symptom, so no restart was spent on it."
         if assessed.spec.experiment:

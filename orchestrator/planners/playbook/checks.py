@@ -1,5 +1,6 @@
 """Finds a playbook's mistakes without a host. A misspelt name would otherwise be unknown for ever."""
 
+import re
 from collections.abc import Iterator
 from types import UnionType
 from typing import Any, get_args
@@ -18,15 +19,18 @@ from orchestrator_tools.shell_exec import ExecResult
 
 Names = dict[str, Any]  # each name's type, or None where it is not known
 CONDITIONS = ("when", "proves_if", "suspect_if", "ruled_out_if")
+CLOSING_NAMES = ("now", "compared", "status", "unsettled", "outcome")
+_LOOKS_TYPED = re.compile(r"(?i)-?\d{1,6}([.,]\d+)?%?|yes|no|on|off|true|false")
 
 
 class Checker:
     def __init__(self, playbook: Playbook, document: Document) -> None:
         self.playbook, self.document = playbook, document
-        self.names: Names = dict.fromkeys([*playbook.vars, "engine"])
+        self.names: Names = dict.fromkeys([*playbook.vars, "engine", "restarted", "confirmed"])
 
     def check(self) -> None:
         playbook, symptom = self.playbook, self.playbook.symptom
+        self._check_defaults()
         self._learn_names()
         self.step(symptom.measure, ("symptom", "measure"), changes=False)
         for key in ("healthy_if", "doubt_if", "keep_if"):
@@ -47,8 +51,19 @@ class Checker:
             self.expression(comparison.when, ("comparisons", name, "when"))
             self.steps(comparison.changes, ("comparisons", name, "changes"))
         for at, note in enumerate(playbook.notes):
-            self.expression(note.when, ("notes", at, "when"), "now", "compared", "status", "outcome")
-            self.template(note.say, ("notes", at, "say"), "now", "compared", "status", "outcome")
+            self.expression(note.when, ("notes", at, "when"), *CLOSING_NAMES)
+            self.template(note.say, ("notes", at, "say"), *CLOSING_NAMES)
+
+    def _check_defaults(self) -> None:
+        """As text, "2.5" would compare with no number, and `no` would count as true."""
+        for name, variable in self.playbook.vars.items():
+            default = variable.default
+            if variable.type is None and isinstance(default, str) and _LOOKS_TYPED.fullmatch(default):
+                self.document.fail(
+                    ("vars", name, "default"),
+                    f"{default!r} is text here. Write a number without quotes, or true or false; "
+                    "if text is meant, add `type: text`.",
+                )
 
     def _learn_names(self) -> None:
         playbook, symptom = self.playbook, self.playbook.symptom

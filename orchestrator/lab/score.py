@@ -1,0 +1,160 @@
+"""Marks a run against the answer key, and against the lab as the machine has it afterwards."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.lab.faults import Cause
+from orchestrator.lab.lab import Lab, Snapshot
+from orchestrator.lab.scenarios import Scenario
+from orchestrator.lab.traffic import accept_length
+from orchestrator.ledger.state import State
+from orchestrator.ledger.summary import HypothesisSummary, Summary, summarize
+from orchestrator.transcript import actions as a
+from orchestrator.transcript import events as e
+from orchestrator.transcript.redaction import MASK
+
+HEALTHY_ACCEPT_LENGTH = 1.9  # on prompts that the run never saw, so a little under the playbook's 2
+
+# A playbook's hypothesis is matched by its id. A model chooses its own words, so they are searched.
+WORDS = {
+    "eagle3-run-as-eagle": r"eagle.?3",
+    "speculation-off": r"specul.*(off|disabled|not (on|enabled|active))|no speculat|algorithm",
+    "missing-eagle3-methods": r"method|set_eagle3_layers|dead code",
+    "draft-capped": r"\bcap|steps|depth|deeper",
+    "wrong-aux-layers": r"layer",
+    "draft-undertrained": r"train",
+    "draft-weights-broken": r"weight|tensor",
+    "vocabulary-mismatch": r"vocab|tokenizer|d2t",
+    "wrong-hidden-states": r"hidden.?state",
+    "feature-bug": r"graph|radix|prefix.?cache",
+    "graphs-off": r"graph",
+    "slow-commit": r"commit",
+    "too-deep": r"deep|depth|steps",
+    "bad-patch": r"commit|patch",
+    "sparse-topk": r"top.?k",
+    "port-taken": r"\bport\b",
+    "removed-flag": r"flag",
+}
+# These have no cause to name. The right finding is the outcome.
+BY_OUTCOME = {"stale-state": "cleared_by_restart", "phantom-baseline": "unexplained"}
+
+
+@dataclass(frozen=True)
+class Mark:
+    scenario: str
+    run: str
+    outcome: str | None
+    outcome_is_right: bool
+    planted: list[str]
+    missed: list[str]
+    falsely_confirmed: list[str]
+    healthy_but_touched: bool
+    untrue: list[str]  # where the host is not as the report says
+    restarts: int
+    provable_causes: int
+    provable_restarts: int
+
+    @property
+    def passed(self) -> bool:
+        wrong = self.missed or self.falsely_confirmed or self.healthy_but_touched or self.untrue
+        return self.outcome_is_right and not wrong
+
+
+def mark(scenario: Scenario, lab: Lab, before: Snapshot, state: State) -> Mark:
+    summary, after = summarize(state), lab.snapshot()
+    by_playbook = state.started.playbook is not None
+    named = [
+        each for each in summary.hypotheses if each.cause or (not by_playbook and each.status == "suspected")
+    ]
+    true_kinds = [kind for cause in scenario.causes for kind in (cause.kind, *cause.implies)]
+    guilty = scenario.plan().guilty_commit
+
+    def says(hypothesis: HypothesisSummary, kind: str) -> bool:
+        if not by_playbook:
+            return (
+                kind in WORDS
+                and re.search(WORDS[kind], f"{hypothesis.id} {hypothesis.claim}", re.I) is not None
+            )
+        return hypothesis.id == kind and (guilty is None or guilty in (hypothesis.culprit or ""))
+
+    def found(cause: Cause) -> bool:
+        return summary.outcome == BY_OUTCOME.get(cause.kind, "") or any(
+            says(each, cause.kind) for each in named
+        )
+
+    provable = [cause for cause in scenario.causes if cause.provable]
+    own = {each.id for each in summary.hypotheses if any(says(each, cause.kind) for cause in provable)}
+    confirmed = [each for each in summary.hypotheses if each.status == "confirmed"]
+    return Mark(
+        scenario=scenario.name,
+        run=summary.run,
+        outcome=summary.outcome,
+        outcome_is_right=summary.outcome in scenario.outcomes,
+        planted=[cause.kind for cause in scenario.causes],
+        missed=[cause.kind for cause in scenario.causes if not found(cause)],
+        falsely_confirmed=[each.id for each in confirmed if not any(says(each, kind) for kind in true_kinds)],
+        healthy_but_touched=not scenario.causes and after != before,
+        untrue=_untrue_of_files(lab, before, after, state, summary)
+        + _untrue_of_server(scenario, lab, before, after, summary),
+        restarts=summary.restarts,
+        provable_causes=len(provable),
+        # Where every cause is provable, every restart counts against them, wasted ones too.
+        provable_restarts=summary.restarts
+        if provable and len(provable) == len(scenario.causes)
+        else _restarts_for(state, own),
+    )
+
+
+def _restarts_for(state: State, hypotheses: set[str]) -> int:
+    restarts, testing = 0, None
+    for event in state.events.values():
+        if isinstance(event, e.Decided) and isinstance(event.step, a.Experiment):
+            testing = event.step.hypothesis
+        elif isinstance(event, e.Judged):
+            testing = None
+        elif isinstance(event, e.Intent) and testing in hypotheses:
+            restarts += state.changes[event.change].is_restart
+    return restarts
+
+
+def _untrue_of_files(
+    lab: Lab, before: Snapshot, after: Snapshot, state: State, summary: Summary
+) -> list[str]:
+    names = before.files.keys() | after.files.keys()
+    changed = {lab.folder / name for name in names if before.files.get(name) != after.files.get(name)}
+    changed |= set((lab.state_dir / "drafts").glob("*"))
+    left = [state.changes[each.id] for each in summary.left_changed if each.tool != a.RESTART]
+    listed = {Path(path) for change in left for path in change.preview.touches}
+    untrue = [f"{path} changed unlisted" for path in changed if not listed & {path, *path.parents}]
+    untrue += [
+        f"{path} is listed, and unchanged"
+        for path in listed
+        if not any(path in {each, *each.parents} for each in changed)
+    ]
+    moved = (before.head, before.branch) != (after.head, after.branch)
+    if before.stashes != after.stashes or moved != any(change.call.tool == "git_checkout" for change in left):
+        untrue.append("git's state is not as reported")
+    return untrue
+
+
+def _untrue_of_server(
+    scenario: Scenario, lab: Lab, before: Snapshot, after: Snapshot, summary: Summary
+) -> list[str]:
+    untrue = ["another program was stopped"] * (before.bystanders != after.bystanders)
+    if summary.command is None:
+        untrue += ["the launch changed unlisted"] * ((before.argv, before.env) != (after.argv, after.env))
+    else:
+        reported = MASK.sub("?", " ".join(shlex.split(summary.command)))
+        pattern = re.escape(reported[reported.find("-m sglang") :]).replace(r"\?", r"\S+")
+        untrue += ["the launch is not the one reported"] * (
+            not re.fullmatch(pattern, " ".join((after.argv or [])[1:]))
+        )
+    untrue += ["the server was restarted unlisted"] * (not summary.restarts and before.pid != after.pid)
+    if scenario.playbook == "low_accept_length" and after.pid:
+        key = str(scenario.plan().flags.get("--api-key", ""))
+        is_healthy = accept_length(lab.port, key) >= HEALTHY_ACCEPT_LENGTH
+        said_healthy = summary.outcome in ("healthy", "fixed", "cleared_by_restart")
+        untrue += [f"the server is {'' if is_healthy else 'not '}healthy"] * (is_healthy != said_healthy)
+    return untrue

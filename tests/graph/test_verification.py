@@ -1,0 +1,131 @@
+"""A change is believed only once the host has been read again."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from orchestrator.cli.options import MethodOptions, RunOptions
+from orchestrator.cli.session import Session
+from orchestrator.cli.target import Target
+from orchestrator.ledger.results import result_of
+from orchestrator.transcript import events as e
+from orchestrator_tools.files import FileEdit
+from orchestrator_tools.server.control import Direct
+
+
+def call(tmp_path, tool, arguments, lab=None):
+    target = (
+        Target(lab=str(lab.folder)) if lab else Target(local=True, port=1, state_dir=str(tmp_path / "state"))
+    )
+    with Session(target, RunOptions(yes=True, transcripts=tmp_path / "runs")) as session:
+        session.begin("tool", "yes", MethodOptions())
+        session.journal.append(
+            e.Requested(request=e.Request(id="1", name=tool, arguments=arguments, by_user=True))
+        )
+        session.runner.drive()
+        assert session.runner.errors == []
+        return result_of(session.state.lanes["main"].exchanges["1"].events), list(
+            session.state.events.values()
+        )
+
+
+def test_an_apply_that_reports_success_and_does_nothing_fails_and_is_rolled_back(tmp_path, monkeypatch):
+    (config := tmp_path / "config.json").write_text('{"layers": 1}')
+    monkeypatch.setattr(FileEdit, "apply", lambda *_: "Patched successfully.")
+    result, events = call(tmp_path, "file_edit", {"path": str(config), "old": "1", "new": "2"})
+    steps = [event.type for event in events if hasattr(event, "change")]
+    assert steps == ["prepared", "approval", "intent", "applied", "verified", "intent", "undone"]
+    assert not result.ok
+    assert "does not hold the change" in result.error
+
+
+def test_a_patch_script_that_lies_fails_its_verification_and_its_undo_runs(tmp_path):
+    (source := tmp_path / "model.py").write_text("x = 1\n")
+    arguments = {
+        "command": f"touch {tmp_path}/litter; echo already present",
+        "verify": f"cat {source}",
+        "expect": "def patched",
+        "undo": f"rm {tmp_path}/litter",
+    }
+    result, _ = call(tmp_path, "ssh_exec", arguments)
+    assert not result.ok
+    assert result.error.endswith("It was put back.")
+    assert not (tmp_path / "litter").exists()
+
+
+def test_a_verify_command_that_passes_beforehand_is_refused(tmp_path):
+    result, _ = call(
+        tmp_path, "ssh_exec", {"command": f"touch {tmp_path}/new", "verify": "echo ok", "expect": "ok"}
+    )
+    assert "already prints" in result.error
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.slow
+def test_a_restart_whose_port_is_answered_by_another_process_fails(tmp_path, make_lab, monkeypatch):
+    lab, start, impostors = make_lab("healthy"), Direct.start, []
+
+    def start_behind_an_impostor(control, launch):
+        if not impostors:
+            argv = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", str(lab.port)]
+            impostors.append(subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE))
+            impostors[0].stdout.readline()
+        start(control, launch)
+
+    monkeypatch.setattr(Direct, "start", start_behind_an_impostor)
+    try:
+        result, _ = call(tmp_path, "server_restart", {}, lab)
+        assert not result.ok
+        assert f"belongs to process {impostors[0].pid}" in result.error
+        assert impostors[0].poll() is None
+    finally:
+        impostors[0].kill()
+        impostors[0].communicate()
+
+
+@pytest.mark.slow
+def test_a_flag_that_the_engine_silently_overrides_is_reported_and_put_back(tmp_path, make_lab):
+    lab = make_lab("healthy")
+    before = lab.snapshot()
+    result, _ = call(tmp_path, "server_restart", {"set": {"--speculative-num-draft-tokens": 16}}, lab)
+    assert "silently overrode what was asked for: --speculative-num-draft-tokens is 5" in result.error
+    assert lab.snapshot().argv == before.argv
+
+
+@pytest.mark.slow
+def test_a_dying_start_gives_its_earliest_specific_error_and_the_old_launch_returns(tmp_path, make_lab):
+    lab = make_lab("healthy")
+    before, old_log = lab.snapshot(), lab.log.read_text()
+    result, _ = call(tmp_path, "server_restart", {"set": {"--context-length": 10**7}}, lab)
+    assert "is greater than the derived context_length" in result.error
+    assert (lab.snapshot().argv, lab.snapshot().env) == (before.argv, before.env)
+    assert lab.log.read_text().startswith(old_log)
+
+
+@pytest.mark.slow
+def test_an_unknown_flag_is_refused_before_anything_is_stopped(tmp_path, make_lab):
+    lab = make_lab("healthy")
+    before = lab.snapshot()
+    result, _ = call(tmp_path, "server_restart", {"set": {"--speculative-num-stpes": 3}}, lab)
+    assert "--speculative-num-steps" in result.error
+    assert lab.snapshot() == before
+
+
+@pytest.mark.slow
+def test_a_cache_blob_is_never_written_through_its_link(tmp_path, make_lab):
+    lab = make_lab("wrong-layers")
+    before, config = lab.snapshot(), lab.draft / "config.json"
+    result, _ = call(tmp_path, "file_edit", {"path": str(config), "old": "hidden_size", "new": "x"})
+    assert "model_copy" in result.error
+    copy = {
+        "path": str(lab.draft),
+        "to": str(tmp_path / "copy"),
+        "config": {"eagle_config.a": [1], "rope_theta": None},
+    }
+    assert call(tmp_path, "model_copy", copy)[0].ok
+    edited = json.loads((tmp_path / "copy/config.json").read_text())
+    assert (edited["eagle_config"]["a"], "rope_theta" in edited) == ([1], False)
+    assert (tmp_path / "copy/model.safetensors").resolve() == (lab.draft / "model.safetensors").resolve()
+    assert lab.snapshot() == before
