@@ -9,6 +9,8 @@ from rich.console import Console
 from orchestrator.transcript.redaction import Redactor
 from orchestrator.views.text import printable
 
+REDACTOR = Redactor()  # one for the process, so that an error after a run's end knows its secrets too
+
 
 def console(*, stderr: bool = False) -> Console:
     """One that never reads markup or emoji codes in what it is given."""
@@ -23,11 +25,11 @@ def print_json(value: Any) -> None:
 
 
 def say(words: str) -> None:
-    print(printable(words), file=sys.stderr)
+    print(printable(REDACTOR.redact(words)), file=sys.stderr)
 
 
 def fail(message: str, *, as_json: bool = False) -> None:
-    message = Redactor().redact(message)
+    message = REDACTOR.redact(message)
     say(f"error: {message}")
     if as_json:
         print_json({"ok": False, "error": message})

@@ -1,10 +1,11 @@
 """What a run is pointed at, from flags and a target file."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from orchestrator.cli.options import TargetOptions
 from orchestrator.planners.typed_files import Document, read_text
@@ -18,7 +19,7 @@ PLACES = ("host", "local", "lab")
 class Target(BaseModel):
     """The keys of a target file. A run stores it, so that `resume` and `undo` find the same host."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
     host: str | None = None
     local: bool = False
@@ -38,6 +39,13 @@ class Target(BaseModel):
     start_timeout: float = Field(300, gt=0)
     drain_timeout: float = Field(60, gt=0)
     allow_live: bool = False
+
+    @field_validator("logs")
+    @classmethod
+    def _is_a_command(cls, logs: str | None) -> str | None:
+        if logs and re.fullmatch(r"\S+\.(log|out|txt)", logs):
+            raise ValueError("this takes a command. For a file, write `log:`")
+        return logs
 
     @model_validator(mode="after")
     def _is_coherent(self) -> "Target":
@@ -62,7 +70,8 @@ class Target(BaseModel):
 
 def resolve(options: TargetOptions) -> Target:
     """Flags win over the file."""
-    given = {k: v for k, v in dataclasses.asdict(options).items() if v not in (None, False) and k != "target"}
+    flags = dataclasses.asdict(options) | {"target": None}
+    given = {name: value for name, value in flags.items() if value is not None and value is not False}
     filed = _read(options.target).model_dump(exclude_unset=True) if options.target else {}
     if given.keys() & set(PLACES):
         filed = {key: value for key, value in filed.items() if key not in PLACES}

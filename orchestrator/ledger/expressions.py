@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, UndefinedError, nodes
+from jinja2 import StrictUndefined, TemplateRuntimeError, TemplateSyntaxError, Undefined, UndefinedError, nodes
 from jinja2.parser import Parser
+from jinja2.runtime import TemplateReference
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from orchestrator_tools.errors import did_you_mean
@@ -62,6 +63,8 @@ class _DataOnly(ImmutableSandboxedEnvironment):
 def _known(value: Any) -> Any:
     if isinstance(value, Undefined):
         raise UnknownError
+    if callable(value) or isinstance(value, TemplateReference):
+        raise ExpressionError("expressions see data only; a method needs its brackets")
     if isinstance(value, dict):
         return {key: _known(item) for key, item in value.items()}
     return [_known(item) for item in value] if isinstance(value, list | tuple | Iterator) else value
@@ -153,7 +156,7 @@ def evaluate(expression: str, scope: Scope) -> Any:
     """Raises UnknownError where the value cannot be known."""
     try:
         return _compiled(expression)(scope)
-    except (re.error, ValueError, AttributeError) as error:
+    except (re.error, ValueError, AttributeError, TemplateRuntimeError) as error:
         raise ExpressionError(f"{error} in `{expression.strip()}`") from None
 
 

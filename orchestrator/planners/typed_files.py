@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -18,8 +19,10 @@ from orchestrator_tools.errors import UserError, did_you_mean
 LARGEST_YAML = 128 << 10
 LARGEST_PROMPTS = 4 << 20
 DEEPEST = 32
-MOST_VALUES = 20_000  # with aliases expanded
+MOST_VALUES = 20_000  # these two with aliases expanded
+MOST_CHARACTERS = 1 << 20
 _CORE = "tag:yaml.org,2002:"
+_BETWEEN_VALUES = re.compile(r"(?:[\s,]+|(?:#|//).*)*+")
 _INVISIBLE = str.maketrans({"\u200b": "", "\ufeff": "", "\u2060": "", "\x1a": ""})
 
 M = TypeVar("M", bound=BaseModel)
@@ -41,6 +44,15 @@ def read_text(path: Path, largest: int = LARGEST_YAML) -> str:
     text = _decode(data).replace("\r\n", "\n").replace("\r", "\n").translate(_INVISIBLE)
     if "\0" in text:
         raise UserError(f"{path} is not a text file. Save it as UTF-8.")
+    return _unfenced(text)
+
+
+def _unfenced(text: str) -> str:
+    """Text pasted from a chat comes inside a Markdown fence. Its lines keep their numbers."""
+    body = text.strip()
+    opening, _, rest = body.partition("\n")
+    if re.fullmatch(r"```\w*\s*", opening) and rest.endswith("```") and rest.count("\n```") == 1:
+        return text[: text.index("```")] + "\n" + rest[:-3]
     return text
 
 
@@ -57,48 +69,64 @@ def _decode(data: bytes) -> str:
 
 def read_prompts(path: Path) -> list[str]:
     """One a line; or JSON, JSON Lines or YAML, holding strings or objects with a prompt."""
-    text = read_text(path, LARGEST_PROMPTS)
-    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    items: Iterable[tuple[int, Any]] = lines
-    if path.suffix.lower() in (".yaml", ".yml"):
-        items = _listed(Document.parse(read_text(path), str(path)).data)
-    elif path.suffix.lower() == ".json":
-        items = _listed(_json(text, path, 1))
-    elif path.suffix.lower() in (".jsonl", ".ndjson"):
-        items = [(number, _json(line, path, number)) for number, line in lines]
-    prompts = [_prompt(item, f"{path}, entry {number}") for number, item in items]
+    text, suffix = read_text(path, LARGEST_PROMPTS), path.suffix.lower()
+    lines = [(f"{path}:{at}", line.strip()) for at, line in enumerate(text.split("\n"), 1) if line.strip()]
+    items: Sequence[tuple[str, Any]] = lines
+    if suffix in (".yaml", ".yml"):
+        items = _listed(Document.parse(read_text(path), str(path)).data, path)
+    elif suffix in (".json", ".jsonl", ".ndjson") or all(line.startswith('{"') for _, line in lines):
+        items = _json_items(text, path)
+    prompts = [_prompt(item, where) for where, item in items]
     if not prompts:
         raise UserError(f"{path} holds no prompts. Write one on each line.")
     return prompts
 
 
-def _listed(data: Any) -> Iterable[tuple[int, Any]]:
+def _listed(data: Any, path: Path) -> list[tuple[str, Any]]:
     data = data.get("prompts", data) if isinstance(data, dict) else data
-    return enumerate(data if isinstance(data, list) else [data], 1)
+    items = data if isinstance(data, list) else [data]
+    return [(f"{path}, entry {at}", item) for at, item in enumerate(items, 1)]
 
 
-def _json(text: str, path: Path, line: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}:{line + error.lineno - 1}: this is not JSON: {error.msg}.") from None
-    except RecursionError:
-        raise UserError(f"{path}:{line}: this is nested too deeply to be a prompt.") from None
+def _json_items(text: str, path: Path) -> list[tuple[str, Any]]:
+    """One value or many, whatever the file's name says, with comment lines between them."""
+    items: list[tuple[str, Any]] = []
+    decoder, line, end, previous = json.JSONDecoder(), 1, 0, 0
+    while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line, previous = line + text.count("\n", previous, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            advice = "Use straight double quotes, and no comma before a closing bracket."
+            raise UserError(f"{path}:{error.lineno}: this is not JSON: {error.msg}. {advice}") from None
+        except (RecursionError, ValueError):
+            raise UserError(f"{path}:{line}: this is nested too deeply, or too long a number.") from None
+        several = isinstance(value, list) or (isinstance(value, dict) and "prompts" in value)
+        items += _listed(value, path) if several else [(f"{path}:{line}", value)]
+    return items
 
 
 def _prompt(item: Any, where: str) -> str:
     if isinstance(item, dict):
-        said = [
-            m.get("content")
-            for m in item.get("messages") or []
-            if isinstance(m, dict) and m.get("role") == "user"
-        ]
-        item = item.get("prompt") or item.get("text") or (said[-1] if said else None)
+        item = item.get("prompt") or item.get("text") or _last_said(item.get("messages"))
     if not isinstance(item, str) or not item.strip():
         raise UserError(
-            f"{where} is no prompt. Give a string, or an object with `prompt`, `text` or `messages`."
+            f"{where}: this is no prompt. Give a string, or an object with `prompt`, `text`, "
+            "or `messages` of which one has the role `user`."
         )
     return item
+
+
+def _last_said(messages: Any) -> Any:
+    for message in reversed(messages if isinstance(messages, list) else []):
+        if isinstance(message, dict) and str(message.get("role")).strip().lower() == "user":
+            content = message.get("content")
+            if isinstance(content, list):
+                return "\n".join(
+                    str(part["text"]) for part in content if isinstance(part, dict) and "text" in part
+                )
+            return content
+    return None
 
 
 @dataclass
@@ -108,12 +136,14 @@ class Document:
     name: str
     data: Any = None
     lines: dict[Where, int] = field(default_factory=dict)
+    _values: int = 0
+    _characters: int = 0
 
     @classmethod
     def parse(cls, text: str, name: str) -> "Document":
         document, yaml = cls(name), YAML(typ="safe", pure=True)
         text = text.replace("\u00a0", " ").replace("\u202f", " ")  # pasted from a web page
-        text = re.sub(r"(?m)[ \t]+$", "", text)
+        text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
         try:
             document._check_depth(text)
             root = yaml.compose(text)
@@ -126,32 +156,47 @@ class Document:
         return document
 
     def _check_depth(self, text: str) -> None:
-        depth = 0
-        for event in YAML(typ="safe", pure=True).parse(text):
-            depth += isinstance(event, events.CollectionStartEvent) - isinstance(
-                event, events.CollectionEndEvent
-            )
-            if depth > DEEPEST:
-                self.fail_at(event.start_mark.line + 1, f"this is nested deeper than the limit of {DEEPEST}.")
+        depth, line = 0, 1
+        try:
+            for event in YAML(typ="safe", pure=True).parse(text):
+                line = event.start_mark.line + 1
+                depth += isinstance(event, events.CollectionStartEvent)
+                depth -= isinstance(event, events.CollectionEndEvent)
+                if depth > DEEPEST:
+                    self.fail_at(line, f"this is nested deeper than the limit of {DEEPEST}.")
+                if isinstance(event, events.DocumentStartEvent) and event.version not in (None, (1, 2)):
+                    self.fail_at(line, "only YAML 1.2 is read. Remove the %YAML line.")
+        except (ValueError, OverflowError, AssertionError):  # ruamel.yaml 0.18 lets these through
+            self.fail_at(line, "an escape or directive here is not valid. Put backslashes in single quotes.")
 
     def _convert(self, node: nodes.Node, where: Where, constructor: SafeConstructor) -> Any:
         line, kind = node.start_mark.line + 1, str(node.tag).removeprefix(_CORE)
         self.lines.setdefault(where, line)
-        if len(self.lines) > MOST_VALUES or len(where) > DEEPEST:
-            self.fail_at(line, f"aliases expand past the limit of {MOST_VALUES} values or {DEEPEST} levels.")
-        if kind == "seq":
+        self._count(node, where)
+        if kind == "seq" and isinstance(node, nodes.SequenceNode):
             return [self._convert(item, (*where, at), constructor) for at, item in enumerate(node.value)]
-        if kind == "map":
+        if kind == "map" and isinstance(node, nodes.MappingNode):
             return self._mapping(node, where, constructor)
-        if kind in ("str", "timestamp", "value") or (
-            kind in ("int", "float") and not _is_plain_number(node.value)
-        ):
-            return _unquoted(node)
-        if kind not in ("int", "float", "bool", "null"):
+        if isinstance(node, nodes.ScalarNode):
+            is_number = kind in ("int", "float")
+            if kind in ("str", "timestamp", "value", "merge") or (
+                is_number and not _is_plain_number(node.value)
+            ):
+                return _unquoted(node)
+            with suppress(KeyError, ValueError, IndexError):
+                if is_number or kind in ("bool", "null"):
+                    return constructor.construct_object(node)
+        self.fail_at(line, f"the tag {node.tag} is not allowed. Write plain data, or put the text in quotes.")
+
+    def _count(self, node: nodes.Node, where: Where) -> None:
+        self._values += 1
+        self._characters += len(node.value) + (len(str(where[-1])) if where else 0)
+        if self._values > MOST_VALUES or self._characters > MOST_CHARACTERS or len(where) > DEEPEST:
             self.fail_at(
-                line, f"the tag {node.tag} is not allowed. Write plain data, or put the text in quotes."
+                node.start_mark.line + 1,
+                f"with aliases expanded, this passes the limit of {MOST_VALUES} values, "
+                f"{MOST_CHARACTERS >> 20} MB or {DEEPEST} levels.",
             )
-        return constructor.construct_object(node)
 
     def _mapping(self, node: nodes.Node, where: Where, constructor: SafeConstructor) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -206,7 +251,7 @@ class Document:
 
 def _is_plain_number(text: str) -> bool:
     """A commit such as 0123456 or 12e4567 only looks like one."""
-    return re.fullmatch(r"[-+]?(0|[1-9][\d_]{0,17})?(\.\d*)?([eE][-+]?\d{1,2})?", text) is not None
+    return re.fullmatch(r"[-+]?(?=\.?\d)(0|[1-9][\d_]{0,17})?(\.\d*)?([eE][-+]?\d{1,2})?", text) is not None
 
 
 def _unquoted(node: nodes.Node) -> str:
@@ -217,7 +262,9 @@ def _unquoted(node: nodes.Node) -> str:
 
 
 def _advice(lines_so_far: list[str], problem: str) -> str:
-    line = lines_so_far[-1] if lines_so_far else ""
+    line = lines_so_far[-1][:300] if lines_so_far else ""
+    if "another document" in problem:
+        return "Keep one document: remove this `---` and what follows it."
     if "\t" in line:
         return "Use spaces, not tabs."
     if re.search("[\u2018\u2019\u201c\u201d]", line):
@@ -226,6 +273,8 @@ def _advice(lines_so_far: list[str], problem: str) -> str:
         return "Put quotes around a value that holds {{ }}."
     if "mapping values" in problem:
         return "Check the indentation, and put quotes around text that holds a colon."
+    if "alias" in problem or "cannot start any token" in problem:
+        return "Put quotes around text that starts with *, @, % or `."
     if "escape" in problem:
         return "Use single quotes around text that holds a backslash."
     return "Check the indentation, quotes and brackets on this line and the one before."

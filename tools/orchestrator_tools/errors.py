@@ -20,6 +20,10 @@ class InterruptedStepError(ToolError):
     """The lane was stopped, or the link dropped, so the step may or may not have taken effect."""
 
 
+class ContainerDownError(ToolError):
+    """The exec prefix leads nowhere, as between a container's `stop` and its `start`."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error about an unknown name."""
     names = list(known)

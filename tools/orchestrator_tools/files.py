@@ -9,6 +9,7 @@ from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.output import MOST_CHARACTERS, pattern_of
 from orchestrator_tools.rewrite import Edit, Rewrite, Rewriting, read_for_edit
+from orchestrator_tools.secrecy import hide_keys_behind
 
 MOST_ENTRIES = 500
 MOST_MATCHES = 200
@@ -64,6 +65,7 @@ def file_read(context: Context, args: ReadArgs) -> Excerpt:
     lines, total = context.host.read_lines(args.path, args.start, last, MOST_CHARACTERS)
     if total is not None and args.start > max(total, 1):
         raise ToolError(f"{args.path} has only {total} lines.")
+    hide_keys_behind(context, [(args.path, line) for line in lines[:2]])
     end = args.start + len(lines) - 1
     text = "\n".join(line.rstrip("\n") for line in lines)
     wanted = min(args.end or float("inf"), float("inf") if total is None else total)
@@ -93,6 +95,7 @@ def grep(context: Context, args: GrepArgs) -> Hits:
     """Search files for lines that match a pattern."""
     pattern_of(args.pattern)
     found, more = context.host.grep(args.pattern, args.path, glob=args.glob, limit=MOST_MATCHES)
+    hide_keys_behind(context, [(each.path, each.text) for each in found])
     return Hits(matches=[Hit(path=each.path, line=each.line, text=each.text) for each in found], capped=more)
 
 

@@ -1,5 +1,6 @@
 """From a playbook's name or path, and `--var` words, to a checked playbook and its variables."""
 
+import json
 import math
 import re
 from functools import lru_cache
@@ -9,6 +10,7 @@ from typing import Any
 from orchestrator.planners.playbook.checks import Checker
 from orchestrator.planners.playbook.schema import KEYS, Playbook, Variable
 from orchestrator.planners.typed_files import Document, read_prompts, read_text
+from orchestrator.transcript.redaction import MASK
 from orchestrator_tools.errors import UserError, did_you_mean
 
 SHIPPED = Path(__file__).parents[2] / "playbooks"
@@ -45,8 +47,11 @@ def read(name: str) -> tuple[str, Playbook]:
 
 @lru_cache(maxsize=16)
 def parse(text: str) -> Playbook:
-    """A playbook that was checked when its run began."""
-    return Document.parse(text, "the run's playbook").validated(Playbook, KEYS)
+    """A playbook that was checked when its run began, as the transcript holds it."""
+    # To YAML a mask's brackets are a list, so each is read as a plain word and then put back.
+    document = Document.parse(MASK.sub(lambda mask: f"MASK.{mask[0][1:-1]}", text), "the run's playbook")
+    document.data = json.loads(re.sub(r"MASK\.(secret:\w{6})", r"[\1]", json.dumps(document.data)))
+    return document.validated(Playbook, KEYS)
 
 
 def split_assignments(words: list[str]) -> dict[str, str]:
@@ -61,9 +66,16 @@ def bind(playbook: Playbook, given: dict[str, str]) -> dict[str, Any]:
     for name in given.keys() - playbook.vars.keys():
         raise UserError(f"{playbook.name} has no variable {name!r}.{did_you_mean(name, playbook.vars)}")
     return {
-        name: _convert(name, variable, given[name]) if given.get(name, "").strip() else variable.default
+        name: _convert(name, variable, given[name])
+        if given.get(name, "").strip()
+        else _default(name, variable)
         for name, variable in playbook.vars.items()
     }
+
+
+def _default(name: str, variable: Variable) -> Any:
+    spelled_out = isinstance(variable.default, str) and variable.type in ("number", "numbers", "flag")
+    return _convert(name, variable, variable.default) if spelled_out else variable.default
 
 
 def _convert(name: str, variable: Variable, text: str) -> Any:

@@ -32,6 +32,10 @@ class Host:
         """Of the latest agent: a reconnection brings a new one."""
         return self._link.identity
 
+    def is_down(self) -> bool:
+        """Whether this is a container that is stopped."""
+        return self._link.is_down()
+
     def watching(self, stop: Event) -> "Host":
         """The same connection, whose waits end in InterruptedStepError once `stop` is set."""
         return Host(self._link, stop)

@@ -11,7 +11,13 @@ from enum import Enum, auto
 from threading import Event, Lock, Thread
 from typing import Any
 
-from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+from orchestrator_tools.errors import (
+    CannotContinueError,
+    ContainerDownError,
+    InterruptedStepError,
+    ToolError,
+    UserError,
+)
 from orchestrator_tools.host.connection import Connection, LinkLostError, Reply
 from orchestrator_tools.host.pipes import LoginError, Pipe
 from orchestrator_tools.host.values import Identity
@@ -42,8 +48,15 @@ def link_timeout() -> float:
 
 class Link:
     def __init__(
-        self, open_pipe: Callable[[], Pipe], name: str, state_dir: str | None, notify: Callable[[str], None]
+        self,
+        open_pipe: Callable[[], Pipe],
+        name: str,
+        state_dir: str | None,
+        notify: Callable[[str], None],
+        is_down: Callable[[], bool] = lambda: False,
     ) -> None:
+        """`is_down` tells a container that is stopped, and so not worth waiting for, from a lost link."""
+        self.is_down = is_down
         self._open_pipe = open_pipe
         self._name = name
         self._state_dir = state_dir
@@ -55,11 +68,11 @@ class Link:
         self._lock = Lock()
         self._reconnecting: Future[Connection] | None = None
         self._gave_up = False
-        self._connection = Connection(open_pipe(), self._timeout_s, state_dir, None)
+        self._connection = None if is_down() else Connection(open_pipe(), self._timeout_s, state_dir, None)
 
     @property
     def identity(self) -> Identity:
-        return self._connection.identity
+        return (self._connection or self._live_connection(None)).identity
 
     def call(self, operation: str, arguments: dict[str, Any], effect: Effect, stop: Event | None) -> Any:
         for _ in range(MOST_SENDS):
@@ -89,14 +102,15 @@ class Link:
     def close(self) -> None:
         with self._lock:
             self._closed.set()
-        self._connection.close()
+        if self._connection:
+            self._connection.close()
 
     def _live_connection(self, stop: Event | None) -> Connection:
         if stop and stop.is_set():
             raise InterruptedStepError("The step was stopped.")
         with self._lock:
             self._require_open()
-            if not self._connection.lost.is_set():
+            if self._connection and not self._connection.lost.is_set():
                 return self._connection
             if self._reconnecting is None or self._reconnecting.done():
                 self._reconnecting = Future()
@@ -113,7 +127,8 @@ class Link:
     def _reconnect_into(self, outcome: Future[Connection]) -> None:
         """On a thread of its own, so that a stopped lane leaves while the others keep waiting."""
         try:
-            Thread(target=self._connection.close, daemon=True).start()
+            if self._connection:
+                Thread(target=self._connection.close, daemon=True).start()
             self._notify(f"Lost the connection to {self._name}. Reconnecting.")
             connection = self._reconnect()
             self._notify(f"Reconnected to {self._name}.")
@@ -126,6 +141,10 @@ class Link:
         deadline = time.monotonic() + (0 if self._gave_up else RECONNECT_S)
         pause = 0.1
         while True:
+            if self.is_down():
+                raise ContainerDownError(
+                    f"Nothing runs behind --exec-prefix on {self._name}. Start the container, and try again."
+                )
             try:
                 return self._connect_again()
             except (UserError, LinkLostError) as error:
@@ -139,7 +158,8 @@ class Link:
             pause = min(2 * pause, LONGEST_PAUSE_S)
 
     def _connect_again(self) -> Connection:
-        connection = Connection(self._open_pipe(), self._timeout_s, self._state_dir, self.identity)
+        former = self._connection.identity if self._connection else None
+        connection = Connection(self._open_pipe(), self._timeout_s, self._state_dir, former)
         try:
             for name, holder in list(self._claims.items()):
                 arguments = {"name": name, "holder": holder, "link": self._token, "resuming": False}

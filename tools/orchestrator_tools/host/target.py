@@ -31,15 +31,25 @@ class Address(BaseModel):
 
 
 def connect(
-    address: Address, prompter: Prompter | None = None, notify: Callable[[str], None] = lambda _: None
+    address: Address,
+    prompter: Prompter | None = None,
+    notify: Callable[[str], None] = lambda _: None,
+    outside: Host | None = None,
 ) -> Host:
-    """Start the agent. Without a `prompter` nothing is asked; `notify` gets one-line notices."""
+    """Start the agent. Without a `prompter` nothing is asked; `notify` gets one-line notices.
+
+    With `outside`, the same machine without the exec prefix, what lies behind the prefix may come and go.
+    """
     argv = _agent_command(address)
+
+    def is_down() -> bool:
+        return outside is not None and outside.run(argv, timeout_s=30).code != 0
+
     if address.host is None:
-        return Host(Link(lambda: _open_local(argv), "this machine", address.state_dir, notify))
+        return Host(Link(lambda: _open_local(argv), "this machine", address.state_dir, notify, is_down))
     name, questions = address.host, Questions(prompter)
     transport = SshTransport(name, address.ssh_config, address.transport, argv, questions, notify)
-    return Host(questions.attend(lambda: Link(transport.open, name, address.state_dir, notify)))
+    return Host(questions.attend(lambda: Link(transport.open, name, address.state_dir, notify, is_down)))
 
 
 def _agent_command(address: Address) -> list[str]:

@@ -1,11 +1,14 @@
 """Nobody describes the server to us: we find its process and read the rest from there."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from orchestrator_tools.context import Context, together
-from orchestrator_tools.errors import CannotContinueError, UserError
+from orchestrator_tools.errors import CannotContinueError, ContainerDownError, ToolError, UserError
 from orchestrator_tools.host.values import Listener, Process, ProcessDetail
+from orchestrator_tools.secrecy import secrets_among
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.launch import Launch
 
@@ -21,7 +24,10 @@ class Census:
 
     @classmethod
     def take(cls, context: Context) -> "Census":
-        processes, listeners = together(context.host.processes, context.host.listeners)
+        try:
+            processes, listeners = together(context.host.processes, context.host.listeners)
+        except ContainerDownError:
+            return cls({}, [])
         return cls({process.pid: process for process in processes}, listeners)
 
     def ancestors(self, process: Process) -> list[Process]:
@@ -42,7 +48,7 @@ class Census:
     def describe_holder(self, port: int) -> str:
         held = [self.processes.get(pid) for listener in self.on_port(port) for pid in listener.pids]
         owner = next((process for process in held if process), None)
-        return f"process {owner.pid} ({' '.join(owner.argv)[:80]})" if owner else "another user's process"
+        return f"process {owner.pid} ({' '.join(owner.argv[:3])})" if owner else "another user's process"
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,19 @@ def server_port(context: Context) -> int | None:
         return None  # files can be edited on a host that runs no server
 
 
+def hide_host_secrets(context: Context) -> None:
+    """Make known the secrets of every server here, of the login and of this process."""
+
+    def of_login() -> None:
+        agent = context.host.process_detail(context.host.identity.pid)
+        launches.hide_variables(context, agent.env or {} if agent else {})
+
+    for secret in secrets_among(os.environ):
+        context.hide(secret)
+    with suppress(ToolError):  # a host without /proc still has files to read
+        together(of_login, lambda: running(context, Census.take(context)))
+
+
 def running(context: Context, census: Census) -> list[Server]:
     """Every engine's topmost process. A forked child repeats its parent's command line."""
     engines = [p for p in census.processes.values() if launches.engine_of(p.argv) and "--help" not in p.argv]
@@ -118,6 +137,13 @@ def _server(context: Context, census: Census, root: Process) -> Server | None:
 
 
 def _read(context: Context, root: Process) -> tuple[ProcessDetail | None, Launch]:
+    try:
+        return _read_process(context, root)
+    except ContainerDownError:  # it has just taken its container with it
+        return None, Launch(engine="", argv=root.argv, env=None, cwd=None)
+
+
+def _read_process(context: Context, root: Process) -> tuple[ProcessDetail | None, Launch]:
     detail = context.host.process_detail(root.pid)
     launch = Launch(engine=launches.engine_of(root.argv) or "", argv=root.argv, env=None, cwd=None)
     if detail is None:

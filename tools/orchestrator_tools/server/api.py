@@ -7,6 +7,7 @@ from orchestrator_tools.engines.base import Counters, Generation, Prompt, Servin
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
 from orchestrator_tools.server.adopt import Server, adopt
+from orchestrator_tools.server.launch import keys_in_file
 from orchestrator_tools.server.logs import read_log
 
 GENERATION_TIMEOUT_S = 600
@@ -34,13 +35,8 @@ class Api:
 
     @cached_property
     def _headers(self) -> dict[str, str]:
-        launch, key = self.server.launch, self.server.launch.api_key()
-        if not key and (path := self.requested.get("--api-key-file")):
-            keys = self.context.host.read(
-                launch.absolute(f"./{path}" if str(path)[0] != "/" else str(path)) or ""
-            )
-            for key in reversed(keys.decode(errors="replace").split()):
-                self.context.hide(key)
+        launch = self.server.launch
+        key = launch.api_key() or next(iter(keys_in_file(self.context, launch)), None)
         return {"Authorization": f"Bearer {key}"} if key else {}
 
     def get(self, route: str) -> HttpReply:

@@ -1,22 +1,17 @@
 """Start and stop behind one interface: directly, or by the user's own commands."""
 
 import json
-import shlex
-import time
 from abc import ABC, abstractmethod
 
 from pydantic import BaseModel
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.values import Process
 from orchestrator_tools.server import logs
 from orchestrator_tools.server.adopt import Census, running
 from orchestrator_tools.server.launch import Launch, run_like
 from orchestrator_tools.server.stopping import Ident, idents, stop_tree, survivors
-
-APPEAR_WITHIN_S = 15  # after the user's start command has returned
 
 
 class Receipt(BaseModel):
@@ -45,10 +40,6 @@ class Control(ABC):
         self.context = context
         self.receipt_path = context.saved(f"receipt-{context.step}.json")
         self._attempt_path = context.saved(f"attempt-{context.step}.json")
-
-    @staticmethod
-    def of(context: Context) -> "Control":
-        return Commanded(context) if context.site.start else Direct(context)
 
     def relaunch(self, old: list[Ident], launch: Launch | None) -> None:
         old_log = logs.command_output(self.context)[-500:] if self.context.site.logs else ""
@@ -125,76 +116,6 @@ class Direct(Control):
         return self.context.host.read(receipt.log, begin).decode(errors="replace") if info else ""
 
 
-class Commanded(Control):
-    """The commands run outside the exec prefix, since what is inside may not outlive them."""
-
-    _returned_at: float | None = None
-
-    def stop(self, old: list[Ident]) -> None:
-        context = self.context
-        done = context.keeper.run(context.site.stop or "", timeout_s=context.site.drain_timeout_s + 60)
-        deadline = time.monotonic() + context.site.drain_timeout_s
-        while left := survivors(self.census(), old):
-            if done.code != 0 or time.monotonic() > deadline:
-                said = (done.stderr or done.stdout).strip()[-300:]
-                raise ToolError(f"The `stop` command left process {left[0].pid} running. It said: {said!r}")
-            time.sleep(0.1)
-
-    def start(self, launch: Launch) -> None:
-        keeper, arguments = self.context.keeper, launch.argv[len(launch.entry) :]
-        agent = keeper.process_detail(keeper.identity.pid)
-        changed = {name: value for name, value in launch.changed_env.items() if value is not None}
-        told = {
-            "ORCHESTRATOR_COMMAND": shlex.join(launch.argv),
-            "ORCHESTRATOR_ARGS": shlex.join(arguments),
-            "ORCHESTRATOR_ENV": shlex.join(f"{name}={value}" for name, value in changed.items()),
-            "ORCHESTRATOR_UNSET": " ".join(name for name in launch.changed_env if name not in changed),
-        }
-        # In a session of its own, so that it may stay in the foreground or leave the server behind it.
-        script = 'command=$1 status=$2; shift 2; sh -c "$command" start "$@"; echo $? > "$status"'
-        keeper.spawn(
-            [
-                "sh",
-                "-c",
-                script,
-                "sh",
-                self.context.site.start or "",
-                f"{self.receipt_path}.status",
-                *arguments,
-            ],
-            cwd=keeper.identity.home,
-            env=((agent.env or {}) if agent else {}) | told,
-            log=f"{self.receipt_path}.log",
-            receipt=self.receipt_path,
-        )
-
-    def census(self) -> Census:
-        prefix = self.context.site.exec_prefix
-        if prefix and self.context.keeper.run([*shlex.split(prefix), "true"], timeout_s=30).code != 0:
-            return Census({}, [])  # the container is not there
-        return super().census()
-
-    def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:
-        old = survivors(census, attempt.old)
-        for server in running(self.context, census):
-            if attempt.launch and server.launch.port == attempt.launch.port and server.process not in old:
-                self._returned_at = float("-inf")  # it has been seen, so if it goes it has died
-                return server.tree
-        status = f"{self.receipt_path}.status"
-        code = self.context.keeper.read(status).strip() if self.context.keeper.stat(status) else b""
-        if code and self._returned_at is None:
-            self._returned_at = time.monotonic()
-        overdue = self._returned_at is not None and time.monotonic() - self._returned_at > APPEAR_WITHIN_S
-        return None if overdue or code not in (b"", b"0") else []
-
-    def new_log(self, attempt: Attempt, receipt: Receipt) -> str:
-        said = self.context.keeper.read(receipt.log, -logs.TAIL_BYTES).decode(errors="replace")
-        if not self.context.site.logs:
-            return said
-        log = logs.command_output(self.context)
-        return said + (log.split(attempt.old_log, 1)[-1] if attempt.old_log else log)
-
-
 def ours(control: Control, census: Census, launch: Launch) -> list[Ident]:
     """The live processes that this run started or has set out to stop, with any that they orphaned."""
     attempts, receipts = control.history()
@@ -207,7 +128,7 @@ def ours(control: Control, census: Census, launch: Launch) -> list[Ident]:
     launched = [attempt.launch.argv for attempt in attempts if attempt.launch]
     for server in running(control.context, census):
         # A supervisor, or a later run's undo, may have begun it anew.
-        begun_anew = isinstance(control, Commanded) or (server.listener and server.launch.argv in launched)
+        begun_anew = not isinstance(control, Direct) or (server.listener and server.launch.argv in launched)
         if server.launch.port == launch.port and begun_anew:
             recorded += idents(server.tree)
     return idents(survivors(census, recorded))

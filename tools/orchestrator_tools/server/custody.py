@@ -1,29 +1,22 @@
 """Who else has a hold on the server, and so whether we may restart it ourselves."""
 
+import posixpath
 import re
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.errors import ToolError
+from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import Process
-from orchestrator_tools.server.adopt import Server, shares_namespace
+from orchestrator_tools.server.adopt import Census, Server, shares_namespace
 
-SUPERVISORS = ("supervisord", "runsv", "s6-supervise", "monit", "circusd", "PM2")
-SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-WRAPPERS = (
-    *SHELLS,
-    "env",
-    "sudo",
-    "su",
-    "runuser",
-    "nohup",
-    "timeout",
-    "uv",
-    "conda",
-    "micromamba",
-    "numactl",
-)
+SUPERVISOR = re.compile(r"(?:^|[/ ])(supervisord|runsv|s6-supervise|monit|circusd|PM2)(?: |$)")
+SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
+RUNNERS = "env sudo su runuser nohup setsid timeout uv conda micromamba numactl tini docker-init dumb-init"
+WRAPPERS = (*SHELLS, *RUNNERS.split())
 LOGIN_SERVICES = re.compile(r"(sshd?|crond?|user|getty|rc-local|cloud-\w+|tailscaled|jupyter\S*)[@.-]")
 IDLE_INITS = ("systemd", "init", "sleep", "tail")
+_LOOP = re.compile(r"\b(?:while|until|for)\s.*?\bdone\b", re.DOTALL)
+_ENDLESS = re.compile(r"while\s+(true\b|:|\[+ (1|true) \]|sleep\b)|until\s+false")
+_STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm) serve|llama[-_]server|\$@")
 GIVE_COMMANDS = "Give `start`, `stop` and `logs` commands in a target file (--target FILE)."
 
 
@@ -58,55 +51,65 @@ def supervisor(context: Context, server: Server) -> str | None:
 def _find(context: Context, server: Server, process: Process) -> str | None:
     ancestors = server.census.ancestors(process)
     for ancestor in ancestors:
-        if name := next((n for n in SUPERVISORS if n in " ".join([ancestor.name, *ancestor.argv[:2]])), None):
-            return name
-        if not _is_wrapper(ancestor):
-            break
-        if _loops(context, ancestor):
+        if named := SUPERVISOR.search(" ".join([ancestor.name, *ancestor.argv[:2]])):
+            return named[1]
+        if ancestor.session != process.session and not _is_wrapper(ancestor):
+            break  # sshd or tmux: what keeps them does not keep the server
+        if _is_shell(ancestor) and _loops(context, ancestor):
             return f"a loop in process {ancestor.pid}"
-    first = server.census.processes.get(1)
-    waited_on = all(map(_is_wrapper, ancestors[:-1])) and ancestors[-1:] == [first]
-    if process.pid == 1 or (
-        first and waited_on and first.session == process.session and first.name not in IDLE_INITS
-    ):
+    if _holds_up_container(server.census, process):
         return "its container, whose first process it is or was started by"
     unit = re.search(r"([^/\n]+\.service)$", server.detail.cgroup if server.detail else "", re.MULTILINE)
     if unit and not LOGIN_SERVICES.match(unit[1]):
         ours = context.host.process_detail(context.host.identity.pid)
         if ours is None or unit[1] not in ours.cgroup:
             return f"systemd ({unit[1]})"
-    if shares_namespace(context, process.pid, "mnt") is False and not shares_namespace(
-        context, process.pid, "pid"
-    ):
+    if all(shares_namespace(context, process.pid, kind) is False for kind in ("mnt", "pid")):
         return "a container (add --exec-prefix to reach inside it)"
     return None
 
 
+def _holds_up_container(census: Census, process: Process) -> bool:
+    first, second = census.processes.get(1), census.processes.get(2)
+    if first is None or (second and second.name == "kthreadd"):
+        return False  # only the machine's own init has the kernel's threads beside it
+    ancestors = census.ancestors(process)
+    waited_on = all(map(_is_wrapper, ancestors[:-1])) and ancestors[-1:] == [first]
+    return process is first or (
+        waited_on and first.session == process.session and first.name not in IDLE_INITS
+    )
+
+
+def _is_shell(process: Process) -> bool:
+    return bool(process.argv) and process.argv[0].split("/")[-1] in SHELLS
+
+
 def _is_wrapper(process: Process) -> bool:
-    return process.name in WRAPPERS or (bool(process.argv) and process.argv[0].split("/")[-1] in SHELLS)
+    return process.name in WRAPPERS or _is_shell(process)
 
 
 def _loops(context: Context, shell: Process) -> bool:
     """Whether a wrapper script would start the server again as soon as it exits."""
-    script = " ".join(shell.argv)
-    if (path := next((w for w in shell.argv[1:2] if not w.startswith("-")), None)) and shell.name not in (
-        "sudo",
-        "su",
-    ):
+    words = [word for word in shell.argv[1:] if not word.startswith("-") and word != "pipefail"]
+    script = words[0] if words else ""
+    if script and not any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in shell.argv[1:]):
         try:
-            script = context.host.read(
-                path if path[0] == "/" else f"/proc/{shell.pid}/cwd/{path}", 0, 65536
-            ).decode(errors="replace")
+            path = posixpath.join(f"/proc/{shell.pid}/cwd", script)
+            script = context.host.read(path, 0, 65536).decode(errors="replace")
+        except InterruptedStepError:
+            raise
         except ToolError:
             return False
-    return (
-        re.search(r"\bwhile\s+(true\b|:|\[ 1 \]|sleep\b)|\buntil\s[^\n;]*(sglang|vllm|llama)", script)
-        is not None
+    loops = _LOOP.findall(re.sub(r"(?m)(^|\s)#.*", "", script))
+    return any(
+        _STARTS_SERVER.search(loop) or (_ENDLESS.match(loop) and "break" not in loop) for loop in loops
     )
 
 
 def warnings(context: Context, server: Server, log: str) -> list[str]:
     """What a restart by us changes beside the flags."""
+    if context.keeper is not context.host:
+        return ["If `start` makes a new container, files changed inside the old one are lost."]
     if server.detail is None or context.site.start:
         return []
     output = server.detail.stdout or ""

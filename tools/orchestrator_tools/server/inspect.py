@@ -14,12 +14,13 @@ from orchestrator_tools.output import MOST_CHARACTERS, pattern_of
 from orchestrator_tools.server import custody
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.launch import Launch, interpreter, run_like
 from orchestrator_tools.server.logs import read_log
 
 RECENT_INTERVALS = 50
 _FIND_PACKAGE = (
-    "import importlib.util as u, sys; print(u.find_spec(sys.argv[1]).submodule_search_locations[0])"
+    "import importlib.util as u, sys; sys.path = [each or sys.argv[2] for each in sys.path]; "
+    "print(u.find_spec(sys.argv[1]).submodule_search_locations[0])"
 )
 _WARNING = re.compile(
     r"(?i)\bwarn|\berror\b|\bfailed\b|not (found|initialized|loaded)|mismatch|^[\d.]+ [WE] "
@@ -52,9 +53,12 @@ def source_root(context: Context, launch: Launch) -> str | None:
     """Ask the server's own interpreter where the package is, without importing it."""
 
     def find() -> str | None:
-        if launch.adapter.package is None or launch.env is None or "python" not in launch.argv[0]:
+        if launch.adapter.package is None or launch.env is None:
             return None
-        done = run_like(context, launch, [launch.argv[0], "-c", _FIND_PACKAGE, launch.adapter.package], 30)
+        if (found := interpreter(context, launch)) is None:
+            return None
+        python, first = found
+        done = run_like(context, launch, [*python, "-c", _FIND_PACKAGE, launch.adapter.package, first], 30)
         return done.stdout.strip().splitlines()[-1] if done.code == 0 and done.stdout.strip() else None
 
     return context.memory.recall(("source", launch.argv[0], (launch.env or {}).get("PYTHONPATH")), find)

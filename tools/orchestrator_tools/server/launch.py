@@ -1,6 +1,7 @@
 """A launch is a value: all that it takes to start the same server again."""
 
 import json
+import posixpath
 import re
 import shlex
 from typing import Any
@@ -12,8 +13,9 @@ from ruamel.yaml.error import YAMLError
 from orchestrator_tools.context import Context
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import Command, Engine, FlagValue
-from orchestrator_tools.errors import ToolError, UserError
+from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.host.values import Completed
+from orchestrator_tools.secrecy import secrets_among
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _AS_USER = (
@@ -85,7 +87,7 @@ def completed(context: Context, launch: Launch) -> Launch:
     flag = launch.adapter.config_flag
     if flag and (path := launch.requested().get(flag)):
         try:
-            text = context.host.read(f"{launch.cwd}/{path}" if str(path)[0] != "/" else str(path))
+            text = context.host.read(posixpath.join(launch.cwd or "", str(path)))
             config = json.loads(json.dumps(YAML(typ="safe", pure=True).load(text), default=str))
             launch = launch.model_copy(update={"config": config if isinstance(config, dict) else {}})
         except (ToolError, YAMLError):
@@ -96,11 +98,41 @@ def completed(context: Context, launch: Launch) -> Launch:
 
 
 def hide_secrets(context: Context, launch: Launch) -> None:
-    named = {**(launch.env or {}), **launch.requested()}
-    for name, value in named.items():
-        if re.search(r"(?i)(api.?key|secret|passw(or)?d|[_-]token)$", name) and not isinstance(value, bool):
-            for secret in value if isinstance(value, list) else str(value).split(","):
-                context.hide(str(secret))
+    flags = launch.requested()
+    hide_variables(context, launch.env or {})
+    # The command line may overrule a key in the config file, which is a secret all the same.
+    for secret in secrets_among(flags) + secrets_among(launch.config) + keys_in_file(context, launch):
+        context.hide(secret)
+
+
+def hide_variables(context: Context, env: dict[str, str]) -> None:
+    """With the hub token that is kept in a file which these variables lead to."""
+    hub = env.get("HF_HOME") or f"{env.get('HOME', '~')}/.cache/huggingface"
+    passwords = [
+        found for value in env.values() for found in re.findall(r"://[^\s/:@]{0,100}:([^\s/]{1,200})@", value)
+    ]
+    for secret in (
+        secrets_among(env) + passwords + _words(context, env.get("HF_TOKEN_PATH") or f"{hub}/token")
+    ):
+        context.hide(secret)
+
+
+def keys_in_file(context: Context, launch: Launch) -> list[str]:
+    path = launch.requested().get("--api-key-file")
+    return _words(context, posixpath.join(launch.cwd or "", str(path))) if path else []
+
+
+def _words(context: Context, path: str) -> list[str]:
+    def read() -> list[str]:
+        try:
+            lines = context.host.read(path, 0, 1 << 16).decode("utf-8-sig", errors="replace").splitlines()
+        except InterruptedStepError:
+            raise
+        except ToolError:
+            return []
+        return [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+
+    return context.memory.recall(("words", path), read)
 
 
 def from_command_line(context: Context, line: str) -> Launch:
@@ -141,6 +173,18 @@ def run_like(context: Context, launch: Launch, argv: list[str], timeout_s: float
         argv = [identity.python, "-I", "-c", _AS_USER, str(launch.uid), *argv]
     env = {**(launch.env or {}), "PYTHONDONTWRITEBYTECODE": "1"} if launch.env else None
     return context.host.run(argv, cwd=launch.cwd, env=env, timeout_s=timeout_s)
+
+
+def interpreter(context: Context, launch: Launch) -> tuple[list[str], str] | None:
+    """The server's Python with its options, and the folder that comes first among its imports."""
+    entry = launch.entry
+    if "python" in posixpath.basename(entry[0]):
+        if "-m" in entry:
+            return entry[: entry.index("-m")], ""
+        return entry[:-2], posixpath.dirname(entry[-2])  # a console script, and then `serve`
+    script = 'path=$(command -v "$0") && echo "$path" && head -n 1 "$path"'
+    path, _, line = run_like(context, launch, ["/bin/sh", "-c", script, entry[0]]).stdout.partition("\n")
+    return (line[2:].split(), posixpath.dirname(path)) if line.startswith("#!") and "python" in line else None
 
 
 def remember(context: Context, launch: Launch) -> None:

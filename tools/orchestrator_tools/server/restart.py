@@ -16,6 +16,7 @@ from orchestrator_tools.server import custody
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.adopt import PORT, Server, adopt, running
 from orchestrator_tools.server.api import Api, live_traffic
+from orchestrator_tools.server.commanded import control_for
 from orchestrator_tools.server.control import Control, ours
 from orchestrator_tools.server.launch import Launch, run_like
 from orchestrator_tools.server.logs import log_path
@@ -151,7 +152,7 @@ def _control(context: Context, record: RestartRecord) -> Control:
     context.memory.values[PORT] = record.before.port
     for launch in (record.before, record.after):
         launches.hide_secrets(context, launch)
-    return Control.of(context)
+    return control_for(context)
 
 
 def _launch_before(context: Context, change: str) -> Launch:
@@ -161,12 +162,12 @@ def _launch_before(context: Context, change: str) -> Launch:
 
 def _with_changed_env(context: Context, launch: Launch) -> Launch:
     """A process cannot tell which of its variables came from us, but this run's own notes can."""
-    started = [attempt.launch for attempt in Control.of(context).history()[0] if attempt.launch]
+    started = [attempt.launch for attempt in control_for(context).history()[0] if attempt.launch]
     return launch.model_copy(update={"changed_env": started[-1].changed_env}) if started else launch
 
 
 def _edited(context: Context, launch: Launch, args: RestartArgs) -> Launch:
-    help_text = _help(context, launch) if args.set else None
+    help_text = installed_help(context, launch) if args.set else None
     command = launch.adapter.edit(launch.command, args.set, args.unset, help_text, launch.config)
     env = {name: value for name, value in (command.env | args.env).items() if value is not None}
     old = launch.env or {}
@@ -184,7 +185,7 @@ def _edited(context: Context, launch: Launch, args: RestartArgs) -> Launch:
     return edited
 
 
-def _help(context: Context, launch: Launch) -> str | None:
+def installed_help(context: Context, launch: Launch) -> str | None:
     """The installed version's flags, so that a wrong one is caught before anything is stopped."""
 
     def ask() -> str | None:

@@ -1,0 +1,132 @@
+"""Servers that something else keeps alive."""
+
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from orchestrator.transcript.events import Intent
+from orchestrator_tools.context import Memory
+from orchestrator_tools.host.values import Process
+from orchestrator_tools.server import custody
+from orchestrator_tools.server.adopt import Census, Server
+from tests.support.launching import STEPS, value_of
+from tests.support.parts import program
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("loop", ["while true; do LINE; sleep 1; done", "until LINE; do :; done"])
+def test_a_respawning_loop_is_refused(rig, loop):
+    rig.script("keep.sh", loop.replace("LINE", rig.line))
+    rig.shell("bash -e keep.sh")
+    before, done = rig.server(), rig.restart()
+    assert "kept by a loop" in done["error"] and "`start`, `stop` and `logs`" in done["error"]
+    assert rig.server() == before
+
+
+@pytest.fixture
+def supervisorctl(rig):
+    """The server under a real supervisord, which reads its launch from a file as in docs/targets.md."""
+    rig.script("launch", f"exec {rig.line}\n")
+    config = rig.script(
+        "supervisord.conf",
+        f"""
+[supervisord]
+nodaemon=true
+logfile=%(here)s/supervisord.log
+pidfile=%(here)s/supervisord.pid
+[unix_http_server]
+file=%(here)s/socket
+[supervisorctl]
+serverurl=unix://%(here)s/socket
+[rpcinterface:supervisor]
+supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface
+[program:llm]
+command=sh %(here)s/launch
+autorestart=true
+startsecs=0
+redirect_stderr=true
+stdout_logfile={rig.log}
+""",
+    )
+    daemon = subprocess.Popen([program("supervisord"), "-c", config], env=rig.env, stdout=subprocess.DEVNULL)
+    rig.wait_for_server()
+    yield f"supervisorctl -c {config}"
+    daemon.kill()
+    daemon.wait()
+
+
+def test_under_supervisord_a_whole_run_changes_nothing_and_says_why_once(rig, supervisorctl):
+    before, files = rig.server(), rig.lab.snapshot().files
+    assert "kept by supervisord" in rig.restart()["error"]
+    done = rig.run("low_accept_length")
+    assert (done["outcome"], done["restarts"], done["left_changed"]) == ("diagnosed", 0, [])
+    assert not any(isinstance(event, Intent) for event in rig.events())
+    story = done["stderr"]
+    assert story.count("kept by supervisord") == 1 and story.index("kept by") < story.index("measure")
+    assert "kept by supervisord" in (rig.runs / done["run"] / "report.md").read_text()
+    assert (rig.server(), rig.lab.snapshot().files) == (before, files)
+
+
+def test_supervisord_restarts_it_by_the_target_files_commands(rig, supervisorctl):
+    rig.options |= {
+        "start": f'echo "exec env $ORCHESTRATOR_ENV $ORCHESTRATOR_COMMAND" > {rig.folder}/launch\n'
+        f"{supervisorctl} start llm",
+        "stop": f"{supervisorctl} stop llm",
+        "logs": f"tail -n 2000 {rig.log}",
+    }
+    before, odd = rig.server(), "two words; $(touch x) 'q'"
+    first = rig.restart(env={"SGLANG_NOTE": odd})
+    assert first["ok"], first
+    rig.restart_and_undo(exactly=False)
+    assert (rig.server().parent, rig.server().env["SGLANG_NOTE"]) == (before.parent, odd)
+
+    failed = rig.restart(set={"--speculative-draft-model-path": "/no/such/draft"})
+    assert "died while starting" in failed["error"]
+    assert rig.server().argv == before.argv
+
+
+def process(pid, parent, name, session):
+    return Process(pid, parent, session, 0, name, "root", 0, [name], 0, 1)
+
+
+MACHINE = [process(1, 0, "firecracker", 0), process(2, 0, "kthreadd", 0)]
+LOGIN = "0::/user.slice/user-0.slice/session-4.scope"
+
+
+@pytest.mark.parametrize(
+    ("others", "parent", "cgroup", "expected"),
+    [
+        (MACHINE, 1, "0::/", None),
+        (MACHINE, 1, LOGIN, None),
+        (MACHINE, 1, "0::/system.slice/cron.service", None),
+        (MACHINE, 1, "0::/system.slice/ours.service", None),
+        (MACHINE, 1, "0::/system.slice/llm.service", "systemd (llm.service)"),
+        ([process(1, 0, "tini", 0), process(5, 1, "env", 0)], 5, "0::/", "its container"),
+        ([process(1, 0, "sleep", 0)], 1, "0::/", None),
+        ([process(1, 0, "supervisord", 0), process(5, 1, "launcher", 0)], 5, "0::/", "supervisord"),
+        ([process(1, 0, "supervisord", 1), process(5, 1, "sshd", 5)], 5, "0::/", None),
+    ],
+)
+def test_process_trees_that_this_machine_cannot_make(others, parent, cgroup, expected):
+    ours = process(9, parent, "python", 0)
+    host = SimpleNamespace(
+        identity=SimpleNamespace(pid=50),
+        process_detail=lambda pid: SimpleNamespace(cgroup="0::/system.slice/ours.service"),
+        run=lambda argv: SimpleNamespace(stdout="same same"),
+    )
+    census = Census({each.pid: each for each in [*others, ours]}, [])
+    server = Server(None, census, ours, SimpleNamespace(cgroup=cgroup))
+    found = custody.supervisor(SimpleNamespace(host=host, memory=Memory()), server)
+    assert (found and found.partition(",")[0]) == expected
+
+
+def test_a_stop_command_that_stops_nothing_is_named(rig):
+    rig.nohup()
+    before = rig.server()
+    rig.options |= {"start": "true", "stop": "echo no such unit >&2; exit 5", "drain_timeout": 0.3}
+    done = rig.restart()
+    assert "no such unit" in done["stderr"] and not done["ok"]
+    assert rig.server() == before and value_of(STEPS, before.argv) == "1"
+    assert "NOT PUT BACK" not in (rig.runs / done["run"] / "report.md").read_text()
