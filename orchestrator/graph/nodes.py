@@ -142,7 +142,7 @@ class Nodes:
 
         def over(state: State) -> bool:
             lane = state.lanes[self.lane]
-            spoken_to = lane.heard > self._decided and lane.conclusion is None
+            spoken_to = lane.heard > (lane.asked_at or self._decided) and lane.conclusion is None
             return state.lanes[step.task].ended or bool(lane.stopping) or spoken_to
 
         self.world.wait(over, step.wait_s)
@@ -168,7 +168,8 @@ class Nodes:
             started = any(
                 lane.task and lane.task.chore and not lane.cut_short for lane in state.lanes.values()
             )
-            wanted = chores and not started and not state.lanes[self.lane].stopping
+            own = state.lanes[self.lane]
+            wanted = chores and not started and not (own.stopping or own.conclusion)
         if wanted:
             self._start_task(task)
 

@@ -7,6 +7,7 @@ from orchestrator.transcript.actions import (
     RESTART,
     Call,
     Conclude,
+    Consult,
     Experiment,
     Join,
     Status,
@@ -14,7 +15,7 @@ from orchestrator.transcript.actions import (
     Task,
     Verdict,
 )
-from orchestrator.transcript.events import Event, Request, StopAsked
+from orchestrator.transcript.events import Decided, Event, Request, StopAsked
 from orchestrator_tools.contract import Preview, Verification
 
 Config = tuple[str, ...]
@@ -123,6 +124,16 @@ class Lane:
     def cut_short(self) -> bool:
         """It was stopped, with no step of its own failed or declined."""
         return self.ended and bool(self.conclusion and self.conclusion.failure) and all(self.outcomes)
+
+    @property
+    def asked_at(self) -> int | None:
+        """The last event known to whoever made the request in hand. A model is deaf while it replies."""
+        if not self.answering:
+            return None
+        asked = self.answering[0]
+        steps = (event for event in reversed(self.events) if isinstance(event, Decided))
+        consults = (event.seq for event in steps if isinstance(event.step, Consult))
+        return next(consults, asked.seq) if asked.asked_by == "model" else asked.seq
 
     def waiting(self) -> list[Exchange]:
         return [exchange for exchange in self.exchanges.values() if not exchange.taken]

@@ -76,6 +76,8 @@ def narrate(event: e.Event, state: State) -> list[Line]:
             return _decided(event.step, state)
         case e.Probed() | e.Measured():
             return _probed(event, state)
+        case e.Judged(verdict=verdict) if verdict.reason == state.restart_obstacle:
+            return [Line("skipped", f"{event.hypothesis}: it needs a restart", "dim")]
         case e.Judged(verdict=verdict):
             verb = (verdict.status or "noted").replace("_", " ")
             return [
@@ -135,7 +137,10 @@ def _probed(event: e.Probed | e.Measured, state: State) -> list[Line]:
     if isinstance(event, e.Measured):
         return [Line(verb, measured_words(event.result or {}, state.goal.metric if state.goal else None))]
     figures = measured_words(event.result or {}, None)
-    return [Line(verb, call_words(event.call) + (f": {figures}" if figures else ""), "dim")]
+    lines = [Line(verb, call_words(event.call) + (f": {figures}" if figures else ""), "dim")]
+    if state.restart_obstacle and state.cannot_restart and state.cannot_restart.seq == event.seq:
+        lines.append(Line("no restarts", state.restart_obstacle, "yellow"))
+    return lines
 
 
 def _change(event: e.Event, state: State) -> list[Line]:
@@ -156,6 +161,8 @@ def _change(event: e.Event, state: State) -> list[Line]:
             return [Line("put back", "the launch from before: " * change.is_restart + change.preview.summary)]
         case e.Applied(error=e.Failure(message=message)):
             return [Line("error", message, "red")]
+        case e.Verified() if change and change.status == "lost":
+            return [Line("LOST", f"the restart lost this change: {change.preview.summary}", "red")]
         case e.Verified(check=check) | e.Undone(check=check):
             return [
                 Line("verified", check.detail, "green") if check.ok else Line("FAILED", check.detail, "red")
@@ -167,9 +174,8 @@ def activity(state: State, lane_id: str) -> str | None:
     """What a lane is busy with."""
     lane = state.lanes[lane_id]
     step = lane.last_step
-    under_way = [
-        c for c in state.changes.values() if c.lane == lane_id and c.status in ("applying", "undoing")
-    ]
+    unfinished = [c for c in state.changes.values() if c.status in ("applying", "undoing")]
+    under_way = [c for c in unfinished if state.events[c.step].lane == lane_id]  # not always who made it
     if lane.ended or isinstance(step, a.Pause):
         return None
     if under_way:

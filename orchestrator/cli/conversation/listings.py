@@ -63,8 +63,9 @@ def status(state: State) -> str:
     parts = [f"LAB {state.started.lab}" if state.started.lab else state.started.where]
     parts += ["read-only"] * (state.consent == "read_only")
     parts += [count(len(running), "task")] if (running := state.running_tasks()) else []
-    if state.goal and (value := state.value(state.baseline)) is not None:
-        parts.append(f"{metric_name(state.goal.metric)} {figure(value)}")
     statuses = [each.status for each in state.hypotheses.values()]
     totals = [f"{statuses.count(s)} {s.replace('_', ' ')}" for s in STATUS_STYLES if s in statuses]
-    return " · ".join([*parts, ", ".join(totals) or "no hypotheses"])
+    parts.append(", ".join(totals) or "no hypotheses")
+    if state.goal and (value := state.value(state.baseline)) is not None:
+        parts.append(f"{metric_name(state.goal.metric)} {figure(value)}")
+    return " · ".join(parts)

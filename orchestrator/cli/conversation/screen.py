@@ -61,7 +61,7 @@ class Screen:
             key_bindings=self._keys(),
             multiline=True,
             prompt_continuation="  ",
-            reserve_space_for_menu=6,
+            reserve_space_for_menu=8,
             refresh_interval=0.2,
             erase_when_done=True,
         )
