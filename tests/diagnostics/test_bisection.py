@@ -1,0 +1,72 @@
+"""Bisection over eight suspects, each of which a flag of its own name takes out."""
+
+import json
+
+import pytest
+
+from tests.support.paper import PaperWorld, run
+
+SUSPECTS = "abcdefgh"
+ITEMS = [
+    {"label": n, "diff": f"-{n}", "so_far": dict.fromkeys(SUSPECTS[: at + 1], 1)}
+    for at, n in enumerate(SUSPECTS)
+]
+HYPOTHESIS = f"""
+  - id: one-of-them
+    claim: c
+    experiment:
+      bisect:
+        over: {json.dumps(ITEMS)}
+        changes: [{{tool: server_restart, set: "{{{{ item.so_far }}}}"}}]
+        fix: [{{tool: server_restart, set: {{"{{{{ item.label }}}}": 1}}}}]
+"""
+
+
+def bisected(measure):
+    world = PaperWorld(measure)
+    summary, _ = run(world, HYPOTHESIS, max_restarts=30)
+    return summary.hypotheses[0], summary, "".join(world.flags)
+
+
+@pytest.mark.parametrize("guilty", SUSPECTS)
+def test_the_guilty_one_is_found_and_alone_stays_out(guilty):
+    found, summary, out = bisected(lambda out, _: 3 if guilty in out else 1)
+    assert (found.status, found.culprit, found.diff, out) == ("confirmed", guilty, f"-{guilty}", guilty)
+    assert summary.restarts <= 6
+
+
+def test_one_trial_clears_the_innocent():
+    found, summary, out = bisected(lambda out, _: 1)
+    assert (found.status, "".join(found.cleared), summary.restarts, out) == ("ruled_out", SUSPECTS, 2, "")
+
+
+def test_what_a_restart_alone_cures_is_blamed_on_nobody():
+    found, summary, _ = bisected(lambda _, starts: 3 if starts else 1)
+    assert (found.status, found.culprit, summary.outcome) == ("ruled_out", None, "cleared_by_restart")
+
+
+def test_an_unclear_block_is_taken_again():
+    found, _, _ = bisected(lambda out, starts: 1.9 if starts == 2 else 3 if "b" in out else 1)
+    assert (found.status, found.culprit) == ("confirmed", "b")
+
+
+def test_a_point_that_does_not_start_is_skipped():
+    found, _, _ = bisected(lambda out, _: None if len(out) == 4 else 3 if "g" in out else 1)
+    assert (found.status, found.culprit) == ("confirmed", "g")
+
+
+def test_a_revert_that_does_not_start_clears_nothing():
+    found, _, out = bisected(lambda out, _: None if "c" in out else 1)
+    assert (found.status, "".join(found.cleared), out) == ("inconclusive", "abdefgh", "")
+    assert found.reason.endswith("not cleared: c.")
+
+
+def test_a_culprit_behind_a_suspect_that_the_server_needs_is_still_found():
+    found, _, out = bisected(lambda out, _: None if "c" in out else 3 if "e" in out else 1)
+    assert (found.status, found.culprit, out) == ("confirmed", "e", "e")
+
+
+def test_two_that_must_both_go_are_not_passed_off_as_one():
+    found, _, out = bisected(lambda out, _: 3 if {"b", "e"} <= set(out) else 1)
+    assert (found.status, out) == ("confirmed", "abcde")
+    assert "those before it are out too" in found.reason

@@ -1,0 +1,85 @@
+"""The captures are real output of the probe's own queries. Faults are made by changing one field."""
+
+from pathlib import Path
+
+import pytest
+
+from orchestrator_tools.diagnostics import gpu
+from tests.support.llama import free_port
+
+CAPTURES = Path(__file__).with_name("captures")
+H200 = CAPTURES / "h200-580"
+
+
+def card(name="busy", **changed):
+    (found,) = gpu.parse((H200 / f"{name}.csv").read_text())
+    return found.model_copy(update=changed)
+
+
+def test_a_real_line_is_read_by_position():
+    busy = card()
+    assert (busy.name, busy.clock_mhz, busy.reasons, busy.total_mib) == ("NVIDIA H200", 1455, 4, 143771)
+    assert gpu.parse((CAPTURES / "h100-580-idle.csv").read_text())[0].name == "NVIDIA H100 80GB HBM3"
+
+
+def test_missing_values_are_unknown_and_a_refusal_is_no_card():
+    line = (H200 / "busy.csv").read_text().replace("1455", "[N/A]").replace("0x0000000000000004", "N/A")
+    (found,) = gpu.parse(line.replace("\n", "\r\n"))
+    assert (found.clock_mhz, found.reasons, gpu.faults([found])) == (None, None, [])
+    assert gpu.parse((H200 / "unknown-field.txt").read_text()) == []
+
+
+def test_an_idle_card_is_not_judged_however_low_its_clock_and_link():
+    assert card("idle").clock_mhz < 400
+    assert gpu.faults([card("idle", pcie_gen=1)]) is None
+
+
+def test_the_default_power_cap_is_no_fault():
+    assert gpu.faults([card()]) == gpu.faults([card(clock_mhz=1100)]) == []
+
+
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [
+        ({"reasons": 0x24}, "is slowed by heat"),
+        ({"reasons": 0, "clock_mhz": 705}, "runs at 705 of 1980 MHz"),
+        ({"power_limit": 350}, "is held at 350 W of its default 700 W"),
+        ({"pcie_gen": 1}, "uses PCIe generation 1 of 5"),
+        ({"pcie_width": 4}, "uses 4 of 16 PCIe lanes"),
+        ({"ecc_errors": 2}, "has 2 uncorrected memory errors"),
+    ],
+)
+def test_a_fault_under_load_is_named(changed, words):
+    assert gpu.faults([card("idle"), card(**changed)]) == [f"GPU 0 {words}"]
+
+
+def test_one_throttled_sample_among_good_ones_is_no_fault():
+    assert gpu.faults([card(), card(reasons=0x20, pcie_gen=1), card()]) == []
+
+
+@pytest.mark.slow
+def test_with_no_server_the_cards_users_are_listed(install, probe_at):
+    install("nvidia-smi", f'case "$2" in *apps*) cat {H200}/busy-users.csv;; *) cat {H200}/busy.csv;; esac')
+    report = probe_at(port=free_port())("gpu_inspect")
+    assert (report["faults"], report["free_share"]) == ([], 0.994)
+    assert report["others"] == ["process 658 (/opt/torch/.venv/bin/python3, 874 MiB)"]
+
+
+@pytest.mark.slow
+def test_a_running_server_is_loaded_while_the_card_is_sampled(install, probe_at, make_lab, tmp_path):
+    lab = make_lab("healthy")
+    seen = tmp_path / "seen"  # the card is busy only if the server's log has grown since the last look
+    grown = f'now=$(wc -c < {lab.log}); was=$(cat {seen} || echo "$now"); echo "$now" > {seen}'
+    pick = f'if [ "$now" = "$was" ]; then cat {H200}/idle.csv; else cat {H200}/busy.csv; fi'
+    install("nvidia-smi", f'case "$2" in *apps*) cat {H200}/busy-users.csv;; *) {grown}; {pick};; esac')
+    before = lab.log.read_text().count("POST /v1/completions")
+    report = probe_at(port=lab.port)("gpu_inspect")
+    assert lab.log.read_text().count("POST /v1/completions") > before
+    assert report["faults"] == []
+    assert report["others"] is None  # none of the listed ids is the server's, as in a container
+
+
+def test_without_nvidia_smi_everything_is_unknown(install, probe_at):
+    install("nvidia-smi", "echo 'NVIDIA-SMI has failed'; exit 9")
+    report = probe_at()("gpu_inspect")
+    assert (report["gpus"], report["faults"], report["others"]) == (None, None, None)

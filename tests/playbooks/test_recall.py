@@ -1,0 +1,60 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from orchestrator.lab import Scenario
+from orchestrator.lab.plan import Edit
+from tests.support.running import as_json, causes
+
+pytestmark = pytest.mark.slow
+
+
+def investigate(tmp_path, lab, *more):
+    result = as_json(tmp_path, "run", "long_context_recall", "--lab", lab.folder, *more)
+    result["report"] = Path(result["transcript"]).with_name("report.md").read_text()
+    return result, {each["id"]: each for each in result["hypotheses"]}
+
+
+def test_the_patch_that_the_user_ranked_low_is_found(tmp_path, make_lab):
+    lab = make_lab("bad-patch")
+    before = lab.snapshot()
+    result, found = investigate(tmp_path, lab, "--var", "length=4096")
+    assert (result["outcome"], causes(result)) == ("fixed", {"bad-patch"})
+    assert result["restarts"] <= 6
+    assert "fixed-size page table" in found["bad-patch"]["culprit"]
+    assert "```text\ntokens  turns" in result["report"]
+    after = lab.snapshot()
+    assert {Path(name).name for name, _ in before.files.items() ^ after.files.items()} == {"copy_head.py"}
+    assert (after.head, after.argv, after.env) == (before.head, before.argv, before.env)
+
+
+def test_innocent_patches_are_cleared_by_one_restart_and_the_real_cause_is_found(tmp_path, make_lab):
+    lab = make_lab("sparse-topk")
+    before = lab.snapshot()
+    result, found = investigate(tmp_path, lab)
+    assert (result["outcome"], causes(result), result["restarts"]) == ("fixed", {"sparse-topk"}, 4)
+    assert (found["bad-patch"]["status"], len(found["bad-patch"]["cleared"])) == ("ruled_out", 7)
+    assert "cleared by the fix working with it in place" in result["report"]  # the eighth, which is required
+    after = lab.snapshot()
+    assert "index_topk" not in " ".join(after.argv)
+    assert replace(after, pid=before.pid, argv=before.argv) == before
+
+
+def test_silent_truncation_is_found_without_being_told_the_length(tmp_path, make_lab):
+    flags = {"--context-length": 1024, "--allow-auto-truncate": True}
+    lab = make_lab(Scenario("cut", "", harmless=(lambda plan: plan.flags.update(flags),)))
+    result, found = investigate(tmp_path, lab)
+    assert (result["outcome"], causes(result), result["restarts"]) == ("fixed", {"context-too-small"}, 1)
+    assert "without an error" in found["context-too-small"]["reason"]
+
+
+def test_a_model_that_fails_the_short_control_is_reported_and_not_restarted(tmp_path, make_lab):
+    blind = Edit("layers/attention/copy_head.py", "LONGEST_COPY = 16", "LONGEST_COPY = 0")
+    lab = make_lab(Scenario("blind", "", harmless=(lambda plan: plan.upstream.append(blind),)))
+    result, _ = investigate(tmp_path, lab)
+    assert (result["outcome"], causes(result), result["restarts"]) == (
+        "diagnosed",
+        {"short-control-fails"},
+        0,
+    )

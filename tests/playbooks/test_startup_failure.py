@@ -1,0 +1,113 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.support.llama import listeners
+from tests.support.running import as_json, causes, confirmed
+
+pytestmark = pytest.mark.slow
+
+
+def investigate(tmp_path, lab, *more, launch=None, **env):
+    """With a `launch`, the lab's checkout serves as any machine's would."""
+    typed = ["--local", "--yes", "--launch", launch, "--cwd", lab.checkout, "--log", lab.log]
+    result = as_json(
+        tmp_path, "run", "startup_failure", *(typed if launch else ["--lab", lab.folder]), *more, **env
+    )
+    result["report"] = Path(result["transcript"]).with_name("report.md").read_text()
+    return result, {each["id"]: each for each in result["hypotheses"]}
+
+
+def mended(lab, more=""):
+    return lab.launch.command.replace("--disable-cuda-graph", more)
+
+
+def test_a_stranger_on_the_port_is_named_and_left_alone(tmp_path, make_lab):
+    lab = make_lab("port-taken")
+    before = lab.snapshot()
+    result, found = investigate(tmp_path, lab)
+    assert (result["outcome"], causes(result), result["restarts"]) == ("diagnosed", {"port-taken"}, 0)
+    assert f"process {before.bystanders[0]} " in found["port-taken"]["reason"]
+    assert "not this server" in found["port-taken"]["reason"]
+    assert lab.snapshot() == before
+
+
+def test_a_removed_flag_gives_way_to_its_successors_and_then_nothing_is_restarted(tmp_path, make_lab):
+    lab = make_lab("removed-flag")
+    before = lab.snapshot()
+    result, _ = investigate(tmp_path, lab)
+    assert (result["outcome"], confirmed(result), result["restarts"]) == ("fixed", {"removed-flag"}, 1)
+    after = lab.snapshot()
+    assert after.argv[-2:] == ["--disable-decode-cuda-graph", "--disable-prefill-cuda-graph"]
+    assert replace(after, pid=None, argv=None, env=None) == before
+    again, _ = investigate(tmp_path, lab)
+    assert (again["outcome"], again["restarts"], lab.snapshot()) == ("healthy", 0, after)
+
+
+def test_with_no_log_three_faults_are_mended_in_the_order_that_they_show(tmp_path, make_lab):
+    lab = make_lab("removed-flag")
+    lab.log.unlink()
+    launch = mended(lab, "--show-time-cost --random-sead 7 --context-length 999999")
+    result, _ = investigate(tmp_path, lab, launch=launch)
+    assert (result["outcome"], causes(result)) == (
+        "fixed",
+        {"removed-flag", "unknown-flag", "context-too-long"},
+    )
+    assert "--random-seed 7" in result["command"]
+    assert "--context-length 16384" in result["command"]
+
+
+def test_an_old_error_in_the_log_is_not_believed_and_putting_back_means_stopped(tmp_path, make_lab):
+    lab = make_lab("removed-flag")
+    lab.log.write_text("ModuleNotFoundError: No module named 'since_installed'\n")
+    (lab.target / "model.safetensors").unlink()
+    result, _ = investigate(tmp_path, lab, launch=mended(lab))
+    assert (result["outcome"], causes(result), result["left_changed"]) == ("diagnosed", {"model-missing"}, [])
+    assert lab.snapshot().pid is None
+
+
+def test_a_hung_start_shows_its_last_line_cpu_use_and_stacks_before_it_is_restarted(tmp_path, make_lab):
+    lab = make_lab("removed-flag")
+    once = tmp_path / "hung-once"
+    entry = lab.source / "launch_server.py"
+    hang = f"import os, time\nif not os.path.exists({str(once)!r}):\n    open({str(once)!r}, 'w')\n"
+    entry.write_text(
+        f"{hang}    print('Waiting for the lock', flush=True)\n    time.sleep(600)\n{entry.read_text()}"
+    )
+    (tmp_path / "py-spy").write_text('#!/bin/sh\necho "Thread $4 (idle)"; echo "    wait (lock.py:7)"\n')
+    (tmp_path / "py-spy").chmod(0o755)
+    with lab.log.open("wb") as log:
+        hung = subprocess.Popen(["env", *shlex.split(mended(lab))], cwd=lab.checkout, stdout=log, stderr=log)
+    try:
+        path = f"{tmp_path}:{os.environ['PATH']}"
+        result, _ = investigate(tmp_path, lab, "--start-timeout", 3, launch=mended(lab), PATH=path)
+        assert hung.poll() == -signal.SIGTERM
+    finally:
+        hung.kill()
+    assert (result["outcome"], result["restarts"]) == ("cleared_by_restart", 1)
+    assert "0 cores in use, and the last log line was: Waiting for the lock" in result["report"]
+    assert f"Thread {hung.pid} (idle)\n    wait (lock.py:7)" in result["report"]
+
+
+def test_a_worker_left_behind_on_the_port_is_told_from_a_stranger(tmp_path, make_lab):
+    lab = make_lab("removed-flag")
+    code = (
+        "import setproctitle, socket, sys; setproctitle.setproctitle('sglang::scheduler_TP0'); "
+        f"held = socket.create_server(('127.0.0.1', {lab.port})); print(flush=True); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        lab.log.open("wb") as log,
+        subprocess.Popen([sys.executable, "-c", code], stderr=log, **pipes) as orphan,
+    ):
+        orphan.stdout.readline()
+        result, found = investigate(tmp_path, lab, launch=mended(lab))
+        assert listeners(lab.port) == {orphan.pid}
+    assert causes(result) == {"port-taken"}
+    assert found["port-taken"]["remedy"].startswith(f"End process {orphan.pid} ")

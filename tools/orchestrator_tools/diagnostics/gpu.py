@@ -1,0 +1,203 @@
+"""Reads the GPUs. An idle card lowers its clocks and link, so only a busy one is judged."""
+
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.contract import Args, probe
+from orchestrator_tools.engines.base import Prompt
+from orchestrator_tools.engines.common import number
+from orchestrator_tools.errors import CannotContinueError, UserError
+from orchestrator_tools.server import workload
+from orchestrator_tools.server.adopt import Server, adopt
+from orchestrator_tools.server.api import Api
+
+# Driver 535 renamed clocks_throttle_reasons and still accepts it, so values are read by position.
+FIELDS = {
+    "index": "index",
+    "name": "name",
+    "driver": "driver_version",
+    "clock_mhz": "clocks.current.sm",
+    "max_clock_mhz": "clocks.max.sm",
+    "reasons": "clocks_throttle_reasons.active",
+    "pcie_gen": "pcie.link.gen.current",
+    "max_pcie_gen": "pcie.link.gen.max",
+    "pcie_width": "pcie.link.width.current",
+    "max_pcie_width": "pcie.link.width.max",
+    "celsius": "temperature.gpu",
+    "watts": "power.draw",
+    "power_limit": "power.limit",
+    "default_power_limit": "power.default_limit",
+    "utilization": "utilization.gpu",
+    "used_mib": "memory.used",
+    "total_mib": "memory.total",
+    "ecc_errors": "ecc.errors.uncorrected.volatile.total",
+    "uuid": "uuid",
+}
+SMI = ["nvidia-smi", "--format=csv,noheader,nounits"]
+QUERY = [*SMI, f"--query-gpu={','.join(FIELDS.values())}"]
+USERS_QUERY = [*SMI, "--query-compute-apps=gpu_uuid,pid,used_memory,process_name"]
+POWER_CAP = 0x4
+SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat, in hardware", 0x80: "the power brake"}
+BUSY_PERCENT = 30
+LOW_CLOCK = 0.6  # a healthy H200 at its power cap holds 0.74 of its top clock
+SAMPLES, SAMPLE_S = 6, 0.4
+LOAD_TOKENS = 64
+
+
+class Gpu(BaseModel):
+    index: int
+    name: str
+    uuid: str | None = None
+    driver: str | None = None
+    clock_mhz: float | None = None
+    max_clock_mhz: float | None = None
+    reasons: int | None = Field(None, description="the mask of reasons for a lower clock")
+    pcie_gen: int | None = None
+    max_pcie_gen: int | None = None
+    pcie_width: int | None = None
+    max_pcie_width: int | None = None
+    celsius: float | None = None
+    watts: float | None = None
+    power_limit: float | None = None
+    default_power_limit: float | None = None
+    utilization: float | None = None
+    used_mib: float | None = None
+    total_mib: float | None = None
+    ecc_errors: int | None = None
+
+
+class GpuReport(BaseModel):
+    gpus: list[Gpu] | None = None
+    faults: list[str] | None = Field(None, description="null if no card was seen busy")
+    others: list[str] | None = Field(None, description="other processes on these cards")
+    free_share: float | None = Field(None, description="of the fullest card's memory")
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class User:
+    uuid: str
+    pid: int
+    words: str
+
+
+@probe(loads=True)
+def gpu_inspect(context: Context, args: Args) -> GpuReport:
+    """Check GPU clocks, throttling and PCIe under load, and who uses the cards."""
+    if not sample(context):
+        return GpuReport(note="nvidia-smi is missing or shows no GPU.")
+    server = _server(context)
+    rounds = _under_load(context, server)
+    users, pids = _users(context), {process.pid for process in server.tree} if server else set()
+    ours = _our_cards(rounds[0], server, {user.uuid for user in users if user.pid in pids})
+    cards = [[gpu for gpus in rounds for gpu in gpus if gpu.index == card.index] for card in ours]
+    judged = [found for found in map(faults, cards) if found is not None]
+    others = [user.words for user in users if user.pid not in pids and user.uuid in {g.uuid for g in ours}]
+    # In a container the driver may list the host's process ids, so that ours look like strangers.
+    can_tell = not pids or any(user.pid in pids for user in users)
+    free = [1 - gpu.used_mib / gpu.total_mib for gpu in ours if gpu.used_mib is not None and gpu.total_mib]
+    return GpuReport(
+        gpus=[max(card, key=lambda gpu: gpu.utilization or 0) for card in cards],
+        faults=[fault for found in judged for fault in found] if judged else None,
+        others=others if can_tell else None,
+        free_share=round(min(free), 3) if free else None,
+        note="" if judged else "No card was busy, so clocks and links were not judged.",
+    )
+
+
+def sample(context: Context) -> list[Gpu]:
+    done = context.host.run(QUERY, timeout_s=20)
+    return parse(done.stdout)
+
+
+def parse(output: str) -> list[Gpu]:
+    """Whatever is bracketed or N/A is unknown. Lines that are not a card's are left out."""
+    gpus = []
+    for cells in (line.strip().split(", ") for line in output.splitlines()):
+        if len(cells) == len(FIELDS) and cells[0].isdigit():
+            known = {k: v for k, v in zip(FIELDS, cells, strict=True) if v != "N/A" and v[:1] != "["}
+            texts = {name: known.pop(name, "") for name in ("name", "uuid", "driver")}
+            mask = known.pop("reasons", "")
+            numbers = {name: number(text) for name, text in known.items()}
+            reasons = int(mask, 16) if mask.startswith("0x") else None
+            gpus.append(Gpu.model_validate({**texts, **numbers, "reasons": reasons}))
+    return gpus
+
+
+def faults(samples: list[Gpu]) -> list[str] | None:
+    """What is wrong with one card in most of its busy samples; None if it was never busy."""
+    busy = [gpu for gpu in samples if (gpu.utilization or 0) >= BUSY_PERCENT]
+    if not busy:
+        return None
+    last = busy[-1]
+
+    def mostly(bit: int) -> bool:
+        return 2 * sum(bool((gpu.reasons or 0) & bit) for gpu in busy) > len(busy)
+
+    found = [f"is slowed by {cause}" for bit, cause in SLOWDOWNS.items() if mostly(bit)]
+    clocks = [gpu.clock_mhz for gpu in busy if gpu.clock_mhz]
+    if clocks and (clock := statistics.median(clocks)) < LOW_CLOCK * (last.max_clock_mhz or 0):
+        at_stock_cap = mostly(POWER_CAP) and last.power_limit == last.default_power_limit
+        found += [f"runs at {clock:.0f} of {last.max_clock_mhz:.0f} MHz"] * (not at_stock_cap)
+    if mostly(POWER_CAP) and last.power_limit and last.power_limit < 0.9 * (last.default_power_limit or 0):
+        found.append(f"is held at {last.power_limit:.0f} W of its default {last.default_power_limit:.0f} W")
+    if 0 < (gen := max(gpu.pcie_gen or 0 for gpu in busy)) < (last.max_pcie_gen or 0):
+        found.append(f"uses PCIe generation {gen} of {last.max_pcie_gen}")
+    if 0 < (width := max(gpu.pcie_width or 0 for gpu in busy)) < (last.max_pcie_width or 0):
+        found.append(f"uses {width} of {last.max_pcie_width} PCIe lanes")
+    if last.ecc_errors:
+        found.append(f"has {last.ecc_errors} uncorrected memory errors")
+    return [f"GPU {last.index} {fault}" for fault in found]
+
+
+def _server(context: Context) -> Server | None:
+    try:
+        return adopt(context)
+    except CannotContinueError:
+        raise
+    except UserError:
+        return None
+
+
+def _under_load(context: Context, server: Server | None) -> list[list[Gpu]]:
+    """Where other people's requests are in flight, theirs is the load."""
+    api = Api(context, server) if server and server.listener else None
+    if api is None or api.others_in_flight():
+        return _samples(context)
+    with ThreadPoolExecutor(1) as pool:
+        sampling = pool.submit(_samples, context)
+        while not sampling.done():
+            if api.send([Prompt(workload.WARM_UP, LOAD_TOKENS, chat=False)])[0].status != 200:
+                break
+        return sampling.result()
+
+
+def _samples(context: Context) -> list[list[Gpu]]:
+    rounds = []
+    for _ in range(SAMPLES):
+        context.sleep(SAMPLE_S)
+        rounds.append(sample(context))
+    return rounds
+
+
+def _users(context: Context) -> list[User]:
+    rows = [line.split(", ", 3) for line in context.host.run(USERS_QUERY, timeout_s=20).stdout.splitlines()]
+    return [
+        User(row[0], int(row[1]), f"process {row[1]} ({row[3]}, {row[2]} MiB)")
+        for row in rows
+        if len(row) == 4 and row[1].isdigit()
+    ]
+
+
+def _our_cards(gpus: list[Gpu], server: Server | None, used: set[str]) -> list[Gpu]:
+    """Those that the server's processes use, or else those that its launch can see."""
+    visible = ((server.launch.env or {}) if server else {}).get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return (
+        [gpu for gpu in gpus if gpu.uuid in used]
+        or [gpu for gpu in gpus if str(gpu.index) in visible or gpu.uuid in filter(None, visible)]
+        or gpus
+    )
