@@ -28,6 +28,8 @@ def _check(state: State, lane: Lane, step: a.Step, by: str) -> None:
         case a.Update(findings=findings):
             for finding in findings:
                 _check_finding(state, finding)
+                if by != "playbook":
+                    _check_second_thoughts(state, finding)
         case a.Experiment():
             _check_experiment(state, lane, step, by)
         case a.SetGoal() | a.Measure() | a.PutBack() if _busy(state, lane):
@@ -36,6 +38,8 @@ def _check(state: State, lane: Lane, step: a.Step, by: str) -> None:
             raise ToolError("Nothing says what to measure yet. Set the symptom first.")
         case a.PutBack(change=str(id)) if id not in state.changes:
             raise ToolError(f"There is no change {id!r}.{did_you_mean(id, state.changes)}")
+        case a.Spawn(task=task) if task.playbook and _busy(state, lane):
+            raise ToolError(_busy(state, lane))
         case a.Spawn(resume=None) if len(state.running_tasks()) >= MOST_TASKS:
             raise ToolError(f"{MOST_TASKS} sub-tasks are running. Join one first.")
         case a.Spawn(resume=str(id)) | a.Join(task=id) | a.Cancel(task=id):
@@ -53,10 +57,17 @@ def _busy(state: State, lane: Lane) -> str | None:
     owners = [
         change.lane for change in state.changes.values() if change.is_restart and _under_way(change.status)
     ]
-    owners += [task.id for task in state.running_tasks() if task.task and task.task.playbook]
+    owners += [task.id for task in state.running_tasks() if task.task and _needs_server(task.task)]
     owners += [state.experiment.lane] if state.experiment else []
     other = next((owner for owner in owners if owner != lane.id), None)
     return other and f"Task {other} is working on the server. Join or cancel it first."
+
+
+def _needs_server(task: a.Task) -> bool:
+    """From its start, and so before its first change shows in the ledger."""
+    return bool(task.playbook) or any(
+        isinstance(step, a.Experiment) or step.calls[0].tool == a.RESTART for step in task.steps
+    )
 
 
 def _under_way(status: str) -> bool:
@@ -95,6 +106,22 @@ def _check_finding(state: State, finding: a.Finding) -> None:
     for seq in finding.evidence:
         if not isinstance(state.events.get(seq), Probed | Measured | Verified | Said):
             raise ToolError(f"Event {seq} is not a tool's result. Cite only events that you were shown.")
+
+
+def _check_second_thoughts(state: State, finding: a.Finding) -> None:
+    """Evidence and verdicts belong to the words that they were given for."""
+    cited = [state.events[seq] for seq in finding.evidence]
+    if finding.status == "ruled_out" and all(getattr(event, "error", None) for event in cited):
+        raise ToolError("A call that failed rules nothing out. Cite a result.")
+    if (known := state.hypotheses.get(finding.id)) is None:
+        return
+    if finding.claim not in (None, "", known.claim) and (known.evidence or known.tested):
+        raise ToolError(f"{finding.id} has evidence for its claim as it stands. Add a new hypothesis.")
+    if known.status == "confirmed" and finding.remedy not in (None, "", known.remedy):
+        raise ToolError(f"{finding.id} is confirmed, so its remedy is the change that was tested.")
+    judged = known.verdict and known.verdict.status != "skipped" and known.tested_era == state.era
+    if finding.status and judged:
+        raise ToolError(f"The judge found {finding.id} {known.status}. Only another experiment changes that.")
 
 
 def _check_experiment(state: State, lane: Lane, experiment: a.Experiment, by: str) -> None:

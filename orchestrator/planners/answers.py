@@ -39,6 +39,21 @@ def answer(state: State, exchange: Exchange) -> dict[str, Any]:
     return _tool_result(events)
 
 
+def reply(state: State, exchange: Exchange, most: int = CLIP) -> dict[str, Any]:
+    """The answer as a planner gets it. Whatever is cut can be read with `read_more`."""
+    whole = answer(state, exchange)
+    if exchange.request.name == "read_more" and whole["ok"]:
+        piece = whole["result"]
+        return whole | {
+            "result": _piece(piece["event"], piece["offset"], piece["text"], most // 2, piece["left"])
+        }
+    return clipped(whole, most, exchange.events[0].seq if exchange.events else None)
+
+
+def still_running(task: str) -> dict[str, Any]:
+    return {"ok": True, "task": task, "running": True, "result": {"next": "join_task waits for it"}}
+
+
 def _own_events(exchange: Exchange) -> list[e.Event]:
     return [event for event in exchange.events if not isinstance(event, e.Replied | e.StopAsked)]
 
@@ -77,7 +92,7 @@ def task_report(lane: Lane, as_of: int) -> dict[str, Any]:
     )
     events = events[began:]
     if lane.task is None or not any(isinstance(event, e.Ended) and event.lane == lane.id for event in events):
-        return {"ok": True, "task": lane.id, "running": True, "result": {"next": "join_task waits for it"}}
+        return still_running(lane.id)
     if lane.task.steps:
         is_experiment = isinstance(lane.task.steps[0], a.Experiment)
         return {"task": lane.id, **(_verdicts(events) if is_experiment else _tool_result(events))}
@@ -115,17 +130,24 @@ def ledger(state: State, words: int = 200) -> dict[str, Any]:
     }
 
 
+def fitted_ledger(state: State, most: int) -> dict[str, Any]:
+    """As fully as fits. Every hypothesis is named, whatever that takes."""
+    forms = (ledger(state, words) for words in (300, 120, 40))
+    return next((form for form in forms if len(serialized(form)) <= most), ledger(state, 0))
+
+
 def serialized(value: dict[str, Any]) -> str:
     """Short fields first, so that a clip loses only the end of the longest."""
     ordered = sorted(value.items(), key=lambda item: max(200, len(json.dumps(item[1]))))
     return json.dumps(dict(ordered), ensure_ascii=False, separators=(",", ":"))
 
 
-def clipped(reply: dict[str, Any], most: int = CLIP) -> dict[str, Any]:
+def clipped(reply: dict[str, Any], most: int = CLIP, event: int | None = None) -> dict[str, Any]:
     """A long result as its beginning, with the handle to read on."""
     if len(text := serialized(reply.get("result", {}))) <= most:
         return reply | ({"error": reply["error"][:most]} if "error" in reply else {})
-    handle = {"read_more": {"event": reply["event"], "offset": most}} if "event" in reply else {}
+    event = reply.get("event", event)
+    handle = {"read_more": {"event": event, "offset": most}} if event else {}
     return reply | {"result": {"clipped": text[:most], "characters": len(text), **handle}}
 
 
@@ -139,8 +161,16 @@ def read_more(state: State, seq: int, offset: int) -> str:
         )
     elif isinstance(event, e.Probed | e.Measured) and event.result is not None:
         text = serialized(event.result)
+    elif isinstance(event, e.Decided) and len(event.requests) == 1:
+        text = serialized(
+            answer(state, state.lanes[event.lane].exchanges[event.requests[0]]).get("result", {})
+        )
     else:
         raise ToolError(f"Event {seq} holds no result to read.")
-    end = offset + CLIP // 2  # quoting it again can double its length
-    handle = {"read_more": {"event": seq, "offset": end}} if end < len(text) else {}
-    return json.dumps({"text": text[offset:end], **handle})
+    return json.dumps(_piece(seq, offset, text[offset:], CLIP // 2))  # quoting can double its length
+
+
+def _piece(seq: int, offset: int, text: str, most: int, beyond: int = 0) -> dict[str, Any]:
+    left = len(text[most:]) + beyond
+    handle = {"read_more": {"event": seq, "offset": offset + len(text[:most])}} if left else {}
+    return {"event": seq, "offset": offset, "text": text[:most], "left": left, **handle}

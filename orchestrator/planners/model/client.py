@@ -2,11 +2,11 @@
 
 import json
 import re
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
 from threading import Thread
+from time import sleep
 from typing import Any
 
 import openai
@@ -15,7 +15,7 @@ from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
 from orchestrator.planners.model import conversation
 from orchestrator.planners.model.settings import Settings
-from orchestrator.planners.model.stream import Assembly, EndpointError, error_in
+from orchestrator.planners.model.stream import Assembly, EndpointError, error_in, lines
 from orchestrator.transcript import events as e
 
 ATTEMPTS = 6
@@ -87,20 +87,18 @@ class Client:
                     and not _OVERFLOW.search(str(error))
                 ):
                     self._limit_name = "max_completion_tokens"  # OpenAI's reasoning models; Ollama ignores it
-                elif final := self._final(error, attempt, sent):
+                elif final := self._final(error, attempt, body):
                     return final
                 else:
                     pause = error.retry_after_s or self.settings.retry_pause * 2 ** (attempt - 1)
-                    time.sleep(min(pause, LONGEST_PAUSE_S))
+                    sleep(min(pause, LONGEST_PAUSE_S))
         return _failed("Stopped.", "interruption")
 
-    def _final(self, error: EndpointError, attempt: int, sent: int) -> e.Replied | None:
+    def _final(self, error: EndpointError, attempt: int, body: dict[str, Any]) -> e.Replied | None:
         """None if it is worth another try."""
         if _OVERFLOW.search(str(error)):
             words = f"The request does not fit the model's context: {error}. Give the model a longer one."
-            return _failed(
-                words, "planner", fits_tokens=int(0.7 * sent / conversation.CHARACTERS_PER_TOKEN[-1])
-            )
+            return _failed(words, "planner", fits_tokens=conversation.tokens_if_halved(body))
         if _NO_TOOLS.search(str(error)):
             return _failed(f"{CANNOT_CALL_TOOLS} The endpoint said: {error}", "user")
         passing = error.status is None or error.status in (408, 409, 429) or error.status >= 500
@@ -114,21 +112,25 @@ class Client:
     def _stream(self, body: dict[str, Any], stopped: Callable[[], bool], lane: str) -> Assembly:
         """The SDK's own stream reader drops what does not fit its types, so the lines are read here."""
         body = {(self._limit_name if key == "max_tokens" else key): value for key, value in body.items()}
+        body["stream_options"] = {"include_usage": True}
         assembly, other_lines, ended = Assembly(), [], False
         create = self._sdk.chat.completions.with_streaming_response.create
         try:
-            with create(**body, stream=True, stream_options={"include_usage": True}) as response:
-                for line in response.iter_lines():
+            # As `extra_body`, because the SDK walks typed arguments slowly, and the schemas are large.
+            with create(model=body["model"], messages=[], stream=True, extra_body=body) as response:
+                for line in lines(response.iter_bytes()):
                     data = line.removeprefix("data:").strip()
                     if stopped() or (ended := data == "[DONE]"):
                         break
-                    if line.startswith("data:") and data:
+                    if line.startswith("data:") and data and line.endswith("\n"):  # or it broke off here
                         if text := assembly.add(json.loads(data)):
                             self.on_text(lane, text)
-                    elif data and not line.startswith((":", "event:", "id:", "retry:")):
+                    elif data and not line.startswith((":", "data:", "event:", "id:", "retry:")):
                         other_lines.append(line.removeprefix("error:"))
             if other_lines:  # no stream after all: a whole completion, or an error under HTTP 200
-                self.on_text(lane, assembly.add(json.loads("\n".join(other_lines))))
+                self.on_text(lane, assembly.add(json.loads("".join(other_lines))))
+                if not (assembly.message or assembly.calls or assembly.finish_reason):
+                    raise EndpointError(f"it sent {other_lines[0][:100]!r}, which is no chat completion", 400)
         except openai.APIStatusError as error:
             failure = error_in(error.body or error.message, error.status_code) or EndpointError(error.message)
             after = error.response.headers.get("retry-after", "")

@@ -19,7 +19,7 @@ class Settings(BaseModel):
     model: str | None = None
     base_url: str | None = Field(None, pattern=r"^https?://")
     api_key: str | None = Field(None, repr=False)
-    context_tokens: int = Field(32_000, ge=7_000)
+    context_tokens: int = Field(32_000, ge=8_000)
     max_steps: int = Field(200, ge=1)
     max_tokens: int = Field(2_000_000, ge=1)
     max_minutes: float = Field(240, gt=0)

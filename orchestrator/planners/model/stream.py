@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,15 @@ def error_in(body: Any, status: int | None = None) -> EndpointError | None:
     return EndpointError(
         words[:1000], status or (error["code"] if isinstance(error.get("code"), int) else None)
     )
+
+
+def lines(pieces: Iterable[bytes]) -> Iterator[str]:
+    """Split as bytes: the SDK's `iter_lines` also breaks at U+2028, which JSON may hold unescaped."""
+    rest = b""
+    for piece in pieces:
+        *whole, rest = (rest + piece).split(b"\n")
+        yield from (line.decode(errors="replace") + "\n" for line in whole)
+    yield rest.decode(errors="replace")
 
 
 @dataclass
@@ -99,6 +109,6 @@ def _valid_json(arguments: Any) -> str:
     if not isinstance(arguments, str):
         return json.dumps(arguments if isinstance(arguments, dict) else {})
     try:
-        return arguments if isinstance(json.loads(arguments), dict) else "{}"
-    except (ValueError, RecursionError):
+        return arguments if isinstance(json.loads(arguments, parse_constant=int), dict) else "{}"
+    except (ValueError, RecursionError):  # `int` refuses NaN, as other parsers do
         return "{}"

@@ -1,0 +1,1 @@
+"""`orchestrator mcp`: an outside agent is the planner."""

@@ -1,0 +1,168 @@
+"""Takes an agent's calls into one run, and collects their replies. It knows nothing of the protocol."""
+
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+from threading import Event, Thread
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.cli import output
+from orchestrator.cli.mcp_server.questions import Questions
+from orchestrator.cli.options import MethodOptions, RunOptions
+from orchestrator.cli.target import Target
+from orchestrator.ledger.state import State
+from orchestrator.ledger.summary import left_changed
+from orchestrator.planners import answers
+from orchestrator.planners.model.settings import Settings
+from orchestrator.transcript import events as e
+from orchestrator_tools.errors import ToolError, UserError
+
+if TYPE_CHECKING:
+    from orchestrator.cli.session import Session
+
+IN_THE_CONCLUSION = {"run", "outcome", "metric", "before", "after", "restarts", "notes", "command"}
+
+
+class Desk:
+    """The host is reached at the first call, so a client that only lists the tools starts nothing."""
+
+    def __init__(
+        self,
+        target: Target,
+        options: RunOptions,
+        method: MethodOptions,
+        model: Settings | None,
+        wait_s: float,
+    ) -> None:
+        self.model, self.wait_s = model, wait_s
+        self.questions = Questions()
+        self.replies: dict[str, dict[str, Any] | None] = {}  # None: not yet
+        self._target, self._options, self._method = target, options, method
+        self._session: Session | None = None
+        self._numbers = count(1)
+        self._intake = ThreadPoolExecutor(1)
+        self._driver = Thread(target=self._drive, daemon=True)
+        self._work, self._closing = Event(), Event()
+
+    def submit(self, name: str, arguments: dict[str, Any], can_ask: bool) -> str:
+        """Returns at once, with the id under which the reply will be."""
+        request = e.Request(id=f"r{next(self._numbers)}", name=name, arguments=arguments, wait_s=self.wait_s)
+        self.replies[request.id] = None
+        if self._closing.is_set():
+            self.replies[request.id] = {"ok": False, "error": "orchestrator is shutting down."}
+        else:
+            self._intake.submit(self._take, request, can_ask)
+        return request.id
+
+    def close(self) -> bool:
+        """End the run in good order. Returns whether the host could be put back."""
+        self._closing.set()
+        self._intake.shutdown(cancel_futures=True)
+        if (session := self._session) is None:
+            return True
+        with session:
+            with session.journal.changed:
+                main = session.state.lanes[e.MAIN]
+                if main.answering or main.waiting() or session.state.running_tasks():
+                    session.runner.stop("The client left before the work was done.")
+                elif not main.ended:
+                    request = e.Request(id="end", name="conclude", arguments={"summary": ""}, by_user=True)
+                    session.journal.append(e.Requested(request=request))
+            self._work.set()
+            self._driver.join()
+            if not main.ended:
+                session.runner.drive()
+            summary = session.write_report()
+            _say(f"Report and transcript: {session.folder}")
+        return summary.finished and not any(c.why.startswith("NOT PUT BACK") for c in summary.left_changed)
+
+    def _take(self, request: e.Request, can_ask: bool) -> None:
+        try:
+            session = self._session or self._open(can_ask)
+            if request.name == "put_back" and session.state.consent == "ask":
+                request.by_user = self._may_put_back(session, request.arguments.get("change"))
+            session.journal.append(e.Requested(request=request))
+            self._work.set()
+        except Exception as error:
+            self.replies[request.id] = _failure(error)
+
+    def _open(self, can_ask: bool) -> "Session":
+        from orchestrator.cli.session import Session  # the handshake does not wait for LangGraph
+
+        session = Session(self._target, self._options)
+        session.notify, session.world.ask = _say, self.questions
+        if self.model:
+            session.use_model(self.model)
+        session.journal.watchers.append(self._collect)
+        session.begin("mcp", session.consent(can_ask), self._method, model=self.model and self.model.limits())
+        self._session = session
+        self._driver.start()
+        return session
+
+    def _may_put_back(self, session: "Session", change: object) -> bool:
+        """Going back can restart the server, and the graph asks nobody before it goes back."""
+        with session.journal.changed:
+            listed = [f"- {c.summary}" for c in left_changed(session.state) if change in (None, c.id)]
+        text = "\n".join(["Put back, restarting the server if need be:", *(listed or ["- nothing"])])
+        if (answer := self.questions.ask(text, ["yes", "no"], self._closing)) != "yes":
+            raise ToolError(f"Not done: declined by the user. {answer.removeprefix('no').strip()}".strip())
+        return True
+
+    def _drive(self) -> None:
+        while self._work.wait() and not self._closing.is_set():
+            self._work.clear()
+            assert self._session is not None
+            try:
+                self._take_a_turn(self._session)
+            except Exception as error:
+                self._fail_the_rest(_failure(error))
+
+    def _take_a_turn(self, session: "Session") -> None:
+        with session.journal.changed:
+            main = session.state.lanes[e.MAIN]
+            if not main.waiting():
+                return
+        if main.conclusion and not self._closing.is_set():
+            session.go_on("chat", session.state.consent)
+        errors = len(session.runner.errors)
+        session.runner.drive()
+        if main.conclusion:
+            summary = session.write_report().model_dump(mode="json")
+            result = {key: summary[key] for key in IN_THE_CONCLUSION}
+            result["left_changed"] = [f"{c['summary']} ({c['why']})" for c in summary["left_changed"]]
+            result["report"] = str((session.folder / "report.md").absolute())
+            if len(session.runner.errors) > errors:
+                raise session.runner.errors[-1]
+            for id in self._unanswered():
+                if id in main.exchanges and main.exchanges[id].request.name == "conclude":
+                    self.replies[id] = {"ok": True, "result": result}
+
+    def _collect(self, event: e.Event, state: State) -> None:
+        """A call is answered once the planner has gone on to something else."""
+        main = state.lanes[e.MAIN]
+        if main.conclusion:
+            busy = {id for id, each in main.exchanges.items() if each.request.name == "conclude"}
+        else:
+            busy = {each.request.id for each in main.answering}
+        for id in self._unanswered():
+            if (exchange := main.exchanges.get(id)) and exchange.taken and id not in busy:
+                self.replies[id] = answers.reply(state, exchange)
+
+    def _unanswered(self) -> list[str]:
+        return [id for id, reply in list(self.replies.items()) if reply is None]
+
+    def _fail_the_rest(self, reply: dict[str, Any]) -> None:
+        self.replies.update(dict.fromkeys(self._unanswered(), reply))
+
+
+def _failure(error: Exception) -> dict[str, Any]:
+    if not isinstance(error, UserError | ToolError):
+        _say("".join(traceback.format_exception(error)))
+        error = UserError(f"Internal error: {error!r}. The server's stderr has the traceback.")
+    return {"ok": False, "error": output.REDACTOR.redact(str(error))}
+
+
+def _say(words: str) -> None:
+    with suppress(OSError):  # the client has gone, and its end of stderr with it
+        output.say(words)
