@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,9 @@ from orchestrator.cli.options import (
     grouped,
 )
 from orchestrator_tools.errors import UserError
+
+if TYPE_CHECKING:
+    from orchestrator.cli.session import Session
 
 TargetAgain = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Reach the run's host this way, not as the run recorded.")

@@ -62,7 +62,9 @@ def stopping_on_signals(
     received: list[int] = []
 
     def stop(number: int, frame: FrameType | None) -> None:
-        if received and number == signal.SIGINT:
+        received.append(number)  # first, since the next signal can interrupt this handler
+        is_first = len(received) == 1
+        if not is_first and number == signal.SIGINT:
             try:
                 tidy_screen()
                 output.say(f"\nLeft at once. To put the host back: {undo_command(session)}")
@@ -70,10 +72,9 @@ def stopping_on_signals(
                 os._exit(COULD_NOT_FINISH)
         if number == signal.SIGHUP:
             _leave_dead_terminal()
-        if not received:
+        if is_first:
             name = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
             Thread(target=_stop, args=[session, name, end]).start()  # we may hold the journal's lock
-        received.append(number)
 
     earlier = {number: signal.getsignal(number) for number in SIGNALS}
     for number in SIGNALS:

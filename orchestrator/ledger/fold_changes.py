@@ -1,13 +1,19 @@
 """The part of the fold that tracks what has been done to the host."""
 
-from orchestrator.ledger.entries import Change, Lane, Trial
+from orchestrator.ledger.entries import Change, Hypothesis, Lane, Trial
+from orchestrator.ledger.moves import read_at_start
 from orchestrator.ledger.state import State, launch_changes
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 
 
 def fold(state: State, lane: Lane, event: e.Event) -> None:
+    if isinstance(event, e.Resumed | e.Verified):
+        state.container_down = event.container_down
     match event:
+        case e.Probed(result={"cannot_restart": why}):
+            if why != state.restart_obstacle:
+                state.cannot_restart = event
         case e.Prepared():
             _prepared(state, lane, event)
         case e.Decided(step=a.PutBack() as step):
@@ -21,6 +27,8 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
         case e.Approval() | e.Intent() | e.Applied() | e.Verified() | e.Undone():
             if change := state.changes.get(event.change):
                 _advance(state, lane, change, event)
+                if change.status in ("undone", "dropped"):  # for good, so a long run need not scan it again
+                    state.standing.pop(change.id, None)
 
 
 def release(state: State, change_id: str | None = None) -> None:
@@ -49,6 +57,8 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
     change.launch_before = state.launch or []
     change.launch_after = state.kept_launch + launch_changes([event.call] if trial is None else trial)
     state.changes[change.id] = change
+    if event.preview.needed:
+        state.standing[change.id] = change
     if not event.preview.needed:
         change.status = "dropped"
         if trial is None:
@@ -99,13 +109,16 @@ def _verified(state: State, lane: Lane, change: Change, event: e.Verified) -> No
     if change.is_restart and check.untouched:
         state.launch, state.restarts = change.launch_before, state.restarts - 1
     # A change that was cut short says nothing about its hypothesis, and is safe to make anew once undone.
-    if not ((change.interrupted or event.interrupted) and change.preview.undoable):
+    if not ((change.interrupted or event.interrupted) and (change.preview.undoable or check.untouched)):
         _gave_up(state, lane, change.trial, event, check.detail, attempted=not check.untouched)
 
 
 def _server_started(state: State, launch: list[a.Call], command: str | None) -> None:
-    state.launch, state.command = launch, command
-    state.loaded = {change.call.key for change in state.edits() if change.preview.read_at_start}
+    state.launch, state.command, state.container_down = launch, command, False
+    state.loaded = {change.call.key for change in read_at_start(state)}
+    for change in state.changes.values():
+        if change.is_restart and change.status in ("failed", "stuck"):
+            change.status = "undone"  # whatever it left running has been replaced
 
 
 def _gave_up(
@@ -126,6 +139,8 @@ def _concluded(state: State, lane: Lane, failed: bool) -> None:
 
 
 def _resumed(state: State) -> None:
+    if restart := _restart_under_test(state):
+        restart.status = "applying"  # hours may have passed: is the server still the one that we started?
     for change in state.changes.values():
         if change.status == "proposed":
             change.status = "dropped"
@@ -134,3 +149,23 @@ def _resumed(state: State) -> None:
         change.interrupted |= change.status == "applying"
     if state.undoing:
         release(state)
+    elif not state.chatting and state.lanes[e.MAIN].conclusion is None:
+        _reopen_what_the_stop_took_back(state)
+
+
+def _reopen_what_the_stop_took_back(state: State) -> None:
+    """A stop ends a probation, and with --restore every fix. The search needs them in force again."""
+    kept = set(state.config())
+    for id, each in state.hypotheses.items():
+        needed = {call.key for call in each.fix if call.args}
+        if each.verdict and each.verdict.keep != "no" and needed and not needed & kept:
+            state.hypotheses[id] = Hypothesis(id, each.claim, each.tier, each.remedy)
+
+
+def _restart_under_test(state: State) -> Change | None:
+    """The restart that began the server which an experiment is about to measure."""
+    made = [change for change in state.changes.values() if change.step and not change.chore]
+    last = max(made, key=lambda change: change.step, default=None)
+    if state.undoing or state.experiment is None or last is None or last.step < state.experiment.began:
+        return None
+    return last if last.is_restart and last.status == "in_force" else None

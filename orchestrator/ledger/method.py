@@ -2,7 +2,7 @@
 
 from orchestrator.ledger import experiments
 from orchestrator.ledger.bench import Bench, Try
-from orchestrator.ledger.entries import Lane, Running
+from orchestrator.ledger.entries import Change, Lane, Running
 from orchestrator.ledger.moves import next_move
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
@@ -33,17 +33,23 @@ def required_step(state: State, lane: Lane) -> a.Step | None:
 
 def _unfinished_change(state: State, lane: Lane) -> a.Step | None:
     """An intent with no outcome is verified, never applied again; what failed is taken back."""
-    for change in state.changes.values():
-        if change.lane != lane.id and not (lane.id == MAIN and state.lanes[change.lane].ended):
-            continue
+    own = [change for change in reversed(state.changes.values()) if _answers_for(state, lane, change)]
+    for change in own:
         if change.status == "applying":
             return a.Verify(change=change.id)
-        if change.status == "failed" and change.is_restart:
-            return _put_back(state)  # edits first: one of them may be why it does not start
-        if change.status == "failed":
+        if change.status == "undoing" or (change.status == "failed" and not change.is_restart):
             return a.Revert(change=change.id)
-    undoing = [change for change in state.changes.values() if change.status == "undoing"]
-    return next((a.Revert(change=c.id) for c in undoing if state.events[c.step].lane == lane.id), None)
+    # A run that is ending goes back in `_wrap_up`: once, and after its sub-tasks have let go of the files.
+    ending = lane.id == MAIN and (lane.conclusion or (lane.stopping and not lane.stopping.turn_only))
+    if not ending and any(change.status == "failed" for change in own):
+        return _put_back(state)  # edits first: one of them may be why the server does not start
+    return None
+
+
+def _answers_for(state: State, lane: Lane, change: Change) -> bool:
+    """A change is in the hands of the lane that last touched it, and then of the main one."""
+    owner = state.events[change.step].lane if change.step else change.lane
+    return owner == lane.id or (lane.id == MAIN and state.lanes[owner].ended)
 
 
 def _stuck(state: State) -> bool:
@@ -51,6 +57,9 @@ def _stuck(state: State) -> bool:
 
 
 def _put_back(state: State) -> a.Step | None:
+    last = next((c for c in reversed(state.changes.values()) if c.is_restart and c.step), None)
+    if state.container_down and last and last.status != "stuck":
+        return a.Revert(change=last.id)  # here the server comes first: the edits are inside its container
     move = next_move(state, [])
     if isinstance(move, a.Revert) and state.changes[move.change].status == "stuck":
         return None
@@ -77,6 +86,8 @@ def _experiment_step(state: State, lane: Lane, running: Running) -> a.Step:
     asks_restart = any(call.tool == a.RESTART for call in step.changes)
     fresh = state.restarts > running.restarts_at_last_trial
     if move := next_move(state, step.changes, new_start=asks_restart and not fresh):
+        if state.restart_obstacle and isinstance(move, a.Apply) and (asks_restart or not state.chatting):
+            return a.Judge(verdict=bench.verdict("skipped", state.restart_obstacle))
         if not fresh and state.restarts >= state.started.rules.max_restarts:
             why = f"The limit of {state.started.rules.max_restarts} restarts (--max-restarts) was reached."
             return a.Judge(verdict=bench.verdict("inconclusive" if bench.trials else "skipped", why))

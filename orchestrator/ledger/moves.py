@@ -1,5 +1,6 @@
 """How to get from the changes in force to the ones wanted, with at most one restart."""
 
+from itertools import takewhile
 from typing import Any
 
 from orchestrator.ledger.entries import Change
@@ -15,6 +16,8 @@ def next_move(state: State, wanted: list[Call], *, new_start: bool = False) -> A
         return Revert(change=loose[-1].id)
     if len(loose) < len(edits):
         return Apply(call=edits[len(loose)], trial=wanted)
+    if state.undoing and (start := _first_start(state)):
+        return Revert(change=start.id)
     flags = launch_changes(wanted)
     if state.launch == state.kept_launch + flags and not _edits_unloaded(state) and not new_start:
         return None
@@ -40,12 +43,27 @@ def restart_from_kept(state: State, calls: list[Call]) -> Call:
 
 def _left_kept_launch(state: State) -> Change | None:
     """The latest restart that began from the kept launch. Undoing it leads back there."""
-    restarts = [c for c in state.changes.values() if c.is_restart and c.status not in ("proposed", "dropped")]
-    return next((c for c in reversed(restarts) if c.launch_before == state.kept_launch), None)
+    return next((c for c in reversed(_restarts(state)) if c.launch_before == state.kept_launch), None)
+
+
+def _first_start(state: State) -> Change | None:
+    """The restart that started a server which was found stopped, even with no flag changed."""
+    starts = takewhile(lambda change: change.preview.was_stopped, _restarts(state))
+    return next((change for change in starts if change.status == "in_force"), None)
+
+
+def _restarts(state: State) -> list[Change]:
+    return [c for c in state.changes.values() if c.is_restart and c.status not in ("proposed", "dropped")]
+
+
+def read_at_start(state: State) -> list[Change]:
+    """The edits that a server would load if it started now, with any that could not be put back."""
+    there = [change for change in state.standing.values() if change.status in ("in_force", "stuck")]
+    return [change for change in there if change.preview.read_at_start]
 
 
 def _edits_unloaded(state: State) -> bool:
     """Whether the running server lacks an experiment's edit, or still has one that was taken back."""
-    in_force = [change for change in state.edits() if change.preview.read_at_start]
-    needed = {change.call.key for change in in_force if change.trial is not None}
-    return bool(needed - state.loaded or state.loaded - {change.call.key for change in in_force})
+    there = read_at_start(state)
+    needed = {c.call.key for c in there if c.trial is not None and c.status == "in_force"}
+    return bool(needed - state.loaded or state.loaded - {change.call.key for change in there})

@@ -94,7 +94,8 @@ def _event(line: bytes) -> Event:
 def first_event(folder: Path) -> Started | None:
     with (folder / TRANSCRIPT).open("rb") as file:
         try:
-            event = Reader(folder)._parse(file.readline())
+            line = file.readline()
+            event = Reader(folder)._parse(line) if line.endswith(b"\n") else None
         except UserError:
             return None
     return event if isinstance(event, Started) else None
@@ -124,7 +125,9 @@ class Writer:
             ) from error
         self._lock()
         self._file.seek(0)
-        self._file.truncate(self._file.read().rfind(b"\n") + 1)  # a crash can tear the last line
+        written = self._file.read()
+        if not written.endswith(b"\n"):  # torn by a crash; a whole file keeps its time, for `last`
+            self._file.truncate(written.rfind(b"\n") + 1)
 
     def _lock(self) -> None:
         for _ in range(10):  # a reader that asks whether we are alive holds the lock for an instant

@@ -77,6 +77,7 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
         return Plan(preview, args)
 
     def apply(self, context: Context, record: ExecArgs) -> str:
+        context.keeper.save(_ran(context), b"")
         done = context.host.watching(context.stop).run(
             record.command, timeout_s=record.timeout_s, limit=MOST_CHARACTERS, repeatable=False
         )
@@ -84,6 +85,8 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
         return f"{done.stdout}{done.stderr}[{ending}]"
 
     def verify(self, context: Context, record: ExecArgs) -> Verification:
+        if context.keeper.stat(_ran(context)) is None:  # so its `undo` must not run either
+            return Verification(ok=False, detail="The command was not run.", untouched=True)
         shown, output = _shows_effect(context, record)
         words = "printed" if shown else f"printed {output[-300:]!r}, and not"
         return Verification(
@@ -93,15 +96,21 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
     def undo(self, context: Context, record: ExecArgs) -> None:
         if record.undo is None:
             raise ToolError("The command declared no undo, so whatever it did is still there.")
-        ran = context.saved(f"undo-ran-{context.step}")
-        if context.keeper.stat(ran) is None:
-            context.keeper.save(ran, b"")
+        if context.keeper.stat(_ran(context)) is None:
+            context.keeper.save(_ran(context), b"")
             context.host.run(record.undo, timeout_s=record.timeout_s, limit=MOST_CHARACTERS, repeatable=False)
 
     def verify_undo(self, context: Context, record: ExecArgs) -> Verification:
-        gone = record.undo is not None and not _shows_effect(context, record)[0]
+        if context.keeper.stat(_ran(context)) is None:
+            return Verification(ok=False, detail="No undo command was run.")
+        gone = not _shows_effect(context, record)[0]
         words = "no longer prints" if gone else "still prints"
         return Verification(ok=gone, detail=f"`{record.verify}` {words} {record.expect!r}.")
+
+
+def _ran(context: Context) -> str:
+    """Saved just before this step's command is sent."""
+    return context.saved(f"ran-{context.step}")
 
 
 def _run(context: Context, command: str, timeout_s: float) -> Completed:

@@ -12,6 +12,7 @@ from orchestrator_tools.server.adopt import server_port
 
 RECORD_FORMAT = 1
 SPARE_BYTES = 1 << 20  # for receipts and a new log's first lines
+RESERVE = bytes(128 << 10)  # given up on a full disk, so that the way back can keep its own records
 
 
 def run_probe(context: Context, tool: str, args: dict[str, Any]) -> dict[str, Any]:
@@ -54,6 +55,8 @@ class Change:
         record = {"format": RECORD_FORMAT, "tool": self._tool, "record": self._plan.record.model_dump()}
         files = {**self._plan.files, self._file: json.dumps(record).encode()}
         try:
+            if (reserve := context.keeper.stat(context.saved("reserve"))) is None or not reserve.size:
+                files["reserve"] = RESERVE
             if context.keeper.free_bytes(context.saved("")) < sum(map(len, files.values())) + SPARE_BYTES:
                 raise ToolError("the disk is full")
             for name, data in files.items():
@@ -74,6 +77,9 @@ class Change:
 
     def undo(self, context: Context) -> None:
         mutation, record = self._load(context)
+        reserve = context.saved("reserve")
+        if context.keeper.free_bytes(reserve) < SPARE_BYTES and context.keeper.stat(reserve):
+            context.keeper.save(reserve, b"")
         mutation.undo(context, record)
 
     def verify_undo(self, context: Context) -> Verification:

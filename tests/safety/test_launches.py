@@ -1,0 +1,59 @@
+"""A start that fails or hangs."""
+
+import json
+
+import pytest
+
+from tests.support import crashing
+from tests.support.crashing import After, crash, run
+
+pytestmark = pytest.mark.slow
+
+TROUBLE = {
+    "hang": ("import time; time.sleep(3600)", "The start hung"),
+    "die": ("raise SystemExit('no luck')", "died while starting"),
+}
+
+
+def playbook_with(folder, lab, code):
+    """The second restart of the default run goes wrong: an edit before it puts `code` into the start."""
+    anchor = "    experiment:\n      - tool: server_restart\n        engines: [sglang]\n        set:\n"
+    anchor += "          --speculative-num-steps:"
+    edit = {
+        "tool": "file_edit",
+        "path": str(lab.source / "launch_server.py"),
+        "old": "    launch_server(server_args)",
+    }
+    edit["new"] = f"    {code}"
+    path = crashing.quick_playbook(folder)
+    assert path.read_text().count(anchor) == 1
+    step = f"    experiment:\n      - {json.dumps(edit)}\n"
+    path.write_text(path.read_text().replace(anchor, anchor.replace("    experiment:\n", step)))
+    return path
+
+
+@pytest.mark.parametrize("trouble", TROUBLE)
+def test_a_bad_start_returns_to_the_last_good_launch(tmp_path, lab, trouble):
+    code, words = TROUBLE[trouble]
+    source = (lab.source / "launch_server.py").read_bytes()
+    playbook = playbook_with(tmp_path, lab, code)
+
+    result = run(tmp_path, "run", playbook, "--lab", lab.folder, "--start-timeout", 3, "--max-restarts", 2)
+
+    (tried,) = [each for each in result["hypotheses"] if each["id"] == "draft-capped"]
+    assert (result["outcome"], tried["status"]) == ("improved", "inconclusive"), result["stderr"]
+    assert words in tried["reason"]
+    assert sorted(left["why"] for left in result["left_changed"]) == ["a clean-up", "part of the fix"]
+    assert (lab.source / "launch_server.py").read_bytes() == source
+    assert "EAGLE3" in lab.snapshot().argv
+    assert crashing.health(lab) == 200
+
+
+def test_undo_does_not_wait_for_a_hung_start(tmp_path, lab):
+    found = lab.snapshot()
+    playbook = playbook_with(tmp_path, lab, TROUBLE["hang"][0])
+    crash(
+        tmp_path, "run", playbook, "--lab", lab.folder, "--start-timeout", 3600, at=After("servers.spawn", 2)
+    )
+
+    crashing.assert_undoes(tmp_path, lab, found)
