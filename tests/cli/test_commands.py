@@ -1,0 +1,83 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from orchestrator.planners.playbook import loader
+from orchestrator.views import reference
+from tests.support.running import as_json, orchestrator
+from tests.support.sshd import Sshd, make_key
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys, orchestrator.cli; print(*sys.modules)"
+    loaded = set(
+        subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        ).stdout.split()
+    )
+    assert "typer" in loaded
+    assert not loaded & {"langgraph", "openai", "paramiko", "pydantic", "numpy", "libcst", "mcp", "jinja2"}
+
+
+@pytest.mark.parametrize("name", loader.shipped())
+def test_every_shipped_playbook_is_valid(name):
+    assert loader.read(name)[1].name == name
+
+
+def test_the_tool_reference_matches_the_declarations():
+    assert Path("docs/tools.md").read_text() == reference.markdown()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "low_accept_lenght"], "Did you mean 'low_accept_length'?"),
+        (["run", "low_accept_length", "--var", "max_slowdwn=1"], "Did you mean 'max_slowdown'?"),
+        (["run", "low_accept_length", "--var", "max_slowdown=lots"], "takes a number"),
+        (["run", "low_accept_length", "--lab", "helthy"], "Did you mean 'healthy'?"),
+        (["run", "low_accept_length", "--port", "8000"], "Say where the server is"),
+        (["run", "low_accept_length", "--local", "--host", "x"], "only one of"),
+        (["tool", "file_reed"], "Did you mean 'file_read'?"),
+        (["tool", "file_read", "--args", "{path: x}"], "--args is not JSON"),
+        (["tool", "file_read", "--args", '{"pth": "x"}'], "did you mean 'path'?"),
+        (["resume", "last"], "There is no run"),
+    ],
+)
+@pytest.mark.slow
+def test_bad_input_gets_one_message_and_starts_nothing(tmp_path, words, message):
+    done = orchestrator(tmp_path, *words)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.slow
+def test_a_refused_login_gets_one_message(tmp_path):
+    with Sshd(tmp_path) as sshd:
+        for half in sshd.folder.glob("client_key*"):
+            half.unlink()
+        make_key(sshd.client_key)
+        done = orchestrator(
+            tmp_path, "run", "low_accept_length", "--host", sshd.alias, "--ssh-config", sshd.config
+        )
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "login" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_lab_that_is_up_serves_several_commands_and_runs_lists_them(tmp_path):
+    lab = as_json(tmp_path, "lab", "up", "capped-draft", "--start-seconds", "0")
+    try:
+        server = as_json(tmp_path, "tool", "server_inspect", "--lab", "capped-draft")["result"]
+        assert (server["port"], server["overridden"]) == (lab["port"], {"--speculative-num-draft-tokens": 2})
+        logs = as_json(
+            tmp_path, "tool", "server_logs", "--args", '{"pattern": "fired up"}', "--lab", "capped-draft"
+        )
+        assert len(logs["result"]["lines"]) == 1
+        listed = as_json(tmp_path, "runs")["runs"]
+        assert [run["what"] for run in listed] == ["tool server_inspect", "tool server_logs"]
+    finally:
+        assert "is down" in orchestrator(tmp_path, "lab", "down").stdout
+    assert not Path(lab["folder"]).exists()
