@@ -34,10 +34,10 @@ def replay(
     json: Json = False,
 ) -> None:
     """Review a run. It needs no host, model or network."""
-    values = {"--check": check, "--html": html, "--json": json, "--step": step, "--speed": speed}
+    values: dict[str, object] = {"--check": check, "--playbook": playbook, "--var": var or None}
+    values |= {"--html": html, "--json": json, "--step": step, "--speed": speed}
     values |= {"--follow": follow, "--hypothesis": hypothesis, "--changes": changes, "--task": task}
-    given = {name for name, value in values.items() if value is not None and value is not False}
-    _refuse_conflicts(given | {name for name, value in (("--playbook", playbook), ("--var", var)) if value})
+    _refuse_conflicts({name for name, value in values.items() if value is not None and value is not False})
     if speed is not None and not speed > 0:
         raise UserError(f"--speed must be above 0, not {speed:g}. For the run's own pace, use --speed 1.")
 

@@ -52,11 +52,11 @@ def play(
 def export(folder: Path, html: Path | None, as_json: bool) -> None:
     playback = Playback(folder)
     with _no_collector():
-        text = page.render(playback) if html else ""
+        content = page.render(playback) if html else b""
         playback.finish()
     _require_events(playback)
     if html:
-        _write(html, text, folder)
+        _write(html, content, folder)
     _warn(playback)
     if as_json:
         paths = {"transcript": folder / store.TRANSCRIPT} | ({"html": html} if html else {})
@@ -66,11 +66,11 @@ def export(folder: Path, html: Path | None, as_json: bool) -> None:
         output.say(f"Wrote {html}")
 
 
-def _write(html: Path, text: str, folder: Path) -> None:
+def _write(html: Path, content: bytes, folder: Path) -> None:
     if html.exists() and html.samefile(folder / store.TRANSCRIPT):
         raise UserError(f"{html} is the transcript itself. Name another file, such as report.html.")
     try:
-        html.write_text(text, encoding="utf-8")
+        html.write_bytes(content)
     except OSError as error:
         raise UserError(f"Cannot write {html} ({error.strerror}). Give --html another path.") from error
 
@@ -93,6 +93,7 @@ def _no_collector() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()
         gc.enable()
 
 

@@ -27,12 +27,23 @@ class Playback:
             if not self.state.events and not isinstance(event, e.Started):
                 known = {"run": self.folder.resolve().name, "where": "an unknown host", "time": event.time}
                 self.state.started = self.state.started.model_copy(update=known)
-            try:
-                fold(self.state, event)
-            except (ValueError, TypeError):  # a tool's result is plain JSON, which parsing does not check
+            if event.type == "measured" and not self._has_sound_figures(event):
                 self._unusable.append(f"Event #{event.seq} is damaged: its result cannot be used.")
                 continue
+            fold(self.state, event)
             yield event
+
+    def _has_sound_figures(self, event: e.Event) -> bool:
+        """A tool's result is plain JSON, which parsing does not check."""
+        result = getattr(event, "result", None) or {}
+        metrics = ["accept_length", "tok_s", self.state.goal.metric if self.state.goal else ""]
+        positions = result.get("by_position") or []
+        return (
+            isinstance(result.get("workload"), str | None)
+            and all(isinstance(result.get(name), int | float | None) for name in metrics)
+            and isinstance(positions, list)
+            and all(isinstance(share, int | float) for share in positions)
+        )
 
     def finish(self) -> None:
         for _ in self.advance():
@@ -42,7 +53,7 @@ class Playback:
         """What has been found wrong so far."""
         found = self._reader.damage + self._unusable
         held = self.state.events
-        if (missing := max(held, default=0) - len(held)) > len(self._reader.damage):
+        if (missing := max(held, default=0) - len(held)) > len(found):
             first = next(seq for seq in range(1, len(held) + 2) if seq not in held)
             found.append(f"Events are missing from the record: {missing}, starting with #{first}.")
         transcript = self.folder / store.TRANSCRIPT

@@ -1,4 +1,4 @@
-"""A run as one web page. Its first screen is plain HTML; scripts draw the rest from what Python worked out."""
+"""A run as one web page. The first screen is plain HTML; scripts draw the rest from `record.py`."""
 
 import base64
 import hashlib
@@ -19,17 +19,18 @@ from orchestrator.views.page.record import Record
 from orchestrator.views.playback import Playback
 from orchestrator.views.text import count, duration, printable
 
-SCRIPTS = ("dom.js", "detail.js", "board.js", "timeline.js", "steps.js", "plots.js", "changes.js", "main.js")
+SCRIPTS = ("dom", "code", "detail", "board", "timeline", "steps", "plots", "changes", "main")
 
 
-def render(playback: Playback) -> str:
+def render(playback: Playback) -> bytes:
     state, record = playback.state, Record(playback.state)
     for event in playback.advance():
         record.add(event)
     summary = summarize(state)
-    style, script = _asset("page.css"), '"use strict";\n' + "\n".join(map(_asset, SCRIPTS))
+    style = _asset("page.css")
+    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in SCRIPTS)])
     # With no `<` in it, nothing in the data can close its element or open a comment.
-    data = to_json(record.data(summary), inf_nan_mode="null").replace(b"<", b"\\u003c").decode()
+    data = to_json(record.data(summary), inf_nan_mode="null").replace(b"<", b"\\u003c")
     before, after = (
         _template()
         .render(
@@ -38,6 +39,7 @@ def render(playback: Playback) -> str:
             tone=opening.tone(summary),
             figures=opening.figures(summary),
             fixes=opening.fixes(state, summary),
+            notes=[note.partition("\n") for note in summary.notes],
             began=_date(state.started.time),
             lab_notice=LAB_NOTICE,
             damage=[words.replace(f"{playback.folder}/", "") for words in playback.damage()],
@@ -47,7 +49,7 @@ def render(playback: Playback) -> str:
         )
         .split("<!-- data -->")
     )
-    return "".join([before, data, after])
+    return b"".join([before.encode(), data, after.encode()])
 
 
 def _policy(style: str, script: str) -> str:

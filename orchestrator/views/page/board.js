@@ -1,19 +1,21 @@
 // The hypotheses as they stood at one step. Each has a list of standings, in the order of their steps.
 
-let boardShown = null;
+const groups = run.statuses.map((status) => ({ status, node: el("div.group"), shown: null }));
+const noneYet = el("p.muted", "None yet.");
+fill(byId("board"), noneYet, groups.map((group) => group.node));
 
 function showBoard(step) {
   const standings = run.board
     .map(([id, history]) => [id, history[lastUpTo(history, step, (standing) => standing[0])]])
     .filter(([, standing]) => standing);
-  const key = standings.map(([, [since]]) => since).join();
-  if (key === boardShown) return;
-  boardShown = key;
-  const groups = run.statuses.map((status) => {
-    const members = standings.filter(([, standing]) => standing[1] === status);
-    return members.length > 0 && el("div.group", el("p", badge(status), ` ${members.length}`), members.map(hypothesis));
-  });
-  fill(byId("board"), standings.length ? groups : el("p.muted", "None yet."));
+  noneYet.hidden = standings.length > 0;
+  for (const group of groups) {
+    const members = standings.filter(([, standing]) => standing[1] === group.status);
+    const key = members.map(([id, [since]]) => `${id} ${since}`).join();
+    if (key === group.shown) continue;
+    group.shown = key;
+    fill(group.node, members.length > 0 && el("p", badge(group.status), ` ${members.length}`), members.map(hypothesis));
+  }
 }
 
 function hypothesis([id, [since, status, claim, reason, evidence]]) {

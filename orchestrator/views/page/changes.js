@@ -13,9 +13,10 @@ function drawChanges() {
 }
 
 function changeBody(change, preview) {
+  const told = (text) => (preview && text.endsWith(preview.summary) ? "" : text); // the heading says it
   const trail = change.steps.flatMap((step) =>
     run.lines[step].map(([verb, text, style]) =>
-      el("div.trail", el("span", cite(run.events[step].seq)), el(toned("b", style), verb), el("span", text)),
+      el("div.trail", el("span", cite(run.events[step].seq)), el(toned("b", style), verb), el("span", told(text))),
     ),
   );
   return el("div.change-body", el("div", trail), preview?.diff && codeBlock("Diff", "diff", preview.diff));

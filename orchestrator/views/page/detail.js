@@ -7,14 +7,14 @@ const MOST_FIELDS = 60;
 const toned = (selector, style) => (style in TONES ? `${selector}.${TONES[style]}` : selector);
 const isNested = (value) => typeof value === "object" && value !== null && Object.keys(value).length > 0;
 
-function showDetail(step) {
+function showDetail(step, inFull) {
   const event = run.events[step];
   fill(byId("step-title"), `#${event.seq} ${spaced(event.type)}`, el("span.muted", ` · ${timeOf(step)} · ${event.lane}`));
   byId("step-link").href = `#step-${event.seq}`;
   const told = run.lines[step].map(([verb, text, style]) => el("p.told", el(toned("b", style), verb), " ", text));
   const change = typeof event.change === "string" && el("a", { href: `#change-${event.change}` }, "The whole change");
   const recorded = Object.entries(event).filter(([name]) => !ENVELOPE.has(name));
-  fill(byId("detail"), told, change && el("p", change), fields(recorded, 0)).scrollTop = 0;
+  fill(byId("detail"), told, change && el("p", change), inFull && fields(recorded, 0));
 }
 
 function fields(entries, depth) {

@@ -1,7 +1,9 @@
 // The current step, and everything that moves it: scrubber, clicks, keys and links.
 
+const SETTLED_MS = 150;
 let current = lastStep;
 let frame = 0;
+let moving = 0; // a timer, set while one move follows hard on another
 
 function select(step) {
   current = Math.max(0, Math.min(lastStep, step));
@@ -11,12 +13,19 @@ function select(step) {
 
 function show() {
   frame = 0;
+  byId("detail").scrollTop = 0;
   revealRow(current);
   drawRows(current);
   movePlayhead(current);
-  showDetail(current);
+  showDetail(current, !moving);
   showBoard(current);
-  fill(byId("position"), `step #${run.events[current].seq} · ${timeOf(current)}`);
+  fill(byId("position"), `#${run.events[current].seq} · ${timeOf(current)}`);
+  const hurried = Boolean(moving);
+  clearTimeout(moving);
+  moving = setTimeout(() => {
+    moving = 0;
+    if (hurried) showDetail(current, true);
+  }, SETTLED_MS);
 }
 
 function followLink() {

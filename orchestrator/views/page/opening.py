@@ -33,7 +33,7 @@ def figures(summary: Summary) -> list[Figure]:
     for metric, (before, after) in pairs.items():
         if before is None:
             continue
-        moved = (summary.restarts or summary.left_changed) and after != before
+        moved = (summary.before != summary.after or summary.left_changed) and after != before
         change = f"{after / before - 1:+.0%}" if moved and before and after is not None else ""
         found.append(Figure(metric_name(metric), figure(before), figure(after) if moved else None, change))
     return found

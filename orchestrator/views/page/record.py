@@ -26,7 +26,7 @@ FATES = {
     "dropped": "not made",
     "undone": "put back",
     "lost": "lost in a restart",
-    "in_force": "nothing left of it",
+    "in_force": "changed no setting",
 }
 
 
@@ -91,7 +91,7 @@ class Record:
         ]
         metrics = [summary.metric, *(name for each in self.measurements for name in each["metrics"])]
         return {
-            "events": [e.EVENT.serializer.to_python(x, warnings=False) for x in self.events],
+            "events": self.events,
             "lines": self.lines,
             "quiet": self.quiet,
             "clock": [round(seconds, 3) for seconds in self.clock],
@@ -116,6 +116,8 @@ class Record:
 
     def _stretch(self, step: int, event: e.Event) -> None:
         first, (kind, label) = self._latest.get(event.lane, step), ENDINGS[event.type]
+        if isinstance(event, e.Prepared) and event.preview:
+            label += f": {event.preview.summary}"
         if kind == "probe" and self.spans and self.spans[-1][2:4] == (first, kind):
             self.spans[-1] = self.spans[-1]._replace(last=step)  # probes run side by side
         elif kind != "wait" or self.clock[step] - self.clock[first] > SHORTEST_WAIT_S:
@@ -185,5 +187,7 @@ class Record:
             return self._last_change
         if config == running.baseline.config:
             return "Without the change"
+        if running.spec.design == "bisect":  # its arms are named for the last of many suspects taken out
+            return self._last_change
         labels = (arm.label for arm in running.spec.arms if arm.changes == running.wanted)
         return next(labels, "") or self._last_change

@@ -22,23 +22,29 @@ function listSteps() {
   fill(byId("found"), `${listed.length} of ${run.events.length} steps${query ? " match" : ""}`);
 }
 
+// The same few rows are filled again, which is quicker than making new ones.
 function drawRows(current) {
-  const { scrollTop, clientHeight } = byId("steps");
-  const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - 4);
-  const inView = listed.slice(first, first + Math.ceil(clientHeight / ROW_HEIGHT) + 8);
+  const [{ scrollTop, clientHeight }, rows] = [byId("steps"), byId("rows")];
+  const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - 2);
+  const inView = listed.slice(first, first + Math.ceil(clientHeight / ROW_HEIGHT) + 4);
+  while (rows.childElementCount > inView.length) rows.lastChild.remove();
+  while (rows.childElementCount < inView.length) rows.append(el("div", el("span.muted", " "), el("b", " "), el("span", " ")));
   const nearest = listed[lastUpTo(listed, current)];
-  const rows = inView.map((step, at) => {
-    const { seq, lane } = run.events[step];
-    const [verb, text, style] = run.lines[step][0];
-    return el(
-      `div.row${step === current ? ".current" : step === nearest ? ".passed" : ""}`,
-      { style: { top: `${(first + at) * ROW_HEIGHT}px` }, step },
-      el("span.muted", `#${seq}`),
-      el(toned("b", style), verb),
-      el("span", lane !== "main" && `[${lane}] `, text.slice(0, 200)),
-    );
+  inView.forEach((step, at) => {
+    const row = rows.children[at];
+    row.className = step === current ? "row current" : step === nearest ? "row passed" : "row";
+    row.style.top = `${(first + at) * ROW_HEIGHT}px`;
+    if (row.step !== step) fillRow(row, step);
   });
-  fill(byId("rows"), rows);
+}
+
+function fillRow(row, step) {
+  const { seq, lane } = run.events[step];
+  const [verb, text, style] = run.lines[step][0];
+  const cells = [`#${seq}`, verb, (lane === "main" ? "" : `[${lane}] `) + text.slice(0, 120)];
+  cells.forEach((cell, at) => (row.children[at].firstChild.data = printable(cell)));
+  row.children[1].className = TONES[style] ?? "";
+  row.step = step;
 }
 
 function revealRow(step) {

@@ -1,5 +1,6 @@
 // A row for the experiments and one for each lane, on one clock.
 
+const MOST_LANES = 6;
 const totalSeconds = run.clock[lastStep] || 1;
 const playhead = el("div.playhead");
 
@@ -7,15 +8,15 @@ function drawTimeline(select) {
   const spansOf = new Map([["", []], ...run.lanes.map(([id]) => [id, []])]);
   for (const span of run.spans) spansOf.get(span[0]).push(span);
   const rows = [["", "experiments"], ...run.lanes].filter(([id]) => id || spansOf.get(id).length);
-  const lanes = rows.map(([id, title]) => {
+  const lane = ([id, title]) => {
     const track = el("div.track", spansOf.get(id).map(bar));
     track.onclick = (click) => select(stepUnder(click, track));
     const name = el("div.lane-name", { title: printable(title) }, id && el("b", id, " "), el("span.muted", title));
     return el("div.lane", name, track);
-  });
+  };
   const paused = run.events[lastStep].time - run.events[0].time - totalSeconds > 1;
   const axis = el("div.lane", el("div.lane-name.muted", paused && "pauses left out"), el("div.axis", ticks()));
-  fill(byId("lanes"), el("div.lane-rows", lanes), axis, el("div.overlay", playhead));
+  fill(byId("lanes"), someOf(rows, lane, MOST_LANES), axis, el("div.overlay", playhead));
 }
 
 function bar([lane, first, last, kind, label]) {

@@ -1,0 +1,51 @@
+// Commands and diffs, coloured and ready to copy.
+
+function codeBlock(title, language, text) {
+  const pre = el(`pre.${language}`, { tabIndex: 0 }, el("code", text));
+  return finishCode(el("figure.code", el("figcaption", el("span", title)), pre));
+}
+
+function finishCode(block) {
+  const code = block.querySelector("code");
+  if (code.parentNode.matches(".diff")) fill(code, diffLines(code.textContent));
+  if (code.parentNode.matches(".sh")) fill(code, markFlags(code.textContent, launchAsFound() ?? code.textContent));
+  const button = el("button.copy", { type: "button" }, "Copy");
+  button.onclick = () => copy(code, button);
+  block.firstChild.append(button);
+  return block;
+}
+
+// What is copied is what is shown.
+async function copy(code, button) {
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    fill(button, "Copied");
+  } catch {
+    getSelection().selectAllChildren(code); // no clipboard over plain HTTP, or in a sandboxed frame
+    fill(button, "Selected");
+  }
+  setTimeout(() => fill(button, "Copy"), 1500);
+}
+
+function diffLines(text) {
+  const lines = text.split(/(?<=\n)/);
+  const signs = lines.map((line) => (/^(---|\+\+\+) /.test(line) ? "@" : line[0]));
+  const kinds = { "+": ".added", "-": ".removed", "@": ".hunk" };
+  const isLaunch = signs.join("") === "-+";
+  return lines.map((line, at) =>
+    el(`span.line${kinds[signs[at]] ?? ""}`, isLaunch ? [line[0], markFlags(line.slice(1), lines[1 - at].slice(1))] : line),
+  );
+}
+
+// A launch is one long line, in which a flag or two differ from the other launch.
+function markFlags(launch, other) {
+  const shared = new Set(other.trim().split(/ (?=-)/));
+  const flag = (text) => el(shared.has(text.trim()) ? "span.flag" : "mark", text);
+  const [, line, end] = launch.match(/^(.*?)(\n?)$/s);
+  return [line.split(/ (?=-)/).map((text, at) => [at > 0 && " ", flag(text)]), end];
+}
+
+function launchAsFound() {
+  const restart = run.events.find((event) => event.call?.tool === "server_restart" && event.preview?.diff);
+  return restart?.preview.diff.match(/^- (.*)/)?.[1];
+}
