@@ -58,6 +58,13 @@ def compiled() -> CompiledStateGraph[Cursor, Any, Cursor, Cursor]:
     return graph.compile()
 
 
+def picture() -> str:
+    """The compiled graph in Mermaid, for docs/architecture.md."""
+    edges = sorted(compiled().get_graph().edges)
+    lines = [f"  {e.source} {'-.->' if e.conditional else '-->'} {e.target}" for e in edges]
+    return "\n".join(["flowchart LR", *lines]).replace(START, "START").replace(END, "END")
+
+
 def run_lane(nodes: Nodes) -> None:
     """Until the lane ends or pauses."""
     with tracing_context(enabled=False):  # whatever the environment says: a run holds a host's internals

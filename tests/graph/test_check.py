@@ -1,0 +1,81 @@
+"""`replay --check`. The stored examples prove that old runs still open, and still decide the same."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from orchestrator.cli.checking import check_run
+from orchestrator.ledger.fold import fold_all
+from orchestrator.ledger.summary import summarize
+from orchestrator.transcript.store import TRANSCRIPT, Reader, first_event, list_runs
+
+EXAMPLES = Path("transcripts/examples")
+OUTCOMES = {"lab": "fixed", "llama-server": "fixed", "sglang": "fixed", "vllm": "unexplained"}
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(EXAMPLES / "lab", tmp_path / "moved elsewhere")
+
+
+@pytest.fixture
+def check(capsys):
+    def checked(folder, playbook=None, *var):
+        return check_run(
+            folder, playbook and str(playbook), list(var), as_json=False
+        ), capsys.readouterr().out
+
+    return checked
+
+
+def edited_playbook(run, old, new):
+    text = first_event(run).playbook
+    assert old in text
+    (path := run / "edited.yaml").write_text(text.replace(old, new))
+    return path
+
+
+def test_no_example_is_left_out():
+    assert {run.name for run in list_runs(EXAMPLES)} == set(OUTCOMES)
+
+
+@pytest.mark.parametrize(("name", "outcome"), OUTCOMES.items())
+def test_a_stored_example_opens_whole_and_decides_the_same(check, name, outcome):
+    reader = Reader(EXAMPLES / name)
+    assert (summarize(fold_all(reader.read())).outcome, reader.damage) == (outcome, [])
+    assert check(EXAMPLES / name)[0] == 0
+
+
+def test_an_altered_measurement_fails_at_the_step_that_it_changes(run, check):
+    events = [json.loads(line) for line in (run / TRANSCRIPT).read_text().splitlines()]
+    second = [event for event in events if event["type"] == "measured"][1]
+    second["result"]["accept_length"] = 1.05
+    (run / TRANSCRIPT).write_text("".join(json.dumps(event) + "\n" for event in events))
+    status, said = check(run)
+    assert status == 1
+    assert said.startswith(f"Step #{second['seq'] + 1} ")
+
+
+def test_a_playbook_altered_in_the_record_fails_at_its_step(run, check):
+    text = (run / TRANSCRIPT).read_text()
+    (run / TRANSCRIPT).write_text(text.replace("last_accepted >= 0.5", "last_accepted >= 0.9", 1))
+    status, said = check(run)
+    assert (status, said[:6], "draft-capped" in said) == (1, "Step #", True)
+
+
+def test_an_edited_playbook_that_decides_the_same_passes(run, check):
+    assert check(run, edited_playbook(run, "last_accepted >= 0.5", "last_accepted >= 0.55"))[0] == 0
+
+
+def test_an_edited_playbook_that_wants_another_experiment_is_told_that_the_record_lacks_it(run, check):
+    status, said = check(run, edited_playbook(run, "2 * spec.depth + 1", "4 * spec.depth + 1"))
+    assert (status, said[:6]) == (1, "Step #")
+    assert "the record does not hold" in said
+    assert '"--speculative-num-steps": 5' in said
+
+
+def test_a_variable_can_be_tried_against_the_record(run, check):
+    status, said = check(run, None, "min_accept_length=1.5")
+    assert (status, "It would end fixed." in said) == (1, True)
