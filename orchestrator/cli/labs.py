@@ -4,9 +4,11 @@ import os
 import secrets
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from orchestrator.cli.target import Target
 from orchestrator.lab import SCENARIOS, Lab, Scenario, random_scenario
+from orchestrator.planners.playbook import loader
 from orchestrator_tools.errors import UserError, did_you_mean
 
 PASSING = "."  # in the folder name of a lab that was built for one run
@@ -49,6 +51,16 @@ def open_or_build(name: str) -> Lab:
 
 def name_of(lab: Lab) -> str:
     return lab.folder.name.partition(PASSING)[0]
+
+
+def bound_vars(lab: Lab) -> dict[str, Any]:
+    """As the shipped playbooks read them. Some name files, which a model or an agent may not."""
+    bound: dict[str, Any] = {}
+    for name in loader.shipped() if lab.vars else []:
+        book = loader.read(name)[1]
+        given = {key: value for key, value in lab.vars.items() if key in book.vars}
+        bound |= {key: value for key, value in loader.bind(book, given).items() if key in given}
+    return bound
 
 
 def pointed_at(lab: Lab, target: Target) -> Target:

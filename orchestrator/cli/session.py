@@ -150,6 +150,8 @@ class Session:
     def begin(self, mode: e.Mode, consent: e.Consent, method: MethodOptions, **more: Any) -> None:
         self._mention_unfinished_runs()
         lab = labs.name_of(self.lab) if self.lab else None
+        if self.lab and mode in ("chat", "mcp"):
+            more["vars"] = labs.bound_vars(self.lab)  # for whichever playbook the planner runs
         started = e.Started(
             run=self.run,
             mode=mode,

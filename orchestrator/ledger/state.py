@@ -27,6 +27,7 @@ class State:
     tokens: int = 0
 
     goal: Goal | None = None
+    left_unmet: list[tuple[Goal, float | None]] = field(default_factory=list)  # replaced goals, and figures
     hypotheses: dict[str, Hypothesis] = field(default_factory=dict)
     facts: dict[Config, dict[str, Probed]] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
@@ -35,18 +36,21 @@ class State:
     era: int = 0  # moves on when the baseline does, which reopens what was judged against the old one
 
     changes: dict[str, Change] = field(default_factory=dict)
+    standing: dict[str, Change] = field(default_factory=dict)  # those not yet put back or dropped
     restarts: int = 0
     launch: list[Call] | None = field(default_factory=list)  # None: a start failed or is under way
     kept_launch: list[Call] = field(default_factory=list)
     loaded: set[str] = field(default_factory=set)  # the edits in force when the server last started
     command: str | None = None
+    container_down: bool = False  # its files are out of reach until a start succeeds
+    cannot_restart: Probed | None = None  # the first inspection that gave the reason now in force
     on_probation: list[str] = field(default_factory=list)  # proved, no gain yet, perhaps masked
     firm_launch: list[Call] = field(default_factory=list)  # these two leave those out
     firm_baseline: Trial | None = None
 
     def edits(self) -> list[Change]:
         """Changes in force other than restarts, oldest first."""
-        return [c for c in self.changes.values() if c.status == "in_force" and not c.is_restart]
+        return [c for c in self.standing.values() if c.status == "in_force" and not c.is_restart]
 
     def loose_edits(self) -> list[Change]:
         return [change for change in self.edits() if not change.kept]
@@ -70,7 +74,13 @@ class State:
     @property
     def baseline(self) -> Trial | None:
         """The latest measurement of the host as it would be left."""
-        return next(reversed(self.blocks(self.config())), None)
+        config = self.config()
+        return next((t for t in reversed(self.trials) if t.config == config and t.result is not None), None)
+
+    @property
+    def restart_obstacle(self) -> str | None:
+        """Why the server cannot be restarted, with the next step."""
+        return (self.cannot_restart.result or {}).get("cannot_restart") if self.cannot_restart else None
 
     def value(self, trial: Trial | None) -> float | None:
         value: Any = trial.result.get(self.goal.metric) if trial and trial.result and self.goal else None

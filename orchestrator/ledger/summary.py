@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orchestrator.ledger import facts
+from orchestrator.ledger import claims, facts
 from orchestrator.ledger.entries import Change, Hypothesis
 from orchestrator.ledger.expressions import sentence, truth
 from orchestrator.ledger.state import State
@@ -45,6 +45,7 @@ class Summary(BaseModel):
     undone: bool
     outcome: Outcome | None
     words: str
+    quoted: bool = False  # the words are a model's or an agent's
     metric: str | None
     before: float | None
     after: float | None
@@ -73,7 +74,8 @@ def outcome(state: State) -> Outcome | None:
         first = next(trial for trial in state.trials if trial.result)
         if facts.is_healthy(state, first) and not any(_is_kept(state, h) for h in causes):
             return "healthy"
-        return "cleared_by_restart" if state.config() == first.config else "fixed"
+        same = state.config() == first.config and not facts.is_healthy(state, first)
+        return "cleared_by_restart" if same else "fixed"
     if any(h.status == "confirmed" and _is_kept(state, h) for h in causes):
         return "improved"
     return "diagnosed" if causes else "unexplained"
@@ -92,13 +94,14 @@ def summarize(state: State) -> Summary:
         undone=state.undoing,
         outcome=ended[-1] if main.ended else None,
         words=main.conclusion.words if main.conclusion else "",
+        quoted=bool(main.conclusion and main.conclusion.words == claims.closing_words(state)),
         metric=state.goal.metric if state.goal else None,
         before=state.value(first),
         after=state.value(state.baseline),
         before_tok_s=before.get("tok_s"),
         after_tok_s=after.get("tok_s"),
         workload=before.get("workload"),
-        notes=_notes(state),
+        notes=claims.caveats(state, outcome(state)) + _notes(state),
         restarts=state.restarts,
         seconds=state.now - state.started.time,
         tokens=state.tokens,
@@ -118,6 +121,7 @@ def _notes(state: State) -> list[str]:
         "now": facts.scope(state),
         "compared": state.compared,
         "status": statuses,
+        "unsettled": [id for id, status in statuses.items() if status in ("suspected", "inconclusive")],
         "outcome": outcome(state),
     }
     names: dict[str, Any] = facts.scope(state, first) | more

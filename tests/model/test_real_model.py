@@ -39,13 +39,13 @@ def test_a_context_too_small_for_the_schemas_is_said_plainly(tmp_path):
     assert result["status"] == 3
 
 
-@pytest.mark.heavy
 @pytest.mark.timeout(1800)
-def test_a_real_model_gets_a_tool_call_through_and_the_turn_ends_cleanly(tmp_path):
+@pytest.mark.parametrize("size", ["135M", pytest.param("1.7B", marks=pytest.mark.heavy)])
+def test_a_real_model_gets_a_tool_call_through_and_the_turn_ends_cleanly(tmp_path, size):
     settings = tmp_path / "config/orchestrator/settings.yaml"
     settings.parent.mkdir(parents=True)
     settings.write_text("tool_choice: required\ntimeout: 1500\ncontext_tokens: 8192\nmax_steps: 2\n")
-    flags = ["-m", parts.gguf_model("1.7B"), "-t", 2, "-c", 8192, "-np", 1, "--temp", 0]
+    flags = ["-m", parts.gguf_model(size), "-t", 2, "-c", 8192, "-np", 1, "--temp", 0, "-n", 96]
     with llama_server(tmp_path, *flags, *WITH_TOOLS) as server:
         result = chat(tmp_path, server)
     events = events_of(result)
