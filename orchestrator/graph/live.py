@@ -23,6 +23,7 @@ from orchestrator_tools import registry, toolbox
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+from orchestrator_tools.server.adopt import hide_host_secrets
 
 MOST_PROBES_AT_ONCE = 16
 log = structlog.get_logger()
@@ -36,7 +37,7 @@ class LiveWorld:
         self.ask, self.model = ask, model
         self.on_progress: Callable[[str, str], None] = lambda lane, line: None
         self._journal = journal
-        self._context = replace(context, hide=self._hide)
+        self._context = replace(context, hide=journal.redactor.hide)
         self._locks = Locks()
         self._one_prompt = Lock()
         self._prepared: dict[str, toolbox.Change] = {}
@@ -103,14 +104,14 @@ class LiveWorld:
             return e.Applied(change=change.id, error=_failure(error))
 
     def verify(self, lane: str, change: Change) -> e.Verified:
+        interrupted = False
         try:
-            return e.Verified(
-                change=change.id, check=toolbox.Change(change.id).verify(self._for(lane, change))
-            )
+            check = toolbox.Change(change.id).verify(self._for(lane, change))
         except (ToolError, UserError) as error:
             failure = _failure(error)
-            check = Verification(ok=False, detail=failure.message)
-            return e.Verified(change=change.id, check=check, interrupted=failure.by == "interruption")
+            check, interrupted = Verification(ok=False, detail=failure.message), failure.by == "interruption"
+        down = not check.ok and self.container_down()
+        return e.Verified(change=change.id, check=check, interrupted=interrupted, container_down=down)
 
     def undo(self, lane: str, change: Change) -> str | None:
         context = replace(self._for(lane, change), stop=Event())  # nothing stops the way back
@@ -149,15 +150,24 @@ class LiveWorld:
         def progress(line: str) -> None:
             self.on_progress(lane, self._journal.redactor.redact(line))
 
-        step = change.step if change else 0
+        # By the clock: after a full disk has lost a transcript's end, its numbers are used again.
+        step = round(self._journal.state.events[change.step].time * 1000) if change and change.step else 0
         return replace(self._context, stop=self._stops[lane], progress=progress, step=step)
+
+    def claim(self) -> None:
+        """Take the server before going on with a run. An agent left from before the crash is ended."""
+        toolbox.claim_server(self._context)
+
+    def learn_secrets(self) -> None:
+        """Before the first event, so that no tool can show one that is not yet known."""
+        hide_host_secrets(self._context)
+
+    def container_down(self) -> bool:
+        return self._context.host.is_down()
 
     def _claim(self, context: Context) -> None:
         if self._journal.state.consent != "read_only":
             toolbox.claim_server(context)
-
-    def _hide(self, secret: str) -> None:
-        self._journal.redactor.hide(secret)
 
     def _real_arguments(self, call: Call) -> dict[str, Any]:
         args: dict[str, Any] = self._journal.redactor.reveal(call.args)
@@ -170,7 +180,7 @@ class LiveWorld:
 
     def _follow_stops(self, event: e.Event, state: State) -> None:
         for lane in state.lanes.values():
-            if lane.stopping:
+            if lane.stopping or state.undoing:  # an undo does not wait for a start that it will take back
                 self._stops[lane.id].set()
             else:
                 self._stops[lane.id].clear()

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 import shlex
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -190,7 +191,8 @@ def interpreter(context: Context, launch: Launch) -> tuple[list[str], str] | Non
 def remember(context: Context, launch: Launch) -> None:
     """Keep a working launch on the host, for the day when the server no longer starts."""
     if launch.env is not None:
-        context.keeper.save(f"{_remembered(context)}/{launch.port}.json", dump(launch))
+        with suppress(ToolError):  # a full disk is no reason to fail the measurement or the start
+            context.keeper.save(f"{_remembered(context)}/{launch.port}.json", dump(launch))
 
 
 def remembered(context: Context) -> Launch | None:
