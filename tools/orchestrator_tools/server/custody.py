@@ -108,7 +108,7 @@ def _loops(context: Context, shell: Process) -> bool:
 
 def warnings(context: Context, server: Server, log: str) -> list[str]:
     """What a restart by us changes beside the flags."""
-    if context.keeper is not context.host:
+    if context.site.start and context.site.exec_prefix:
         return ["If `start` makes a new container, files changed inside the old one are lost."]
     if server.detail is None or context.site.start:
         return []
