@@ -59,7 +59,7 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
     state.changes[change.id] = change
     if event.preview.needed:
         state.standing[change.id] = change
-    if not event.preview.needed:
+    else:
         change.status = "dropped"
         if trial is None:
             lane.outcomes.append(True)
@@ -116,7 +116,7 @@ def _verified(state: State, lane: Lane, change: Change, event: e.Verified) -> No
 def _server_started(state: State, launch: list[a.Call], command: str | None) -> None:
     state.launch, state.command, state.container_down = launch, command, False
     state.loaded = {change.call.key for change in read_at_start(state)}
-    for change in state.changes.values():
+    for change in state.standing.values():
         if change.is_restart and change.status in ("failed", "stuck"):
             change.status = "undone"  # whatever it left running has been replaced
 
