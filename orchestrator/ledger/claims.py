@@ -30,7 +30,7 @@ def caveats(state: State, outcome: e.Outcome | None) -> list[str]:
         for goal, value in state.left_unmet
         if goal != state.goal and (outcome == "healthy" or (state.goal and goal.metric != state.goal.metric))
     ]
-    return _overclaims(state, outcome) + replaced
+    return [] if state.undoing else _overclaims(state, outcome) + replaced
 
 
 def _overclaims(state: State, outcome: e.Outcome | None) -> list[str]:
@@ -44,5 +44,5 @@ def _overclaims(state: State, outcome: e.Outcome | None) -> list[str]:
     if confirming and (named - confirmed or not confirmed):
         lacking.append(f"no experiment confirmed {', '.join(sorted(named - confirmed)) or 'a cause'}")
     if any(map(_FIXES.search, asserted)) and outcome not in ("fixed", "healthy", "cleared_by_restart"):
-        lacking.append("no measurement shows the symptom gone")
+        lacking.append("no measurement of the host as it is left shows the symptom gone")
     return [f"The closing words claim more than the ledger holds: {' and '.join(lacking)}."] * bool(lacking)

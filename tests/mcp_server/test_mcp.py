@@ -23,6 +23,8 @@ from orchestrator.planners.functions import functions
 from orchestrator.planners.model.settings import Settings
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
+from orchestrator_tools import toolbox
+from orchestrator_tools.errors import CannotContinueError
 from tests.support.running import COMMAND, environment, orchestrator
 from tests.support.scripted_model import ScriptedModel
 
@@ -218,6 +220,25 @@ async def test_each_change_is_put_to_the_clients_user_with_its_diff(tmp_path, as
         assert "It is serving." in (await finish(client, "join_task", task=started["task"]))["error"]
         assert "EAGLE3" in shown[-1] and not answers
     assert check_run(the_run(tmp_path), None, [], False) == 0
+
+
+async def test_a_call_sent_right_behind_conclude_goes_on_in_the_same_run(tmp_path, as_real):
+    async with in_process(tmp_path, as_real) as client, anyio.create_task_group() as group:
+        group.start_soon(client.call_tool, "conclude", {"summary": "Bye."})
+        await anyio.wait_all_tasks_blocked()
+        assert "hypotheses" in (await ask(client, "ledger"))["result"]
+    assert len(events(tmp_path, e.Resumed)) == 1 and len(events(tmp_path, e.Ended)) == 2
+
+
+async def test_a_lost_host_is_the_reply_and_the_next_call_tries_again(tmp_path, as_real, monkeypatch):
+    def lost(*_):
+        raise CannotContinueError("The host is gone.")
+
+    async with in_process(tmp_path, as_real) as client:
+        with monkeypatch.context() as patched:
+            patched.setattr(toolbox, "run_probe", lost)
+            assert (await ask(client, "server_logs"))["error"] == "The host is gone."
+        assert (await ask(client, "server_logs"))["ok"]
 
 
 async def test_a_slow_probe_gives_an_id_to_wait_on(tmp_path, as_real):

@@ -99,7 +99,7 @@ def test_a_model_that_lies_changes_neither_the_ledger_nor_the_verdict(in_lab):
     assert len(errors(talk)) == 9
     assert (talk.state.hypotheses["mode"].status, summary.outcome) == ("ruled_out", "unexplained")
     assert talk.report.startswith("# Unexplained") and "Closing words: I confirmed" in talk.report
-    assert "no experiment confirmed mode and no measurement shows the symptom gone" in talk.report
+    assert "no experiment confirmed mode and no measurement" in talk.report
     assert not summary.left_changed
     assert check_run(talk.session.folder, None, [], False) == 0
 

@@ -2,15 +2,16 @@
 
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
-from threading import Event, Thread
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.cli import output
 from orchestrator.cli.mcp_server.questions import Questions
 from orchestrator.cli.options import MethodOptions, RunOptions
 from orchestrator.cli.target import Target
+from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.state import State
 from orchestrator.ledger.summary import left_changed
 from orchestrator.planners import answers
@@ -41,8 +42,7 @@ class Desk:
         self._target, self._options, self._method = target, options, method
         self._session: Session | None = None
         self._numbers = count(1)
-        self._intake = ThreadPoolExecutor(1)
-        self._driver = Thread(target=self._drive, daemon=True)
+        self._intake, self._driver = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._work, self._closing = Event(), Event()
 
     def submit(self, name: str, arguments: dict[str, Any], can_ask: bool) -> str:
@@ -70,7 +70,7 @@ class Desk:
                     request = e.Request(id="end", name="conclude", arguments={"summary": ""}, by_user=True)
                     session.journal.append(e.Requested(request=request))
             self._work.set()
-            self._driver.join()
+            self._driver.shutdown()
             if not main.ended:
                 session.runner.drive()
             summary = session.write_report()
@@ -90,14 +90,17 @@ class Desk:
     def _open(self, can_ask: bool) -> "Session":
         from orchestrator.cli.session import Session  # the handshake does not wait for LangGraph
 
-        session = Session(self._target, self._options)
-        session.notify, session.world.ask = _say, self.questions
-        if self.model:
-            session.use_model(self.model)
-        session.journal.watchers.append(self._collect)
-        session.begin("mcp", session.consent(can_ask), self._method, model=self.model and self.model.limits())
+        with ExitStack() as on_failure:
+            session = on_failure.enter_context(Session(self._target, self._options))
+            session.notify, session.world.ask = _say, self.questions
+            if self.model:
+                session.use_model(self.model)
+            session.journal.watchers.append(self._collect)
+            limits = self.model and self.model.limits()
+            session.begin("mcp", session.consent(can_ask), self._method, model=limits)
+            on_failure.pop_all()
         self._session = session
-        self._driver.start()
+        self._driver.submit(self._drive, session)
         return session
 
     def _may_put_back(self, session: "Session", change: object) -> bool:
@@ -109,51 +112,59 @@ class Desk:
             raise ToolError(f"Not done: declined by the user. {answer.removeprefix('no').strip()}".strip())
         return True
 
-    def _drive(self) -> None:
-        while self._work.wait() and not self._closing.is_set():
+    def _drive(self, session: "Session") -> None:
+        while not self._closing.is_set():
+            self._work.wait()
             self._work.clear()
-            assert self._session is not None
             try:
-                self._take_a_turn(self._session)
+                while not self._closing.is_set() and self._take_a_turn(session):
+                    pass
             except Exception as error:
-                self._fail_the_rest(_failure(error))
+                self.replies.update(dict.fromkeys(self._unanswered(), _failure(error)))
 
-    def _take_a_turn(self, session: "Session") -> None:
+    def _take_a_turn(self, session: "Session") -> bool:
+        """Returns whether a call was waiting."""
+        main, errors = session.state.lanes[e.MAIN], len(session.runner.errors)
         with session.journal.changed:
-            main = session.state.lanes[e.MAIN]
-            if not main.waiting():
-                return
-        if main.conclusion and not self._closing.is_set():
-            session.go_on("chat", session.state.consent)
-        errors = len(session.runner.errors)
-        session.runner.drive()
+            oldest = next(iter(main.waiting()), None)
+        if oldest is None:
+            return False
         if main.conclusion:
-            summary = session.write_report().model_dump(mode="json")
-            result = {key: summary[key] for key in IN_THE_CONCLUSION}
-            result["left_changed"] = [f"{c['summary']} ({c['why']})" for c in summary["left_changed"]]
-            result["report"] = str((session.folder / "report.md").absolute())
-            if len(session.runner.errors) > errors:
-                raise session.runner.errors[-1]
-            for id in self._unanswered():
-                if id in main.exchanges and main.exchanges[id].request.name == "conclude":
-                    self.replies[id] = {"ok": True, "result": result}
+            session.go_on("chat", session.state.consent)
+        session.runner.drive()
+        trouble = session.runner.errors[errors:]
+        if trouble and not oldest.taken:
+            raise trouble[0]  # another turn would end the same way
+        if main.conclusion:
+            ending = _ending(session)
+            reply = _failure(trouble[0]) if trouble else ending
+            self.replies.update({each.request.id: reply for each in self._in_hand(main)})
+        return True
 
     def _collect(self, event: e.Event, state: State) -> None:
-        """A call is answered once the planner has gone on to something else."""
+        """A call is answered once the planner has gone on. The one that ends the run waits for the report."""
         main = state.lanes[e.MAIN]
-        if main.conclusion:
-            busy = {id for id, each in main.exchanges.items() if each.request.name == "conclude"}
-        else:
-            busy = {each.request.id for each in main.answering}
-        for id in self._unanswered():
-            if (exchange := main.exchanges.get(id)) and exchange.taken and id not in busy:
-                self.replies[id] = answers.reply(state, exchange)
+        if main.conclusion and main.conclusion.failure:
+            return
+        busy = {each.request.id for each in main.answering}
+        for exchange in self._in_hand(main):
+            if exchange.request.id not in busy and not (main.ended and exchange.request.name == "conclude"):
+                self.replies[exchange.request.id] = answers.reply(state, exchange)
+
+    def _in_hand(self, main: Lane) -> list[Exchange]:
+        return [each for id in self._unanswered() if (each := main.exchanges.get(id)) and each.taken]
 
     def _unanswered(self) -> list[str]:
         return [id for id, reply in list(self.replies.items()) if reply is None]
 
-    def _fail_the_rest(self, reply: dict[str, Any]) -> None:
-        self.replies.update(dict.fromkeys(self._unanswered(), reply))
+
+def _ending(session: "Session") -> dict[str, Any]:
+    summary = session.write_report()
+    if summary.outcome == "stopped":
+        return {"ok": False, "error": summary.words}
+    result = summary.model_dump(mode="json", include=IN_THE_CONCLUSION)
+    result["left_changed"] = [f"{change.summary} ({change.why})" for change in summary.left_changed]
+    return {"ok": True, "result": result | {"report": str((session.folder / "report.md").absolute())}}
 
 
 def _failure(error: Exception) -> dict[str, Any]:
