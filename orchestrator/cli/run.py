@@ -30,6 +30,7 @@ def run(
     """
     from orchestrator.cli import labs, output, watching
     from orchestrator.cli.asking import at_terminal
+    from orchestrator.cli.earlier import with_earlier
     from orchestrator.cli.session import Session
     from orchestrator.cli.target import resolve
     from orchestrator.planners.model import settings
@@ -51,7 +52,7 @@ def run(
             for name, value in (session.lab.vars if session.lab else {}).items()
             if name in book.vars
         }
-        variables = loader.bind(book, offered | given)
+        variables = with_earlier(loader.bind(book, offered | given), options.transcripts, session.target)
         if model:
             session.use_model(model)
         with watching.watched(session, stderr=json) as view:
