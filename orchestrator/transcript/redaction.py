@@ -9,12 +9,13 @@ import json
 import re
 import secrets
 import shlex
+import string
 from collections.abc import Callable
 from threading import RLock
 from typing import Any
 from urllib.parse import quote
 
-from orchestrator_tools.secrecy import NAME, is_secret
+from orchestrator_tools.secrecy import NAME, is_secret, names_secret
 
 MASK = re.compile(r"\[secret:[0-9a-f]{6}\]")
 SHORTEST_SOUGHT = 6
@@ -26,16 +27,16 @@ _TELLING = re.compile(r"(?i)._(?:secret|key|pass)|(?:secret|pass)_.")
 _CODE = re.compile(r"_*(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14})*|[A-Z]{1,14})(?:[._]\w[A-Za-z]{0,24}\d?)*")
 _CODE_WORD = re.compile(rf"(?i)[\w.]*{NAME}|str|bytes|int|bool|any|secretstr|key|token|value|(?:self|os)\..*")
 
-_VALUE = (
+_NAME_ENDS = re.compile(
+    r"(?:key|KEY|Key|token|TOKEN|Token|secret|SECRET|Secret|pass|PASS|Pass|cred|CRED|Cred|-hft)[a-zA-Z]{0,7}+"
+    r"""(?P<link>(?:\\?["'])?[ \t]{0,40}[=:][ \t]{0,40}|[ \t\0]{1,40}|["'],\s{0,40}(?=["']))(?![=>-])"""
+)
+_NAME_BACKWARDS = re.compile(r"[\w-]+")
+_VALUE = re.compile(
     r"""(?!\[secret:)\[?(?:(?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))[^\n]){1,300}+)(?=(?P=quote))"""
     r"""|["']?(?P<bare>[^\s"'`\\,;&(){}\[\]\0]{1,2000}+)(?![(\[]))"""
 )
-_ASSIGNED = re.compile(
-    rf"""(?:(?i:{NAME})|_(?:TOKEN|KEY|PASS)|-token|-hft)(?P<link>(?:\\?["'])?[ \t]{{0,40}}[=:][ \t]{{0,40}}"""
-    rf"""|[ \t\0]{{1,40}}|["'],\s{{0,40}}(?=["']))(?![=>-]){_VALUE}"""
-)
-_NAME_BEFORE = re.compile(r"(?<![\w-])[\w-]+$")
-_ARGUMENT_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\0\"'\\|>&;]|-)")
+_ARGUMENT_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\0\"'\\|>&]|-)")
 _LINE_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\0#]|\\n)")
 _SHAPES = [  # the text in lower case must hold one of the cues, which is far quicker to test
     (
@@ -47,7 +48,7 @@ _SHAPES = [  # the text in lower case must hold one of the cues, which is far qu
     (("ghp_", "gho_", "ghs_", "ghu_"), re.compile(r"\b(?P<secret>gh[posu]_[A-Za-z0-9]{30,})")),
     (("akia",), re.compile(r"\b(?P<secret>AKIA[A-Z0-9]{16})\b")),
 ]
-_URL_PASSWORD = re.compile(r"""://[^\s/:@"'\[]{0,100}:(?P<secret>[^\s/"']{1,200})@""")
+_URL_PASSWORD = re.compile(r"""://[^\s/:@"'\[]{0,100}:(?P<secret>[^\s/"']{1,200})@(?=[\w\[{$])""")
 _KEY_BODY = re.compile(r"(?<=PRIVATE KEY-----)(?:(?!-----)[^\"'`]){16,20000}+")
 _KEY_PIECE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}+|(?<!\\)[A-Za-z0-9+/=]{4,15}+(?=(?:\s|\\n)*+\Z)")
 _KEY_END = re.compile(
@@ -56,6 +57,8 @@ _KEY_END = re.compile(
 _KEY_LINES = re.compile(
     r"(?<![\w+/=.])[A-Za-z0-9+/=]{64,77}+(?=\r?$)(?:\r?\n[A-Za-z0-9+/=]{4,63}+(?=\r?$))?", re.MULTILINE
 )
+_BASE64_AS_X = bytes.maketrans(f"{string.ascii_letters}{string.digits}+/=".encode(), b"x" * 65)
+_LONG_RUN = b"x" * 64
 _FLAG = re.compile(r"--[\w-]+|-hft")
 # Vendors sign these, and refuse the conversation if one byte changes.
 _SIGNATURES = {"thought_signature", "signature"}
@@ -134,9 +137,7 @@ class Redactor:
                 pieces = re.split(f"({MASK.pattern})", text)
                 pieces[::2] = [piece.replace(secret, self._mask(secret)) for piece in pieces[::2]]
                 text = "".join(pieces)
-        lower, text = text.lower(), self._private_keys(text)
-        if any(cue in lower for cue in ("key", "token", "secret", "pass", "credential", "-hft")):
-            text = _ASSIGNED.sub(self._assigned, text)
+        lower, text = text.lower(), self._named(self._private_keys(text))
         for cues, shape in _SHAPES:
             if any(cue in lower for cue in cues):
                 text = shape.sub(self._shaped, text)
@@ -147,7 +148,7 @@ class Redactor:
         if "PRIVATE KEY-----" in text:
             text = _KEY_BODY.sub(self._key_body, text)
             text = _KEY_END.sub(lambda match: _replaced(match, "secret", self._mask), text)
-        return _KEY_LINES.sub(self._key_lines, text) if len(text) >= 64 else text
+        return _KEY_LINES.sub(self._key_lines, text) if _LONG_RUN in _classes(text) else text
 
     def _key_body(self, body: re.Match[str]) -> str:
         header = body.string[max(0, body.start() - 40) : body.start()]
@@ -163,18 +164,23 @@ class Redactor:
             return lines[0]  # a digest, a path or a rule
         return re.sub(r"\S+", lambda line: self._mask(line[0]), lines[0])
 
-    def _assigned(self, match: re.Match[str]) -> str:
-        group = "quoted" if match["quoted"] else "bare"
-        value, link, text = match[group], match["link"], match.string
-        name = _NAME_BEFORE.search(text[max(0, match.start("link") - 60) : match.start("link")])
-        as_flag = not {"=", ":"} & set(link)
-        if name is None or not is_secret(name[0], value) or (as_flag and not _FLAG.fullmatch(name[0])):
-            return match[0]
-        if text[match.start() - 1 : match.start()] == "[" and link == ":":
-            return match[0]  # a mask
-        if value in self._masks or not _is_code_or_prose(match, name[0], value, as_flag):
-            return _replaced(match, group, self._learn)
-        return match[0]
+    def _named(self, text: str) -> str:
+        """Mask the values that stand after a secret's name."""
+        pieces, done = [], 0
+        for found in _NAME_ENDS.finditer(text):
+            at, link = found.start("link"), found["link"]
+            backwards = _NAME_BACKWARDS.match(text[max(0, at - 60) : at][::-1])
+            name = backwards[0][::-1] if backwards else ""
+            in_mask = text.startswith("[secret:", max(0, found.start() - 1))
+            if at < done or in_mask or not (_assigns(link) or _FLAG.fullmatch(name)):
+                continue
+            if names_secret(name) and (match := _VALUE.match(text, found.end())):
+                group = "quoted" if match["quoted"] else "bare"
+                value = match[group]
+                if is_secret(name, value) and (value in self._masks or not _is_code(name, link, match)):
+                    pieces += [text[done : match.start(group)], self._learn(value)]
+                    done = match.end(group)
+        return "".join([*pieces, text[done:]])
 
     def _shaped(self, match: re.Match[str]) -> str:
         innocent = _CODE.fullmatch(match["secret"]) and match["secret"] not in self._masks
@@ -184,21 +190,31 @@ class Redactor:
         return _replaced(match, "secret", self._learn) if is_secret("password", match["secret"]) else match[0]
 
 
-def _is_code_or_prose(match: re.Match[str], name: str, value: str, as_flag: bool) -> bool:
+def _classes(text: str) -> bytes:
+    """Each base64 character as an x: a far quicker way to rule out a key's line than any pattern."""
+    return text.encode().translate(_BASE64_AS_X)
+
+
+def _assigns(link: str) -> bool:
+    return "=" in link or ":" in link
+
+
+def _is_code(name: str, link: str, match: re.Match[str]) -> bool:
     """`password: hunter` is a setting; `api_key=key,` and `pass --api-key to the server` are not."""
-    text, link = match.string, match["link"]
+    text, value = match.string, match["quoted"] or match["bare"]
     if match["quoted"]:
         return value[0] in " ,)" or bool(_CODE.fullmatch(value) and _CODE_WORD.fullmatch(value))
     if not _CODE.fullmatch(value.rstrip(".:")):
         return False
     if _CODE_WORD.fullmatch(value):
         return True
-    if as_flag:
+    if not _assigns(link):
         return not _ARGUMENT_ENDS.match(text, match.end()) or value.endswith((".", ":"))
-    begins = match.start("link") - len(name)
-    if link == "=" and (name.isupper() or name.startswith("-") or text[begins - 1 : begins] in ("?", "&")):
-        return False
+    begins = match.start() - len(link) - len(name)
     before = text[max(0, begins - 40) : begins].rpartition("\n")[2].lstrip("+-")
+    if link == "=":  # a keyword argument has a comma or a bracket beside it
+        in_call = before.endswith((", ", "(")) or text.startswith((",", ")"), match.end())
+        return in_call and not name.isupper()
     return bool(before.strip() if ":" in link else before) or not _LINE_ENDS.match(text, match.end())
 
 

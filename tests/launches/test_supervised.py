@@ -71,7 +71,7 @@ def test_under_supervisord_a_whole_run_changes_nothing_and_says_why_once(rig, su
 
 def test_supervisord_restarts_it_by_the_target_files_commands(rig, supervisorctl):
     rig.options |= {
-        "start": f'echo "exec env $ORCHESTRATOR_ENV $ORCHESTRATOR_COMMAND" > {rig.folder}/launch\n'
+        "start": f'printf %s "exec env $ORCHESTRATOR_ENV $ORCHESTRATOR_COMMAND" > {rig.folder}/launch\n'
         f"{supervisorctl} start llm",
         "stop": f"{supervisorctl} stop llm",
         "logs": f"tail -n 2000 {rig.log}",

@@ -32,6 +32,7 @@ PLACES = [
     "[db]\r\npassword = SECRET\r\n",
     "-api-key: SECRET\n+port: 1\n",
     "https://bot:SECRET@proxy:3128/",
+    "bad secret password=SECRET",
     "GET /v1?api_key=SECRET&x=1",
 ]
 
@@ -88,7 +89,7 @@ def test_a_private_key_is_masked_whole_escaped_and_in_parts(tmp_path, form):
     "text",
     [
         "max_tokens=128 --speculative-num-draft-tokens 16 eos_token: </s> bos_token_id=1",
-        "PAD_TOKEN='[PAD]'\nSGLANG_COST_PER_TOKEN=2 CACHE_KEY=default",
+        "PAD_TOKEN='[PAD]'\nSGLANG_COST_PER_TOKEN=2 CACHE_KEY=default PLAN_KEY = 'minimax_h3_plan'",
         "Pass --api-key to the server. The secret code is 48213.",
         "usage: [--api-key API_KEY] [--hf-token [HF_TOKEN]]\n  --api-key API_KEY   Bearer authentication",
         "api_key: Optional[str] = None\npassword: str\nclient(api_key=key, secret=load())",

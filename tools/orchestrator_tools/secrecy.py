@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from orchestrator_tools.context import Context
@@ -15,6 +16,7 @@ NAME = (
 _SURE_NAME = re.compile(rf"(?i)(?:{NAME}|^--token|^-hft)$")
 _LIKELY_NAME = re.compile(r"[A-Z0-9]_(?:TOKEN|KEY|PASS)$|^--[\w-]+-token$")  # but also EOS_TOKEN
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=.~-]{11,}")
+_IDENTIFIER = re.compile(r"(?i)(?:[a-z]*+\d{0,2}+[a-z]?+(?:[._]|$))++")
 _PLACEHOLDER = re.compile(
     r"(?i:none|null|true|false|<?redacted>?)|\W*|<[\w -]+>|\$(?:[A-Z_][A-Z\d_]*|[a-z_]+)|%\(?\w*\)?s|\$?\{.*\}|\$\(.*"
     r"|[/~][\w./-]*\.\w{2,5}"
@@ -23,10 +25,17 @@ _BASE64_LINE = re.compile(r"[A-Za-z0-9+/]{6,76}={0,2}")
 LARGEST_KEY_FILE = 16 << 10
 
 
+@lru_cache(maxsize=4096)
+def names_secret(name: str) -> bool:
+    return bool(_SURE_NAME.search(name[-40:]) or _LIKELY_NAME.search(name[-60:]))
+
+
 def is_secret(name: str, value: str) -> bool:
+    if not names_secret(name):
+        return False
     if _SURE_NAME.search(name[-40:]):
         return not _PLACEHOLDER.fullmatch(value)
-    return bool(_LIKELY_NAME.search(name[-60:]) and _RANDOM.fullmatch(value))
+    return bool(_RANDOM.fullmatch(value) and not _IDENTIFIER.fullmatch(value))
 
 
 def secrets_among(named: Mapping[str, Any]) -> list[str]:
