@@ -1,5 +1,4 @@
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -34,12 +33,18 @@ def chat(
     """
     if message is not None and not message.strip():
         raise UserError("-m is empty. Give it a message, or a slash command such as /help.")
+    if resume and (target != TargetOptions(target=target.target) or method != MethodOptions()):
+        raise UserError(
+            "--resume keeps the run's own target and rules, so leave those options out. "
+            "To reach its host another way, give --target FILE."
+        )
+    settings = None if resume else _settings(planner, None)  # a mistake is named before anything starts
 
     from orchestrator.cli.asking import at_terminal
-    from orchestrator.cli.conversation import script
+    from orchestrator.cli.conversation import screen, script
+    from orchestrator.cli.session import Session
 
-    settings = None if resume else _settings(planner, None)  # a mistake is named before anything starts
-    with _reopen(resume, target, options, method) if resume else _open(target, options) as session:
+    with Session.reopen(resume, options, target.target) if resume else _open(target, options) as session:
         settings = _settings(planner, session.state.model) if resume else settings
         client = session.use_model(settings) if settings else None
         limits = settings and settings.limits()
@@ -51,9 +56,6 @@ def chat(
             session.go_on("chat", session.consent(at_terminal()), model=limits)
         if message is not None or not at_terminal():
             raise typer.Exit(script.run(session, client, message, json))
-
-        from orchestrator.cli.conversation import screen
-
         raise typer.Exit(screen.run(session, client, json))
 
 
@@ -79,15 +81,3 @@ def _open(target: TargetOptions, options: RunOptions) -> "Session":
         where.lab = "two-faults"
         output.say("No target was given, so this runs in the lab. For a real server, add --host.")
     return Session(where, options)
-
-
-def _reopen(run: str, target: TargetOptions, options: RunOptions, method: MethodOptions) -> "Session":
-    from orchestrator.cli.session import Session
-
-    file: Path | None = target.target
-    if target != TargetOptions(target=file) or method != MethodOptions():
-        raise UserError(
-            "--resume keeps the run's own target and rules, so leave those options out. "
-            "To reach its host another way, give --target FILE."
-        )
-    return Session.reopen(run, options, file)

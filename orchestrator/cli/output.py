@@ -1,6 +1,7 @@
 """Where a command's words go."""
 
 import json
+import os
 import sys
 from typing import Any
 
@@ -12,12 +13,19 @@ from orchestrator.views.text import printable
 REDACTOR = Redactor()  # one for the process, so that an error after a run's end knows its secrets too
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit here, perhaps in the middle of a change. The run goes on unread."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def console(*, stderr: bool = False) -> Console:
     """One that never reads markup or emoji codes in what it is given."""
     stream = sys.stderr if stderr else sys.stdout
     if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="backslashreplace")
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def print_json(value: Any) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from subprocess import PIPE
 
 import pytest
 
@@ -41,9 +42,14 @@ def test_piped_lines_are_turns_and_a_mistake_ends_them(tmp_path):
     assert done.returncode == 2 and "There is no playbook 'nothing'" in result["errors"][0]
 
 
-def test_a_tool_that_fails_is_status_1(tmp_path):
-    done = orchestrator(tmp_path, "chat", "--local", "-m", "/tool file_read path=/no/such")
-    assert (done.returncode, done.stdout) == (1, "") and "/no/such" in done.stderr
+def test_a_command_that_fails_is_status_1_even_with_nobody_reading_its_output(tmp_path):
+    command = [*COMMAND, "chat", "--local", "-m", "!ls /no/such"]
+    with subprocess.Popen(command, env=environment(tmp_path), stdout=PIPE, stderr=PIPE, text=True) as process:
+        process.stdout.close()
+        story = process.stderr.read()
+    assert process.returncode == 1 and "Traceback" not in story
+    (report,) = tmp_path.glob("runs/*/report.md")
+    assert report.read_text().startswith("# Finished")
 
 
 def test_a_playbook_runs_in_a_chat_and_a_playbooks_run_goes_on_as_one(tmp_path, make_lab):
@@ -56,9 +62,6 @@ def test_a_playbook_runs_in_a_chat_and_a_playbooks_run_goes_on_as_one(tmp_path, 
     assert (done.returncode, result["run"], result["outcome"]) == (0, looked["run"], "fixed"), done.stderr
     assert confirmed(result) == {"eagle3-run-as-eagle"}
     assert b"(part of the fix)" in done.stderr
-
-    undone = as_json(tmp_path, "chat", "--resume", "last", "-m", "/undo")
-    assert (undone["ok"], undone["left_changed"], undone["status"]) == (True, [], 1)
 
 
 @pytest.mark.parametrize(

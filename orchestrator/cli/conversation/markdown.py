@@ -1,7 +1,11 @@
 """A model's words as Markdown, a block at a time. Links, images and HTML are shown as they were written."""
 
+from itertools import dropwhile
+
 from markdown_it import MarkdownIt
+from rich.console import Console
 from rich.markdown import Markdown
+from rich.text import Text
 
 from orchestrator.views.text import printable
 
@@ -9,10 +13,19 @@ _LIVE = ["link", "image", "autolink", "reference", "html_block", "html_inline", 
 _PARSER = MarkdownIt().enable(["strikethrough", "table"]).disable(_LIVE)
 
 
-def rendered(text: str) -> Markdown:
+def rendered(text: str, console: Console) -> Text:
+    """With no padding or blank lines around it, since each block is printed alone."""
     markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
     markdown.parsed = _PARSER.parse(printable(text))
-    return markdown
+    for token in markdown.parsed:
+        token.tag = "h2" if token.tag == "h1" else token.tag  # rich would centre it
+    rows = console.render_lines(markdown, pad=False)
+    lines = [Text.assemble(*((piece.text, piece.style or "") for piece in row)) for row in rows]
+    for line in lines:
+        line.rstrip()
+    whole = Text("\n").join(dropwhile(lambda line: not line, lines))
+    whole.rstrip()
+    return whole
 
 
 def finished_blocks(text: str) -> str:

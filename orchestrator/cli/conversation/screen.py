@@ -40,9 +40,12 @@ def run(session: Session, client: "Client | None", as_json: bool) -> int:
         view, turns = ChatView(session, client, console, console), Turns(session)
         screen = Screen(turns, view)
         with watching.stopping_on_signals(session, end=screen.end):
-            asyncio.run(screen.converse())
-            turns.leave()
-            turns.join()
+            try:
+                asyncio.run(screen.converse())
+            finally:  # the host is put back even if the prompt never came up
+                turns.start()
+                turns.leave()
+                turns.join()
             summary = session.write_report()
     return watching.finish(session, summary, as_json)
 

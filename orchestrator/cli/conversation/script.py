@@ -40,7 +40,7 @@ def run(session: Session, client: "Client | None", message: str | None, as_json:
         turns.join()
         summary = session.write_report()
     told = _told(session.state, began)
-    failed = not all(result["ok"] for result in told["results"])
+    failed = not all(each["ok"] and each["result"].get("exit_code", 0) == 0 for each in told["results"])
     status = max(
         watching.exit_status(summary),
         SYMPTOM_REMAINS * failed,

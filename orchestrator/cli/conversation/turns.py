@@ -25,9 +25,11 @@ class Turns:
         self._journal, self._main = session.journal, session.state.lanes[e.MAIN]
         self._first_seq, self._requests = session.state.seq, 0
         self._held: list[e.Event] = []
+        self._worker = Thread(target=self._work, daemon=True)
 
     def start(self) -> None:
-        Thread(target=self._work, daemon=True).start()
+        if self._worker.ident is None:
+            self._worker.start()
 
     def say(self, text: str) -> None:
         self._send(e.Said(text=text))

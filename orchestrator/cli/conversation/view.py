@@ -59,7 +59,7 @@ class ChatView:
         if not text.strip():
             return
         if self.console.is_terminal:
-            self.print(markdown.rendered(self._redact(text)))
+            self.print(markdown.rendered(self._redact(text), self.console))
         else:
             self.print(text.strip("\n"))
         self.print("")
