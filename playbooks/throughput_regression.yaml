@@ -132,10 +132,10 @@ hypotheses:
     experiment:
       - tool: server_restart
         engines: [llamacpp]
-        set: {--threads: "{{ host.cores }}"}
+        set: {--threads: "{{ [1, host.spare_cores | round | int] | max }}"}
         unset: "{{ other_thread_flags }}"
       - {tool: server_restart, engines: [sglang, vllm], env: {OMP_NUM_THREADS: "{{ host.cores }}"}}
-    remedy: Set the threads to the CPU allowance.
+    remedy: Set the threads to the CPU allowance, less what other work takes.
 
   - id: launch-changed
     claim: The launch has changed since the earlier run, for the worse.
@@ -258,11 +258,11 @@ hypotheses:
     claim: The server leaves cores idle.
     engines: [llamacpp]
     when: gpu.gpus is undefined
-    suspect_if: 2 * threads <= host.cores
-    ruled_out_if: 2 * threads > host.cores
-    because: It runs {{ threads }} threads, and may use {{ host.cores }} cores.
+    suspect_if: 2 * threads <= host.spare_cores | round
+    ruled_out_if: 2 * threads > host.spare_cores | round
+    because: It runs {{ threads }} threads, and {{ host.spare_cores }} cores are spare.
     experiment:
-      - {tool: server_restart, set: {--threads: "{{ [host.cores, 4 * threads] | min }}"}}
+      - {tool: server_restart, set: {--threads: "{{ [host.spare_cores | round | int, 4 * threads] | min }}"}}
     remedy: Raise --threads, up to the physical cores.
 
   - id: speculation-does-not-pay
@@ -382,6 +382,10 @@ notes:
       {{ changes.text }}
   - "reference: {{ reference }} tok/s, {{ 'as given' if baseline is defined else 'from the earlier run' if then is defined else 'measured without the slow commit' }}"
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"
+  - when: host.other_load and host.spare_cores < 1
+    say: >-
+      Other processes left the server {{ host.spare_cores }} cores, so these figures move with their load, and
+      what they rule out is less sure.
   - when: status['slow-commit'] == 'ruled_out' and commits.count > 0
     say: >-
       The old commit is no faster, which clears those commits and nothing more. A checkout does not restore

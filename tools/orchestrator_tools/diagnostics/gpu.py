@@ -198,6 +198,6 @@ def _our_cards(gpus: list[Gpu], server: Server | None, used: set[str]) -> list[G
     visible = ((server.launch.env or {}) if server else {}).get("CUDA_VISIBLE_DEVICES", "").split(",")
     return (
         [gpu for gpu in gpus if gpu.uuid in used]
-        or [gpu for gpu in gpus if str(gpu.index) in visible or gpu.uuid in filter(None, visible)]
+        or [gpu for gpu in gpus if str(gpu.index) in visible or (gpu.uuid and gpu.uuid in visible)]
         or gpus
     )

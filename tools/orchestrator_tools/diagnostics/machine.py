@@ -13,7 +13,7 @@ from orchestrator_tools.server.adopt import Census, Server, adopt
 from orchestrator_tools.server.launch import Launch, run_like
 
 WATCH_S = 1.0
-NOTABLE_CORES = 0.2
+NOTABLE_CORES = 0.3  # of all other processes together
 _ON = r"(?!(0|false|off|no|)$)"
 DEBUGGING = re.compile(
     r"(?i)(CUDA_LAUNCH_BLOCKING|CUDA_ENABLE_COREDUMP\w*|PYTORCH_NO_CUDA_MEMORY_CACHING|TRITON_INTERPRET"
@@ -56,7 +56,8 @@ def host_inspect(context: Context, args: Args) -> HostReport:
     )
     ours = _not_others(context, census, server)
     others = {pid: cores for pid, cores in used.items() if pid not in ours}
-    busiest = sorted((pid for pid in others if others[pid] >= NOTABLE_CORES), key=lambda pid: -others[pid])
+    notable = [pid for pid in others if others[pid] >= 0.05 and sum(others.values()) >= NOTABLE_CORES]
+    busiest = sorted(notable, key=lambda pid: -others[pid])
     cores = _allowance(server.detail)
     host_cores = max(cores or 0, _allowance(agent) or 0) or None
     spare = min(cores, max(0, host_cores - sum(others.values()))) if cores and host_cores else None
@@ -65,7 +66,7 @@ def host_inspect(context: Context, args: Args) -> HostReport:
         host_cores=host_cores,
         spare_cores=None if spare is None else round(spare, 1),
         threads=sum(process.threads for process in server.tree) or None,
-        other_load=[f"{named(census.processes[pid])} uses {others[pid]:.1f} cores" for pid in busiest[:5]],
+        other_load=[f"{named(census.processes[pid])} uses {others[pid]:.1f} cores" for pid in busiest[:3]],
         debugging=_matching(server.launch.env, DEBUGGING),
         slow_links=_matching(server.launch.env, SLOW_LINKS),
         nccl_missing=nccl_missing(server.launch.env, [detail.env for detail in details[1:] if detail]),
