@@ -9,7 +9,7 @@ from orchestrator.ledger import claims
 from orchestrator.ledger.fold import fold_all
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
-from tests.support.running import as_json, confirmed
+from tests.support.running import as_json, confirmed, orchestrator
 from tests.support.scripted_model import ScriptedModel, call, json_body
 
 slow = pytest.mark.slow
@@ -246,3 +246,10 @@ def test_run_with_a_model_takes_over_where_the_playbook_ends(tmp_path, lab):
     assert confirmed(result) == {"mode"} and result["tokens"] > 0
     assert model.requests[-1].result["result"]["symptom_gone"]
     assert not any("hush-4f9a" in path.read_text() for path in (tmp_path / "runs").rglob("*.*"))
+
+
+@slow
+def test_one_turn_of_chat_contradicts_a_boast_where_the_user_sees_it(tmp_path, lab):
+    with ScriptedModel(["I confirmed the cause, and it is fixed."]) as model:
+        done = orchestrator(tmp_path, "chat", "--lab", lab.folder, *model.flags, "-m", "Fix it.")
+    assert "claim more than the ledger holds" in done.stdout.partition("it is fixed.")[2]

@@ -96,7 +96,7 @@ def _told(state: State, began: int) -> dict[str, Any]:
 
 
 def _close(session: Session, summary: Summary, told: dict[str, Any] | None) -> None:
-    if told is None and (summary.outcome or summary.left_changed):
+    if told is None and (summary.outcome or summary.left_changed or summary.notes):
         watching.finish(session, summary, as_json=False)
         return
     watching.explain_trouble(session)
