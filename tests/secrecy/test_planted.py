@@ -114,6 +114,6 @@ def test_an_edit_beside_a_secret_keeps_it_and_never_writes_a_mask(rig):
 
 @pytest.mark.parametrize("rig", [["--api-key", SECRETS["flag"]]], indirect=True, ids=["word"])
 def test_a_whole_run_and_its_report_hold_none(rig):
-    done = rig.run("low_accept_length", "--verbose")
-    assert done["outcome"] == "fixed" and MASK.search(done["command"])
+    done = rig.run("low_accept_length", "--verbose", "--var", "max_slowdown=1")  # a busy machine is slow
+    assert done["outcome"] == "fixed" and MASK.search(done["command"]), done["stderr"]
     assert value_of("--api-key", rig.server().argv) == SECRETS["flag"]

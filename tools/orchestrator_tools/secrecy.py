@@ -18,8 +18,8 @@ _LIKELY_NAME = re.compile(r"[A-Z0-9]_(?:TOKEN|KEY|PASS)$|^--[\w-]+-token$")  # b
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=.~-]{11,}")
 _IDENTIFIER = re.compile(r"(?i)(?:[a-z]*+\d{0,2}+[a-z]?+(?:[._]|$))++")
 _PLACEHOLDER = re.compile(
-    r"(?i:none|null|true|false|<?redacted>?)|\W*|<[\w -]+>|\$(?:[A-Z_][A-Z\d_]*|[a-z_]+)|%\(?\w*\)?s|\$?\{.*\}|\$\(.*"
-    r"|[/~][\w./-]*\.\w{2,5}"
+    r"(?i:none|null|true|false|<?redacted>?)|\W*|<[\w -]+>|\$(?:[A-Z_][A-Z\d_]*|[a-z_]+)"
+    r"|%\(?\w*\)?s|\$?\{.*\}|\$\(.*|[/~][\w./-]*\.\w{2,5}"
 )
 _BASE64_LINE = re.compile(r"[A-Za-z0-9+/]{6,76}={0,2}")
 LARGEST_KEY_FILE = 16 << 10
@@ -40,7 +40,7 @@ def is_secret(name: str, value: str) -> bool:
 
 def secrets_among(named: Mapping[str, Any]) -> list[str]:
     """Of flags or variables. An engine may take several keys, as words or with commas between them."""
-    found = []
+    found: list[str] = []
     for name, value in named.items():
         for each in map(str, value if isinstance(value, list) else [value]):
             found += dict.fromkeys([each, *each.split(",")]) if is_secret(name, each) else []
