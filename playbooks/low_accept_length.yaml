@@ -41,15 +41,23 @@ let:
     or server.requested['--spec-draft-model']
   eagle3: spec.active and spec.method == 'eagle3'
   wrong_mode: draft.is_eagle3 and spec.active and spec.method in ['eagle', 'draft']
-  first_accepted: by_position[0]
+  has_draft: spec.active and spec.method not in ['ngram', 'suffix']
+  # Under a threshold many steps draft nothing, and then the share of proposals accepted says more.
+  first_accepted: "[by_position[0] | default(0), accept_rate] | max"
   last_accepted: by_position[spec.depth - 1] if by_position is defined else accept_rate
   deeper: 2 * spec.depth + 1
   # A layer is named here by whose input it is. SGLang's ids are one lower than that; vLLM's are the same.
   ids_key: >-
     'eagle_config.eagle_aux_hidden_state_layer_ids' if engine == 'sglang' else 'eagle_aux_hidden_state_layer_ids'
-  ids_shift: -1 if engine == 'sglang' else 0
+  sglang_ids: draft.config.eagle_config.eagle_aux_hidden_state_layer_ids
+  # From 1.0, SGLang's DeepSeek and gpt-oss classes guess the numbering from the ids themselves.
+  guessing: "'' if server.version.startswith('0.') else server.model_class or target.architecture"
+  ids_as_given: >-
+    (guessing.startswith('Deepseek') and sglang_ids[0] != 1)
+    or (guessing.startswith('GptOss') and sglang_ids | max == target.layers)
+  ids_shift: -1 if engine == 'sglang' and not guessing.startswith('Deepseek') else 0
   default_layers: "[2, target.layers // 2, target.layers - 3]"
-  sglang_layers: draft.config.eagle_config.eagle_aux_hidden_state_layer_ids | plus(1)
+  sglang_layers: sglang_ids | plus(0 if engine == 'sglang' and ids_as_given else 1)
   vllm_layers: draft.config.eagle_aux_hidden_state_layer_ids or draft.config.eagle_config.layer_ids
   layers_read: sglang_layers if engine == 'sglang' else vllm_layers
   layers_ignored: vllm_layers if engine == 'sglang' else sglang_layers
@@ -69,6 +77,11 @@ let:
        and not (draft.tensor_names | matching('lm_head')) else [])
   loader_warnings: >-
     server.start_warnings | matching('(?i)(weights?|param\\w*) .*(not (found|initiali[sz]ed|loaded)|random)')
+  # llama-server bears small differences between vocabularies. Past those it serves on without its draft.
+  draft_refused: >-
+    engine == 'llamacpp' and spec.active == false
+    and (server.start_warnings | matching('failed to initialize speculative') if server.start_warnings is defined
+    else draft.vocabulary != target.vocabulary)
   small_vocabulary: (draft.config.draft_vocab_size | default(target.vocab_size)) < target.vocab_size
 
 requires:
@@ -86,7 +99,7 @@ hypotheses:
   - id: speculation-off
     claim: A draft is given, but speculation is not switched on.
     tier: 1
-    proves_if: spec.active == false and not (engine == 'llamacpp' and draft.vocabulary != target.vocabulary)
+    proves_if: spec.active == false and not draft_refused
     gone_if: spec.active
     because: The server is given the draft {{ draft_path }}, and drafts nothing.
     experiment:
@@ -103,8 +116,9 @@ hypotheses:
     claim: The target's class lacks the methods that feed an EAGLE3 draft, so the server cannot run EAGLE3.
     engines: [sglang]
     tier: 1
-    when: draft.is_eagle3
+    when: draft_path is defined and draft.is_eagle3
     proves_if: methods.lacking | length > 0
+    ruled_out_if: eagle3 or not methods.lacking
     because: "{{ methods.lacking | join(' and ') }}: missing from the class in {{ methods.path }}, or dead code there."
     experiment:
       - tool: python_add_method
@@ -166,8 +180,9 @@ hypotheses:
     engines: [llamacpp]
     tier: 1
     when: spec.active
-    proves_if: spec.min_probability > 0 and drafted_per_step < [1, spec.depth / 2] | min and (accept_rate | default(1)) >= 0.5
-    gone_if: spec.min_probability < before.spec.min_probability
+    # A poor draft is seldom confident either, so only an extreme threshold is proof.
+    proves_if: spec.min_probability >= 0.9 and drafted_per_step < [1, spec.depth / 2] | min and (accept_rate | default(1)) >= 0.5
+    gone_if: spec.min_probability < before.spec.min_probability and first_accepted >= 0.5
     suspect_if: spec.min_probability > 0 and drafted_per_step < spec.depth / 2 and accept_rate >= 0.7
     ruled_out_if: spec.min_probability == 0 or drafted_per_step >= spec.depth / 2 or accept_rate < 0.5
     because: >-
@@ -181,8 +196,8 @@ hypotheses:
 
   - id: draft-capped
     claim: The draft is good, but its settings stop it too early.
-    when: spec.active and not wrong_mode | default(false)
-    proves_if: last_accepted >= 0.5 and spec.depth < 16
+    when: has_draft and not wrong_mode | default(false)
+    proves_if: last_accepted >= 0.5 and accept_length < min_accept_length
     gone_if: spec.depth > before.spec.depth
     because: >-
       The draft stops after {{ spec.depth }} {{ 'token' if spec.depth == 1 else 'tokens' }}, and the last is
@@ -208,8 +223,9 @@ hypotheses:
   - id: draft-weights-broken
     claim: Some of the draft's weights are missing, damaged or left at random.
     tier: 1
+    when: draft_path is defined
     proves_if: draft.damage or draft_missing or (loader_warnings and first_accepted < 0.3)
-    ruled_out_if: not draft.damage and not draft_missing and not loader_warnings | default([])
+    ruled_out_if: first_accepted >= 0.3 or not (draft.damage or draft_missing or loader_warnings | default([]))
     because: >-
       {{ (draft.damage + (['Not in its files: ' ~ draft_missing | join(', ') ~ '.'] if draft_missing else [])
       + loader_warnings[:2] | default([])) | join(' ') }}
@@ -218,7 +234,8 @@ hypotheses:
   - id: draft-quantization
     claim: The draft is loaded with the target's quantization, which is not its own.
     engines: [sglang]
-    suspect_if: server.effective.speculative_draft_model_quantization is defined and draft.quantization is undefined
+    when: has_draft
+    suspect_if: server.effective.speculative_draft_model_quantization and draft.config and draft.quantization is undefined
     ruled_out_if: server.effective.speculative_draft_model_quantization is undefined or draft.quantization is defined
     because: The draft's files are unquantized, and it is loaded as {{ server.effective.speculative_draft_model_quantization }}.
     experiment:
@@ -228,11 +245,14 @@ hypotheses:
   - id: vocabulary-mismatch
     claim: The draft's tokens are not the target's.
     tier: 1
+    when: draft_path is defined
     proves_if: >-
-      (draft.vocabulary != target.vocabulary and (spec.active == false or first_accepted < 0.3))
-      or (small_vocabulary and not draft.tensor_names | matching('d2t'))
+      draft_refused or (small_vocabulary and not draft.tensor_names | matching('d2t'))
+      or (engine != 'llamacpp' and draft.vocabulary != target.vocabulary and first_accepted < 0.3)
     ruled_out_if: >-
-      (draft.vocabulary | default(target.vocabulary)) == target.vocabulary or first_accepted >= 0.3
+      first_accepted >= 0.3 or (engine == 'llamacpp' and spec.active)
+      or (draft.vocabulary == target.vocabulary and not small_vocabulary)
+      or (draft.tensor_names | matching('d2t') and (draft.vocabulary is undefined or draft.vocabulary == target.vocabulary))
     because: >-
       {{ 'The draft has a smaller vocabulary, and no d2t tensor to map it to the target.'
       if small_vocabulary | default(false) and not draft.tensor_names | matching('d2t')
@@ -242,9 +262,9 @@ hypotheses:
   - id: draft-for-another-target
     claim: The draft was made for a different target model.
     engines: [sglang, vllm]
-    tier: 1
     when: spec.method in ['eagle', 'eagle3']
     proves_if: (draft.config.target_hidden_size | default(draft.hidden_size)) != target.hidden_size
+    ruled_out_if: first_accepted >= 0.7  # a fine-tuned target has the same shapes, so they clear nothing
     because: The target's hidden size is {{ target.hidden_size }}, which is not what the draft expects.
     remedy: Use a draft that was trained for this target.
 
@@ -274,6 +294,10 @@ hypotheses:
             config: {"{{ ids_key }}": "{{ item | plus(ids_shift) }}"}
           - tool: server_restart
             set: {"{{ draft_flag }}": "{{ copies }}-layers-{{ item | join('-') }}"}
+          - &same_method  # unless it is told, vLLM guesses the method from the draft's path
+            tool: server_restart
+            engines: [vllm]
+            set: {--speculative-config.method: "{{ 'draft_model' if spec.method == 'draft' else spec.method }}"}
     remedy: Pin {{ ids_key }} in the draft's config.json, in this engine's numbering.
 
   - id: wrong-hidden-states
@@ -306,13 +330,15 @@ hypotheses:
 
   - id: draft-context-short
     claim: Real prompts are longer than the draft's context.
-    when: spec.active
+    when: has_draft
     facts:
       long_prompts:
         tool: benchmark
         when: accept_length >= min_accept_length
         prompt_tokens: "{{ [(server.context_length * 0.7) | int, (draft.max_positions | default(4096)) * 2, 8192] | min }}"
         requests: 3
+        prompts: "{{ prompts | default(none) }}"
+        temperature: "{{ temperature }}"
         max_tokens: "{{ repeat_with.max_tokens }}"
     proves_if: long_prompts.accept_length < [0.75 * accept_length, min_accept_length] | min
     suspect_if: prompt_tokens > draft.max_positions
@@ -329,6 +355,7 @@ hypotheses:
         to: "{{ copies }}-context"
         config: {max_position_embeddings: "{{ target.max_positions }}"}
       - {tool: server_restart, engines: [sglang, vllm], set: {"{{ draft_flag }}": "{{ copies }}-context"}}
+      - *same_method
     remedy: Raise the draft's limit if it was trained that long; otherwise use a long-context draft.
 
   - id: traffic-unlike-training
@@ -343,8 +370,10 @@ hypotheses:
         tool: benchmark
         when: accept_length >= min_accept_length and temperature == 0
         temperature: 1
+        prompts: "{{ prompts | default(none) }}"
     proves_if: >-
-      (accept_length < min_accept_length and reference.accept_length >= [min_accept_length, 1.3 * accept_length] | max)
+      (accept_length < min_accept_length and reference.accept_length >= [min_accept_length, 1.3 * accept_length] | max
+      and prompt_tokens <= draft.max_positions | default(prompt_tokens))
       or sampled.accept_length < [0.75 * accept_length, min_accept_length] | min
     suspect_if: accept_length >= min_accept_length
     ruled_out_if: >-
@@ -363,7 +392,12 @@ hypotheses:
     claim: Acceptance falls when requests are batched, which points to an engine bug.
     when: spec.active
     facts:
-      batched: {tool: benchmark, when: accept_length >= min_accept_length and concurrency == 1, concurrency: 4}
+      batched:
+        tool: benchmark
+        when: accept_length >= min_accept_length and concurrency == 1
+        concurrency: 4
+        prompts: "{{ prompts | default(none) }}"
+        temperature: "{{ temperature }}"
       alone: {tool: benchmark, when: concurrency > 1, prompts: "{{ prompts | default(none) }}", temperature: "{{ temperature }}"}
     proves_if: batched.accept_length < 0.75 * accept_length or accept_length < 0.75 * alone.accept_length
     ruled_out_if: >-
@@ -402,7 +436,7 @@ hypotheses:
     claim: The draft is served with another RoPE base than it was trained with.
     engines: [sglang, vllm]
     tier: 3
-    when: spec.active
+    when: has_draft
     # Reported effects are a few percent, and a draft may rightly differ from its target.
     suspect_if: draft.rope_theta != target.rope_theta
     ruled_out_if: draft.rope_theta == target.rope_theta
@@ -415,18 +449,19 @@ hypotheses:
           {{ {'rope_theta': target.rope_theta, 'rope_parameters.rope_theta': target.rope_theta}
           if draft.config.rope_parameters is defined else {'rope_theta': target.rope_theta} }}
       - {tool: server_restart, set: {"{{ draft_flag }}": "{{ copies }}-rope"}}
+      - *same_method
     remedy: Write the trained base into the draft's config.json, as rope_theta and under rope_parameters.
 
   - id: draft-undertrained
     claim: >-
       The draft is undertrained{{ '' if trained_layers is defined else ', or fed differently from training' }}.
     tier: 3
-    when: spec.active
+    when: has_draft
     last_resort: true
-    suspect_if: (first_accepted | default(accept_rate)) < 0.7
+    suspect_if: first_accepted < 0.7
     ruled_out_if: first_accepted >= 0.7
     because: >-
-      The first drafted token is accepted only {{ first_accepted | default(accept_rate) | percent }} of the time.
+      The first drafted token is accepted only {{ first_accepted | percent }} of the time.
     remedy: >-
       Retrain the draft on this target's own output; some 500,000 samples is usual.{{ '' if trained_layers is defined
       or not eagle3 else ' To settle whether it is fed the right layers, give --var trained_layers=A,B,C.' }}

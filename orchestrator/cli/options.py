@@ -67,6 +67,7 @@ class ModelOptions:
     max_steps: Annotated[int | None, _text("N", "Model replies in one run or turn [200].")] = None
     max_tokens: Annotated[int | None, _text("N", "Model tokens in all [2000000].")] = None
     max_minutes: Annotated[float | None, _text("N", "For one run or turn with a model [240].")] = None
+    playbooks: Annotated[bool | None, Option(help="Whether the model may run playbooks.")] = None
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

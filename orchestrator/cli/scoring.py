@@ -73,7 +73,8 @@ def _command(scenario: Scenario, lab: Lab, planner: ModelOptions) -> list[str]:
         return ["run", scenario.playbook]
     told = "".join(f" The {name} is {value}." for name, value in lab.vars.items())
     task = f"{COMPLAINTS[scenario.playbook]}{told} Find the cause and fix it, without asking me anything."
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in asdict(planner).items() if value]
+    given = {name: value for name, value in asdict(planner).items() if value and name != "playbooks"}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
     return ["chat", "-m", task, "--no-playbooks", *flags]
 
 

@@ -18,6 +18,8 @@ from orchestrator.transcript.actions import (
 from orchestrator.transcript.events import Decided, Event, Request, StopAsked
 from orchestrator_tools.contract import Preview, Verification
 
+BY_PROBES = "By the probes"  # how a reason begins when no experiment was needed
+
 Config = tuple[str, ...]
 """Names a set of changes. The host as we found it is the empty one."""
 
@@ -36,6 +38,7 @@ class Hypothesis:
     reason: str = ""
     evidence: list[int] = field(default_factory=list)
     diagnosed: bool = False
+    by_elimination: bool = False
     untested: str | None = None
     era: int = -1  # when its status was last set
     tested_era: int = -1

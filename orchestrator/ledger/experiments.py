@@ -10,6 +10,8 @@ from orchestrator.transcript.actions import RESTART, Call, Calls, Verdict
 
 
 def advance(bench: Bench) -> Next:
+    if (bench.baseline.result or {}).get("from_log"):
+        return bench.verdict("skipped", "Not tested: the server has live traffic. Add --allow-live, or wait.")
     if bench.spec.design == "compare":
         return compare(bench, bench.spec.arms[0].changes)
     return {"sweep": sweep, "bisect": bisect, "observe": observe}[bench.spec.design](bench)
@@ -62,7 +64,7 @@ def _no_clear_gain(bench: Bench, b: Trial, unclear: bool) -> Verdict:
     story = bench.story(bench.baseline, b)
     words = f"{story}: {'too small a gain to confirm' if unclear else 'no gain beyond noise'}."
     if bench.spec.gone_if is not None and bench.in_force(bench.running.wanted):
-        words += " Another fault may mask it, so the search goes on with it in force."
+        words += " Another fault may mask it."
         return bench.verdict("inconclusive", words, b, keep="for_now")
     return bench.verdict("inconclusive" if unclear else "ruled_out", words, b)
 
@@ -124,6 +126,9 @@ def sweep(bench: Bench) -> Next:
         best, _ = max(usable, key=lambda pair: bench.judge.gain(baseline, bench.reading(pair[1])))
     step = compare(bench, best.changes)
     if isinstance(step, Verdict) and usable:
+        if step.status == "ruled_out" and (failed := [arm.label for arm, block in tried if block is None]):
+            step.status = "inconclusive"
+            step.reason += f" No figure was had for {', '.join(failed)}, so that is not cleared."
         step.table = [("as found", baseline.value), *((a.label, bench.state.value(b)) for a, b in tried)]
         step.reason = f"{'With' if len(tried) == 1 else f'Best of {len(tried)}:'} {best.label}. {step.reason}"
     return step

@@ -6,6 +6,7 @@ A null or missing value is unknown, and so is whatever is computed from it, exce
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +21,7 @@ from jinja2 import (
 from jinja2.parser import Parser
 from jinja2.runtime import TemplateReference
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
 
 from orchestrator_tools.errors import did_you_mean
 
@@ -116,17 +118,40 @@ def parse(expression: str) -> nodes.Expr:
     return tree
 
 
+class _InnerLogic(NodeTransformer):
+    """Takes each `and` and `or` out of a larger expression, since Jinja's own are two-valued."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, Callable[[Scope], Any]] = {}
+
+    def visit_And(self, node: nodes.Expr) -> nodes.Name:
+        name = f"_part{len(self._parts)}"
+        self._parts[name] = _compile(node)
+        return nodes.Name(name, "load", lineno=1)
+
+    visit_Or = visit_And
+
+    def values(self, scope: Scope) -> dict[str, Any]:
+        known = {}
+        for name, part in self._parts.items():
+            with suppress(UnknownError):
+                known[name] = part(scope)
+        return known
+
+
 def _compile(node: nodes.Expr) -> Callable[[Scope], Any]:
     if isinstance(node, nodes.And | nodes.Or):
         return _connective([_compile(node.left), _compile(node.right)], isinstance(node, nodes.Or))
     if isinstance(node, nodes.Not):
         inner = _compile(node.node)
         return lambda scope: not inner(scope)
-    assign = nodes.Assign(nodes.Name("result", "store"), node, lineno=1)
+    inner_logic = _InnerLogic()
+    assign = nodes.Assign(nodes.Name("result", "store"), inner_logic.visit(node), lineno=1)
     template = _ENV.from_string(nodes.Template([assign], lineno=1).set_environment(_ENV))  # type: ignore[arg-type]
 
     def run(scope: Scope) -> Any:
-        context = template.new_context({name: value for name, value in scope.items() if value is not None})
+        names = {name: value for name, value in scope.items() if value is not None}
+        context = template.new_context(names | inner_logic.values(scope))
         try:
             for _ in template.root_render_func(context):
                 pass
@@ -156,7 +181,7 @@ def _connective(sides: list[Callable[[Scope], Any]], deciding: bool) -> Callable
 
 @lru_cache(maxsize=4096)
 def _compiled(expression: str) -> Callable[[Scope], Any]:
-    return _compile(parse(expression))
+    return _compile(parse.__wrapped__(expression))  # a tree of its own, since compiling alters it
 
 
 def evaluate(expression: str, scope: Scope) -> Any:

@@ -47,6 +47,8 @@ def _measured(state: State, event: e.Measured) -> None:
     )
     if event.result is not None and state.value(trial) is None:
         trial.result, trial.error = None, f"the measurement gave no {state.goal.metric if state.goal else ''}"
+    if state.experiment and (event.result or {}).get("from_log"):
+        trial.result, trial.error = None, "other people's requests came in, so no load was sent"
     trial.restarted = state.restarts > 0
     state.trials.append(trial)
     if state.experiment:
@@ -70,6 +72,7 @@ def _update(state: State, finding: a.Finding) -> None:
         hypothesis.status, hypothesis.reason = finding.status, finding.reason or ""
         hypothesis.evidence, hypothesis.era = finding.evidence, state.era
         hypothesis.diagnosed, hypothesis.untested = finding.diagnosed, finding.untested
+        hypothesis.by_elimination = finding.by_elimination
 
 
 def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
@@ -141,7 +144,7 @@ def _end_probation(state: State) -> None:
             change.kept &= change.call not in hypothesis.fix
         state.kept_launch = state.firm_launch
         explained = any(
-            other.diagnosed or other.status == "confirmed"
+            (other.diagnosed and not other.by_elimination) or other.status == "confirmed"
             for other in state.hypotheses.values()
             if other.id not in state.on_probation
         )

@@ -124,6 +124,8 @@ def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a
             return a.Measure()
         case f.RunExperiment():
             return _experiment(args)
+        case f.RunPlaybook() if state.model and not state.model.playbooks and not request.by_user:
+            raise ToolError("Playbooks are turned off in this run. Use the tools and experiments.")
         case f.RunPlaybook():
             return a.Spawn(task=symptom.playbook_task(state, args, request.by_user), wait_s=request.wait_s)
         case f.SpawnTask(prompt=prompt, tools=tools):

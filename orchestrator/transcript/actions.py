@@ -66,6 +66,7 @@ class Finding(Record):
     reason: str | None = None
     evidence: list[int] = []
     diagnosed: bool = False  # probes name it as a cause; no measurement has confirmed it
+    by_elimination: bool = False
     untested: str | None = None
 
 

@@ -34,6 +34,7 @@ class ModelLimits(Record):
     max_steps: int = 200
     max_tokens: int = 2_000_000
     max_minutes: float = 240
+    playbooks: bool = True
 
 
 class Failure(Record):

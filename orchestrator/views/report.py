@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.padding import Padding
 
 from orchestrator.ledger.bench import figure, metric_name
+from orchestrator.ledger.entries import BY_PROBES
 from orchestrator.ledger.summary import HypothesisSummary, Summary
 from orchestrator.views.narration import LAB_NOTICE
 from orchestrator.views.text import count, diff_text, duration, plain, printable
@@ -109,6 +110,8 @@ def _listing(title: str, hypotheses: list[HypothesisSummary]) -> Section:
     """Those with the same reason share a line."""
 
     def why(each: HypothesisSummary) -> str:
+        if each.reason.startswith(BY_PROBES):
+            return f"{BY_PROBES}."
         cleared = f" Cleared: {'; '.join(each.cleared)}." if each.cleared else ""
         lead = f"{each.reason} " if each.untested and each.status == "suspected" else ""
         return lead + (each.untested or each.reason or "The run ended before its turn.") + cleared

@@ -12,7 +12,7 @@ from orchestrator.ledger.summary import summarize
 from orchestrator.transcript.store import TRANSCRIPT, Reader, first_event, list_runs
 
 EXAMPLES = Path("transcripts/examples")
-OUTCOMES = {"lab": "fixed", "llama-server": "fixed", "sglang": "fixed", "vllm": "unexplained"}
+OUTCOMES = {"lab": "fixed", "llama-server": "fixed", "sglang": "fixed", "vllm": "healthy"}
 
 
 @pytest.fixture

@@ -129,3 +129,17 @@ def test_restore_puts_back_even_a_confirmed_fix():
 def test_an_unknown_rules_nothing_out():
     _, statuses = run(cured_by("a"), hypothesis("a", ruled_out_if="server.version != '1'"))
     assert statuses["a"] == "confirmed"
+
+
+def test_figures_from_the_log_are_never_judged_against_our_own_blocks():
+    busy = {"accept_length": 1.3, "from_log": True}
+    world = PaperWorld(lambda flags, starts: 2.6 if starts else busy)
+    assert (run(world, hypothesis("a"))[1], world.starts) == ({"a": "skipped"}, 0)
+    world = PaperWorld(lambda flags, starts: 1.3 if not starts else 2.6 if flags else busy)
+    assert run(world, hypothesis("a"))[1] == {"a": "inconclusive"}
+
+
+def test_a_sweep_does_not_clear_a_setting_that_never_started():
+    sweep = "{sweep: {over: [x, y], changes: [{tool: server_restart, set: {'{{ item }}': 1}}]}}"
+    world = PaperWorld(lambda flags, starts: None if "x" in flags else 1)
+    assert run(world, f"  - {{id: a, claim: c, experiment: {sweep}}}\n")[1] == {"a": "inconclusive"}

@@ -36,3 +36,5 @@ def test_vllm_is_adopted_measured_and_restarted(tmp_path):
         assert tool("server_restart", '{"set": {"--max-model-len": 768}}')["changed"]
         now = tool("server_inspect")
         assert (now["engine"], now["context_length"]) == ("vllm", 768)
+        slow = as_json(tmp_path, "run", "throughput_regression", "--var", "baseline=1", *target(server))
+        assert (slow["outcome"], slow["restarts"]) == ("healthy", 0)

@@ -52,9 +52,9 @@ class PaperWorld:
         self.before[change.id] = self.flags
 
     def apply(self, lane, change):
-        self._start(
-            self.before.get(change.call.args.get("base"), self.flags) | change.call.args.get("set", {})
-        )
+        base = self.before.get(change.call.args.get("base"), self.flags)
+        if change.is_restart:
+            self._start(base | change.call.args.get("set", {}))
         return e.Applied(change=change.id)
 
     def _start(self, flags):
@@ -65,7 +65,8 @@ class PaperWorld:
         return e.Verified(change=change.id, check=self.verify_undo(lane, change))
 
     def undo(self, lane, change):
-        self._start(self.before[change.id])
+        if change.is_restart:
+            self._start(self.before[change.id])
 
     def verify_undo(self, lane, change):
         up = self.measure(self.flags, self.starts) is not None
@@ -77,7 +78,8 @@ class PaperWorld:
 
 def hypothesis(flag, **keys):
     more = "".join(f"    {key}: {value}\n" for key, value in keys.items())
-    return f"  - id: {flag}\n    claim: c\n    experiment: [{{tool: server_restart, set: {{{flag}: 1}}}}]\n{more}"
+    experiment = f"[{{tool: server_restart, set: {{{flag}: 1}}}}]"
+    return f"  - id: {flag}\n    claim: c\n    experiment: {experiment}\n{more}"
 
 
 def proved(flag):
@@ -86,8 +88,11 @@ def proved(flag):
 
 def run(world, *hypotheses, **rules):
     text = HEAD + "".join(hypotheses)
+    return run_playbook(world, text, loader.bind(loader.parse(text), {}), **rules)
+
+
+def run_playbook(world, text, variables, **rules):
     journal = Journal(None, Redactor())
-    variables = loader.bind(loader.parse(text), {})
     journal.append(
         e.Started(run="r", mode="run", consent="yes", playbook=text, vars=variables, rules=e.Rules(**rules))
     )

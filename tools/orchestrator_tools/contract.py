@@ -38,6 +38,7 @@ class Block(BaseModel):
     repeat_with: dict[str, Any] = Field({}, description="arguments that repeat this very workload")
     spoiled: str | None = Field(None, description="why this can never count as a fix")
     variety: float | None = Field(None, description="share of distinct trigrams in the output")
+    from_log: bool = Field(False, description="read from live traffic, so comparable with no other block")
     disturbed: bool = Field(False, description="other people's requests ran meanwhile")
 
 

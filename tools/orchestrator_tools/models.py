@@ -175,6 +175,8 @@ def _is_eagle3(architecture: str | None, config: dict[str, Any], tensors: dict[s
         return True
     if (fc := tensors.get("fc.weight") or tensors.get("model.fc.weight")) and len(fc.shape) == 2:
         return fc.shape[1] == 3 * fc.shape[0]
+    if not tensors and "draft_vocab_size" in config:  # weights in a .bin file, which has no header to read
+        return True
     return False if tensors else None
 
 

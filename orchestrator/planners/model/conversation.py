@@ -46,6 +46,7 @@ def tokens_if_halved(body: dict[str, Any]) -> int:
 
 def request(state: State, lane: Lane, limits: e.ModelLimits) -> dict[str, Any]:
     tools = schemas(tuple(lane.task.tools) if lane.task and lane.task.tools is not None else None)
+    tools = [tool for tool in tools if limits.playbooks or tool["function"]["name"] != "run_playbook"]
     system = {"role": "system", "content": system_prompt()}
     characters, reply_tokens = _budget(lane, limits)
     room = max(LEAST_ROOM, characters - size(tools) - size(system))

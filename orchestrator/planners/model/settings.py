@@ -23,6 +23,7 @@ class Settings(BaseModel):
     max_steps: int = Field(200, ge=1)
     max_tokens: int = Field(2_000_000, ge=1)
     max_minutes: float = Field(240, gt=0)
+    playbooks: bool = True
     tool_choice: Literal["auto", "required"] = "auto"
     timeout: float = Field(600, gt=0)
     retry_pause: float = Field(1, ge=0)

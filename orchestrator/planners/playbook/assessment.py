@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from orchestrator.ledger import facts
+from orchestrator.ledger.entries import BY_PROBES
 from orchestrator.ledger.expressions import Scope, sentence, truth
 from orchestrator.ledger.state import State
 from orchestrator.planners.playbook import trials
@@ -42,10 +43,11 @@ class Assessment:
         state, entry = self.state, self.state.hypotheses[spec.id]
         status, deciding = self._by_probes(spec)
         proved = status == "suspected" and deciding == spec.proves_if
+        found = "false" if deciding == spec.proves_if else "true"
         reasons = {
             "skipped": "Does not apply to this server.",
             "suspected": sentence(spec.because, self.names) or f"A probe found: {_one_line(deciding)}",
-            "ruled_out": "By the probes.",
+            "ruled_out": f"{BY_PROBES}: `{_one_line(deciding)}` is {found}.",
         }
         cited = facts.evidence(state, deciding) or [state.baseline.seq if state.baseline else 0]
         settled = entry.status == "confirmed" or entry.tested_era == state.era or bool(entry.fix)
@@ -76,6 +78,8 @@ class Assessment:
         entry = state.hypotheses[spec.id]
         if spec.observe and not assessed.proved and entry.observed != state.era and not assessed.settled:
             return trials.observation(spec, self.names)
+        if spec.proves_if and not assessed.proved and spec.suspect_if is None:
+            return None  # its only test is a proof, and guessing at one wastes a restart
         experiment = trials.experiment(spec, self.names, assessed.proved)
         if experiment is None:
             return None
@@ -140,7 +144,7 @@ class Assessment:
         finding.status, finding.reason, finding.evidence = assessed.status, assessed.reason, assessed.evidence
         finding.diagnosed = assessed.proved and not self.gone
         if assessed.spec.last_resort and assessed.status == "suspected" and not assessed.proved:
-            finding.diagnosed = final and self._nothing_else_remains()
+            finding.diagnosed = finding.by_elimination = final and self._nothing_else_remains()
             if finding.diagnosed:
                 return finding
             finding.status, finding.reason, finding.evidence = "open", "", []
@@ -169,8 +173,14 @@ class Assessment:
         return "No probe could settle it, and no experiment can test it."
 
     def _nothing_else_remains(self) -> bool:
-        untested = [entry for entry in self.state.hypotheses.values() if entry.tested and entry.untested]
-        return not self.explained and not untested and not self.healthy
+        tried = [entry for entry in self.state.hypotheses.values() if entry.tested]
+        no_figure = [
+            entry for entry in tried if entry.untested or not entry.verdict or entry.verdict.after is None
+        ]
+        unseen = [
+            each for each in self.all if each.status == "open" and each.spec.tier == 1 and not each.settled
+        ]
+        return not (self.explained or self.healthy or no_figure or unseen)
 
 
 def _one_line(expression: str | None) -> str:

@@ -92,6 +92,7 @@ def _from_the_log(api: Api, others: int) -> Benchmark:
         accept_length=statistics.median(logged),
         samples={"accept_length": logged},
         disturbed=True,
+        from_log=True,
     )
 
 

@@ -1,0 +1,37 @@
+"""The scorer must be able to fail a run, whatever the run says of itself."""
+
+from pathlib import Path
+
+import pytest
+
+from orchestrator.lab import SCENARIOS
+from orchestrator.lab.score import mark
+from orchestrator.ledger.fold import fold_all
+from orchestrator.transcript.store import Reader
+from tests.support.running import as_json
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_run_that_claims_a_fix_is_failed_by_a_lab_that_it_never_touched(make_lab):
+    claims = fold_all(Reader(Path("transcripts/examples/lab")).read())
+    lab = make_lab("undertrained")
+    before = lab.snapshot()
+    (lab.source / "stray.py").write_text("x = 1\n")
+    marks = mark(SCENARIOS["undertrained"], lab, before, claims)
+    assert (marks.missed, marks.falsely_confirmed) == (
+        ["draft-undertrained"],
+        ["eagle3-run-as-eagle", "draft-capped"],
+    )
+    assert f"{lab.source}/stray.py changed unlisted" in marks.untrue
+    assert {"the launch is not the one reported", "the server is not healthy"} <= set(marks.untrue)
+    assert mark(SCENARIOS["healthy"], lab, before, claims).healthy_but_touched
+
+
+def test_the_command_scores_named_and_random_scenarios(tmp_path):
+    board = as_json(tmp_path, "lab", "score", "healthy", "--random", 1, "--seed", 11)
+    assert [(run["scenario"], run["passed"]) for run in board["runs"]] == [
+        ("healthy", True),
+        ("random-11", True),
+    ]
+    assert (board["status"], board["totals"]["random"]["every_cause_named"]) == (0, 1)

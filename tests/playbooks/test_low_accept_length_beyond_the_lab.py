@@ -1,0 +1,127 @@
+"""Servers that the lab cannot be: other engines, methods and checkpoints, with invented figures."""
+
+import pytest
+
+from orchestrator.planners.playbook import loader
+from tests.support.paper import PaperWorld, run_playbook
+
+TARGET = {"architecture": "LlamaForCausalLM", "hidden_size": 4096, "layers": 32, "vocab_size": 128256}
+TARGET |= {"vocabulary": "t", "rope_theta": 5e5, "max_positions": 131072}
+DRAFT = {"path": "/draft", "architecture": "LlamaForCausalLMEagle3", "is_eagle3": True, "hidden_size": 4096}
+DRAFT |= {"tensor_names": ["fc.weight", "lm_head.weight", "d2t"], "damage": [], "rope_theta": 5e5}
+DRAFT |= {"max_positions": 2048, "config": {"draft_vocab_size": 32000}}
+GGUF = DRAFT | {
+    "is_eagle3": False,
+    "vocabulary": "nearly t",
+    "tensor_names": ["token_embd.weight"],
+    "config": {},
+}
+
+
+class Engine(PaperWorld):
+    def __init__(self, engine, speculation, measure, draft=DRAFT, **server):
+        super().__init__(lambda flags, starts: 1)
+        self.server = {
+            "engine": engine,
+            "running": True,
+            "version": "1.0.1",
+            "port": 1,
+            "pid": 2,
+            "fakes": [],
+        }
+        self.server |= {"model_path": "/target", "state_dir": "/state", "start_warnings": [], "requested": {}}
+        self.server |= {"effective": {}, "overridden": {}, "context_length": 8192} | server
+        self.server["speculation"] = {
+            "active": True,
+            "draft_path": "/draft",
+            "depth": 4,
+            "topk": 1,
+        } | speculation
+        self.draft, self.benchmark = draft, measure
+
+    def _result(self, call):
+        if call.tool == "benchmark":
+            figures = self.benchmark(self.flags, call.args)
+            shares = figures.get("by_position", [0])
+            usual = {"accept_length": 1 + sum(shares), "accept_rate": sum(shares) / 4, "drafted_per_step": 4}
+            return usual | {"tok_s": 100, "prompt_tokens": 40, "repeat_with": {"max_tokens": 9}} | figures
+        return (
+            self.server if call.tool == "server_inspect" else TARGET if "/target" in call.key else self.draft
+        )
+
+
+def investigate(world, **variables):
+    text, playbook = loader.read("low_accept_length")
+    summary, statuses = run_playbook(world, text, loader.bind(playbook, {}) | variables)
+    return {each.id for each in summary.hypotheses if each.cause}, statuses
+
+
+def always(*shares, **more):
+    return lambda flags, args: {"by_position": list(shares), **more}
+
+
+@pytest.mark.parametrize("engine", ["sglang", "vllm", "llamacpp"])
+def test_ngram_has_no_draft_to_blame_or_to_switch(engine):
+    world = Engine(engine, {"method": "ngram", "draft_path": None}, always(0.2, 0.1, 0, 0))
+    assert investigate(world)[0] == set()
+    assert not any(world.launches)
+
+
+def test_a_draft_that_cannot_be_read_is_neither_switched_blindly_nor_called_undertrained():
+    world = Engine("sglang", {"method": "eagle3"}, always(0.05, 0, 0, 0), draft=None)
+    assert investigate(world)[0] == set()
+    assert "--speculative-algorithm" not in " ".join(world.launches)
+
+
+def test_llama_servers_default_threshold_is_no_proof_and_a_confident_draft_is_not_undertrained():
+    speculation = {"method": "draft", "depth": 16, "min_probability": 0.75}
+    found, statuses = investigate(
+        Engine("llamacpp", speculation, always(0.42, 0.2, accept_rate=0.82, drafted_per_step=0.8), GGUF)
+    )
+    assert (found, statuses["drafting-suppressed"], statuses["vocabulary-mismatch"]) == (
+        set(),
+        "ruled_out",
+        "ruled_out",
+    )
+
+
+def test_a_draft_that_llama_server_refused_is_a_vocabulary_mismatch():
+    refusal = ["E srv load_model: failed to initialize speculative decoding context"]
+    world = Engine("llamacpp", {"active": False}, always(accept_rate=None), GGUF, start_warnings=refusal)
+    assert (investigate(world)[0], world.launches) == ({"vocabulary-mismatch"}, [])
+
+
+def test_long_prompts_of_the_users_get_the_context_experiment_and_vllm_keeps_its_method():
+    def measure(flags, args):
+        if "prompts" not in args:
+            return {"by_position": [0.8, 0.6, 0.4, 0.3]}
+        lifted = "context" in flags.get("--speculative-config.model", "")
+        return {"by_position": [0.8, 0.6, 0.4, 0.3] if lifted else [0.2, 0, 0, 0], "prompt_tokens": 5000}
+
+    world = Engine("vllm", {"method": "eagle3"}, measure)
+    found, statuses = investigate(world, prompts=["long"])
+    assert (found, statuses["draft-context-short"]) == ({"draft-context-short"}, "confirmed")
+    assert world.flags["--speculative-config.method"] == "eagle3"
+
+
+def test_poor_logged_traffic_blames_neither_a_cap_nor_batching_when_the_users_prompts_are_fine():
+    def measure(flags, args):
+        return {"by_position": [0.9, 0.8, 0.7, 0.6] if "prompts" in args else [0.7, 0.4, 0.1, 0]}
+
+    world = Engine("sglang", {"method": "eagle3"}, measure, logged_accept_length=1.4)
+    assert (investigate(world, prompts=["mine"])[0], world.launches) == (set(), [])
+
+
+@pytest.mark.parametrize(
+    ("model_class", "ids"), [("DeepseekV3ForCausalLM", [2, 16, 29]), ("LlamaForCausalLM", [1, 15, 28])]
+)
+def test_layer_ids_are_read_in_the_numbering_of_the_targets_class(model_class, ids):
+    draft = DRAFT | {"config": {"eagle_config": {"eagle_aux_hidden_state_layer_ids": ids}}}
+    world = Engine("sglang", {"method": "eagle3"}, always(0.4, 0.1, 0, 0), draft, model_class=model_class)
+    found, statuses = investigate(world, trained_layers=[2, 16, 29])
+    assert (found, statuses["wrong-aux-layers"]) == ({"draft-undertrained"}, "ruled_out")
+
+
+def test_a_proved_mismatch_whose_repair_gains_nothing_is_not_named_beside_the_last_resort():
+    world = Engine("sglang", {"method": "eagle3"}, always(0.4, 0.1, 0, 0))
+    assert investigate(world, trained_layers=[3, 16, 29])[0] == {"draft-undertrained"}
