@@ -149,3 +149,17 @@ def test_a_transcript_that_is_damaged_in_the_middle_is_not_acted_on(tmp_path, no
     assert refused["status"] == 2
     assert f"Line {intent.seq} " in refused["error"]
     assert notes.read_text() == "mine\nadded\n"
+
+
+def test_a_server_that_someone_else_has_launched_since_is_left_alone(tmp_path, lab):
+    first, _ = (
+        run(tmp_path, *tool("server_restart", set={"--speculative-num-steps": steps}), "--lab", lab.folder)
+        for steps in (2, 3)
+    )
+    theirs = lab.snapshot()
+
+    refused = run(tmp_path, "undo", first["run"])
+
+    assert refused["status"] == 3
+    assert "The earlier launch was: " in refused["left_changed"][0]["why"]
+    assert lab.snapshot() == theirs
