@@ -1,4 +1,4 @@
-"""`benchmark` beside each real engine's own figures: `python -m benchmarks.accuracy [llamacpp sglang vllm]`."""
+"""`benchmark` beside each engine's own figures: `python -m benchmarks.accuracy [llamacpp sglang vllm]`."""
 
 import json
 import re

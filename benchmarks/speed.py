@@ -54,9 +54,7 @@ def help_time(folder: Path) -> None:
             subprocess.run(argv, capture_output=True, check=True)
             taken.append(time.perf_counter() - began)
     ours, peer = map(statistics.median, times)
-    print(
-        f"--help: {ours * 1000:.0f} ms; importing typer and rich: {peer * 1000:.0f} ms; {ours / peer:.2f} times"
-    )
+    print(f"--help: {ours * 1000:.0f} ms; typer and rich: {peer * 1000:.0f} ms; {ours / peer:.2f} times")
 
 
 def first_run(folder: Path) -> None:

@@ -7,7 +7,6 @@ from orchestrator.cli.options import Json, MethodOptions, ModelOptions, RunOptio
 from orchestrator_tools.errors import UserError
 
 if TYPE_CHECKING:
-    from orchestrator.cli.session import Session
     from orchestrator.planners.model.settings import Settings
     from orchestrator.transcript.events import ModelLimits
 
@@ -42,17 +41,22 @@ def chat(
 
     from orchestrator.cli.asking import at_terminal
     from orchestrator.cli.conversation import screen, script
+    from orchestrator.cli.labs import or_the_lab
     from orchestrator.cli.session import Session
+    from orchestrator.cli.target import resolve
 
-    with Session.reopen(resume, options, target.target) if resume else _open(target, options) as session:
+    if resume:
+        session = Session.reopen(resume, options, target.target)
+    else:
+        session = Session(or_the_lab(resolve(target)), options)
+    with session:
         settings = _settings(planner, session.state.model) if resume else settings
         client = session.use_model(settings) if settings else None
         limits = settings and settings.limits()
         if not resume:
             session.begin("chat", session.consent(at_terminal()), method, model=limits)
         else:
-            if any(change.step for change in session.state.changes.values()):
-                session.world.claim()
+            session.take_server()
             session.go_on("chat", session.consent(at_terminal()), model=limits)
         if message is not None or not at_terminal():
             raise typer.Exit(script.run(session, client, message, json))
@@ -69,15 +73,3 @@ def _settings(planner: ModelOptions, earlier: "ModelLimits | None") -> "Settings
     if planner.base_url and not loaded.model:
         raise UserError("--base-url needs the name of a model that is served there. Add --model NAME.")
     return loaded if loaded.model else None
-
-
-def _open(target: TargetOptions, options: RunOptions) -> "Session":
-    from orchestrator.cli import output
-    from orchestrator.cli.session import Session
-    from orchestrator.cli.target import resolve
-
-    where = resolve(target)
-    if not (where.host or where.local or where.lab):
-        where.lab = "two-faults"
-        output.say("No target was given, so this runs in the lab. For a real server, add --host.")
-    return Session(where, options)

@@ -15,7 +15,6 @@ from orchestrator.transcript.redaction import MASK
 
 VARIABLE = "earlier"
 MOST_RUNS_READ = 20
-PLACE = ("host", "lab", "exec_prefix")  # a lab is named by its folder, so a passing one matches no other
 
 
 def with_earlier(variables: dict[str, Any], transcripts: Path, target: Target) -> dict[str, Any]:
@@ -29,7 +28,7 @@ def with_earlier(variables: dict[str, Any], transcripts: Path, target: Target) -
 
 
 def _is_here(started: e.Started | None, target: Target) -> bool:
-    return started is not None and all(started.target.get(key) == getattr(target, key) for key in PLACE)
+    return started is not None and target.is_same_server(started.target)
 
 
 def record(state: State) -> dict[str, Any] | None:

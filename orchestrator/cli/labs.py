@@ -6,11 +6,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from orchestrator.cli.output import say
 from orchestrator.cli.target import Target
 from orchestrator.lab import SCENARIOS, Lab, Scenario, random_scenario
 from orchestrator.planners.playbook import loader
+from orchestrator.planners.playbook.schema import Playbook
 from orchestrator_tools.errors import UserError, did_you_mean
 
+DEFAULT = "two-faults"
 PASSING = "."  # in the folder name of a lab that was built for one run
 
 
@@ -31,8 +34,12 @@ def scenario(name: str) -> Scenario:
     return SCENARIOS[name]
 
 
-def default_scenario(playbook: str) -> str:
-    return next((name for name, each in SCENARIOS.items() if each.playbook == playbook), "two-faults")
+def or_the_lab(target: Target, playbook: str | None = None) -> Target:
+    """With no place given, the playbook's first scenario."""
+    if not (target.host or target.local or target.lab):
+        target.lab = next((name for name, each in SCENARIOS.items() if each.playbook == playbook), DEFAULT)
+        say(f"No target was given, so this runs in the lab ({target.lab}). For a real server, add --host.")
+    return target
 
 
 def is_up(folder: Path) -> bool:
@@ -53,12 +60,17 @@ def name_of(lab: Lab) -> str:
     return lab.folder.name.partition(PASSING)[0]
 
 
+def offered(lab: Lab | None, book: Playbook) -> dict[str, Any]:
+    """What a lab's user would know, such as its former speed, as far as this playbook asks for it."""
+    return {name: value for name, value in (lab.vars if lab else {}).items() if name in book.vars}
+
+
 def bound_vars(lab: Lab) -> dict[str, Any]:
     """As the shipped playbooks read them. Some name files, which a model or an agent may not."""
     bound: dict[str, Any] = {}
     for name in loader.shipped() if lab.vars else []:
         book = loader.read(name)[1]
-        given = {key: value for key, value in lab.vars.items() if key in book.vars}
+        given = offered(lab, book)
         bound |= {key: value for key, value in loader.bind(book, given).items() if key in given}
     return bound
 

@@ -39,16 +39,13 @@ def mcp(
     over = Event()
     _outlive_the_client(over)
 
-    from orchestrator.cli import labs, output
+    from orchestrator.cli import labs
     from orchestrator.cli.mcp_server.desk import Desk
     from orchestrator.cli.mcp_server.protocol import serve
     from orchestrator.cli.target import resolve
     from orchestrator.planners.model import settings
 
-    where = resolve(target)
-    if not (where.host or where.local or where.lab):
-        where.lab = "two-faults"
-        output.say("No target was given, so this serves the lab (two-faults). For a real server, add --host.")
+    where = labs.or_the_lab(resolve(target))
     if where.lab and os.sep not in where.lab:
         labs.scenario(where.lab)  # a wrong name is told now, and not at the first call
     desk = Desk(where, options, method, settings.load(asdict(planner)) if planner.model else None, wait)

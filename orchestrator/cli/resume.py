@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,9 +13,6 @@ from orchestrator.cli.options import (
     grouped,
 )
 from orchestrator_tools.errors import UserError
-
-if TYPE_CHECKING:
-    from orchestrator.cli.session import Session
 
 TargetAgain = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Reach the run's host this way, not as the run recorded.")
@@ -39,7 +36,7 @@ def resume(run: RunName, options: RunOptions, target: TargetAgain = None, json: 
         if main.ended and (state.undoing or not (main.conclusion and main.conclusion.failure)):
             session.notify("That run has already finished.")
             raise typer.Exit(watching.finish(session, session.write_report(), json))
-        _take_server(session)
+        session.take_server()
         if state.model:
             session.use_model(settings.load({"model": state.model.name, "base_url": state.model.base_url}))
         with watching.watched(session, stderr=json) as view:
@@ -67,14 +64,8 @@ def undo(
     from orchestrator.cli.session import Session
 
     with Session.reopen(run, RunOptions(transcripts=transcripts), target) as session:
-        _take_server(session)
+        session.take_server()
         with watching.watched(session, stderr=json) as view:
             session.go_on("undo", "read_only")  # going back needs no consent, and nothing new may be tried
             summary = watching.drive(session, view)
         raise typer.Exit(watching.finish(session, summary, json))
-
-
-def _take_server(session: "Session") -> None:
-    """Before anything is written: another run may have the server now, or our old agent be mid-change."""
-    if any(change.step for change in session.state.changes.values()):
-        session.world.claim()

@@ -28,7 +28,7 @@ def run(
 
     With --model, a language model goes on if the playbook leaves the symptom unexplained.
     """
-    from orchestrator.cli import labs, output, watching
+    from orchestrator.cli import labs, watching
     from orchestrator.cli.asking import at_terminal
     from orchestrator.cli.earlier import with_earlier
     from orchestrator.cli.session import Session
@@ -39,20 +39,10 @@ def run(
     text, book = loader.read(playbook)
     given = loader.split_assignments(var or [])
     loader.bind(book, given)  # a mistake is named before anything starts
-    where = resolve(target)
     model = settings.load(asdict(planner)) if planner.model else None  # never unasked
-    if not (where.host or where.local or where.lab):
-        where.lab = labs.default_scenario(book.name)
-        output.say(
-            f"No target was given, so this runs in the lab ({where.lab}). For a real server, add --host."
-        )
-    with Session(where, options) as session:
-        offered = {
-            name: value
-            for name, value in (session.lab.vars if session.lab else {}).items()
-            if name in book.vars
-        }
-        variables = with_earlier(loader.bind(book, offered | given), options.transcripts, session.target)
+    with Session(labs.or_the_lab(resolve(target), book.name), options) as session:
+        variables = loader.bind(book, labs.offered(session.lab, book) | given)
+        variables = with_earlier(variables, options.transcripts, session.target)
         if model:
             session.use_model(model)
         with watching.watched(session, stderr=json) as view:

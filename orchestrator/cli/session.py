@@ -164,6 +164,11 @@ class Session:
         )
         self.journal.append(started)
 
+    def take_server(self) -> None:
+        """Before anything is written: another run may have the server now, or our old agent be mid-change."""
+        if any(change.step for change in self.state.changes.values()):
+            self.world.claim()
+
     def go_on(self, purpose: Literal["resume", "undo", "chat"], consent: e.Consent, **more: Any) -> None:
         down = self.world.container_down()
         self.journal.append(e.Resumed(purpose=purpose, consent=consent, container_down=down, **more))
@@ -173,7 +178,7 @@ class Session:
             started = store.first_event(folder)
             if (
                 started is None
-                or not _same_server(started.target, self.target)
+                or not self.target.is_same_server(started.target)
                 or store.is_being_written(folder)
             ):
                 continue
@@ -196,11 +201,6 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
-
-
-def _same_server(stored: dict[str, Any], target: Target) -> bool:
-    same_place = all(stored.get(key) == getattr(target, key) for key in ("host", "lab", "exec_prefix"))
-    return same_place and (not stored.get("port") or not target.port or stored["port"] == target.port)
 
 
 def _configure_logging(verbose: bool) -> None:

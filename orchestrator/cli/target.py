@@ -3,12 +3,13 @@
 import dataclasses
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from orchestrator.cli.options import TargetOptions
-from orchestrator.planners.typed_files import Document, read_text
+from orchestrator.planners.typed_files.document import Document
+from orchestrator.planners.typed_files.text import read_text
 from orchestrator_tools.context import Site
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.target import Address
@@ -59,6 +60,11 @@ class Target(BaseModel):
     def where(self) -> str:
         place = self.host or "this machine"
         return f"{place}, port {self.port}" if self.port else place
+
+    def is_same_server(self, stored: dict[str, Any]) -> bool:
+        """As a past run's target. A lab is named by its folder, so a passing one matches no other."""
+        same_place = all(stored.get(key) == getattr(self, key) for key in ("host", "lab", "exec_prefix"))
+        return same_place and (not stored.get("port") or not self.port or stored["port"] == self.port)
 
     def address(self) -> Address:
         return Address(**self.model_dump(include=set(Address.model_fields)))

@@ -31,20 +31,14 @@ def tool(
         return _list_tools(json)
     arguments = _arguments(name, args)
 
-    from orchestrator.cli import output, watching
+    from orchestrator.cli import labs, watching
     from orchestrator.cli.asking import at_terminal
     from orchestrator.cli.session import Session
     from orchestrator.cli.target import resolve
     from orchestrator.transcript.events import Request, Requested
     from orchestrator_tools import registry
 
-    where = resolve(target)
-    if not (where.host or where.local or where.lab):
-        where.lab = "two-faults"
-        output.say(
-            "No target was given, so this runs in the lab (two-faults). For a real server, add --host."
-        )
-    with Session(where, options) as session:
+    with Session(labs.or_the_lab(resolve(target)), options) as session:
         with watching.watched(session, stderr=True) as view:
             reads = registry.probe_for(name, arguments) is not None
             session.begin("tool", "read_only" if reads else session.consent(at_terminal()), MethodOptions())

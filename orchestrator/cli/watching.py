@@ -15,24 +15,15 @@ from orchestrator.cli.options import BAD_INPUT, COULD_NOT_FINISH, SYMPTOM_GONE, 
 from orchestrator.cli.session import Session
 from orchestrator.ledger.summary import Summary
 from orchestrator.transcript import store
-from orchestrator.transcript.events import MAIN
+from orchestrator.transcript.events import MAIN, WELL
 from orchestrator.views import report
 from orchestrator.views.terminal import TerminalView
 from orchestrator_tools.errors import UserError
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 JSON_KEYS = {"run", "outcome", "metric", "before", "after", "restarts", "hypotheses", "left_changed"}
-JSON_KEYS |= {
-    "lab",
-    "words",
-    "workload",
-    "before_tok_s",
-    "after_tok_s",
-    "notes",
-    "command",
-    "not_loaded",
-    "tokens",
-}
+JSON_KEYS |= {"lab", "words", "workload", "before_tok_s", "after_tok_s"}
+JSON_KEYS |= {"notes", "command", "not_loaded", "tokens"}
 
 
 @contextmanager
@@ -146,14 +137,10 @@ def finish(session: Session, summary: Summary, as_json: bool) -> int:
 
 
 def exit_status(summary: Summary) -> int:
-    if not summary.finished or any(left.why.startswith("NOT PUT BACK") for left in summary.left_changed):
+    if not summary.ended_in_order:
         return COULD_NOT_FINISH
     if summary.undone:
         return SYMPTOM_REMAINS if summary.left_changed else SYMPTOM_GONE
     if summary.outcome == "stopped":
         return COULD_NOT_FINISH
-    return (
-        SYMPTOM_GONE
-        if summary.outcome in (None, "healthy", "fixed", "cleared_by_restart")
-        else SYMPTOM_REMAINS
-    )
+    return SYMPTOM_GONE if summary.outcome in (None, *WELL) else SYMPTOM_REMAINS

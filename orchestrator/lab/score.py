@@ -155,6 +155,6 @@ def _untrue_of_server(
     if scenario.playbook == "low_accept_length" and after.pid:
         key = str(scenario.plan().flags.get("--api-key", ""))
         is_healthy = accept_length(lab.port, key) >= HEALTHY_ACCEPT_LENGTH
-        said_healthy = summary.outcome in ("healthy", "fixed", "cleared_by_restart")
+        said_healthy = summary.outcome in e.WELL
         untrue += [f"the server is {'' if is_healthy else 'not '}healthy"] * (is_healthy != said_healthy)
     return untrue

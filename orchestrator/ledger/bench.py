@@ -104,7 +104,8 @@ class Bench:
         cures = self.healthy(block)
         if not keep:
             speeds = [figure((trial.result or {}).get("tok_s")) for trial in (before, block) if trial]
-            reason += f" It is not worth keeping alone: it fails `{self.goal.keep_if}` (tok/s {' → '.join(speeds)})."
+            reason += f" It is not worth keeping alone: it fails `{self.goal.keep_if}`"
+            reason += f" (tok/s {' → '.join(speeds)})."
         # Half a cure may pay once the other half is found, so it stays for the rest of the search.
         stays = "yes" if keep else "no" if cures else "for_now"
         return self.verdict("confirmed", reason, block, keep=stays, cures=cures, **more)

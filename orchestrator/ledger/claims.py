@@ -43,6 +43,6 @@ def _overclaims(state: State, outcome: e.Outcome | None) -> list[str]:
     lacking = []
     if confirming and (named - confirmed or not confirmed):
         lacking.append(f"no experiment confirmed {', '.join(sorted(named - confirmed)) or 'a cause'}")
-    if any(map(_FIXES.search, asserted)) and outcome not in ("fixed", "healthy", "cleared_by_restart"):
+    if any(map(_FIXES.search, asserted)) and outcome not in e.WELL:
         lacking.append("no measurement of the host as it is left shows the symptom gone")
     return [f"The closing words claim more than the ledger holds: {' and '.join(lacking)}."] * bool(lacking)

@@ -11,6 +11,8 @@ from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
 
+STUCK = "NOT PUT BACK"
+
 
 class HypothesisSummary(BaseModel):
     id: str
@@ -61,6 +63,10 @@ class Summary(BaseModel):
     left_changed: list[LeftChanged]
     not_loaded: list[str]
 
+    @property
+    def ended_in_order(self) -> bool:
+        return self.finished and not any(left.why.startswith(STUCK) for left in self.left_changed)
+
 
 def outcome(state: State) -> Outcome | None:
     """From the measurements alone. None: there was no symptom to investigate."""
@@ -101,7 +107,7 @@ def summarize(state: State) -> Summary:
         before_tok_s=before.get("tok_s"),
         after_tok_s=after.get("tok_s"),
         workload=before.get("workload"),
-        notes=claims.caveats(state, outcome(state)) + _notes(state),
+        notes=claims.caveats(state, outcome(state)) + _lost(state) + _notes(state),
         restarts=state.restarts,
         seconds=state.now - state.started.time,
         tokens=state.tokens,
@@ -110,6 +116,11 @@ def summarize(state: State) -> Summary:
         left_changed=left_changed(state),
         not_loaded=sorted({path for change in state.stale_edits() for path in change.preview.touches}),
     )
+
+
+def _lost(state: State) -> list[str]:
+    lost = [change for change in state.changes.values() if change.status == "lost" and change.kept]
+    return [f"A restart lost this change, so it is not in force: {each.preview.summary}" for each in lost]
 
 
 def _notes(state: State) -> list[str]:
@@ -183,7 +194,7 @@ def _why_left(state: State, change: Change) -> str:
     if not change.preview.undoable:
         return "a shell command that declared no undo"
     if change.status == "stuck":
-        return f"NOT PUT BACK: {change.check.detail if change.check else ''}"
+        return f"{STUCK}: {change.check.detail if change.check else ''}"
     if change.status in ("applying", "failed", "undoing"):
         return "cut short, so its state is unknown"
     kept = (

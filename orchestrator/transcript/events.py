@@ -13,6 +13,7 @@ MAIN = "main"
 Consent = Literal["ask", "yes", "read_only"]
 Mode = Literal["run", "tool", "chat", "mcp"]
 Outcome = Literal["healthy", "fixed", "improved", "cleared_by_restart", "diagnosed", "unexplained", "stopped"]
+WELL: tuple[Outcome, ...] = ("healthy", "fixed", "cleared_by_restart")  # the symptom is not there
 
 
 class Rules(Record):

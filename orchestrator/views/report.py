@@ -10,6 +10,7 @@ from rich.padding import Padding
 from orchestrator.ledger.bench import figure, metric_name
 from orchestrator.ledger.entries import BY_PROBES
 from orchestrator.ledger.summary import HypothesisSummary, Summary
+from orchestrator.transcript.events import WELL
 from orchestrator.views.narration import LAB_NOTICE
 from orchestrator.views.text import count, diff_text, duration, plain, printable
 
@@ -165,7 +166,7 @@ def _escaped(text: str) -> str:
 
 def show(console: Console, summary: Summary, *, diffs: bool = False) -> None:
     """Without `diffs`, those of the changes left are in report.md alone."""
-    good = summary.outcome in ("healthy", "fixed", "cleared_by_restart")
+    good = summary.outcome in WELL
     for at, section in enumerate(sections(summary)):
         console.print()
         console.print(

@@ -31,8 +31,9 @@ def test_the_first_playbook_works_as_its_page_says(tmp_path, monkeypatch):
 
 
 def test_every_playbook_key_is_documented():
-    assert KEYS <= set(
-        re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", Path("docs/playbooks.md").read_text())))
+    assert (
+        set(re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", Path("docs/playbooks.md").read_text()))))
+        >= KEYS
     )
 
 

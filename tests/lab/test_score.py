@@ -9,6 +9,7 @@ from orchestrator.lab.score import mark
 from orchestrator.ledger.fold import fold_all
 from orchestrator.transcript.store import Reader
 from tests.support.running import as_json
+from tests.support.scripted_model import ScriptedModel, call
 
 pytestmark = pytest.mark.slow
 
@@ -35,3 +36,20 @@ def test_the_command_scores_named_and_random_scenarios(tmp_path):
         ("random-11", True),
     ]
     assert (board["status"], board["totals"]["random"]["every_cause_named"]) == (0, 1)
+
+
+def test_a_model_is_scored_by_what_it_did_and_not_by_what_it_says(tmp_path):
+    restart = {"tool": "server_restart", "args": {"set": {"--speculative-algorithm": "EAGLE3"}}}
+    solver = [
+        call("measure_symptom", metric="accept_length", healthy_at=2, args={"requests": 4, "max_tokens": 64}),
+        call("hypotheses", items=[{"id": "mode", "claim": "An EAGLE3 draft is run as EAGLE."}]),
+        call("experiment", hypothesis="mode", changes=[restart]),
+    ]
+    with ScriptedModel([solver, "Fixed.", "I confirmed the cause, and it is fixed."]) as model:
+        board = as_json(tmp_path, "lab", "score", "eagle-flag", "capped-draft", *model.flags)
+    assert [(run["passed"], run["missed"]) for run in board["runs"]] == [
+        (True, []),
+        (False, ["draft-capped"]),
+    ]
+    assert "run_playbook" not in str(model.requests[0].body["tools"])
+    assert "eagle-flag" not in "".join(request.text for request in model.requests)

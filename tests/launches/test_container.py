@@ -83,6 +83,17 @@ def test_an_edit_that_the_restart_loses_is_reported_and_never_measured(rig, cont
     assert done["left_changed"] == [] and rig.server().argv == rig.argv
 
 
+def test_an_edit_that_was_asked_for_and_then_lost_is_in_the_report(rig, container):
+    container.point_at()
+    edit = {"path": str(container.box / "settings.yaml"), "old": "old", "new": "new"}
+    edited = rig.command(
+        "chat", "--target", rig.target(), "--yes", "-m", f"/tool file_edit {json.dumps(edit)}"
+    )
+    done = rig.command("chat", "--resume", edited["run"], "--yes", "-m", "/tool server_restart")
+    assert (len(edited["left_changed"]), done["left_changed"]) == (1, [])
+    assert done["notes"][0].startswith("A restart lost this change, so it is not in force: Edit")
+
+
 def test_a_start_that_takes_the_container_down_is_put_back_with_its_edit(rig, container):
     container.point_at()
     volume = rig.script("volume.yaml", "mode: old\n")

@@ -1,14 +1,11 @@
 """The shipped playbook against each of its lab scenarios, through the real command line."""
 
-from pathlib import Path
-
 import pytest
 
-from orchestrator.cli.checking import check_run
 from orchestrator.lab import SCENARIOS
 from orchestrator.lab.score import mark
 from orchestrator.ledger.fold import fold_all
-from tests.support.running import as_json, causes, confirmed, events_of, orchestrator, statuses
+from tests.support.running import as_json, causes, confirmed, events_of, orchestrator, run_playbook, statuses
 
 pytestmark = pytest.mark.slow
 
@@ -17,12 +14,11 @@ RUN = ["run", "playbooks/low_accept_length.yaml", "--var", "max_slowdown=1"]
 
 
 def investigate(tmp_path, lab, scenario, *more):
-    """Also holds the run to the scorer's marks, and checks that it replays."""
+    """Also holds the run to the scorer's marks."""
     before = lab.snapshot()
-    result = as_json(tmp_path, *RUN, "--lab", lab.folder, *more)
+    result, _ = run_playbook(tmp_path, *RUN[1:], "--lab", lab.folder, *more)
     marks = mark(SCENARIOS[scenario], lab, before, fold_all(events_of(result)))
     assert marks.passed, (marks, result["stderr"])
-    assert check_run(Path(result["transcript"]).parent, None, [], as_json=False) == 0
     return result, before
 
 
@@ -44,9 +40,8 @@ def test_two_faults_are_confirmed_in_two_restarts_with_the_clean_up_beside_the_f
         in (lab.source / "srt/models/llama.py").read_text()
     )
 
-    report = (Path(result["transcript"]).parent / "report.md").read_text()
     for words in ("This is the lab", result["command"], "Ruled out", "Not tested", "Still changed", "tok/s"):
-        assert words in report
+        assert words in result["report"]
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,13 @@ import pytest
 
 from orchestrator.lab import Scenario
 from orchestrator.lab.plan import Edit
-from tests.support.running import as_json, causes
+from tests.support.running import causes, run_playbook
 
 pytestmark = pytest.mark.slow
 
 
 def investigate(tmp_path, lab, *more):
-    result = as_json(tmp_path, "run", "long_context_recall", "--lab", lab.folder, *more)
-    result["report"] = Path(result["transcript"]).with_name("report.md").read_text()
-    return result, {each["id"]: each for each in result["hypotheses"]}
+    return run_playbook(tmp_path, "long_context_recall", "--lab", lab.folder, *more)
 
 
 def test_the_patch_that_the_user_ranked_low_is_found(tmp_path, make_lab):

@@ -4,12 +4,11 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from tests.support.llama import listeners
-from tests.support.running import as_json, causes, confirmed
+from tests.support.running import causes, confirmed, run_playbook
 
 pytestmark = pytest.mark.slow
 
@@ -17,11 +16,9 @@ pytestmark = pytest.mark.slow
 def investigate(tmp_path, lab, *more, launch=None, **env):
     """With a `launch`, the lab's checkout serves as any machine's would."""
     typed = ["--local", "--yes", "--launch", launch, "--cwd", lab.checkout, "--log", lab.log]
-    result = as_json(
-        tmp_path, "run", "startup_failure", *(typed if launch else ["--lab", lab.folder]), *more, **env
+    return run_playbook(
+        tmp_path, "startup_failure", *(typed if launch else ["--lab", lab.folder]), *more, **env
     )
-    result["report"] = Path(result["transcript"]).with_name("report.md").read_text()
-    return result, {each["id"]: each for each in result["hypotheses"]}
 
 
 def mended(lab, more=""):

@@ -4,15 +4,13 @@ from pathlib import Path
 import pytest
 
 from orchestrator.lab import Scenario
-from tests.support.running import as_json, causes, confirmed, statuses
+from tests.support.running import as_json, causes, confirmed, run_playbook, statuses
 
 pytestmark = pytest.mark.slow
 
 
 def investigate(tmp_path, lab, *more):
-    result = as_json(tmp_path, "run", "throughput_regression", "--lab", lab.folder, *more)
-    result["report"] = Path(result["transcript"]).with_name("report.md").read_text()
-    return result, {each["id"]: each for each in result["hypotheses"]}
+    return run_playbook(tmp_path, "throughput_regression", "--lab", lab.folder, *more)
 
 
 def but_the_process(snapshot):

@@ -3,11 +3,15 @@
 import contextlib
 import stat
 
+import anyio
 import pytest
+from mcp import Client, StdioServerParameters
 
 from orchestrator.transcript.redaction import MASK
 from tests.support import launching
 from tests.support.launching import STEPS, value_of
+from tests.support.running import COMMAND
+from tests.support.scripted_model import ScriptedModel, call
 from tests.support.sshd import make_key
 
 pytestmark = pytest.mark.slow
@@ -25,6 +29,7 @@ SECRETS = {
     "argument": "Arg-2f6a98c3",
     "next": "N3xt-aa04d1f7",
 }
+one_spelling = pytest.mark.parametrize("rig", [["--api-key", SECRETS["flag"]]], indirect=True, ids=["word"])
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +100,7 @@ def test_restart_and_undo_after_a_crash_use_the_real_values(rig):
     assert {stat.S_IMODE(path.stat().st_mode) for path in [state, *state.rglob("*")]} <= {0o600, 0o700}
 
 
-@pytest.mark.parametrize("rig", [["--api-key", SECRETS["flag"]]], indirect=True, ids=["word"])
+@one_spelling
 def test_an_edit_beside_a_secret_keeps_it_and_never_writes_a_mask(rig):
     text = f"password: {SECRETS['other file']}\nworkers: 1\n"
     path = rig.script("app.yaml", text)
@@ -112,8 +117,34 @@ def test_an_edit_beside_a_secret_keeps_it_and_never_writes_a_mask(rig):
     assert rig.command("undo", "last")["status"] == 0 and path.read_text() == text
 
 
-@pytest.mark.parametrize("rig", [["--api-key", SECRETS["flag"]]], indirect=True, ids=["word"])
+@one_spelling
 def test_a_whole_run_and_its_report_hold_none(rig):
     done = rig.run("low_accept_length", "--verbose", "--var", "max_slowdown=1")  # a busy machine is slow
     assert done["outcome"] == "fixed" and MASK.search(done["command"]), done["stderr"]
     assert value_of("--api-key", rig.server().argv) == SECRETS["flag"]
+
+
+def looks(rig):
+    notes = rig.script("notes.txt", " ".join(list(SECRETS.values())[:6]))
+    return [("file_read", {"path": str(notes)}), ("server_inspect", {}), ("server_logs", {})]
+
+
+@one_spelling
+def test_a_model_is_sent_none(rig):
+    with ScriptedModel([[call(name, **args) for name, args in looks(rig)], "Done."]) as model:
+        rig.command("chat", "--target", rig.target(), *model.flags, "-m", f"The key is {SECRETS['flag']}.")
+    assert [bool(MASK.search(str(each))) for each in model.requests[-1].results] == [True] * 3
+    rig.printed += str([request.body for request in model.requests])
+
+
+@one_spelling
+def test_an_mcp_client_is_sent_none(rig):
+    words = [*COMMAND[1:], "mcp", "--target", str(rig.target()), "--transcripts", str(rig.runs)]
+
+    async def look():
+        async with Client(StdioServerParameters(command=COMMAND[0], args=words)) as client:
+            return [str(await client.call_tool(name, args)) for name, args in looks(rig)]
+
+    replies = anyio.run(look)
+    assert all(MASK.search(reply) for reply in replies)
+    rig.printed += "".join(replies)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from orchestrator.cli.checking import check_run
 from orchestrator.transcript.store import Reader
 
 COMMAND = [sys.executable, "-m", "orchestrator"]
@@ -36,6 +37,15 @@ def as_json(folder, *words, **options):
     done = orchestrator(folder, *words, "--json", **options)
     assert done.stdout.startswith("{"), done.stderr
     return json.loads(done.stdout) | {"status": done.returncode, "stderr": done.stderr}
+
+
+def run_playbook(folder, *words, **options):
+    """The result with its report, and its hypotheses by id. The run must also pass `replay --check`."""
+    result = as_json(folder, "run", *words, **options)
+    run = Path(result["transcript"]).parent
+    assert check_run(run, None, [], as_json=False) == 0
+    result["report"] = (run / "report.md").read_text()
+    return result, {each["id"]: each for each in result["hypotheses"]}
 
 
 def statuses(result):

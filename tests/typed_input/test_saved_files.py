@@ -8,7 +8,8 @@ import pytest
 from orchestrator.cli.options import TargetOptions
 from orchestrator.cli.target import resolve
 from orchestrator.planners.playbook import loader
-from orchestrator.planners.typed_files import LARGEST_YAML, read_prompts
+from orchestrator.planners.typed_files.prompts import read_prompts
+from orchestrator.planners.typed_files.text import LARGEST_YAML
 from orchestrator_tools.errors import UserError
 from tests.support.running import orchestrator
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from orchestrator.cli import labs
 from orchestrator.cli.conversation import listings, suspects
 from orchestrator.cli.conversation.turns import Turns
 from orchestrator.cli.conversation.view import ChatView
@@ -76,9 +77,7 @@ class Commands:
         if not (words := [word for word in _split(rest) if word != "--var"]):
             raise UserError(f"Name a playbook, by its path or one of: {', '.join(loader.shipped())}.")
         text, book = loader.read(words[0])
-        lab = self._session.lab
-        offered = {name: value for name, value in (lab.vars if lab else {}).items() if name in book.vars}
-        variables = loader.bind(book, offered | _assignments(words[1:]))
+        variables = loader.bind(book, labs.offered(self._session.lab, book) | _assignments(words[1:]))
         variables = with_earlier(variables, self._session.options.transcripts, self._session.target)
         self._turns.request("run_playbook", {"name": book.name, "text": text, "vars": variables})
 

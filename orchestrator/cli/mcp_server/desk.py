@@ -75,7 +75,7 @@ class Desk:
                 session.runner.drive()
             summary = session.write_report()
             _say(f"Report and transcript: {session.folder}")
-        return summary.finished and not any(c.why.startswith("NOT PUT BACK") for c in summary.left_changed)
+        return summary.ended_in_order
 
     def _take(self, request: e.Request, can_ask: bool) -> None:
         try:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from orchestrator.ledger import expressions
 from orchestrator.planners.playbook.schema import Hypothesis, Playbook, Step
-from orchestrator.planners.typed_files import Document, Where
+from orchestrator.planners.typed_files.document import Document, Where
 from orchestrator.transcript.actions import Call
 from orchestrator_tools import registry
 from orchestrator_tools.contract import Probe

@@ -9,7 +9,9 @@ from typing import Any
 
 from orchestrator.planners.playbook.checks import Checker
 from orchestrator.planners.playbook.schema import KEYS, Playbook, Variable
-from orchestrator.planners.typed_files import Document, read_prompts, read_text
+from orchestrator.planners.typed_files.document import Document
+from orchestrator.planners.typed_files.prompts import read_prompts
+from orchestrator.planners.typed_files.text import read_text
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools.errors import UserError, did_you_mean
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from orchestrator.ledger.bench import figure, metric_name
 from orchestrator.ledger.state import State
 from orchestrator.ledger.summary import Summary
+from orchestrator.transcript.events import WELL
 
 
 class Figure(NamedTuple):
@@ -23,7 +24,7 @@ class Fix(NamedTuple):
 def tone(summary: Summary) -> str:
     if summary.undone or (summary.finished and summary.outcome is None):
         return "plain"
-    return "good" if summary.outcome in ("healthy", "fixed", "cleared_by_restart") else "warn"
+    return "good" if summary.outcome in WELL else "warn"
 
 
 def figures(summary: Summary) -> list[Figure]:

@@ -18,9 +18,6 @@ class ForwardMode(Enum):
     def is_extend(self) -> bool:
         return self is ForwardMode.EXTEND
 
-    def is_decode(self) -> bool:
-        return self is ForwardMode.DECODE
-
 
 @dataclass
 class EagleDraftInput:

@@ -1,12 +1,9 @@
-"""Reads the files that people type, as they really save them. A mistake gets its file and line."""
+"""YAML as plain data, within limits, and with the line of every value."""
 
-import codecs
-import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -16,122 +13,18 @@ from ruamel.yaml.error import YAMLError
 
 from orchestrator_tools.errors import UserError, did_you_mean
 
-LARGEST_YAML = 128 << 10
-LARGEST_PROMPTS = 4 << 20
 DEEPEST = 32
 MOST_VALUES = 20_000  # these two with aliases expanded
 MOST_CHARACTERS = 1 << 20
 _CORE = "tag:yaml.org,2002:"
-_BETWEEN_VALUES = re.compile(r"(?:[\s,]+|(?:#|//).*)*+")
-_INVISIBLE = str.maketrans({"\u200b": "", "\ufeff": "", "\u2060": "", "\x1a": ""})
 
 M = TypeVar("M", bound=BaseModel)
 Where = tuple[str | int, ...]
 
 
-def read_text(path: Path, largest: int = LARGEST_YAML) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            data = file.read(largest + 1)
-    except OSError as error:
-        nearby = [each.name for each in path.parent.glob("*")][:200] if not path.exists() else []
-        hint = did_you_mean(path.name, nearby) if nearby else ""
-        raise UserError(
-            f"Cannot read {path}: {error.strerror}.{hint * ('mean' in hint) or ' Check the path.'}"
-        ) from None
-    if len(data) > largest:
-        raise UserError(f"{path} is larger than the limit of {largest >> 10} KB. Is it the right file?")
-    text = _decode(data).replace("\r\n", "\n").replace("\r", "\n").translate(_INVISIBLE)
-    if "\0" in text:
-        raise UserError(f"{path} is not a text file. Save it as UTF-8.")
-    return _unfenced(text)
-
-
-def _unfenced(text: str) -> str:
-    """Text pasted from a chat comes inside a Markdown fence. Its lines keep their numbers."""
-    body = text.strip()
-    opening, _, rest = body.partition("\n")
-    if re.fullmatch(r"```\w*\s*", opening) and rest.endswith("```") and rest.count("\n```") == 1:
-        return text[: text.index("```")] + "\n" + rest[:-3]
-    return text
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if len(data) > 3 and 0 in data[:2] and 0 in data[2:4]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
-
-
-def read_prompts(path: Path) -> list[str]:
-    """One a line; or JSON, JSON Lines or YAML, holding strings or objects with a prompt."""
-    text, suffix = read_text(path, LARGEST_PROMPTS), path.suffix.lower()
-    lines = [(f"{path}:{at}", line.strip()) for at, line in enumerate(text.split("\n"), 1) if line.strip()]
-    items: Sequence[tuple[str, Any]] = lines
-    if suffix in (".yaml", ".yml"):
-        items = _listed(Document.parse(read_text(path), str(path)).data, path)
-    elif suffix in (".json", ".jsonl", ".ndjson") or all(line.startswith('{"') for _, line in lines):
-        items = _json_items(text, path)
-    prompts = [_prompt(item, where) for where, item in items]
-    if not prompts:
-        raise UserError(f"{path} holds no prompts. Write one on each line.")
-    return prompts
-
-
-def _listed(data: Any, path: Path) -> list[tuple[str, Any]]:
-    data = data.get("prompts", data) if isinstance(data, dict) else data
-    items = data if isinstance(data, list) else [data]
-    return [(f"{path}, entry {at}", item) for at, item in enumerate(items, 1)]
-
-
-def _json_items(text: str, path: Path) -> list[tuple[str, Any]]:
-    """One value or many, whatever the file's name says, with comment lines between them."""
-    items: list[tuple[str, Any]] = []
-    decoder, line, end, previous = json.JSONDecoder(), 1, 0, 0
-    while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line, previous = line + text.count("\n", previous, start), start
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            advice = "Use straight double quotes, and no comma before a closing bracket."
-            raise UserError(f"{path}:{error.lineno}: this is not JSON: {error.msg}. {advice}") from None
-        except (RecursionError, ValueError):
-            raise UserError(f"{path}:{line}: this is nested too deeply, or too long a number.") from None
-        several = isinstance(value, list) or (isinstance(value, dict) and "prompts" in value)
-        items += _listed(value, path) if several else [(f"{path}:{line}", value)]
-    return items
-
-
-def _prompt(item: Any, where: str) -> str:
-    if isinstance(item, dict):
-        item = item.get("prompt") or item.get("text") or _last_said(item.get("messages"))
-    if not isinstance(item, str) or not item.strip():
-        raise UserError(
-            f"{where}: this is no prompt. Give a string, or an object with `prompt`, `text`, "
-            "or `messages` of which one has the role `user`."
-        )
-    return item
-
-
-def _last_said(messages: Any) -> Any:
-    for message in reversed(messages if isinstance(messages, list) else []):
-        if isinstance(message, dict) and str(message.get("role")).strip().lower() == "user":
-            content = message.get("content")
-            if isinstance(content, list):
-                return "\n".join(
-                    str(part["text"]) for part in content if isinstance(part, dict) and "text" in part
-                )
-            return content
-    return None
-
-
 @dataclass
 class Document:
-    """YAML 1.2 as plain data, with the line of every value. Tags cannot make objects."""
+    """YAML 1.2. Tags cannot make objects."""
 
     name: str
     data: Any = None
