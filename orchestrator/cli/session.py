@@ -60,6 +60,8 @@ class Session:
         folder = store.find_run(name, options.transcripts)
         if (started := store.first_event(folder)) is None:
             raise UserError(f"{folder} has no readable first event, so its host is unknown. Try `replay`.")
+        if target_file and started.lab:  # the lab's consent must not carry over to a real host
+            raise UserError("That run was in the lab, and can go on only there. Leave out --target.")
         if target_file:
             return cls(resolve(TargetOptions(target=target_file)), options, folder)
         if MASK.search(str(started.target)):

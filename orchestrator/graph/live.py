@@ -1,6 +1,7 @@
 """The world as it really is: a host, a user who is asked, and perhaps a model."""
 
 import json
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from orchestrator.ledger.entries import Change
 from orchestrator.ledger.planner import Model
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
-from orchestrator.transcript.actions import Call
+from orchestrator.transcript.actions import RESTART, Call
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools import registry, toolbox
 from orchestrator_tools.context import Context
@@ -26,6 +27,7 @@ from orchestrator_tools.errors import CannotContinueError, InterruptedStepError,
 from orchestrator_tools.server.adopt import hide_host_secrets
 
 MOST_PROBES_AT_ONCE = 16
+_COULD_BE_CODE = re.compile(r"""[\s;&|<>(){}`$'"\\*?]""")
 log = structlog.get_logger()
 
 Ask = Callable[[Change, Event], tuple[bool, str]]
@@ -176,7 +178,19 @@ class LiveWorld:
                 f"{mask[0]} hides a secret that this process has not seen, and a mask is never written "
                 "to the host. Leave that part out, or read it again first."
             )
+        if call.tool != RESTART:  # its values are words of a command line, and no shell reads them
+            self._refuse_hidden_code(call)
         return args
+
+    def _refuse_hidden_code(self, call: Call) -> None:
+        """Whoever approves sees only the mask. One that an edit merely carries over adds nothing."""
+        masks = set(MASK.findall(call.key))
+        for mask in sorted(masks - set(MASK.findall(str(call.args.get("old"))))):
+            if _COULD_BE_CODE.search(self._journal.redactor.reveal(mask)):
+                raise ToolError(
+                    f"{mask} hides spaces, quotes or shell syntax, so nobody could see what this would do. "
+                    "Read that value from a file or a variable on the host."
+                )
 
     def _follow_stops(self, event: e.Event, state: State) -> None:
         for lane in state.lanes.values():

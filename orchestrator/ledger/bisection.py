@@ -117,14 +117,17 @@ class _Bisection:
     def confirm(self, suspects: list[Arm], final: list[Call], with_it: list[Trial], b: list[Trial]) -> Next:
         bench = self.bench
         a = [bench.baseline, *with_it]
-        if len(a) < 2:
+        # One slow start may have steered the search here, so it cannot be its own witness.
+        if len(with_it) < 2 and not bench.blocks([]):
             return bench.gave_up(failure) if (failure := bench.failure([])) else Try([])
-        if bench.judge.effect(bench.reading(a[-1]), bench.reading(b[0])) == "none":
-            return bench.verdict("ruled_out", f"{bench.story(a[0], b[0], a[-1])}: the restart did it.", b[0])
+        for block in bench.blocks([]) or with_it[-1:]:
+            if bench.judge.effect(bench.reading(block), bench.reading(b[0])) == "none":
+                story = bench.story(a[0], b[0], block)
+                return bench.verdict("ruled_out", f"{story}: the restart did it.", b[0])
         if len(suspects) == 1 and (fix := suspects[0].fix) and not self.broken(fix):
             if not (alone := bench.blocks(fix)):
                 return Try(fix)
-            if self.position(b[0], alone) >= 0.5:
+            if self.position(b[0], alone) >= 0.5 and bench.healthy(alone[-1]) >= bench.healthy(b[0]):
                 final, b = fix, [*b, *(block for block in alone if block not in b)]
         if len(b) < 2 or not bench.in_force(final):
             return bench.gave_up(failure) if (failure := bench.failure(final)) else self.again(final)

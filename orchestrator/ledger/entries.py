@@ -62,7 +62,8 @@ class Change:
     step: int = 0  # the event that last declared an intent for it
     check: Verification | None = None
     interrupted: bool = False
-    launch_before: list[Call] = field(default_factory=list)  # these two are a restart's
+    launch_before: list[Call] = field(default_factory=list)  # these three are a restart's
+    kept_before: list[Call] = field(default_factory=list)  # without any experiment that was running
     launch_after: list[Call] = field(default_factory=list)
 
     @property
@@ -91,6 +92,7 @@ class Running:
     began: int
     baseline: Trial
     restarts_at_last_trial: int
+    by_playbook: bool
     wanted: list[Call] = field(default_factory=list)
 
 

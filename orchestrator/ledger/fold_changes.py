@@ -35,11 +35,11 @@ def release(state: State, change_id: str | None = None) -> None:
     """Stop keeping one change, or all of them, so that the method puts them back."""
     for change in state.changes.values():
         if change_id in (None, change.id):
-            change.kept = False
+            change.kept = not change.preview.undoable
             if change.status == "stuck" and change.preview.undoable:
                 change.status = "failed"
             if change.is_restart:
-                state.kept_launch = change.launch_before if change_id else []
+                state.kept_launch = change.kept_before if change_id else []
     state.on_probation = []
     state.era += 1
 
@@ -52,9 +52,10 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
             _gave_up(state, lane, trial, event, event.error.message, attempted=False)
         return
     keep = trial is None and isinstance(step, a.Calls | a.Apply) and step.keep
+    keep |= not event.preview.undoable  # it is part of every later baseline, like it or not
     chore = bool(lane.task and lane.task.chore)
     change = Change(event.change, lane.id, event.call, event.preview, trial, keep, chore)
-    change.launch_before = state.launch or []
+    change.launch_before, change.kept_before = state.launch or [], state.kept_launch
     change.launch_after = state.kept_launch + launch_changes([event.call] if trial is None else trial)
     state.changes[change.id] = change
     if event.preview.needed:
@@ -135,7 +136,7 @@ def _concluded(state: State, lane: Lane, failed: bool) -> None:
         release(state)
     elif lane.id != e.MAIN and failed:
         for change in state.edits():
-            change.kept &= change.lane != lane.id or change.trial is not None
+            change.kept &= change.lane != lane.id or change.trial is not None or not change.preview.undoable
 
 
 def _resumed(state: State) -> None:

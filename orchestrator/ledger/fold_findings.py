@@ -22,15 +22,16 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
         case e.Measured():
             _measured(state, event)
         case e.Decided(step=a.SetGoal(goal=goal)):
-            if state.goal and state.baseline and not is_healthy(state, state.baseline):
-                state.left_unmet.append((state.goal, state.value(state.baseline)))
+            if state.goal and (last := state.last_known) and not is_healthy(state, last):
+                state.left_unmet.append((state.goal, state.value(last)))
             state.goal, state.trials, state.facts = goal, [], {}
             state.era += 1
         case e.Decided(step=a.Update(findings=findings)):
             for finding in findings:
                 _update(state, finding)
         case e.Decided(step=a.Experiment() as spec) if state.baseline:
-            state.experiment = Running(spec, lane.id, event.seq, state.baseline, state.restarts)
+            by_playbook = event.by == "playbook"
+            state.experiment = Running(spec, lane.id, event.seq, state.baseline, state.restarts, by_playbook)
         case e.Decided(step=a.Apply(trial=list(trial))) if state.experiment:
             state.experiment.wanted = trial
         case e.Decided(step=a.Conclude()) if lane.id == e.MAIN or (lane.task and lane.task.playbook):
@@ -101,10 +102,24 @@ def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
         hypothesis.reason += f" A further step was not kept: {verdict.reason}"
         return
     along = [h for h in state.hypotheses.values() if h.id in spec.along and verdict.status == "confirmed"]
+    earlier = hypothesis.verdict
     for each in [hypothesis, *along]:
         _set_status(each, verdict)
+    if verdict.status == "confirmed" and not running.by_playbook:
+        _hold_to_what_was_tested(state, running, hypothesis, earlier)
     if verdict.status == "confirmed" or verdict.keep != "no":
         hypothesis.fix, hypothesis.command = running.wanted, state.command
+
+
+def _hold_to_what_was_tested(
+    state: State, running: Running, hypothesis: Hypothesis, earlier: a.Verdict | None
+) -> None:
+    """The judge confirms changes. A model's own words for them may be about something else."""
+    made = [c for c in state.changes.values() if c.trial == running.wanted and c.step > running.began]
+    summaries = {change.call.key if not change.is_restart else "": change.preview.summary for change in made}
+    hypothesis.remedy = "; ".join(summaries.values())
+    if earlier and earlier.status == "ruled_out":
+        hypothesis.reason += f" An earlier experiment had ruled it out: {earlier.reason}"
 
 
 def _set_status(hypothesis: Hypothesis, verdict: a.Verdict) -> None:

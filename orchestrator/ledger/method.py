@@ -71,7 +71,7 @@ def _wrap_up(state: State, lane: Lane) -> a.Step:
         return a.Join(task=tasks[0].id)
     if lane.id == MAIN or (lane.task and lane.task.playbook and not state.experiment):
         return _put_back(state) or a.Finish()
-    own = [c for c in state.loose_edits() if c.lane == lane.id and c.trial is None and c.preview.undoable]
+    own = [c for c in state.loose_edits() if c.lane == lane.id and c.trial is None]
     failed = lane.conclusion is not None and lane.conclusion.failure is not None
     return a.Revert(change=own[-1].id) if own and failed else a.Finish()
 

@@ -11,7 +11,7 @@ from orchestrator.transcript.actions import RESTART, Apply, Call, Revert
 def next_move(state: State, wanted: list[Call], *, new_start: bool = False) -> Apply | Revert | None:
     """One step towards the kept changes plus `wanted`; None once there."""
     edits = [call for call in wanted if call.tool != RESTART]
-    loose = [change for change in state.loose_edits() if change.preview.undoable]
+    loose = state.loose_edits()
     if [change.call for change in loose] != edits[: len(loose)]:
         return Revert(change=loose[-1].id)
     if len(loose) < len(edits):

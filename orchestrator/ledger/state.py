@@ -78,6 +78,11 @@ class State:
         return next((t for t in reversed(self.trials) if t.config == config and t.result is not None), None)
 
     @property
+    def last_known(self) -> Trial | None:
+        """The baseline or, after a change that nobody has measured, the latest figure."""
+        return self.baseline or next((trial for trial in reversed(self.trials) if trial.result), None)
+
+    @property
     def restart_obstacle(self) -> str | None:
         """Why the server cannot be restarted, with the next step."""
         return (self.cannot_restart.result or {}).get("cannot_restart") if self.cannot_restart else None

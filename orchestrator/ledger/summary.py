@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from orchestrator.ledger import claims, facts
 from orchestrator.ledger.entries import Change, Hypothesis
 from orchestrator.ledger.expressions import sentence, truth
+from orchestrator.ledger.moves import read_at_start
 from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
@@ -107,7 +108,7 @@ def summarize(state: State) -> Summary:
         before_tok_s=before.get("tok_s"),
         after_tok_s=after.get("tok_s"),
         workload=before.get("workload"),
-        notes=claims.caveats(state, outcome(state)) + _lost(state) + _notes(state),
+        notes=claims.caveats(state, outcome(state)) + _mismatches(state) + _notes(state),
         restarts=state.restarts,
         seconds=state.now - state.started.time,
         tokens=state.tokens,
@@ -118,9 +119,16 @@ def summarize(state: State) -> Summary:
     )
 
 
-def _lost(state: State) -> list[str]:
-    lost = [change for change in state.changes.values() if change.status == "lost" and change.kept]
-    return [f"A restart lost this change, so it is not in force: {each.preview.summary}" for each in lost]
+def _mismatches(state: State) -> list[str]:
+    """Edits that are not, or not only, where the user would think."""
+    lingering = state.loaded - {change.call.key for change in read_at_start(state)}
+    notes = []
+    for change in state.changes.values():
+        if change.status == "lost" and change.kept:
+            notes.append(f"A restart lost this change, so it is not in force: {change.preview.summary}")
+        elif change.status == "undone" and lingering and change.call.key in lingering:
+            notes.append(f"Put back on disk, but loaded until the next start: {change.preview.summary}")
+    return notes
 
 
 def _notes(state: State) -> list[str]:

@@ -114,7 +114,8 @@ LEDGER_FUNCTIONS: dict[str, type[Args]] = {
     "conclude": Conclude,
 }
 FOR_SUB_TASKS = ("hypotheses", "ledger", "read_more", "conclude")
-CHANGING = ("experiment", "run_playbook", "spawn_task", "resume_task", "cancel_task", "put_back", "conclude")
+# Not measure_symptom: it first puts back the last experiment, which can take a restart.
+ONLY_READING = ("hypotheses", "join_task", "ledger", "read_more")
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ def functions(only_tools: list[str] | None = None) -> dict[str, Function]:
         name: args for name, args in LEDGER_FUNCTIONS.items() if only_tools is None or name in FOR_SUB_TASKS
     }
     found = [Function(tool.name, tool.description, tool.args, isinstance(tool, Probe)) for tool in tools]
-    found += [Function(name, args.__doc__ or "", args, name not in CHANGING) for name, args in own.items()]
+    found += [Function(name, args.__doc__ or "", args, name in ONLY_READING) for name, args in own.items()]
     return {function.name: function for function in found}
 
 

@@ -137,7 +137,9 @@ def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a
             return a.Cancel(task=task)
         case f.ResumeTask(task=task, prompt=prompt):
             earlier = state.lanes[task].task if task in state.lanes else None
-            if earlier and earlier.steps and not request.by_user:  # its steps would skip the checks here
+            if (
+                earlier and (earlier.steps or earlier.playbook) and not request.by_user
+            ):  # it would skip checks
                 raise ToolError(f"{task} was one call, with nothing to resume. Make that call again.")
             again = (earlier or a.Task(title=task)).model_copy(update={"prompt": prompt or "Go on."})
             return a.Spawn(task=again, resume=task)

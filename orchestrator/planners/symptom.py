@@ -61,7 +61,7 @@ def _check_replacement(state: State, healthy_if: str, variables: dict[str, Any])
         return
     if state.started.playbook and not state.chatting:
         raise ToolError("The user's playbook defines the symptom. Call measure_symptom with no arguments.")
-    last = state.baseline or next((trial for trial in reversed(state.trials) if trial.result), None)
+    last = state.last_known
     if last is None or is_healthy(state, last) or _user_had_a_say(state):
         return
     if truth(healthy_if, (last.result or {}) | variables):

@@ -19,6 +19,7 @@ from orchestrator_tools.secrecy import NAME, is_secret, names_secret
 
 MASK = re.compile(r"\[secret:[0-9a-f]{6}\]")
 SHORTEST_SOUGHT = 6
+SHORTEST_HALF = 8  # a capped output can end in the middle of a secret
 MOST_LEARNED = 200  # from text, which a host controls; each costs a search of every later string
 
 _WORD = r"(?:[A-Z]?[a-z]{1,12}|[A-Z]{1,12})"
@@ -71,6 +72,7 @@ class Redactor:
         self._values: dict[str, str] = {}
         self._masks: dict[str, str] = {}
         self._sought: list[str] = []
+        self._halves: list[str] = []
         self._lock = RLock()
 
     def hide(self, secret: str) -> None:
@@ -83,6 +85,11 @@ class Redactor:
         with self._lock:
             spellings = {secret, in_shell, json.dumps(secret)[1:-1], quote(secret, safe="")}
             self._sought = sorted(spellings.union(self._sought), key=len, reverse=True)
+            half = len(secret) // 2
+            ends = [secret[:half], secret[-half:]] if half >= SHORTEST_HALF else []
+            self._halves = list(
+                dict.fromkeys(self._halves + [end for end in ends if not _CODE.fullmatch(end)])
+            )
 
     def redact(self, value: Any) -> Any:
         """Mask a JSON value. The second pass finds bare copies of what the first one learned."""
@@ -132,16 +139,21 @@ class Redactor:
         text = _encodable(text)
         if len(text) < SHORTEST_SOUGHT:
             return text
-        for secret in self._sought:
-            if secret in text:
-                pieces = re.split(f"({MASK.pattern})", text)
-                pieces[::2] = [piece.replace(secret, self._mask(secret)) for piece in pieces[::2]]
-                text = "".join(pieces)
+        text = self._known(text, self._sought)
         lower, text = text.lower(), self._named(self._private_keys(text))
         for cues, shape in _SHAPES:
             if any(cue in lower for cue in cues):
                 text = shape.sub(self._shaped, text)
-        return _URL_PASSWORD.sub(self._in_url, text) if "@" in text else text
+        text = _URL_PASSWORD.sub(self._in_url, text) if "@" in text else text
+        return self._known(text, self._halves)  # last, since another secret may begin the same way
+
+    def _known(self, text: str, values: list[str]) -> str:
+        for secret in values:
+            if secret in text:
+                pieces = re.split(f"({MASK.pattern})", text)
+                pieces[::2] = [piece.replace(secret, self._mask(secret)) for piece in pieces[::2]]
+                text = "".join(pieces)
+        return text
 
     def _private_keys(self, text: str) -> str:
         """Line by line, so that a part of a key is masked as the whole is, and line numbers hold."""

@@ -81,3 +81,9 @@ def test_a_lab_that_is_up_serves_several_commands_and_runs_lists_them(tmp_path):
     finally:
         assert "is down" in orchestrator(tmp_path, "lab", "down").stdout
     assert not Path(lab["folder"]).exists()
+
+
+def test_a_lab_run_cannot_take_its_consent_to_another_target(tmp_path):
+    (target := tmp_path / "target.yaml").write_text("local: true\n")
+    done = orchestrator(tmp_path, "resume", "transcripts/examples/lab", "--target", target)
+    assert (done.returncode, "can go on only there" in done.stderr) == (2, True)

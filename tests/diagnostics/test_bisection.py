@@ -32,7 +32,7 @@ def bisected(measure):
 def test_the_guilty_one_is_found_and_alone_stays_out(guilty):
     found, summary, out = bisected(lambda out, _: 3 if guilty in out else 1)
     assert (found.status, found.culprit, found.diff, out) == ("confirmed", guilty, f"-{guilty}", guilty)
-    assert summary.restarts <= 6
+    assert summary.restarts <= 7
 
 
 def test_one_trial_clears_the_innocent():
@@ -70,3 +70,14 @@ def test_two_that_must_both_go_are_not_passed_off_as_one():
     found, _, out = bisected(lambda out, _: 3 if {"b", "e"} <= set(out) else 1)
     assert (found.status, out) == ("confirmed", "abcde")
     assert "those before it are out too" in found.reason
+
+
+def test_half_a_cure_is_not_kept_in_place_of_the_whole():
+    _, summary, out = bisected(lambda out, _: 2.6 if {"b", "e"} <= set(out) else 1.9 if "e" in out else 1)
+    assert (summary.outcome, out) == ("fixed", "abcde")
+
+
+@pytest.mark.parametrize("slow_start", [2, 3, 4])
+def test_one_slow_start_blames_nobody(slow_start):
+    found, summary, _ = bisected(lambda _, starts: 1 if starts in (0, slow_start) else 3)
+    assert (found.status, summary.outcome) == ("ruled_out", "cleared_by_restart")

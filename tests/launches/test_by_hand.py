@@ -173,3 +173,13 @@ def test_live_traffic_needs_allow_live_which_yes_does_not_imply(rig):
     done = rig.restart("--allow-live")
     assert done["ok"], done
     assert "in flight" in warnings_of(rig, done) and "in flight" in done["stderr"]
+
+
+def test_a_server_is_still_ours_after_we_change_the_model_that_its_typed_launch_names(rig):
+    rig.nohup()
+    rig.options["launch"] = rig.line
+    (other := rig.folder / "same model").symlink_to(rig.lab.target)
+    first = json.dumps({"set": {"--model-path": str(other)}})
+    done = rig.command("chat", "--target", rig.target(), "--yes", "-m", f"/tool server_restart {first}")
+    seen = rig.command("chat", "--resume", done["run"], "-m", "/tool server_inspect")
+    assert seen["results"][0]["result"]["pid"] == rig.server().pid

@@ -67,7 +67,8 @@ def test_a_model_goes_from_symptom_to_confirmed_fix_with_a_task_in_the_backgroun
 
     assert (summary.outcome, summary.restarts) == ("fixed", 3) and summary.before < 1.5 < 2 < summary.after
     (cause,) = summary.hypotheses
-    assert (cause.status, cause.claim, cause.remedy) == ("confirmed", "An EAGLE3 draft is run as EAGLE.", "")
+    assert (cause.status, cause.claim) == ("confirmed", "An EAGLE3 draft is run as EAGLE.")
+    assert cause.remedy == "Restart the server with --speculative-algorithm EAGLE3"
     assert len(errors(talk)) == 3 and "EAGLE3" in lab.snapshot().argv
     assert talk.results[6]["result"] == {"said": "The log is clean."}
     (read,) = (event for event in talk.events(e.Probed) if event.lane == "t1")

@@ -148,3 +148,13 @@ def test_an_mcp_client_is_sent_none(rig):
     replies = anyio.run(look)
     assert all(MASK.search(reply) for reply in replies)
     rig.printed += "".join(replies)
+
+
+@one_spelling
+def test_a_mask_cannot_carry_shell_code_past_whoever_approves(rig):
+    hidden = f'API_KEY="k1$(touch {rig.folder}/hidden)"'
+    check = {"verify": f"ls {rig.folder}", "expect": "seen"}
+    assert not rig.tool("ssh_exec", "--yes", command=f"echo {hidden}")["ok"]
+    changing = rig.tool("ssh_exec", "--yes", command=f"{hidden}; touch {rig.folder}/seen", **check)
+    assert "nobody could see" in changing["error"]
+    assert not (rig.folder / "hidden").exists()

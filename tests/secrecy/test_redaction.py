@@ -182,3 +182,10 @@ def test_hostile_text_cannot_hang_it():
         "    Redactor().redact({'text': text, 'password': text[9:], 'A_KEY': text[9:]})\n"
     )
     subprocess.run([sys.executable, "-c", code, json.dumps(HOSTILE)], check=True, timeout=60)
+
+
+def test_most_of_a_known_secret_never_shows_wherever_it_is_cut():
+    redactor, secret = Redactor(), "Zq81xv0PLm39dkWu72hs"
+    redactor.hide(secret)
+    for piece in [part for at in range(len(secret)) for part in (secret[:at], secret[at:])]:
+        assert len(MASK.sub("", redactor.redact(piece))) < len(secret) / 2

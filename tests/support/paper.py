@@ -43,7 +43,9 @@ class PaperWorld:
         return {"tok_s": 100} | (result if isinstance(result, dict) else {"accept_length": result})
 
     def prepare(self, lane, change, call):
-        return e.Prepared(change=change, call=call, preview=Preview(summary=call.key))
+        undoable = call.tool != "ssh_exec" or "undo" in call.args
+        preview = Preview(summary=call.key, undoable=undoable, read_at_start=call.tool == "file_edit")
+        return e.Prepared(change=change, call=call, preview=preview)
 
     def approve(self, lane, change):
         return e.Approval(change=change.id, granted=self.approves, reason="declined")

@@ -77,7 +77,7 @@ def adopt(context: Context) -> Server:
     chosen = [s for s in servers if s.launch.port == port] if port else [s for s in servers if s.listener]
     chosen = [s for s in chosen if s.listener] or [s for s in chosen if _shares_our_network(context, s)]
     if typed:  # what holds its port may be some other server, which is not ours to stop
-        chosen = [s for s in chosen if _same_model(s.launch, typed)]
+        chosen = [s for s in chosen if _same_model(s.launch, typed) or launches.is_ours(context, s.launch)]
     if len(chosen) > 1:
         names = ", ".join(f"{s.launch.engine} on port {s.launch.port}" for s in chosen)
         raise UserError(f"Several servers run here: {names}. Pick one with --port N.")

@@ -12,11 +12,14 @@ SUPERVISOR = re.compile(r"(?:^|[/ ])(supervisord|runsv|s6-supervise|monit|circus
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
 RUNNERS = "env sudo su runuser nohup setsid timeout uv conda micromamba numactl tini docker-init dumb-init"
 WRAPPERS = (*SHELLS, *RUNNERS.split())
-LOGIN_SERVICES = re.compile(r"(sshd?|crond?|user|getty|rc-local|cloud-\w+|tailscaled|jupyter\S*)[@.-]")
+LOGIN_SERVICES = re.compile(
+    r"(sshd?|crond?|user|(serial-)?getty|rc-local|cloud-(init|config|final)|tailscaled|jupyter[\w-]*)[@.]"
+)
 IDLE_INITS = ("systemd", "init", "sleep", "tail")
 _LOOP = re.compile(r"\b(?:while|until|for)\s.*?\bdone\b", re.DOTALL)
 _ENDLESS = re.compile(r"while\s+(true\b|:|\[+ (1|true) \]|sleep\b)|until\s+false")
 _STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm) serve|llama[-_]server|\$@")
+_ONLY_WAITS = re.compile(r"\b(curl|wget|nc|grep|kill -0|read|getopts|shift)\b")
 GIVE_COMMANDS = "Give `start`, `stop` and `logs` commands in a target file (--target FILE)."
 
 
@@ -100,10 +103,20 @@ def _loops(context: Context, shell: Process) -> bool:
             raise
         except ToolError:
             return False
-    loops = _LOOP.findall(re.sub(r"(?m)(^|\s)#.*", "", script))
-    return any(
-        _STARTS_SERVER.search(loop) or (_ENDLESS.match(loop) and "break" not in loop) for loop in loops
-    )
+    return respawns(script)
+
+
+def respawns(script: str) -> bool:
+    """In doubt it does. A loop that polls, or comes before the server's own line, only waits."""
+    script = re.sub(r"(?m)(^|\s)#.*", "", script)
+    for found in _LOOP.finditer(script):
+        loop = found[0]
+        waits = (
+            loop.startswith("for") or _ONLY_WAITS.search(loop) or _STARTS_SERVER.search(script, found.end())
+        )
+        if _STARTS_SERVER.search(loop) or (_ENDLESS.match(loop) and "break" not in loop) or not waits:
+            return True
+    return False
 
 
 def warnings(context: Context, server: Server, log: str) -> list[str]:

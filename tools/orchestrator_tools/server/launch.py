@@ -204,6 +204,14 @@ def remembered(context: Context) -> Launch | None:
     return completed(context, Launch.model_validate(json.loads(context.keeper.read(found[0].path))))
 
 
+def is_ours(context: Context, launch: Launch) -> bool:
+    """Whether this run has started a server with this very command."""
+    keeper, folder = context.keeper, context.saved("")
+    attempts = keeper.walk(folder, "attempt-*.json", depth=1)[0] if keeper.stat(folder) else []
+    started = (json.loads(keeper.read(entry.path))["launch"] for entry in attempts)
+    return any(each and each["argv"] == launch.argv for each in started)
+
+
 def dump(launch: Launch) -> bytes:
     return json.dumps(launch.model_dump()).encode()  # pydantic's own JSON refuses bytes that are not UTF-8
 

@@ -1,0 +1,88 @@
+"""An outside planner's calls, in orders that no playbook would choose."""
+
+from orchestrator.graph.journal import Journal
+from orchestrator.graph.runner import Runner
+from orchestrator.ledger.summary import summarize
+from orchestrator.planners import answers, dispatch
+from orchestrator.transcript import events as e
+from orchestrator.transcript.redaction import Redactor
+from tests.support.paper import HEAD, PaperWorld, hypothesis
+
+SYMPTOM = {"metric": "accept_length", "healthy_at": 2}
+EDIT = {"path": "/x.py", "old": "a", "new": "b"}
+
+
+class Agent:
+    def __init__(self, cure=None, mode="mcp"):
+        self.world = PaperWorld(lambda flags, starts: 3 if cure in flags else 1)
+        self.journal = Journal(None, Redactor())
+        self.world.wait = self.journal.wait
+        self.journal.append(e.Started(run="r", mode=mode, consent="yes"))
+        self.runner = Runner(self.journal, self.world, dispatch.plan)
+        self.queue("measure_symptom", **SYMPTOM)
+        self.queue("hypotheses", items=[{"id": "h", "claim": "x is missing.", "remedy": "Set x."}])
+
+    def queue(self, function, by_user=False, **arguments):
+        request = e.Request(
+            id=f"r{self.journal.state.seq}", name=function, arguments=arguments, by_user=by_user
+        )
+        return self.journal.append(e.Requested(request=request)).request.id
+
+    def call(self, function, **arguments):
+        id, state = self.queue(function, **arguments), self.journal.state
+        self.runner.drive()
+        assert self.runner.errors == []
+        return answers.answer(state, state.lanes[e.MAIN].exchanges[id])
+
+    def test(self, flag):
+        return self.call(
+            "experiment", hypothesis="h", changes=[{"tool": "server_restart", "args": {"set": {flag: 1}}}]
+        )
+
+    def end(self):
+        self.call("conclude", summary="")
+        return summarize(self.journal.state)
+
+
+def test_undoing_a_restart_does_not_bring_back_the_experiment_that_it_replaced():
+    agent = Agent()
+    agent.test("x")
+    agent.call("put_back", change=agent.call("server_restart", set={"y": 1})["result"]["change"])
+    assert (agent.end().left_changed, agent.world.flags) == ([], {})
+
+
+def test_an_edit_that_is_put_back_but_still_loaded_is_in_the_report():
+    agent = Agent()
+    edit = agent.call("file_edit", **EDIT)["result"]["change"]
+    agent.call("server_restart", set={"y": 1})
+    agent.call("put_back", change=edit)
+    assert agent.end().notes[0].startswith("Put back on disk, but loaded until the next start")
+
+
+def test_a_command_with_no_undo_becomes_part_of_the_baseline():
+    agent = Agent(cure="x", mode="run")
+    agent.queue("ssh_exec", command="touch f", verify="ls", expect="f")
+    assert agent.test("x")["result"]["status"] == "confirmed"
+    assert agent.world.starts == 3
+
+
+def test_an_unmeasured_edit_does_not_hide_that_the_symptom_was_redefined():
+    agent = Agent()
+    agent.call("file_edit", **EDIT)
+    agent.world.measure = lambda flags, starts: 3
+    agent.call("measure_symptom", **SYMPTOM, args={"prompts": ["a a a a"]})
+    assert "redefined while it still failed" in agent.end().notes[0]
+
+
+def test_a_confirmed_remedy_is_what_was_tested_and_the_earlier_verdict_is_not_dropped():
+    agent = Agent(cure="y")
+    assert [agent.test(flag)["result"]["status"] for flag in "xy"] == ["ruled_out", "confirmed"]
+    (found,) = agent.end().hypotheses
+    assert '"set": {"y": 1}' in found.remedy and "had ruled it out" in found.reason
+
+
+def test_an_agent_cannot_resume_the_users_playbook():
+    agent = Agent()
+    text = HEAD + hypothesis("a")
+    agent.call("run_playbook", by_user=True, name="mine", text=text, vars={"max_slowdown": 0.1})
+    assert "nothing to resume" in agent.call("resume_task", task="t1")["error"]
