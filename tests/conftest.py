@@ -1,6 +1,12 @@
+import signal
+
 import pytest
 
 from orchestrator.lab import SCENARIOS, Lab
+
+# Under nohup the commands under test would inherit an ignored SIGHUP. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture
@@ -16,3 +22,7 @@ def make_lab(tmp_path):
     yield make
     for lab in labs:
         lab.down()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("engine") is None)

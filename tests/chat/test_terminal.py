@@ -12,6 +12,7 @@ from orchestrator.ledger.summary import summarize
 from orchestrator.transcript import store
 from tests.support.running import orchestrator
 from tests.support.scripted_model import Raw, ScriptedModel, call, chunk
+from tests.support.sshd import free_port
 from tests.support.terminal import Terminal
 
 pytestmark = pytest.mark.slow
@@ -35,7 +36,7 @@ def test_commands_approvals_and_history_need_no_model(tmp_path):
     def asked():
         screen.until(lambda: screen.prompt.startswith("Go ahead?"))
 
-    with Terminal(tmp_path, "chat", "--local") as screen:
+    with Terminal(tmp_path, "chat", "--local", "--port", free_port()) as screen:
         screen.idle()
         assert "No model is set" in screen.text and "approval first" in screen.text
         assert screen.status.startswith("── this machine · no hypotheses") and len(screen.status) < 80

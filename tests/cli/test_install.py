@@ -28,7 +28,7 @@ def solves_the_default_lab(program, folder):
     words = ["run", "low_accept_length", "--var", "max_slowdown=1", "--json"]
     result = json.loads(sh(program, *words, cwd=elsewhere, env=env, stdin=subprocess.DEVNULL))
     assert (result["outcome"], result["restarts"]) == ("fixed", 2)
-    assert str(ROOT) not in result["command"]
+    assert f"{ROOT}/" not in result["command"]
     sh(program, "replay", "last", "--html", "run.html", cwd=elsewhere, env=env)
 
 

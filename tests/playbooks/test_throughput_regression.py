@@ -17,6 +17,7 @@ def but_the_process(snapshot):
     return replace(snapshot, pid=None, argv=None)
 
 
+@pytest.mark.alone
 def test_graphs_are_turned_back_on(tmp_path, make_lab):
     lab = make_lab("graphs-off")
     before = lab.snapshot()
@@ -27,6 +28,7 @@ def test_graphs_are_turned_back_on(tmp_path, make_lab):
     assert but_the_process(lab.snapshot()) == but_the_process(before)
 
 
+@pytest.mark.alone
 def test_the_slow_commit_is_found_under_a_local_patch_from_a_good_commit_alone(tmp_path, make_lab):
     lab = make_lab("slow-commit")
     before = lab.snapshot()
@@ -41,6 +43,7 @@ def test_the_slow_commit_is_found_under_a_local_patch_from_a_good_commit_alone(t
     assert (after.head, after.branch, after.stashes, after.argv) == (before.head, "main", "", before.argv)
 
 
+@pytest.mark.alone
 def test_a_baseline_that_never_was_blames_no_commit(tmp_path, make_lab):
     lab = make_lab("phantom-baseline")
     before = lab.snapshot()
@@ -55,6 +58,7 @@ def test_a_baseline_that_never_was_blames_no_commit(tmp_path, make_lab):
     assert ("does not restore compiled packages" in result["report"]) == cleared
 
 
+@pytest.mark.alone
 def test_a_draft_too_deep_is_swept_by_speed(tmp_path, make_lab):
     lab = make_lab("too-deep")
     before = lab.snapshot()
@@ -67,6 +71,7 @@ def test_a_draft_too_deep_is_swept_by_speed(tmp_path, make_lab):
     assert but_the_process(after) == but_the_process(before)
 
 
+@pytest.mark.alone
 def test_an_earlier_run_is_the_reference_and_what_differs_is_shown(tmp_path, make_lab):
     lab = make_lab(
         Scenario("keyed", "", harmless=(lambda plan: plan.flags.update({"--api-key": "sk-0123456789"}),))
