@@ -9,10 +9,13 @@ import pytest
 from orchestrator.cli.options import MethodOptions, RunOptions
 from orchestrator.cli.session import Session
 from orchestrator.cli.target import Target
+from orchestrator.lab.lab import READY_LINE
 from orchestrator.ledger.results import result_of
 from orchestrator.transcript import events as e
 from orchestrator_tools.files import FileEdit
+from orchestrator_tools.server import starting
 from orchestrator_tools.server.control import Direct
+from tests.support.launching import invoke
 
 
 def call(tmp_path, tool, arguments, lab=None):
@@ -129,3 +132,11 @@ def test_a_cache_blob_is_never_written_through_its_link(tmp_path, make_lab):
     assert (edited["eagle_config"]["a"], "rope_theta" in edited) == ([1], False)
     assert (tmp_path / "copy/model.safetensors").resolve() == (lab.draft / "model.safetensors").resolve()
     assert lab.snapshot() == before
+
+
+def test_a_server_that_answers_during_a_silent_warm_up_is_waited_for(tmp_path, make_lab, monkeypatch):
+    lab = make_lab("healthy", start_seconds=3)
+    monkeypatch.setattr(starting, "QUIET_S", 0)
+    assert invoke("tool", "server_restart", "--lab", lab.folder, "--transcripts", tmp_path).returncode == 0
+    log = lab.log.read_text()
+    assert log.count(READY_LINE) == 2 and "POST /v1/completions" in log.rpartition(READY_LINE)[2]

@@ -120,6 +120,7 @@ class Engine(ABC):
     default_port: ClassVar[int]
     passive_route: ClassVar[str]  # answers 200 once the server is up, and generates nothing
     ready_line: ClassVar[str]
+    early_line: ClassVar[str | None] = None  # logged if it answers `passive_route` before its warm-up ends
     help_flag: ClassVar[str] = "--help"  # lists every flag
     config_flag: ClassVar[str | None] = None  # names a YAML file of further flags
 

@@ -156,6 +156,7 @@ class SGLang(TableEngine):
     package = "sglang"
     default_port = 30000
     passive_route = "/model_info"  # /health generates a token
+    early_line = "server_args="  # at a log level that hides this, the ready line is hidden too
     ready_line = "The server is fired up and ready to roll!"
     config_flag = "--config"
     entries = (r"sglang\.launch_server", r"sglang(\.cli\.main)? serve")

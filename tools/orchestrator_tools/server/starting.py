@@ -15,6 +15,7 @@ from orchestrator_tools.server.stopping import survivors
 
 POLL_S = 0.15
 QUIET_S = 3  # with no ready line, a server that answers and has logged nothing for this long is up
+WARMING_UP_S = 60  # the same, where a ready line is expected
 BUSY_CORES = 0.05
 BUSY_BYTES_PER_S = 100_000
 TEST_PROMPT = Prompt("The capital of France is", max_tokens=4, chat=False)
@@ -97,7 +98,9 @@ def _wait_until_ready(
             )
         activity.see(lines[-3:], tree)
         now = time.monotonic()
-        if holders and (engine.ready_line in log or now - activity.logged_at > QUIET_S):
+        expected = engine.early_line is not None and engine.early_line in log
+        quiet_s = min(WARMING_UP_S, context.site.start_timeout_s / 2) if expected else QUIET_S
+        if holders and (engine.ready_line in log or now - activity.logged_at > quiet_s):
             mine = (s for s in running(context, census) if s.process and s.process.pid in pids and s.listener)
             server: Server | None = next(mine, None)
             if server and (api := Api(context, server)).get(engine.passive_route).status == 200:
