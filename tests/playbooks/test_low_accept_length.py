@@ -27,6 +27,7 @@ def test_two_faults_are_confirmed_in_two_restarts_with_the_clean_up_beside_the_f
     result, _ = investigate(tmp_path, lab, "two-faults")
     assert confirmed(result) == {"eagle3-run-as-eagle", "draft-capped"}
     assert (result["outcome"], result["restarts"], result["status"]) == ("fixed", 2, 0)
+    assert set(statuses(result).values()) == {"confirmed", "ruled_out"}
     assert result["before"] < 1.15 < 2 < result["after"]
 
     events = events_of(result)
