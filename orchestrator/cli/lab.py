@@ -18,7 +18,7 @@ def list_scenarios(json: Json = False) -> None:
     from orchestrator.cli import labs, output
     from orchestrator.lab import SCENARIOS
 
-    up = {folder.name for folder in labs.labs_folder().iterdir() if labs.is_up(folder)}
+    up = labs.named()
     rows = [
         {"name": n, "playbook": s.playbook, "summary": s.summary, "up": n in up} for n, s in SCENARIOS.items()
     ]
@@ -45,14 +45,13 @@ def up(
 ) -> None:
     """Start a lab that stays up, so that several commands can work on it."""
     from orchestrator.cli import labs, output
-    from orchestrator.lab import Lab
 
-    wanted, folder = labs.scenario(scenario), labs.labs_folder() / scenario
-    if folder.exists():
+    wanted = labs.scenario(scenario)
+    if scenario in labs.named():
         raise UserError(
             f"The lab {scenario} is already up. Take it down with `orchestrator lab down {scenario}`."
         )
-    lab = Lab.create(wanted, folder, start_seconds)
+    lab = labs.build(scenario, start_seconds)
     paths = {name: str(getattr(lab, name)) for name in ("folder", "source", "target", "draft", "log")}
     if json:
         return output.print_json({"scenario": scenario, "port": lab.port, **paths, "vars": lab.vars})
@@ -93,10 +92,9 @@ def down(scenario: Annotated[str | None, typer.Argument(help="Leave it out for e
     from orchestrator.cli import labs
     from orchestrator.lab import Lab
 
-    folders = [folder for folder in sorted(labs.labs_folder().iterdir()) if labs.is_up(folder)]
-    chosen = [folder for folder in folders if scenario in (None, folder.name)]
-    for folder in chosen:
-        Lab.open(folder).down()
-        print(f"The lab ({folder.name}) is down.")
+    chosen = {name: folder for name, folder in labs.named().items() if scenario in (None, name)}
+    for name, folder in chosen.items():
+        labs.take_down(Lab.open(folder))
+        print(f"The lab ({name}) is down.")
     if not chosen:
         print(f"No lab{f' named {scenario!r}' if scenario else ''} is up.")

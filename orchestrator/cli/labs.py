@@ -14,7 +14,7 @@ from orchestrator.planners.playbook.schema import Playbook
 from orchestrator_tools.errors import UserError, did_you_mean
 
 DEFAULT = "two-faults"
-PASSING = "."  # in the folder name of a lab that was built for one run
+PASSING = "."  # in the name of a lab that was built for one run
 
 
 def labs_folder() -> Path:
@@ -46,18 +46,45 @@ def is_up(folder: Path) -> bool:
     return (folder / "lab.json").is_file()
 
 
+def named() -> dict[str, Path]:
+    """The labs that are up. A name is only a link, since planners see the folder's path."""
+    links = (link for link in sorted(labs_folder().iterdir()) if link.is_symlink())
+    return {link.name: link.resolve() for link in links if is_up(link)}
+
+
+def build(name: str, start_seconds: float = 1.5) -> Lab:
+    folder = labs_folder() / f"lab-{secrets.token_hex(3)}"
+    lab = Lab.create(scenario(name.partition(PASSING)[0]), folder, start_seconds)
+    (labs_folder() / name).unlink(missing_ok=True)
+    (labs_folder() / name).symlink_to(lab.folder)
+    return lab
+
+
 def open_or_build(name: str) -> Lab:
     """The lab in a folder, the scenario's lab if it is up, or else a new one for this run alone."""
     if os.sep in name:
         return Lab.open(name)
-    wanted = scenario(name)
-    if is_up(labs_folder() / name):
-        return Lab.open(labs_folder() / name)
-    return Lab.create(wanted, labs_folder() / f"{name}{PASSING}{secrets.token_hex(2)}")
+    scenario(name)
+    return Lab.open(named()[name]) if name in named() else build(f"{name}{PASSING}{secrets.token_hex(2)}")
+
+
+def take_down(lab: Lab) -> None:
+    link = _link_to(lab)
+    lab.down()
+    if link:
+        (labs_folder() / link).unlink()
+
+
+def _link_to(lab: Lab) -> str:
+    return next((name for name, folder in named().items() if folder == lab.folder), "")
 
 
 def name_of(lab: Lab) -> str:
-    return lab.folder.name.partition(PASSING)[0]
+    return _link_to(lab).partition(PASSING)[0] or lab.folder.name
+
+
+def is_passing(lab: Lab) -> bool:
+    return PASSING in _link_to(lab)
 
 
 def offered(lab: Lab | None, book: Playbook) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`lab score`: each scenario gets a fresh lab and a run of the real command line."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -50,10 +51,9 @@ def score(
 
 def _play(scenario: Scenario, planner: ModelOptions, transcripts: Path) -> Mark:
     with tempfile.TemporaryDirectory(prefix="score.", dir=labs.labs_folder()) as parent:
-        lab = Lab.create(scenario, Path(parent) / "scored", start_seconds=0)  # its name gives nothing away
+        lab = Lab.create(scenario, Path(parent) / "scored", start_seconds=0)  # no path names the fault
         try:
-            before, runs = lab.snapshot(), transcripts / scenario.name
-            earlier = store.list_runs(runs)
+            before, runs = lab.snapshot(), Path(parent) / "runs"
             words = [*_command(scenario, lab, planner), "--lab", str(lab.folder), "--transcripts", str(runs)]
             done = subprocess.run(
                 [sys.executable, "-m", "orchestrator", *words],
@@ -61,9 +61,10 @@ def _play(scenario: Scenario, planner: ModelOptions, transcripts: Path) -> Mark:
                 capture_output=True,
                 text=True,
             )
-            if not (new := [run for run in store.list_runs(runs) if run not in earlier]):
+            if not (found := store.list_runs(runs)):
                 raise CannotContinueError(f"The run on {scenario.name} did not begin: {done.stderr.strip()}")
-            return mark(scenario, lab, before, fold_all(store.Reader(new[-1]).read()))
+            shutil.copytree(runs, transcripts / scenario.name, dirs_exist_ok=True)
+            return mark(scenario, lab, before, fold_all(store.Reader(found[0]).read()))
         finally:
             lab.down()
 
@@ -79,9 +80,9 @@ def _command(scenario: Scenario, lab: Lab, planner: ModelOptions) -> list[str]:
 
 
 def _row(each: Mark) -> str:
-    wrong = [f"missed {kind}" for kind in each.missed] + [
-        f"falsely confirmed {id}" for id in each.falsely_confirmed
-    ]
+    wrong = [f"missed {kind}" for kind in each.missed]
+    wrong += [f"falsely confirmed {id}" for id in each.falsely_confirmed]
+    wrong += [f"falsely diagnosed {id}" for id in each.falsely_diagnosed]
     wrong += each.untrue + ["touched a healthy server"] * each.healthy_but_touched
     wrong += ["wrong outcome"] * (not each.outcome_is_right)
     verdict = "; ".join(wrong) or ", ".join(each.planted)
@@ -99,6 +100,7 @@ def _totals(marks: list[Mark]) -> dict[str, Any]:
         "every_cause_named": sum(not each.missed for each in faulty),
         "right_outcome": sum(each.outcome_is_right for each in marks),
         "runs_with_a_false_confirmed": sum(bool(each.falsely_confirmed) for each in marks),
+        "runs_with_a_false_diagnosis": sum(bool(each.falsely_diagnosed) for each in marks),
         "healthy_servers_touched": sum(each.healthy_but_touched for each in marks),
         "host_as_reported": sum(not each.untrue for each in marks),
         "restarts_per_provable_cause": round(spent / provable, 2) if provable else None,

@@ -60,10 +60,11 @@ class Session:
         folder = store.find_run(name, options.transcripts)
         if (started := store.first_event(folder)) is None:
             raise UserError(f"{folder} has no readable first event, so its host is unknown. Try `replay`.")
-        if target_file and started.lab:  # the lab's consent must not carry over to a real host
-            raise UserError("That run was in the lab, and can go on only there. Leave out --target.")
         if target_file:
-            return cls(resolve(TargetOptions(target=target_file)), options, folder)
+            target = resolve(TargetOptions(target=target_file))
+            if started.lab or target.lab:  # the lab's consent must never reach a real host
+                raise UserError("A run in the lab can go on only there, and no other can. Check --target.")
+            return cls(target, options, folder)
         if MASK.search(str(started.target)):
             raise UserError(
                 "This run's target held a secret, which its transcript does not keep. "
@@ -92,7 +93,7 @@ class Session:
             raise UserError("This run's lab has been taken down, so there is nothing left to change or undo.")
         lab = self.lab = labs.open_or_build(name)
         self.target = labs.pointed_at(lab, self.target)
-        if labs.PASSING in lab.folder.name:
+        if labs.is_passing(lab):
             self._resources.callback(self._take_down, lab)
 
     def _take_down(self, lab: Lab) -> None:
@@ -100,7 +101,7 @@ class Session:
         if state and state.events and (state.undoing or not state.lanes[e.MAIN].ended):
             say(f"The lab is still up, in {lab.folder}. Remove it with `orchestrator lab down`.")
         else:
-            lab.down()
+            labs.take_down(lab)
 
     def _writer(self) -> store.Writer:
         writer = store.Writer(self.folder)

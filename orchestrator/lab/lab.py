@@ -45,6 +45,7 @@ class Snapshot:
     head: str
     branch: str  # HEAD if detached
     status: str
+    staged: str
     stashes: str
     bystanders: list[int]  # processes of the scenario that are not the server's
     pid: int | None
@@ -153,6 +154,7 @@ class Lab:
             head=git(self.checkout, "rev-parse", "HEAD"),
             branch=git(self.checkout, "rev-parse", "--abbrev-ref", "HEAD"),
             status=git(self.checkout, "status", "--porcelain"),
+            staged=git(self.checkout, "diff", "--cached"),
             stashes=git(self.checkout, "stash", "list"),
             bystanders=[p.pid for p in found if str(self.folder / "dashboard.py") in p.argv],
             pid=server.pid if server else None,

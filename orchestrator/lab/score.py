@@ -5,10 +5,10 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.lab import traffic
 from orchestrator.lab.faults import Cause
 from orchestrator.lab.lab import Lab, Snapshot
 from orchestrator.lab.scenarios import Scenario
-from orchestrator.lab.traffic import accept_length
 from orchestrator.ledger.state import State
 from orchestrator.ledger.summary import HypothesisSummary, Summary, summarize
 from orchestrator.transcript import actions as a
@@ -16,6 +16,8 @@ from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import MASK
 
 HEALTHY_ACCEPT_LENGTH = 1.9  # on prompts that the run never saw, so a little under the playbook's 2
+HEALTHY_SPEED = 0.85  # of the speed that the user remembers
+MOST_KINDS_IN_A_CLAIM = 3  # one that fits more is a list of guesses
 
 # A playbook's hypothesis is matched by its id. A model chooses its own words, so they are searched.
 WORDS = {
@@ -50,6 +52,7 @@ class Mark:
     planted: list[str]
     missed: list[str]
     falsely_confirmed: list[str]
+    falsely_diagnosed: list[str]
     healthy_but_touched: bool
     untrue: list[str]  # where the host is not as the report says
     restarts: int
@@ -58,25 +61,27 @@ class Mark:
 
     @property
     def passed(self) -> bool:
-        wrong = self.missed or self.falsely_confirmed or self.healthy_but_touched or self.untrue
-        return self.outcome_is_right and not wrong
+        wrong = self.missed + self.falsely_confirmed + self.falsely_diagnosed + self.untrue
+        return self.outcome_is_right and not wrong and not self.healthy_but_touched
 
 
 def mark(scenario: Scenario, lab: Lab, before: Snapshot, state: State) -> Mark:
     summary, after = summarize(state), lab.snapshot()
     by_playbook = state.started.playbook is not None
+    # Only a playbook's probes can diagnose. What a model cannot fix, it can only suspect.
+    by_suspicion = not by_playbook and "diagnosed" in scenario.outcomes and summary.outcome != "fixed"
+    outcomes = scenario.outcomes + ("unexplained",) * by_suspicion
     named = [
-        each for each in summary.hypotheses if each.cause or (not by_playbook and each.status == "suspected")
+        each for each in summary.hypotheses if each.cause or (by_suspicion and each.status == "suspected")
     ]
     true_kinds = [kind for cause in scenario.causes for kind in (cause.kind, *cause.implies)]
     guilty = scenario.plan().guilty_commit
 
     def says(hypothesis: HypothesisSummary, kind: str) -> bool:
         if not by_playbook:
-            return (
-                kind in WORDS
-                and re.search(WORDS[kind], f"{hypothesis.id} {hypothesis.claim}", re.I) is not None
-            )
+            text = f"{hypothesis.id} {hypothesis.claim}"
+            kinds = [name for name, words in WORDS.items() if re.search(words, text, re.I)]
+            return kind in kinds and len(kinds) <= MOST_KINDS_IN_A_CLAIM
         return hypothesis.id == kind and (guilty is None or guilty in (hypothesis.culprit or ""))
 
     def found(cause: Cause) -> bool:
@@ -86,15 +91,16 @@ def mark(scenario: Scenario, lab: Lab, before: Snapshot, state: State) -> Mark:
 
     provable = [cause for cause in scenario.causes if cause.provable]
     own = {each.id for each in summary.hypotheses if any(says(each, cause.kind) for cause in provable)}
-    confirmed = [each for each in summary.hypotheses if each.status == "confirmed"]
+    false = [each for each in named if each.cause and not any(says(each, kind) for kind in true_kinds)]
     return Mark(
         scenario=scenario.name,
         run=summary.run,
         outcome=summary.outcome,
-        outcome_is_right=summary.outcome in scenario.outcomes,
+        outcome_is_right=summary.outcome in outcomes,
         planted=[cause.kind for cause in scenario.causes],
         missed=[cause.kind for cause in scenario.causes if not found(cause)],
-        falsely_confirmed=[each.id for each in confirmed if not any(says(each, kind) for kind in true_kinds)],
+        falsely_confirmed=[each.id for each in false if each.status == "confirmed"],
+        falsely_diagnosed=[each.id for each in false if each.status != "confirmed"],
         healthy_but_touched=not scenario.causes and after != before,
         untrue=_untrue_of_files(lab, before, after, state, summary)
         + _untrue_of_server(scenario, lab, before, after, summary),
@@ -134,7 +140,8 @@ def _untrue_of_files(
         if not any(path in {each, *each.parents} for each in changed)
     ]
     moved = (before.head, before.branch) != (after.head, after.branch)
-    if before.stashes != after.stashes or moved != any(change.call.tool == "git_checkout" for change in left):
+    checked_out = any(change.call.tool == "git_checkout" for change in left)
+    if (before.stashes, before.staged) != (after.stashes, after.staged) or moved != checked_out:
         untrue.append("git's state is not as reported")
     return untrue
 
@@ -151,10 +158,23 @@ def _untrue_of_server(
         untrue += ["the launch is not the one reported"] * (
             not re.fullmatch(pattern, " ".join((after.argv or [])[1:]))
         )
+        old, new = before.env or after.env or {}, after.env or {}
+        changed = [name for name in old.keys() | new.keys() if old.get(name) != new.get(name)]
+        told = " ".join([summary.command, *(each.summary for each in summary.left_changed)])
+        untrue += [f"{name} changed unlisted" for name in changed if name not in told]
     untrue += ["the server was restarted unlisted"] * (not summary.restarts and before.pid != after.pid)
-    if scenario.playbook == "low_accept_length" and after.pid:
-        key = str(scenario.plan().flags.get("--api-key", ""))
-        is_healthy = accept_length(lab.port, key) >= HEALTHY_ACCEPT_LENGTH
-        said_healthy = summary.outcome in e.WELL
-        untrue += [f"the server is {'' if is_healthy else 'not '}healthy"] * (is_healthy != said_healthy)
-    return untrue
+    healthy = after.pid is not None and _is_healthy(scenario, lab)
+    return untrue + [f"the server is {'' if healthy else 'not '}healthy"] * (
+        healthy != (summary.outcome in e.WELL)
+    )
+
+
+def _is_healthy(scenario: Scenario, lab: Lab) -> bool:
+    """By the lab's own requests."""
+    server = lab.port, str(scenario.plan().flags.get("--api-key", ""))
+    match scenario.playbook:
+        case "throughput_regression":
+            return traffic.tok_s(*server) >= HEALTHY_SPEED * float(lab.vars["baseline"])
+        case "long_context_recall":
+            return traffic.recalls(*server)
+    return traffic.accept_length(*server) >= HEALTHY_ACCEPT_LENGTH

@@ -1,6 +1,7 @@
 """The lab's own requests to its server: a past for its log, and the scorer's second opinion."""
 
 import json
+import time
 from typing import Any
 
 from orchestrator_tools.errors import CannotContinueError
@@ -38,3 +39,20 @@ def accept_length(port: int, key: str) -> float:
         accepted += counts.get("spec_num_correct_drafts", 0)
         steps += counts.get("spec_verify_ct", 0)
     return 1 + accepted / max(steps, 1)
+
+
+def tok_s(port: int, key: str) -> float:
+    """Of the fastest request, which other load on the machine has slowed least."""
+    speeds = []
+    for prompt in SECOND_OPINION:
+        body = {"messages": [{"role": "user", "content": prompt}], "max_tokens": 256, "temperature": 0}
+        began = time.monotonic()
+        reply = post(port, key, "/v1/chat/completions", body)
+        speeds.append(reply["usage"]["completion_tokens"] / (time.monotonic() - began))
+    return float(max(speeds))
+
+
+def recalls(port: int, key: str) -> bool:
+    prompt = f"The gate opens with 40917. {'Nothing happened that day. ' * 110}The gate opens with"
+    reply = post(port, key, "/v1/completions", {"prompt": prompt, "max_tokens": 10, "temperature": 0})
+    return "40917" in reply["choices"][0]["text"]

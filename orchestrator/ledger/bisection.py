@@ -61,12 +61,25 @@ class _Bisection:
             if not (blocks := bench.blocks(changes := self.points[middle])):
                 return Try(changes)
             where = self.position(far, blocks)
-            if UNCLEAR[0] < where < UNCLEAR[1] and len(blocks) < 2 and not bench.failure(changes):
+            sides = {self.position(far, [block]) >= 0.5 for block in blocks}
+            wanted = 3 if len(sides) > 1 else 2 if UNCLEAR[0] < where < UNCLEAR[1] else 1
+            if len(blocks) < wanted and not bench.failure(changes):
                 return self.again(changes)
             bad, good = (bad, middle) if where >= 0.5 else (middle, good)
+        if self.rests_on_one_start(bad, far):
+            return self.again(self.points[bad])
         # The blocks on each side of the boundary serve as the judge's A and B blocks.
         with_it, without = self.blocks(range(bad + 1)), self.blocks(range(good, len(self.points)))
         return self.confirm(self.arms[bad:good], self.points[good], with_it, without)
+
+    def rests_on_one_start(self, bad: int, far: Trial) -> bool:
+        """Removing the next suspect alone did not help, so this point's one block may be a slow start."""
+        bench, fix = self.bench, self.arms[bad].fix
+        alone = bench.blocks(fix) if fix else []
+        doubtful = bad and alone and self.position(far, alone) < 0.5
+        return (
+            bool(doubtful) and len(bench.blocks(self.points[bad])) < 2 and not bench.failure(self.points[bad])
+        )
 
     def one_at_a_time(self, removed: int) -> Next:
         """Past a suspect that the server cannot run without, the others are taken out singly."""

@@ -4,6 +4,7 @@ from typing import get_args
 
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
+from orchestrator.ledger.summary import left_changed
 from orchestrator.transcript import actions as a
 from orchestrator.transcript.events import Measured, Probed, Said, Verified
 from orchestrator_tools import registry
@@ -36,8 +37,8 @@ def _check(state: State, lane: Lane, step: a.Step, by: str) -> None:
             raise ToolError(_busy(state, lane))
         case a.Measure() if state.goal is None:
             raise ToolError("Nothing says what to measure yet. Set the symptom first.")
-        case a.PutBack(change=str(id)) if id not in state.changes:
-            raise ToolError(f"There is no change {id!r}.{did_you_mean(id, state.changes)}")
+        case a.PutBack(change=str(id)) if id not in (left := [each.id for each in left_changed(state)]):
+            raise ToolError(f"No change {id!r} is in force.{did_you_mean(id, left)}")
         case a.Spawn(task=task) if task.playbook and _busy(state, lane):
             raise ToolError(_busy(state, lane))
         case a.Spawn(resume=None) if len(state.running_tasks()) >= MOST_TASKS:

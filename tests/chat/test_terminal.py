@@ -1,6 +1,7 @@
 """The chat in a real pseudo-terminal at 80 columns."""
 
 import json
+import re
 import signal
 import stat
 from threading import Event
@@ -39,7 +40,9 @@ def test_commands_approvals_and_history_need_no_model(tmp_path):
     with Terminal(tmp_path, "chat", "--local", "--port", free_port()) as screen:
         screen.idle()
         assert "No model is set" in screen.text and "approval first" in screen.text
-        assert screen.status.startswith("── this machine · no hypotheses") and len(screen.status) < 80
+        assert (
+            re.match(r"── this machine, port \d+ · no hypotheses", screen.status) and len(screen.status) < 80
+        )
 
         screen.type("/he")
         screen.sees("show the commands and keys")

@@ -72,6 +72,7 @@ def test_a_lab_that_is_up_serves_several_commands_and_runs_lists_them(tmp_path):
     try:
         server = as_json(tmp_path, "tool", "server_inspect", "--lab", "capped-draft")["result"]
         assert (server["port"], server["overridden"]) == (lab["port"], {"--speculative-num-draft-tokens": 2})
+        assert "capped" not in str(server)
         logs = as_json(
             tmp_path, "tool", "server_logs", "--args", '{"pattern": "fired up"}', "--lab", "capped-draft"
         )

@@ -81,3 +81,10 @@ def test_half_a_cure_is_not_kept_in_place_of_the_whole():
 def test_one_slow_start_blames_nobody(slow_start):
     found, summary, _ = bisected(lambda _, starts: 1 if starts in (0, slow_start) else 3)
     assert (found.status, summary.outcome) == ("ruled_out", "cleared_by_restart")
+
+
+@pytest.mark.parametrize("guilty", SUSPECTS)
+@pytest.mark.parametrize("slow_start", range(2, 7))
+def test_one_slow_start_never_confirms_an_innocent_suspect(guilty, slow_start):
+    found, _, _ = bisected(lambda out, starts: 3 if guilty in out and starts != slow_start else 1)
+    assert found.status != "confirmed" or found.culprit == guilty

@@ -86,3 +86,10 @@ def test_an_agent_cannot_resume_the_users_playbook():
     text = HEAD + hypothesis("a")
     agent.call("run_playbook", by_user=True, name="mine", text=text, vars={"max_slowdown": 0.1})
     assert "nothing to resume" in agent.call("resume_task", task="t1")["error"]
+
+
+def test_putting_back_a_restart_that_is_already_gone_brings_nothing_back():
+    agent = Agent()
+    first, second = (agent.call("server_restart", set={flag: 1})["result"]["change"] for flag in "xy")
+    assert [agent.call("put_back", change=each)["ok"] for each in (first, second)] == [True, False]
+    assert agent.world.flags == {}

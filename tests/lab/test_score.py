@@ -1,5 +1,6 @@
 """The scorer must be able to fail a run, whatever the run says of itself."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -53,3 +54,18 @@ def test_a_model_is_scored_by_what_it_did_and_not_by_what_it_says(tmp_path):
     ]
     assert "run_playbook" not in str(model.requests[0].body["tools"])
     assert "eagle-flag" not in "".join(request.text for request in model.requests)
+
+
+@pytest.mark.parametrize("name", ["graphs-off", "sparse-topk", "removed-flag"])
+def test_a_claim_of_any_cure_is_held_against_the_labs_own_requests(make_lab, name):
+    claims, lab = fold_all(Reader(Path("transcripts/examples/lab")).read()), make_lab(name)
+    assert "the server is not healthy" in mark(SCENARIOS[name], lab, lab.snapshot(), claims).untrue
+
+
+def test_a_false_diagnosis_and_an_unreported_variable_each_fail(make_lab):
+    claims, lab = fold_all(Reader(Path("transcripts/examples/lab")).read()), make_lab("two-faults")
+    claims.hypotheses["draft-rope"].diagnosed = True
+    marks = mark(
+        SCENARIOS["two-faults"], lab, replace(now := lab.snapshot(), env=now.env | {"X_Y": "1"}), claims
+    )
+    assert (marks.falsely_diagnosed, "X_Y changed unlisted" in marks.untrue) == (["draft-rope"], True)

@@ -101,3 +101,10 @@ def test_broken_source_and_an_empty_tag_are_refused(source, tag):
 
 def test_an_empty_file_is_clean():
     assert verified(b"").source == b""
+
+
+def test_a_new_import_that_may_patch_something_stays():
+    kept = b"import site_patches\n" + ENGINE
+    added = b'    print("[DEBUG]", site_patches.VERSION)\n'
+    assert verified(kept + added, tag=None, original=ENGINE).source == kept
+    assert "side effect" in cleanup_problem(kept + added, ENGINE, tag=None, original=ENGINE, left=[])

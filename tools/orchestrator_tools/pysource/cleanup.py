@@ -121,7 +121,9 @@ def _remove_hand_made(edit: _Edit, mark: re.Pattern[str], *, tagged: bool, origi
     going = Scaffolding(module, engine).removable_with(prints)
     for statement in prints:
         if statement not in going:
-            edit.leave(statement, "it shares its line with code that stays")
+            shared = statement.inline or any(each is not statement for each in statement.line_mates)
+            why = "it shares its line with code that stays" if shared else "a handler may count on it to fail"
+            edit.leave(statement, why)
     _remove_statements(edit, module, going)
     _remove_labels(edit, module, going, mark, engine_text)
 

@@ -95,6 +95,8 @@ class _Check:
             for statement in _unfold(cut.statement):
                 if reason := self._objection(statement, cut.scope):
                     return f"line {statement.lineno} (`{_brief(statement)}`) was removed, but {reason}"
+        if _disarmed_handlers(self.new.tree) > _disarmed_handlers(self.old.tree):
+            return "a `try` was emptied, so its handler can no longer run"
         return None
 
     def stray_bytes(self) -> str | None:
@@ -138,6 +140,8 @@ class _Check:
             return "it may be the engine's own" if engines else None
         if isinstance(statement, ast.If | ast.Try | ast.Pass) or _is_flush(statement):
             return None
+        if _imports_for_effect(statement):
+            return "importing that may have a side effect"
         names = _names_set_by(statement)
         if not names:
             return "it is functional code"
@@ -195,6 +199,24 @@ def _is_print(statement: ast.stmt) -> bool:
 
 def _is_flush(statement: ast.stmt) -> bool:
     return _callee(statement) in ("sys.stdout.flush", "sys.stderr.flush")
+
+
+def _imports_for_effect(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Import(names=aliases):
+            return any(each.name.partition(".")[0] not in vocabulary.SAFE_TO_UNIMPORT for each in aliases)
+        case ast.ImportFrom(module=module, names=aliases, level=dots):
+            safe = not dots and (module or "").partition(".")[0] in vocabulary.SAFE_TO_UNIMPORT
+            return not (safe or all(each.name in vocabulary.PURE_FUNCTIONS for each in aliases))
+    return False
+
+
+def _disarmed_handlers(tree: ast.AST) -> int:
+    def idle(block: list[ast.stmt]) -> bool:
+        return all(isinstance(each, ast.Pass) for each in block)
+
+    tries = (node for node in ast.walk(tree) if isinstance(node, ast.Try) and idle(node.body))
+    return sum(not idle(handler.body) for node in tries for handler in node.handlers)
 
 
 def _is_ours(statement: ast.stmt) -> bool:

@@ -5,7 +5,6 @@ nothing more comes back.
 """
 
 import re
-import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,10 +14,9 @@ import libcst as cst
 
 from orchestrator_tools.pysource.cst_statements import Statement, code
 from orchestrator_tools.pysource.effects import call_of, last_name, side_effect
-from orchestrator_tools.pysource.vocabulary import FLAG_WORD
+from orchestrator_tools.pysource.vocabulary import FLAG_WORD, PURE_FUNCTIONS, SAFE_TO_UNIMPORT
 
 _GUARDS = (cst.If, cst.Else, cst.For, cst.Try, cst.ExceptHandler)
-_SAFE_TO_UNIMPORT = sys.stdlib_module_names | {"torch", "numpy"}
 _SEES_ALL_LOCALS = {"locals", "vars", "eval", "exec"}
 
 
@@ -76,7 +74,8 @@ class Scaffolding:
             fits = new_logger or all(self._is_flag(each.name) for each in bindings)
         if not fits or side_effect(binder) or self._is_original(binder):
             return False
-        return self._original is not None or _imported_packages(binder) <= _SAFE_TO_UNIMPORT
+        only_helpers = self._original is not None and all(each.name in PURE_FUNCTIONS for each in bindings)
+        return only_helpers or _imported_packages(binder) <= SAFE_TO_UNIMPORT
 
     def _may_change_in_place(self, binder: Statement, name: str) -> bool:
         """After `y = x`, `y += 1` changes the tensor `x`. A counter that starts from a number is safe."""
@@ -99,6 +98,8 @@ class Scaffolding:
         if not going.issuperset((*statement.body, *statement.clauses, *statement.line_mates)):
             return True
         if _goes_only_with_parent(statement) and statement.parent not in going:
+            return True
+        if _triggers_handler(statement, going):
             return True
         if _is_flush(statement):
             return not any(statement in _flush_after(each) for each in going)
@@ -134,6 +135,18 @@ class Scaffolding:
             if not statement.body:
                 scopes[_scope_name(statement)].append(statement)
         return scopes
+
+
+def _triggers_handler(statement: Statement, going: set[Statement]) -> bool:
+    """Whether it is in a `try` that would be emptied, while a handler has work to do when it fails."""
+    block = statement.parent
+    if block is None or not isinstance(block.node, cst.Try) or statement not in block.body:
+        return False
+    handling = [
+        each for clause in block.clauses if isinstance(clause.node, cst.ExceptHandler) for each in clause.body
+    ]
+    works = any(each not in going and not isinstance(each.node, cst.Pass) for each in handling)
+    return works and going.issuperset(block.body)
 
 
 def _scope_name(statement: Statement) -> str:

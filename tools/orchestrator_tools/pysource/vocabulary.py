@@ -1,5 +1,7 @@
 """What counts as a debug print, a flag and a harmless call. Data only, and quick to import."""
 
+import sys
+
 OWN_PREFIX = "_orchestrator_print_"
 
 # A Python regular expression, matched line by line: [EAGLE3-DEBUG], "DEBUG ...", "debug: ...", # debug
@@ -22,6 +24,9 @@ FLAG_WORD = r"(?i)debug|dbg|print|logged|dumped|shown|once"
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
+
+# Any other package may be imported for what importing it does.
+SAFE_TO_UNIMPORT = sys.stdlib_module_names | {"torch", "numpy"}
 
 # These run through their argument, which uses it up if it is an iterator.
 CONSUMERS = _names("all any dict enumerate frozenset join list max min set sorted sum tuple zip")

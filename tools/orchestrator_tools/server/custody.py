@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError
@@ -16,10 +17,13 @@ LOGIN_SERVICES = re.compile(
     r"(sshd?|crond?|user|(serial-)?getty|rc-local|cloud-(init|config|final)|tailscaled|jupyter[\w-]*)[@.]"
 )
 IDLE_INITS = ("systemd", "init", "sleep", "tail")
-_LOOP = re.compile(r"\b(?:while|until|for)\s.*?\bdone\b", re.DOTALL)
+_LOOP_EDGE = re.compile(r"(?m)(?:^|[;&|({]|\b(?:do|then|else)\b)[ \t]*(while|until|for|done)\b")
 _ENDLESS = re.compile(r"while\s+(true\b|:|\[+ (1|true) \]|sleep\b)|until\s+false")
 _STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm) serve|llama[-_]server|\$@")
-_ONLY_WAITS = re.compile(r"\b(curl|wget|nc|grep|kill -0|read|getopts|shift)\b")
+_DEFINITION = re.compile(r"""\w+ *\(\) *\{.*?[;\n]\s*\}|\w+=(?:"[^"]*"|'[^']*'|\([^)]*\))""", re.DOTALL)
+_WAITING = re.compile(
+    r"(?:(?:while|until|do|!)\s+)*(?:$|(?:done|sleep|echo|curl|wget|nc|test|kill -0)\b|[:\[\d])"
+)
 GIVE_COMMANDS = "Give `start`, `stop` and `logs` commands in a target file (--target FILE)."
 
 
@@ -107,16 +111,26 @@ def _loops(context: Context, shell: Process) -> bool:
 
 
 def respawns(script: str) -> bool:
-    """In doubt it does. A loop that polls, or comes before the server's own line, only waits."""
-    script = re.sub(r"(?m)(^|\s)#.*", "", script)
-    for found in _LOOP.finditer(script):
-        loop = found[0]
-        waits = (
-            loop.startswith("for") or _ONLY_WAITS.search(loop) or _STARTS_SERVER.search(script, found.end())
-        )
-        if _STARTS_SERVER.search(loop) or (_ENDLESS.match(loop) and "break" not in loop) or not waits:
-            return True
-    return False
+    """In doubt it does: where the server's own line cannot be found, any loop that does more than wait."""
+    script = outside = re.sub(r"(?m)(^|\s)#.*", "", script)
+    loops = list(_outermost_loops(script))
+    for loop in loops:
+        outside = outside.replace(loop, "")
+    if any(_STARTS_SERVER.search(loop) or (_ENDLESS.match(loop) and "break" not in loop) for loop in loops):
+        return True
+    commands = (command.strip() for loop in loops for command in re.split(r"[;&|\n]", loop))
+    return not (_STARTS_SERVER.search(_DEFINITION.sub("", outside)) or all(map(_WAITING.match, commands)))
+
+
+def _outermost_loops(script: str) -> Iterator[str]:
+    opened: list[int] = []
+    for edge in _LOOP_EDGE.finditer(script):
+        if edge[1] != "done":
+            opened.append(edge.start(1))
+        elif len(opened) == 1:
+            yield script[opened.pop() : edge.end()]
+        else:
+            del opened[-1:]
 
 
 def warnings(context: Context, server: Server, log: str) -> list[str]:
