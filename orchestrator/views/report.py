@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from rich.console import Console
-from rich.padding import Padding
 
 from orchestrator.ledger.bench import figure, metric_name
 from orchestrator.ledger.entries import BY_PROBES
@@ -174,8 +173,8 @@ def show(console: Console, summary: Summary, *, diffs: bool = False) -> None:
         )
         for part in section.parts:
             if not isinstance(part, Code):
-                for text in [part] if isinstance(part, str) else [f"- {item}" for item in part]:
-                    _paragraph(console, text)
+                for text in [part] if isinstance(part, str) else part:
+                    _paragraph(console, "  " if isinstance(part, str) else "  - ", text)
             elif part.language != "diff":
                 console.print(
                     plain("  " + part.text.replace("\n", "\n  "), "cyan"), soft_wrap=True
@@ -188,8 +187,10 @@ def show(console: Console, summary: Summary, *, diffs: bool = False) -> None:
                 console.print(diff_text("\n".join(lines[:MOST_DIFF_LINES] + more)), soft_wrap=True)
 
 
-def _paragraph(console: Console, text: str) -> None:
-    if console.is_terminal:
-        console.print(Padding(plain(text), (0, 0, 0, 2), expand=False))
-    else:
-        console.print(plain(f"  {text}"), soft_wrap=True)
+def _paragraph(console: Console, lead: str, text: str) -> None:
+    lines = (
+        plain(text).wrap(console, max(20, console.width - len(lead)))
+        if console.is_terminal
+        else [plain(text)]
+    )
+    console.print(plain(lead) + plain("\n" + " " * len(lead)).join(lines), soft_wrap=True)

@@ -80,14 +80,15 @@ class TerminalView:
         self._board: list[RenderableType] = []
         self._doing: dict[str, tuple[str, float]] = {}
         self._latest: dict[str, str] = {}
-        self._live = None
-        if live_board and console.is_terminal:
-            self._live = Live(
-                console=console, get_renderable=self._render, transient=True, refresh_per_second=4
-            )
+        self._wants_board = live_board and console.is_terminal
+        self._live: Live | None = None
 
     def __enter__(self) -> "TerminalView":
-        if self._live:
+        if self._wants_board:
+            # A new one each time: a restarted Live erases as many lines as it last drew, an approval's too.
+            self._live = Live(
+                console=self.console, get_renderable=self._render, transient=True, refresh_per_second=4
+            )
             self._live.start()
         return self
 
@@ -98,7 +99,7 @@ class TerminalView:
     def show(self, event: Event, state: State) -> None:
         if lines := narrate(event, state):
             self._print(lines, stamp(event, state), event.lane)
-        if self._live:
+        if self._wants_board:
             self._update(event, state)
 
     def notice(self, words: str) -> None:

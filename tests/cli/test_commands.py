@@ -8,6 +8,7 @@ from orchestrator.planners.playbook import loader
 from orchestrator.views import reference
 from tests.support.running import as_json, orchestrator
 from tests.support.sshd import Sshd, make_key
+from tests.support.terminal import Terminal
 
 
 def test_help_imports_no_heavy_library():
@@ -88,3 +89,16 @@ def test_a_lab_run_cannot_take_its_consent_to_another_target(tmp_path):
     (target := tmp_path / "target.yaml").write_text("local: true\n")
     done = orchestrator(tmp_path, "resume", "transcripts/examples/lab", "--target", target)
     assert (done.returncode, "can go on only there" in done.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_an_approval_stays_on_the_screen_when_the_board_comes_back(tmp_path, make_lab):
+    lab = make_lab("eagle-flag")
+    words = ["run", "low_accept_length", "--local", "--port", lab.port, "--max-restarts", 1]
+    with Terminal(tmp_path, *words) as screen:
+        screen.sees("Go ahead?")
+        asked = screen.text[screen.text.index("- cd ") :]
+        screen.type("y\r")
+        screen.sees("owns port")
+        assert f"{asked} y" in screen.text
+        screen.exit_status()

@@ -134,7 +134,7 @@ class Assessment:
         changed = []
         for assessed in (each for each in self.all if not each.settled):
             finding, entry = self._finding(assessed, final), self.state.hypotheses[assessed.spec.id]
-            if self.gone and (entry.status, assessed.status) == ("ruled_out", "open"):
+            if self.gone and entry.status == "ruled_out" and assessed.live and not assessed.proved:
                 continue  # it was cleared while there was still a symptom to explain
             fields = ("status", "reason", "diagnosed", "untested", "claim", "remedy")
             if any((getattr(finding, name) or "") != (getattr(entry, name) or "") for name in fields):
