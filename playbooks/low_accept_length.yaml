@@ -182,7 +182,7 @@ hypotheses:
     when: spec.active
     # A poor draft is seldom confident either, so only an extreme threshold is proof.
     proves_if: spec.min_probability >= 0.9 and drafted_per_step < [1, spec.depth / 2] | min and (accept_rate | default(1)) >= 0.5
-    gone_if: spec.min_probability < before.spec.min_probability and first_accepted >= 0.5
+    gone_if: spec.min_probability < before.spec.min_probability
     suspect_if: spec.min_probability > 0 and drafted_per_step < spec.depth / 2 and accept_rate >= 0.7
     ruled_out_if: spec.min_probability == 0 or drafted_per_step >= spec.depth / 2 or accept_rate < 0.5
     because: >-
@@ -485,6 +485,8 @@ notes:
   - "accept length in the server's own log, before this run: {{ server.logged_accept_length | default('none logged') }}"
   - when: accept_length >= min_accept_length and outcome != 'healthy'
     say: Our workload is healthy and the logged traffic is not, so the server does not count as healthy.
+  - when: now.wrong_mode or now.spec.active == false
+    say: A cap or wrong layers can show only once the draft runs in the right mode, so run this again then.
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"
   - when: compared.speculation_off.tok_s > now.tok_s
     say: Speculation does not pay here. The server is faster without it.

@@ -1,6 +1,7 @@
 """The command line. Each command imports its heavy libraries only once it runs, so `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -29,6 +30,23 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(lab.app, name="lab")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("debug-orchestrator"))
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -63,6 +63,8 @@ class TerminalApprovals(Approvals):
                 print(self.question(change), end="", file=sys.stderr, flush=True)
                 answer = _read_line(stop)
                 decision = (False, "No answer was given.") if answer is None else self.decide(change, answer)
+                if decision is None:
+                    print("Type y, a, or n with a reason if you like. Ctrl-C stops the run.", file=sys.stderr)
         return decision
 
 

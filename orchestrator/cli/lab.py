@@ -55,7 +55,8 @@ def up(
     paths = {name: str(getattr(lab, name)) for name in ("folder", "source", "target", "draft", "log")}
     if json:
         return output.print_json({"scenario": scenario, "port": lab.port, **paths, "vars": lab.vars})
-    print(f"The lab ({scenario}) is up on port {lab.port}, in {lab.folder}.")
+    server = "failed to start on" if lab.launch else "is on"
+    print(f"The lab ({scenario}) is up, in {lab.folder}. Its server {server} port {lab.port}.")
     print(f"  orchestrator run {wanted.playbook} --lab {scenario}\n  orchestrator lab down {scenario}")
     return None
 

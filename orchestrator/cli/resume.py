@@ -62,10 +62,18 @@ def undo(
     """Put back all that a run changed: files, git state and the original launch."""
     from orchestrator.cli import watching
     from orchestrator.cli.session import Session
+    from orchestrator.ledger.summary import left_changed
 
     with Session.reopen(run, RunOptions(transcripts=transcripts), target) as session:
         session.take_server()
         with watching.watched(session, stderr=json) as view:
             session.go_on("undo", "read_only")  # going back needs no consent, and nothing new may be tried
             summary = watching.drive(session, view)
-        raise typer.Exit(watching.finish(session, summary, json))
+        status = watching.finish(session, summary, json)
+        for other in session.other_runs():
+            if left := left_changed(other):
+                session.notify(
+                    f"Run {other.started.run} has {len(left)} change(s) in force on this server. "
+                    "Undo runs by id, the newest first."
+                )
+        raise typer.Exit(status)

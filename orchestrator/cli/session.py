@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -102,6 +102,9 @@ class Session:
             say(f"The lab is still up, in {lab.folder}. Remove it with `orchestrator lab down`.")
         else:
             labs.take_down(lab)
+            if state and left_changed(state):
+                with suppress(OSError):
+                    say("The lab is gone now, changes and all. `orchestrator lab up` makes one that stays.")
 
     def _writer(self) -> store.Writer:
         writer = store.Writer(self.folder)
@@ -177,20 +180,20 @@ class Session:
         self.journal.append(e.Resumed(purpose=purpose, consent=consent, container_down=down, **more))
 
     def _mention_unfinished_runs(self) -> None:
+        for state in self.other_runs():
+            if not state.lanes[e.MAIN].ended:
+                run = state.started.run
+                self.notify(
+                    f"Run {run} on this server did not finish, and has {len(left_changed(state))} "
+                    f"change(s) in force. Use `orchestrator resume` or `orchestrator undo {run}`."
+                )
+
+    def other_runs(self) -> Iterator[State]:
+        """Recent ones on this server that are not being written, as this one is."""
         for folder in store.list_runs(self.options.transcripts)[-RECENT_RUNS:]:
             started = store.first_event(folder)
-            if (
-                started is None
-                or not self.target.is_same_server(started.target)
-                or store.is_being_written(folder)
-            ):
-                continue
-            state = fold_all(store.Reader(folder).read())
-            if not state.lanes[e.MAIN].ended:
-                self.notify(
-                    f"Run {started.run} on this server did not finish, and has {len(left_changed(state))} "
-                    f"change(s) in force. Use `orchestrator resume` or `orchestrator undo {started.run}`."
-                )
+            if started and self.target.is_same_server(started.target) and not store.is_being_written(folder):
+                yield fold_all(store.Reader(folder).read())
 
     def write_report(self) -> Summary:
         with self.journal.changed:

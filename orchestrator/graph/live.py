@@ -87,7 +87,7 @@ class LiveWorld:
         if consent == "yes":
             granted, reason = True, "the lab needs no consent" if self._journal.state.started.lab else "--yes"
         elif consent == "read_only" or self.ask is None:
-            granted, reason = False, "read-only run. Run again at a terminal, or with --yes."
+            granted, reason = False, "read-only run. Changes need a terminal or --yes, and no --read-only."
         else:
             with self._one_prompt:
                 granted, words = self.ask(change, self._stops[lane])

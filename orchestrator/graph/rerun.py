@@ -101,6 +101,7 @@ def _substance(event: e.Event, numbered: bool) -> Any:
         if not isinstance(value, dict):
             return value
         skipped = {"verdict": {"reason"}, "task": {"playbook", "vars"}, "step": {"text", "words", "reason"}}
+        skipped["findings"] = {"reason", "untested"}
         left_out = skipped.get(inside, set()) | unnumbered
         return {key: strip(item, key) for key, item in value.items() if key not in left_out}
 

@@ -41,6 +41,7 @@ class Hypothesis:
     by_elimination: bool = False
     untested: str | None = None
     era: int = -1  # when its status was last set
+    config: Config = ()  # the changes that were kept at that time
     tested_era: int = -1
     tested: list[Experiment] = field(default_factory=list)
     verdict: Verdict | None = None

@@ -60,10 +60,14 @@ def _started(bench: Bench, b: Trial) -> Verdict:
     return bench.confirmed(f"{words}.", b)
 
 
-def _no_clear_gain(bench: Bench, b: Trial, unclear: bool) -> Verdict:
+def _no_clear_gain(bench: Bench, b: Trial, unclear: bool) -> Calls | Verdict:
     story = bench.story(bench.baseline, b)
     words = f"{story}: {'too small a gain to confirm' if unclear else 'no gain beyond noise'}."
     if bench.spec.gone_if is not None and bench.in_force(bench.running.wanted):
+        if isinstance(lifted := _limit_lifted(bench, b), Calls):
+            return lifted
+        if lifted is False:
+            return bench.verdict("inconclusive", f"{words} The change did not lift the proved limit.", b)
         words += " Another fault may mask it."
         return bench.verdict("inconclusive", words, b, keep="for_now")
     return bench.verdict("inconclusive" if unclear else "ruled_out", words, b)
@@ -71,21 +75,25 @@ def _no_clear_gain(bench: Bench, b: Trial, unclear: bool) -> Verdict:
 
 def _proved(bench: Bench, b: Trial) -> Calls | Verdict | None:
     """A proved limit that is now gone, with a large gain, needs no way back and forth."""
-    state, a = bench.state, bench.baseline
+    a = bench.baseline
     gain = bench.judge.gain(bench.reading(a), bench.reading(b))
     disturbed = any((trial.result or {}).get("disturbed") for trial in (a, b))
     if bench.spec.gone_if is None or bench.rules.strict or disturbed or gain < bench.rules.proved_gain:
         return None
     if bench.goal.traits.kind == "count" and not bench.judge.beats([bench.reading(a)], [bench.reading(b)]):
         return None
-    names = facts.scope(state, b)
-    if probes := facts.missing(state, bench.goal.facts, b.config, names):
-        return probes
-    if not truth(bench.spec.gone_if, names | {"before": facts.scope(state, a)}):
-        return None
+    if (lifted := _limit_lifted(bench, b)) is not True:
+        return lifted or None
     return bench.confirmed(
         f"{bench.story(a, b)} once the limit was gone. Not reverted to check, since a probe proved it.", b
     )
+
+
+def _limit_lifted(bench: Bench, b: Trial) -> Calls | bool | None:
+    """Or the probes that must run before it can be said."""
+    state, names = bench.state, facts.scope(bench.state, b)
+    probes = facts.missing(state, bench.goal.facts, b.config, names)
+    return probes or truth(bench.spec.gone_if, names | {"before": facts.scope(state, bench.baseline)})
 
 
 def _there_and_back(bench: Bench, changes: list[Call], b: list[Trial]) -> Next:

@@ -247,3 +247,14 @@ def paths(expression: str) -> list[list[str]]:
 
     visit(parse(expression), [])
     return found
+
+
+def compared_constants(expression: str) -> Iterator[tuple[list[str], Any]]:
+    """Each dotted name that is compared with a literal, and that literal."""
+    for node in nodes.Tuple([parse(expression)], "load").find_all(nodes.Compare):
+        path: list[str] = []
+        left, right = node.expr, node.ops[0].expr
+        while isinstance(left, nodes.Getattr):
+            path, left = [left.attr, *path], left.node
+        if isinstance(left, nodes.Name) and isinstance(right, nodes.Const) and "in" not in node.ops[0].op:
+            yield [left.name, *path], right.value

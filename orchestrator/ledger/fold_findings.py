@@ -73,7 +73,7 @@ def _update(state: State, finding: a.Finding) -> None:
         hypothesis.status, hypothesis.reason = finding.status, finding.reason or ""
         hypothesis.evidence, hypothesis.era = finding.evidence, state.era
         hypothesis.diagnosed, hypothesis.untested = finding.diagnosed, finding.untested
-        hypothesis.by_elimination = finding.by_elimination
+        hypothesis.by_elimination, hypothesis.config = finding.by_elimination, state.config()
 
 
 def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
@@ -97,6 +97,7 @@ def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
         hypothesis.untested = verdict.reason
         return
     hypothesis.tested.append(spec)
+    hypothesis.config = running.baseline.config
     hypothesis.tested_era = hypothesis.era = state.era
     if hypothesis.status == "confirmed" and verdict.keep == "no":
         hypothesis.reason += f" A further step was not kept: {verdict.reason}"

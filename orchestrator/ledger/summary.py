@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from orchestrator.ledger import claims, facts
-from orchestrator.ledger.entries import Change, Hypothesis
+from orchestrator.ledger.entries import BY_PROBES, Change, Hypothesis
 from orchestrator.ledger.expressions import sentence, truth
 from orchestrator.ledger.moves import read_at_start
 from orchestrator.ledger.state import State
@@ -46,6 +46,7 @@ class Summary(BaseModel):
     lab: str | None
     finished: bool
     undone: bool
+    changed_anything: bool
     outcome: Outcome | None
     words: str
     quoted: bool = False  # the words are a model's or an agent's
@@ -91,7 +92,10 @@ def outcome(state: State) -> Outcome | None:
 def summarize(state: State) -> Summary:
     main = state.lanes[MAIN]
     first = next((trial for trial in state.trials if trial.result), None)
-    before, after = (trial.result or {} if trial else {} for trial in (first, state.baseline))
+    last = (
+        None if state.launch is None else state.baseline
+    )  # what runs now is not known, so nor is its figure
+    before, after = (trial.result or {} if trial else {} for trial in (first, last))
     ended = [event.outcome for event in main.events if isinstance(event, Ended)]
     return Summary(
         run=state.started.run,
@@ -99,12 +103,13 @@ def summarize(state: State) -> Summary:
         lab=state.started.lab,
         finished=main.ended,
         undone=state.undoing,
+        changed_anything=any(change.step for change in state.changes.values()),
         outcome=ended[-1] if main.ended else None,
         words=main.conclusion.words if main.conclusion else "",
         quoted=bool(main.conclusion and main.conclusion.words == claims.closing_words(state)),
         metric=state.goal.metric if state.goal else None,
         before=state.value(first),
-        after=state.value(state.baseline),
+        after=state.value(last),
         before_tok_s=before.get("tok_s"),
         after_tok_s=after.get("tok_s"),
         workload=before.get("workload"),
@@ -154,13 +159,16 @@ def _is_kept(state: State, hypothesis: Hypothesis) -> bool:
 
 
 def _hypothesis(state: State, hypothesis: Hypothesis) -> HypothesisSummary:
-    verdict = hypothesis.verdict
+    verdict, reason = hypothesis.verdict, hypothesis.reason
+    if hypothesis.status == "ruled_out" and not set(hypothesis.config) <= set(state.config()):
+        details = "" if reason.startswith(BY_PROBES) else reason
+        reason = f"Only with a change that has since been put back. {details}"
     return HypothesisSummary(
         id=hypothesis.id,
         claim=hypothesis.claim,
         status=hypothesis.status,
         evidence=hypothesis.evidence,
-        reason=hypothesis.reason,
+        reason=reason.strip(),
         remedy=hypothesis.remedy,
         cause=hypothesis.status == "confirmed" or hypothesis.diagnosed,
         untested=hypothesis.untested,

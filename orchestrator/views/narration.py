@@ -118,11 +118,9 @@ def _decided(step: a.Step, state: State) -> list[Line]:
             return lines
         case a.Experiment():
             design = "" if step.design == "compare" else f" ({step.design}, {len(step.arms)} to try)"
-            return [
-                Line("observe", step.hypothesis, "bold")
-                if step.design == "observe"
-                else Line("test", step.hypothesis + design, "bold")
-            ]
+            verb, design = ("observe", "") if step.design == "observe" else ("test", design)
+            known = state.hypotheses.get(step.hypothesis)
+            return [Line(verb, step.hypothesis + design + (f": {known.claim}" if known else ""), "bold")]
         case a.Answer(ok=False):
             return [Line("refused", step.text, "red")]
     return []
@@ -158,7 +156,7 @@ def _change(event: e.Event, state: State) -> list[Line]:
                 *(Line("warning", w, "yellow") for w in change.preview.warnings),
             ]
         case e.Intent() if change:
-            return [Line("put back", "the launch from before: " * change.is_restart + change.preview.summary)]
+            return [Line("put back", f"undoing: {change.preview.summary}")]
         case e.Applied(error=e.Failure(message=message)):
             return [Line("error", message, "red")]
         case e.Verified() if change and change.status == "lost":

@@ -38,6 +38,8 @@ class Section:
 
 
 def headline(summary: Summary) -> str:
+    if summary.undone and summary.finished and not summary.changed_anything:
+        return "That run changed nothing, so nothing was undone."
     if summary.undone and summary.finished:
         return "Not everything could be undone." if summary.left_changed else "Undone."
     if not summary.finished:
@@ -102,7 +104,7 @@ def _cause(each: HypothesisSummary) -> Section:
     section.parts += [f"Guilty: {each.culprit}", Code(each.diff, "diff")] if each.culprit else []
     section.parts += [f"Remedy: {each.remedy}"] * bool(each.remedy)
     if each.command and each.status == "confirmed" and not each.kept:
-        section.parts += ["It is not in force. This launch was tested:", Code(each.command, "sh")]
+        section.parts += ["This launch was tested, and not kept:", Code(each.command, "sh")]
     return section
 
 
@@ -114,7 +116,11 @@ def _listing(title: str, hypotheses: list[HypothesisSummary]) -> Section:
             return f"{BY_PROBES}."
         cleared = f" Cleared: {'; '.join(each.cleared)}." if each.cleared else ""
         lead = f"{each.reason} " if each.untested and each.status == "suspected" else ""
-        return lead + (each.untested or each.reason or "The run ended before its turn.") + cleared
+        return (
+            lead
+            + (each.untested or each.reason or "The run ended before its turn.").removeprefix("Not tested: ")
+            + cleared
+        )
 
     lines = []
     for reason, group in groupby(sorted(hypotheses, key=why), why):

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,9 @@ import pytest
 
 from orchestrator.planners.playbook import loader
 from orchestrator.views import reference
+from orchestrator_tools.errors import UserError
+from tests.support.launching import invoke
+from tests.support.paper import HEAD, hypothesis
 from tests.support.running import as_json, orchestrator
 from tests.support.sshd import Sshd, make_key
 from tests.support.terminal import Terminal
@@ -102,3 +106,23 @@ def test_an_approval_stays_on_the_screen_when_the_board_comes_back(tmp_path, mak
         screen.sees("owns port")
         assert f"{asked} y" in screen.text
         screen.exit_status()
+
+
+@pytest.mark.parametrize(
+    "condition", ["server.cuda_graphs == 'false'", "tok_s < '5'", "server.version == 1.0"]
+)
+def test_comparing_text_with_a_number_or_a_flag_is_a_mistake(tmp_path, condition):
+    (path := tmp_path / "book.yaml").write_text(HEAD + hypothesis("a", proves_if=condition))
+    with pytest.raises(UserError, match=r"book.yaml:\d+: .* quotes"):
+        loader.read(str(path))
+
+
+@pytest.mark.slow
+def test_undoing_a_run_that_changed_nothing_says_so_and_names_the_one_that_did(tmp_path, make_lab):
+    where = ["--lab", make_lab("healthy").folder, "--transcripts", tmp_path]
+    changed = json.loads(
+        invoke("tool", "server_restart", "--args", '{"env": {"A": "1"}}', "--json", *where).stdout
+    )
+    invoke("tool", "server_inspect", *where)
+    done = invoke("undo", "last", *where[2:])
+    assert "changed nothing" in done.stdout and f"Run {changed['run']} has 1 change" in done.stderr

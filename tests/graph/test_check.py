@@ -65,6 +65,15 @@ def test_a_playbook_altered_in_the_record_fails_at_its_step(run, check):
     assert (status, said[:6], "draft-capped" in said) == (1, "Step #", True)
 
 
+def test_a_record_in_an_earlier_releases_wording_still_passes(run, check):
+    text = (run / TRANSCRIPT).read_text()
+    assert "By the probes" in text and "once the limit was gone" in text
+    (run / TRANSCRIPT).write_text(
+        text.replace("By the probes", "Seen").replace("once the limit was gone", "then")
+    )
+    assert check(run)[0] == 0
+
+
 def test_an_edited_playbook_that_decides_the_same_passes(run, check):
     assert check(run, edited_playbook(run, "last_accepted >= 0.5", "last_accepted >= 0.55"))[0] == 0
 

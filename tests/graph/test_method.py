@@ -71,6 +71,13 @@ def test_a_proved_defect_that_explains_nothing_is_put_back_and_not_blamed():
     assert (summary.outcome, statuses["a"], world.flags) == ("unexplained", "ruled_out", {})
 
 
+def test_an_experiment_that_leaves_the_proved_limit_in_place_rules_nothing_out():
+    world = cured_by("nothing tried")
+    summary, statuses = run(world, hypothesis("a", proves_if="server.engine == 'sglang'"))
+    assert (summary.outcome, statuses["a"], world.flags) == ("diagnosed", "inconclusive", {})
+    assert "did not lift" in summary.hypotheses[0].reason
+
+
 def test_a_cure_that_costs_too_much_speed_is_confirmed_and_put_back():
     world = PaperWorld(lambda flags, starts: {"accept_length": 3, "tok_s": 80} if flags else 1.2)
     summary, statuses = run(world, proved("a"), hypothesis("b"))

@@ -93,3 +93,11 @@ def test_putting_back_a_restart_that_is_already_gone_brings_nothing_back():
     first, second = (agent.call("server_restart", set={flag: 1})["result"]["change"] for flag in "xy")
     assert [agent.call("put_back", change=each)["ok"] for each in (first, second)] == [True, False]
     assert agent.world.flags == {}
+
+
+def test_a_verdict_says_when_the_launch_that_it_was_given_on_is_gone():
+    agent = Agent()
+    restart = agent.call("server_restart", set={"y": 1})["result"]["change"]
+    agent.test("x")
+    agent.call("put_back", change=restart)
+    assert agent.end().hypotheses[0].reason.startswith("Only with a change that has since been put back.")

@@ -140,3 +140,10 @@ def test_a_server_that_answers_during_a_silent_warm_up_is_waited_for(tmp_path, m
     assert invoke("tool", "server_restart", "--lab", lab.folder, "--transcripts", tmp_path).returncode == 0
     log = lab.log.read_text()
     assert log.count(READY_LINE) == 2 and "POST /v1/completions" in log.rpartition(READY_LINE)[2]
+
+
+def test_removing_only_flags_that_the_launch_lacks_restarts_nothing(tmp_path, make_lab):
+    lab = make_lab("graphs-off")
+    before, where = lab.snapshot(), ["--lab", lab.folder, "--transcripts", tmp_path]
+    done = invoke("tool", "server_restart", "--args", '{"unset": ["--disable-cuda-graph"]}', *where)
+    assert "Did you mean '--disable-decode-cuda-graph'?" in done.stderr and lab.snapshot() == before

@@ -45,9 +45,11 @@ class Engine(PaperWorld):
             shares = figures.get("by_position", [0])
             usual = {"accept_length": 1 + sum(shares), "accept_rate": sum(shares) / 4, "drafted_per_step": 4}
             return usual | {"tok_s": 100, "prompt_tokens": 40, "repeat_with": {"max_tokens": 9}} | figures
-        return (
-            self.server if call.tool == "server_inspect" else TARGET if "/target" in call.key else self.draft
-        )
+        if call.tool != "server_inspect":
+            return TARGET if "/target" in call.key else self.draft
+        layers = self.flags.get("--speculative-draft-model-path", "").partition("-layers-")[2]
+        captured = {"aux_layers": list(map(int, layers.split("-")))} if layers else {}
+        return self.server | {"speculation": self.server["speculation"] | captured}
 
 
 def investigate(world, **variables):

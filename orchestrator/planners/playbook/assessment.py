@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestrator.ledger import facts
+from orchestrator.ledger import entries, facts
 from orchestrator.ledger.entries import BY_PROBES
 from orchestrator.ledger.expressions import Scope, sentence, truth
 from orchestrator.ledger.state import State
@@ -45,7 +45,7 @@ class Assessment:
         proved = status == "suspected" and deciding == spec.proves_if
         found = "false" if deciding == spec.proves_if else "true"
         reasons = {
-            "skipped": "Does not apply to this server.",
+            "skipped": "Does not apply as the server is set up now.",
             "suspected": sentence(spec.because, self.names) or f"A probe found: {_one_line(deciding)}",
             "ruled_out": f"{BY_PROBES}: `{_one_line(deciding)}` is {found}.",
         }
@@ -136,8 +136,7 @@ class Assessment:
             finding, entry = self._finding(assessed, final), self.state.hypotheses[assessed.spec.id]
             if self.gone and entry.status == "ruled_out" and assessed.live and not assessed.proved:
                 continue  # it was cleared while there was still a symptom to explain
-            fields = ("status", "reason", "diagnosed", "untested", "claim", "remedy")
-            if any((getattr(finding, name) or "") != (getattr(entry, name) or "") for name in fields):
+            if _gist(finding) != _gist(entry):
                 changed.append(finding)
         return changed
 
@@ -183,6 +182,13 @@ class Assessment:
             each for each in self.all if each.status == "open" and each.spec.tier == 1 and not each.settled
         ]
         return not (self.explained or self.healthy or no_figure or unseen)
+
+
+def _gist(each: Finding | entries.Hypothesis) -> tuple[object, ...]:
+    """Without our own wording, so that a run recorded in other words still decides the same."""
+    because = each.reason if each.status == "suspected" else ""
+    words = (text or "" for text in (each.claim, each.remedy, because))
+    return (each.status, each.diagnosed, bool(each.untested), bool(each.evidence), *words)
 
 
 def _one_line(expression: str | None) -> str:

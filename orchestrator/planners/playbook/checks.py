@@ -192,6 +192,8 @@ class Checker:
         if expression is not None and expression.strip().startswith("{{"):
             self.document.fail(where, "this is already an expression. Leave out the {{ }}.")
         try:
+            for path, literal in expressions.compared_constants(expression or "true"):
+                _check_comparable(".".join(path), self._type(path, extra), literal)
             return [self._type(path, extra) for path in expressions.paths(expression or "true")]
         except expressions.ExpressionError as error:
             self.document.fail(where, str(error).rstrip(".") + "." * (not str(error).endswith("?")))
@@ -214,3 +216,12 @@ class Checker:
                 raise expressions.ExpressionError(f"{'.'.join(path[:at])} has no field {attribute!r}.{hint}")
             kind = model.model_fields[attribute].annotation
         return kind
+
+
+def _check_comparable(name: str, kind: Any, literal: Any) -> None:
+    """Text never equals a number or a flag, and the condition would be false for ever."""
+    kinds = set(get_args(kind) if isinstance(kind, UnionType) else [kind]) - {type(None)}
+    if isinstance(literal, str) and kinds <= {bool, int, float}:
+        raise expressions.ExpressionError(f"{name} is not text, so write {literal} without quotes")
+    if isinstance(literal, int | float) and kinds == {str}:
+        raise expressions.ExpressionError(f"{name} is text, so put {literal} in quotes")

@@ -137,6 +137,8 @@ class Document:
         if problem["type"] == "extra_forbidden":
             hint = did_you_mean(str(where[-1]), sorted(set(keys) - {where[-1]}))
             self.fail(where, f"{where[-1]!r} is not a key here.{hint}")
+        if problem["type"] == "model_type":
+            self.fail(where, f"{key} takes keys with values, in braces or on indented lines below it.")
         if problem["type"] == "missing":
             self.fail(where, f"`{key}` is missing. Add it here.")
         self.fail(where, f"{key}: {problem['msg'].removeprefix('Value error, ')}.".removeprefix(": "))

@@ -12,6 +12,7 @@ from orchestrator_tools.secrecy import secrets_among
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.launch import Launch
 
+WONT_START = "For one that will not start, run the startup_failure playbook with --launch 'COMMAND'."
 PORT = "port"  # the memory key under which a run stays with the server that it first chose
 
 
@@ -186,7 +187,8 @@ def _shares_our_network(context: Context, server: Server) -> bool:
 
 def _none_found(census: Census, servers: list[Server], port: int | None) -> str:
     if others := [f"{s.launch.engine} on port {s.launch.port}" for s in servers if s.listener]:
-        return f"No server listens on port {port}. Found {', '.join(others)}: pick one with --port N."
+        found = f"Found {', '.join(others)}: pick one with --port N."
+        return f"No server listens on port {port}. {found} {WONT_START}"
     if quiet := next((s.process for s in servers if s.process and port in (None, s.launch.port)), None):
         return (
             f"Process {quiet.pid} is a server, but it does not listen here. If it is starting, wait, or name "
@@ -199,5 +201,5 @@ def _none_found(census: Census, servers: list[Server], port: int | None) -> str:
         )
     return (
         f"No SGLang, vLLM or llama-server is running on this host{f' at port {port}' if port else ''}. "
-        "Start it first. If it will not start, run the startup_failure playbook with --launch 'COMMAND'."
+        f"Start it first. {WONT_START}"
     )

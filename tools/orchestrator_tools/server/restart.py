@@ -11,7 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, Mutation, Plan, Preview, Verification
 from orchestrator_tools.engines.base import FlagValue
-from orchestrator_tools.errors import ToolError
+from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.server import custody
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.adopt import PORT, Server, adopt, running
@@ -169,6 +169,9 @@ def _with_changed_env(context: Context, launch: Launch) -> Launch:
 def _edited(context: Context, launch: Launch, args: RestartArgs) -> Launch:
     help_text = installed_help(context, launch) if args.set else None
     command = launch.adapter.edit(launch.command, args.set, args.unset, help_text, launch.config)
+    if args.unset and not (args.set or args.env) and command == launch.command:
+        hint = did_you_mean(args.unset[0], launch.requested())
+        raise ToolError(f"The launch has no {' or '.join(args.unset)}, so nothing would change.{hint}")
     env = {name: value for name, value in (command.env | args.env).items() if value is not None}
     old = launch.env or {}
     changed = {name: env.get(name) for name in old.keys() | env.keys() if old.get(name) != env.get(name)}
