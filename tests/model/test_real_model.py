@@ -40,12 +40,13 @@ def test_a_context_too_small_for_the_schemas_is_said_plainly(tmp_path):
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize(("size", "steps"), [("135M", 1), pytest.param("1.7B", 2, marks=pytest.mark.heavy)])
-def test_a_real_model_gets_a_tool_call_through_and_the_turn_ends_cleanly(tmp_path, size, steps):
+@pytest.mark.parametrize("size", ["135M", pytest.param("1.7B", marks=pytest.mark.heavy)])
+def test_a_real_model_gets_a_tool_call_through_and_the_turn_ends_cleanly(tmp_path, size):
     settings = tmp_path / "config/orchestrator/settings.yaml"
     settings.parent.mkdir(parents=True)
-    settings.write_text(f"tool_choice: required\ntimeout: 1500\ncontext_tokens: 8192\nmax_steps: {steps}\n")
+    settings.write_text("tool_choice: required\ntimeout: 1500\ncontext_tokens: 8192\nmax_steps: 2\n")
     flags = ["-m", parts.gguf_model(size), "-t", 2, "-c", 8192, "-np", 1, "--temp", 0]
+    flags += ["--reverse-prompt", "."]  # or it rambles for a thousand tokens, at one a second
     with llama_server(tmp_path, *flags, *WITH_TOOLS) as server:
         result = chat(tmp_path, server)
     events = events_of(result)
