@@ -55,7 +55,8 @@ def test_an_altered_measurement_fails_at_the_step_that_it_changes(run, check):
     (run / TRANSCRIPT).write_text("".join(json.dumps(event) + "\n" for event in events))
     status, said = check(run)
     assert status == 1
-    assert said.startswith(f"Step #{second['seq'] + 1} ")
+    verdict = next(event for event in events if event.get("step", {}).get("kind") == "judge")
+    assert said.startswith(f"Step #{verdict['seq']} (judge")
 
 
 def test_a_playbook_altered_in_the_record_fails_at_its_step(run, check):
