@@ -74,13 +74,11 @@ def _no_clear_gain(bench: Bench, b: Trial, unclear: bool) -> Calls | Verdict:
 
 
 def _proved(bench: Bench, b: Trial) -> Calls | Verdict | None:
-    """A proved limit that is now gone, with a large gain, needs no way back and forth."""
+    """A proved limit that is now gone, with a plain gain, needs no way back and forth."""
     a = bench.baseline
-    gain = bench.judge.gain(bench.reading(a), bench.reading(b))
+    plain = bench.judge.is_plain(bench.reading(a), bench.reading(b))
     disturbed = any((trial.result or {}).get("disturbed") for trial in (a, b))
-    if bench.spec.gone_if is None or bench.rules.strict or disturbed or gain < bench.rules.proved_gain:
-        return None
-    if bench.goal.traits.kind == "count" and not bench.judge.beats([bench.reading(a)], [bench.reading(b)]):
+    if bench.spec.gone_if is None or bench.rules.strict or disturbed or not plain:
         return None
     if (lifted := _limit_lifted(bench, b)) is not True:
         return lifted or None

@@ -56,6 +56,17 @@ class Judge:
         within = statistics.mean(self.request_noise(*pair) for pair in zip(a, b, strict=False))
         return gap >= self.rules.min_gain and gap > max(SPREADS * math.hypot(_spread(a), _spread(b)), within)
 
+    def is_plain(self, a: Reading, b: Reading) -> bool:
+        """Whether one block on each side is enough, once a probe has proved the cause.
+
+        Only speed varies from start to start, so for the rest a gain on nearly every request will do.
+        """
+        large = self.gain(a, b) >= self.rules.proved_gain
+        steady = sign_test(*self._discordant([a], [b])) <= self.rules.max_p
+        if self.metric.kind == "count":
+            return large and steady
+        return large or (steady and not self.metric.is_speed and self.gain(a, b) >= self.rules.min_gain)
+
     def request_noise(self, a: Reading, b: Reading) -> float:
         """Two standard errors of the gain, from requests paired by prompt."""
         ratios = [math.log(y / x) for x, y in zip(a.samples, b.samples, strict=False) if x > 0 and y > 0]

@@ -1,3 +1,5 @@
+import pytest
+
 from orchestrator.graph.wiring import compiled
 from tests.support.paper import PaperWorld, hypothesis, proved, run
 
@@ -22,6 +24,16 @@ def test_a_proved_limit_that_is_gone_takes_one_restart():
     summary, statuses = run(cured_by("a"), proved("a"))
     assert (statuses["a"], summary.restarts) == ("confirmed", 1)
     assert "Not reverted" in summary.hypotheses[0].reason
+
+
+@pytest.mark.parametrize(("samples", "restarts"), [([2.1] * 8, 1), ([2.2] * 7 + [1.4], 3), ([2.1] * 4, 3)])
+def test_a_small_proved_gain_takes_one_restart_only_if_enough_requests_all_show_it(samples, restarts):
+    def measure(flags, starts):
+        now = samples if flags else [1.7] * len(samples)
+        return {"accept_length": sum(now) / len(now), "samples": {"accept_length": now}}
+
+    summary, statuses = run(PaperWorld(measure), proved("a"))
+    assert (statuses["a"], summary.restarts) == ("confirmed", restarts)
 
 
 def test_strict_reverts_even_a_proved_fix():

@@ -54,3 +54,8 @@ def test_counts_need_enough_pairs_for_the_exact_test():
     assert not COUNT.beats([lost, lost], [found, found])
     lost, found = Reading(0, [0] * 4), Reading(1, [1] * 4)
     assert COUNT.beats([lost, lost], [found, found])
+
+
+def test_a_small_gain_in_speed_is_never_plain_since_one_start_moves_every_request():
+    a, b = Reading(100, [100] * 8), Reading(120, [120] * 8)
+    assert [Judge(Metric(is_speed=speed), Rules()).is_plain(a, b) for speed in (True, False)] == [False, True]

@@ -183,6 +183,7 @@ def _summarize(api: Api, generations: list[Generation], wall_s: float | None) ->
         _add_acceptance(result, drafts, api.serving.speculation.depth)
     elif api.serving.speculation.active is False:
         result.accept_length, result.drafted_per_step = 1.0, 0
+        result.samples["accept_length"] = [1.0] * len(generations)
     return result
 
 
