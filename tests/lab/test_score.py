@@ -30,6 +30,7 @@ def test_a_run_that_claims_a_fix_is_failed_by_a_lab_that_it_never_touched(make_l
     assert mark(SCENARIOS["healthy"], lab, before, claims).healthy_but_touched
 
 
+@pytest.mark.alone
 def test_the_command_scores_named_and_random_scenarios(tmp_path):
     board = as_json(tmp_path, "lab", "score", "healthy", "--random", 1, "--seed", 11)
     assert [(run["scenario"], run["passed"]) for run in board["runs"]] == [

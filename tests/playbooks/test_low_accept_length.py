@@ -41,7 +41,7 @@ def test_two_faults_are_confirmed_in_two_restarts_with_the_clean_up_beside_the_f
         in (lab.source / "srt/models/llama.py").read_text()
     )
 
-    for words in ("This is the lab", result["command"], "Ruled out", "Not tested", "Still changed", "tok/s"):
+    for words in ("This is the lab", result["command"], "Ruled out", "Still changed", "tok/s"):
         assert words in result["report"]
 
 

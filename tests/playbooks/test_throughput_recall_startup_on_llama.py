@@ -39,6 +39,7 @@ def test_sixteen_threads_on_two_cores_are_found_and_cut(tmp_path, host):
     assert re.search(" -t [12] ", result["command"])  # one, if other work takes the second core
 
 
+@pytest.mark.heavy
 def test_a_wrong_rope_base_is_found_and_removed(tmp_path, host):
     with llama.llama_server(tmp_path, *llama.model_flags(), "--rope-freq-base", "2000") as server:
         target = [*host, "--port", server.port, "--yes", "--var", "length=1024"]
