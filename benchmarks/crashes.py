@@ -17,11 +17,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.lab import SCENARIOS, Lab
+from orchestrator.lab.processes import free_port
 from tests.support import crashing
 from tests.support.crashing import After
 from tests.support.proxy import Proxy
 from tests.support.running import COMMAND, environment
-from tests.support.sshd import Sshd, free_port
+from tests.support.sshd import Sshd
 
 AT_ONCE = 4
 LINK_FAULTS = 8  # of each kind

@@ -65,7 +65,8 @@ def open_or_build(name: str) -> Lab:
     if os.sep in name:
         return Lab.open(name)
     scenario(name)
-    return Lab.open(named()[name]) if name in named() else build(f"{name}{PASSING}{secrets.token_hex(2)}")
+    folder = named().get(name)
+    return Lab.open(folder) if folder else build(f"{name}{PASSING}{secrets.token_hex(2)}")
 
 
 def take_down(lab: Lab) -> None:

@@ -172,7 +172,7 @@ class Session:
 
     def take_server(self) -> None:
         """Before anything is written: another run may have the server now, or our old agent be mid-change."""
-        if any(change.step for change in self.state.changes.values()):
+        if self.state.changed_anything:
             self.world.claim()
 
     def go_on(self, purpose: Literal["resume", "undo", "chat"], consent: e.Consent, **more: Any) -> None:

@@ -14,6 +14,13 @@ from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 
+NOT_COMPARED = {
+    "verdict": {"reason"},
+    "findings": {"reason", "untested"},
+    "task": {"playbook", "vars"},
+    "step": {"text", "words", "reason"},
+}
+
 
 @dataclass(frozen=True)
 class Rerun:
@@ -100,9 +107,7 @@ def _substance(event: e.Event, numbered: bool) -> Any:
             return [strip(item, inside) for item in value]
         if not isinstance(value, dict):
             return value
-        skipped = {"verdict": {"reason"}, "task": {"playbook", "vars"}, "step": {"text", "words", "reason"}}
-        skipped["findings"] = {"reason", "untested"}
-        left_out = skipped.get(inside, set()) | unnumbered
+        left_out = NOT_COMPARED.get(inside, set()) | unnumbered
         return {key: strip(item, key) for key, item in value.items() if key not in left_out}
 
     fields = set(type(event).model_fields) - {"seq", "time", "reason"}

@@ -40,8 +40,7 @@ class Hypothesis:
     diagnosed: bool = False
     by_elimination: bool = False
     untested: str | None = None
-    era: int = -1  # when its status was last set
-    config: Config = ()  # the changes that were kept at that time
+    config: Config = ()  # the changes that were kept when its status was last set
     tested_era: int = -1
     tested: list[Experiment] = field(default_factory=list)
     verdict: Verdict | None = None

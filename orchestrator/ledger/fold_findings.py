@@ -1,6 +1,6 @@
 """The part of the fold that tracks facts, measurements and hypotheses."""
 
-from orchestrator.ledger.entries import Hypothesis, Lane, Running, Trial
+from orchestrator.ledger.entries import Config, Hypothesis, Lane, Running, Trial
 from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
@@ -27,8 +27,9 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
             state.goal, state.trials, state.facts = goal, [], {}
             state.era += 1
         case e.Decided(step=a.Update(findings=findings)):
+            config = state.config()
             for finding in findings:
-                _update(state, finding)
+                _update(state, finding, config)
         case e.Decided(step=a.Experiment() as spec) if state.baseline:
             by_playbook = event.by == "playbook"
             state.experiment = Running(spec, lane.id, event.seq, state.baseline, state.restarts, by_playbook)
@@ -64,16 +65,16 @@ def _measured(state: State, event: e.Measured) -> None:
         state.era += 1
 
 
-def _update(state: State, finding: a.Finding) -> None:
+def _update(state: State, finding: a.Finding, config: Config) -> None:
     hypothesis = state.hypotheses.setdefault(finding.id, Hypothesis(finding.id))
     hypothesis.claim = finding.claim or hypothesis.claim
     hypothesis.remedy = finding.remedy or hypothesis.remedy
     hypothesis.tier = finding.tier or hypothesis.tier
     if finding.status is not None:
         hypothesis.status, hypothesis.reason = finding.status, finding.reason or ""
-        hypothesis.evidence, hypothesis.era = finding.evidence, state.era
+        hypothesis.evidence = finding.evidence
         hypothesis.diagnosed, hypothesis.untested = finding.diagnosed, finding.untested
-        hypothesis.by_elimination, hypothesis.config = finding.by_elimination, state.config()
+        hypothesis.by_elimination, hypothesis.config = finding.by_elimination, config
 
 
 def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
@@ -98,7 +99,7 @@ def _judged(state: State, running: Running, verdict: a.Verdict) -> None:
         return
     hypothesis.tested.append(spec)
     hypothesis.config = running.baseline.config
-    hypothesis.tested_era = hypothesis.era = state.era
+    hypothesis.tested_era = state.era
     if hypothesis.status == "confirmed" and verdict.keep == "no":
         hypothesis.reason += f" A further step was not kept: {verdict.reason}"
         return

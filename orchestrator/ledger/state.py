@@ -83,6 +83,10 @@ class State:
         return self.baseline or next((trial for trial in reversed(self.trials) if trial.result), None)
 
     @property
+    def changed_anything(self) -> bool:
+        return any(change.step for change in self.changes.values())
+
+    @property
     def restart_obstacle(self) -> str | None:
         """Why the server cannot be restarted, with the next step."""
         return (self.cannot_restart.result or {}).get("cannot_restart") if self.cannot_restart else None

@@ -92,9 +92,7 @@ def outcome(state: State) -> Outcome | None:
 def summarize(state: State) -> Summary:
     main = state.lanes[MAIN]
     first = next((trial for trial in state.trials if trial.result), None)
-    last = (
-        None if state.launch is None else state.baseline
-    )  # what runs now is not known, so nor is its figure
+    last = None if state.launch is None else state.baseline  # an unknown launch has no figure
     before, after = (trial.result or {} if trial else {} for trial in (first, last))
     ended = [event.outcome for event in main.events if isinstance(event, Ended)]
     return Summary(
@@ -103,7 +101,7 @@ def summarize(state: State) -> Summary:
         lab=state.started.lab,
         finished=main.ended,
         undone=state.undoing,
-        changed_anything=any(change.step for change in state.changes.values()),
+        changed_anything=state.changed_anything,
         outcome=ended[-1] if main.ended else None,
         words=main.conclusion.words if main.conclusion else "",
         quoted=bool(main.conclusion and main.conclusion.words == claims.closing_words(state)),

@@ -8,12 +8,12 @@ from threading import Event
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from orchestrator.ledger.fold import fold_all
 from orchestrator.ledger.summary import summarize
 from orchestrator.transcript import store
 from tests.support.running import orchestrator
 from tests.support.scripted_model import Raw, ScriptedModel, call, chunk
-from tests.support.sshd import free_port
 from tests.support.terminal import Terminal
 
 pytestmark = pytest.mark.slow

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from orchestrator_tools.diagnostics import gpu
-from tests.support.llama import free_port
 
 CAPTURES = Path(__file__).with_name("captures")
 H200 = CAPTURES / "h200-580"

@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from orchestrator_tools.errors import InterruptedStepError
 from orchestrator_tools.host.values import HttpRequest
-from tests.support.sshd import free_port
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from orchestrator_tools.errors import CannotContinueError, UserError
 from orchestrator_tools.host.ssh.settings import Destination
 from tests.support.proxy import Proxy
-from tests.support.sshd import Sshd, free_port, make_key, public_key
+from tests.support.sshd import Sshd, make_key, public_key
 
 pytestmark = pytest.mark.slow
 both = pytest.mark.parametrize("transport", ["paramiko", "openssh"])

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from orchestrator.transcript.events import Prepared
 from tests.support.launching import STEPS, value_of, wait_until, world_readable_python
 from tests.support.parts import program
-from tests.support.sshd import free_port
 
 pytestmark = pytest.mark.slow
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from tests.support import llama, parts
 from tests.support.running import as_json, confirmed
 from tests.support.sshd import Sshd
@@ -50,7 +51,7 @@ def test_a_wrong_rope_base_is_found_and_removed(tmp_path, host):
 
 
 def test_the_removed_draft_max_hands_its_value_to_its_successor(tmp_path, host):
-    port = llama.free_port()
+    port = free_port()
     flags = [*llama.model_flags(draft="135M"), "--draft-max", "4", "--port", str(port)]
     launch = shlex.join([str(parts.llama_server()), *flags])
     try:

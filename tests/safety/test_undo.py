@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from tests.support import crashing
 from tests.support.crashing import After, crash, run
-from tests.support.sshd import free_port
 
 pytestmark = pytest.mark.slow
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from tests.support import crashing
-from tests.support.sshd import free_port
 
 pytestmark = pytest.mark.slow
 

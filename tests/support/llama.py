@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import time
 import urllib.request
@@ -10,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.lab.processes import free_port
 from tests.support import parts
 
 LISTENING = "0A"  # the state column of /proc/net/tcp
@@ -34,12 +34,6 @@ def model_flags(target="135M", draft=None, threads=1):
     if draft:
         flags += ["-md", parts.gguf_model(draft), "--spec-type", "draft-simple"]
     return [str(word) for word in flags]
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextmanager

@@ -1,16 +1,11 @@
 """A real sshd on loopback, with keys and a client configuration of its own."""
 
 import getpass
-import socket
 import subprocess
 import time
 from pathlib import Path
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from orchestrator.lab.processes import free_port
 
 
 def make_key(path, kind="ed25519", passphrase=""):
