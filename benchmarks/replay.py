@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from orchestrator.cli import replaying
+from orchestrator.views import player
 from orchestrator.views.retelling import Focus
 from tests.support.recordings import chromium, long_run, stored
 
@@ -46,8 +46,8 @@ def baseline(folder):
 
 JOBS = {
     "json.loads and print": baseline,
-    "replay": lambda folder: replaying.play(folder, Focus()),
-    "replay --html": lambda folder: replaying.export(folder, folder / "page.html", as_json=False),
+    "replay": lambda folder: player.play(folder, Focus()),
+    "replay --html": lambda folder: player.export(folder, folder / "page.html", as_json=False),
 }
 
 

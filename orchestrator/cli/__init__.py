@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import chat, check, lab, mcp, replay, resume, run, runs, tool
-from orchestrator.cli.options import BAD_INPUT, COULD_NOT_FINISH
+from orchestrator.session.options import BAD_INPUT, COULD_NOT_FINISH
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 
 app = typer.Typer(
@@ -55,7 +55,7 @@ def main() -> None:
     try:
         app(prog_name="orchestrator")
     except (UserError, ToolError) as error:
-        from orchestrator.cli.output import fail
+        from orchestrator.views.output import fail
 
         fail(str(error), as_json="--json" in sys.argv)
         sys.exit(COULD_NOT_FINISH if isinstance(error, CannotContinueError) else BAD_INPUT)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import Json, MethodOptions, ModelOptions, RunOptions, TargetOptions, grouped
+from orchestrator.session.options import Json, MethodOptions, ModelOptions, RunOptions, TargetOptions, grouped
 from orchestrator_tools.errors import UserError
 
 if TYPE_CHECKING:
@@ -39,11 +39,11 @@ def chat(
         )
     settings = None if resume else _settings(planner, None)  # a mistake is named before anything starts
 
-    from orchestrator.cli.asking import at_terminal
-    from orchestrator.cli.conversation import screen, script
-    from orchestrator.cli.labs import or_the_lab
-    from orchestrator.cli.session import Session
-    from orchestrator.cli.target import resolve
+    from orchestrator.chat import screen, script
+    from orchestrator.session.asking import at_terminal
+    from orchestrator.session.labs import or_the_lab
+    from orchestrator.session.session import Session
+    from orchestrator.session.target import resolve
 
     if resume:
         session = Session.reopen(resume, options, target.target)

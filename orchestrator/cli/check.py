@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import Json, Vars
+from orchestrator.session.options import Json, Vars
 
 
 def check(
@@ -11,8 +11,8 @@ def check(
     json: Json = False,
 ) -> None:
     """Check a playbook without a host, and list its variables and hypotheses."""
-    from orchestrator.cli import output
-    from orchestrator.planners.playbook import loader
+    from orchestrator.playbook import loader
+    from orchestrator.views import output
     from orchestrator.views.text import printable
 
     _, book = loader.read(playbook)

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import DEFAULT_TRANSCRIPTS, Json, ModelOptions, Transcripts, grouped
+from orchestrator.session.options import DEFAULT_TRANSCRIPTS, Json, ModelOptions, Transcripts, grouped
 from orchestrator_tools.errors import UserError
 
 app = typer.Typer(
@@ -15,8 +15,9 @@ def list_scenarios(json: Json = False) -> None:
     """List the scenarios, and which are up."""
     from rich.table import Table
 
-    from orchestrator.cli import labs, output
     from orchestrator.lab import SCENARIOS
+    from orchestrator.session import labs
+    from orchestrator.views import output
 
     up = labs.named()
     rows = [
@@ -44,7 +45,8 @@ def up(
     json: Json = False,
 ) -> None:
     """Start a lab that stays up, so that several commands can work on it."""
-    from orchestrator.cli import labs, output
+    from orchestrator.session import labs
+    from orchestrator.views import output
 
     wanted = labs.scenario(scenario)
     if scenario in labs.named():
@@ -79,19 +81,21 @@ def score(
 
     With --model, that model plans alone, with no playbook.
     """
-    from orchestrator.cli import labs, scoring
     from orchestrator.lab import SCENARIOS
+    from orchestrator.session import labs, scoreboard
 
     count = (0 if only else 20) if random is None else random
     names = [*(only or (SCENARIOS if named else [])), *(f"random-{n}" for n in range(seed, seed + count))]
-    raise typer.Exit(scoring.score([labs.scenario(name) for name in names], planner, jobs, transcripts, json))
+    raise typer.Exit(
+        scoreboard.score([labs.scenario(name) for name in names], planner, jobs, transcripts, json)
+    )
 
 
 @app.command()
 def down(scenario: Annotated[str | None, typer.Argument(help="Leave it out for every lab.")] = None) -> None:
     """Stop a lab's processes and remove its folder."""
-    from orchestrator.cli import labs
     from orchestrator.lab import Lab
+    from orchestrator.session import labs
 
     chosen = {name: folder for name, folder in labs.named().items() if scenario in (None, name)}
     for name, folder in chosen.items():

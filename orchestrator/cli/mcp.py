@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import (
+from orchestrator.session.options import (
     COULD_NOT_FINISH,
     MethodOptions,
     ModelOptions,
@@ -39,11 +39,11 @@ def mcp(
     over = Event()
     _outlive_the_client(over)
 
-    from orchestrator.cli import labs
-    from orchestrator.cli.mcp_server.desk import Desk
-    from orchestrator.cli.mcp_server.protocol import serve
-    from orchestrator.cli.target import resolve
+    from orchestrator.mcp.desk import Desk
+    from orchestrator.mcp.protocol import serve
     from orchestrator.planners.model import settings
+    from orchestrator.session import labs
+    from orchestrator.session.target import resolve
 
     where = labs.or_the_lab(resolve(target))
     if where.lab and os.sep not in where.lab:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from orchestrator.cli.options import DEFAULT_TRANSCRIPTS, Json, RunName, Transcripts, Vars
+from orchestrator.session.options import DEFAULT_TRANSCRIPTS, Json, RunName, Transcripts, Vars
 from orchestrator_tools.errors import UserError
 
 NARROWING = {"--hypothesis", "--changes", "--task"}
@@ -45,17 +45,17 @@ def replay(
 
     folder = find_run(run, transcripts)
     if check:
-        from orchestrator.cli.checking import check_run
+        from orchestrator.session.recheck import check_run
 
         raise typer.Exit(check_run(folder, playbook, var or [], json))
 
-    from orchestrator.cli import replaying
+    from orchestrator.views import player
     from orchestrator.views.retelling import Focus
 
     if html or json:
-        replaying.export(folder, html, json)
+        player.export(folder, html, json)
     else:
-        replaying.play(folder, Focus(hypothesis, task, changes), speed=speed, step=step, follow=follow)
+        player.play(folder, Focus(hypothesis, task, changes), speed=speed, step=step, follow=follow)
 
 
 def _refuse_conflicts(given: set[str]) -> None:

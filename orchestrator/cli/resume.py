@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import (
+from orchestrator.session.options import (
     DEFAULT_TRANSCRIPTS,
     SYMPTOM_REMAINS,
     Json,
@@ -22,10 +22,10 @@ TargetAgain = Annotated[
 @grouped
 def resume(run: RunName, options: RunOptions, target: TargetAgain = None, json: Json = False) -> None:
     """Go on with a run that crashed or was stopped. No change is applied twice."""
-    from orchestrator.cli import watching
-    from orchestrator.cli.asking import at_terminal
-    from orchestrator.cli.session import Session
     from orchestrator.planners.model import settings
+    from orchestrator.session import watching
+    from orchestrator.session.asking import at_terminal
+    from orchestrator.session.session import Session
     from orchestrator.transcript.events import MAIN
 
     with Session.reopen(run, options, target) as session:
@@ -60,9 +60,9 @@ def undo(
     json: Json = False,
 ) -> None:
     """Put back all that a run changed: files, git state and the original launch."""
-    from orchestrator.cli import watching
-    from orchestrator.cli.session import Session
     from orchestrator.ledger.summary import left_changed
+    from orchestrator.session import watching
+    from orchestrator.session.session import Session
 
     with Session.reopen(run, RunOptions(transcripts=transcripts), target) as session:
         session.take_server()

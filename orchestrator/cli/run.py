@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import (
+from orchestrator.session.options import (
     Json,
     MethodOptions,
     ModelOptions,
@@ -28,13 +28,13 @@ def run(
 
     With --model, a language model goes on if the playbook leaves the symptom unexplained.
     """
-    from orchestrator.cli import labs, watching
-    from orchestrator.cli.asking import at_terminal
-    from orchestrator.cli.earlier import with_earlier
-    from orchestrator.cli.session import Session
-    from orchestrator.cli.target import resolve
     from orchestrator.planners.model import settings
-    from orchestrator.planners.playbook import loader
+    from orchestrator.playbook import loader
+    from orchestrator.session import labs, watching
+    from orchestrator.session.asking import at_terminal
+    from orchestrator.session.earlier import with_earlier
+    from orchestrator.session.session import Session
+    from orchestrator.session.target import resolve
 
     text, book = loader.read(playbook)
     given = loader.split_assignments(var or [])

@@ -1,14 +1,14 @@
 from pathlib import Path
 from typing import Any
 
-from orchestrator.cli.options import DEFAULT_TRANSCRIPTS, Json, Transcripts
+from orchestrator.session.options import DEFAULT_TRANSCRIPTS, Json, Transcripts
 from orchestrator_tools.errors import UserError
 
 
 def runs(transcripts: Transcripts = DEFAULT_TRANSCRIPTS, json: Json = False) -> None:
     """List past runs, the latest last."""
-    from orchestrator.cli import output
     from orchestrator.transcript import store
+    from orchestrator.views import output
     from orchestrator.views.text import printable
 
     rows = [_describe(folder) for folder in store.list_runs(transcripts)]

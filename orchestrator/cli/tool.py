@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orchestrator.cli.options import (
+from orchestrator.session.options import (
     BAD_INPUT,
     COULD_NOT_FINISH,
     SYMPTOM_REMAINS,
@@ -15,7 +15,7 @@ from orchestrator.cli.options import (
 from orchestrator_tools.errors import UserError
 
 if TYPE_CHECKING:
-    from orchestrator.cli.session import Session
+    from orchestrator.session.session import Session
 
 
 @grouped
@@ -31,10 +31,10 @@ def tool(
         return _list_tools(json)
     arguments = _arguments(name, args)
 
-    from orchestrator.cli import labs, watching
-    from orchestrator.cli.asking import at_terminal
-    from orchestrator.cli.session import Session
-    from orchestrator.cli.target import resolve
+    from orchestrator.session import labs, watching
+    from orchestrator.session.asking import at_terminal
+    from orchestrator.session.session import Session
+    from orchestrator.session.target import resolve
     from orchestrator.transcript.events import Request, Requested
     from orchestrator_tools import registry
 
@@ -66,8 +66,7 @@ def _arguments(name: str, text: str) -> dict[str, Any]:
 
 
 def _list_tools(as_json: bool) -> None:
-    from orchestrator.cli import output
-    from orchestrator.views import reference
+    from orchestrator.views import output, reference
 
     if as_json:
         output.print_json({"tools": reference.declarations()})
@@ -76,9 +75,9 @@ def _list_tools(as_json: bool) -> None:
 
 
 def _show(session: "Session", as_json: bool) -> int:
-    from orchestrator.cli import output
     from orchestrator.ledger.results import result_of
     from orchestrator.transcript.events import MAIN
+    from orchestrator.views import output
     from orchestrator.views.results import as_text
 
     main = session.state.lanes[MAIN]

@@ -15,8 +15,8 @@ import structlog
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.locks import EVERYTHING, Locks
 from orchestrator.ledger.entries import Change
-from orchestrator.ledger.planner import Model
 from orchestrator.ledger.state import State
+from orchestrator.method.planner import Model
 from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import RESTART, Call
 from orchestrator.transcript.redaction import MASK

@@ -7,12 +7,13 @@ from typing import TypeVar
 
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.world import World
-from orchestrator.ledger import facts, method, summary
+from orchestrator.ledger import facts, summary
 from orchestrator.ledger.entries import Change
-from orchestrator.ledger.moves import restart_from_kept
-from orchestrator.ledger.planner import Decision, Planner
-from orchestrator.ledger.refusals import refusal
 from orchestrator.ledger.state import State
+from orchestrator.method import rules
+from orchestrator.method.moves import restart_from_kept
+from orchestrator.method.planner import Decision, Planner
+from orchestrator.method.refusals import refusal
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry
@@ -66,10 +67,10 @@ class Nodes:
 
     def _decide(self, state: State) -> Decision:
         lane = state.lanes[self.lane]
-        if step := method.required_step(state, lane):
+        if step := rules.required_step(state, lane):
             return Decision("method", step)
         if lane.task and lane.task.steps:
-            return Decision("task", method.scripted_step(lane))
+            return Decision("task", rules.scripted_step(lane))
         return self.planner(state, lane)
 
     def probe(self) -> str:

@@ -9,14 +9,15 @@ from typing import Any
 from orchestrator.graph.nodes import Nodes
 from orchestrator.graph.recorded import CutShort, Halt, LockstepJournal, OfflineJournal, RecordedWorld
 from orchestrator.graph.wiring import run_lane
-from orchestrator.ledger.planner import Planner
 from orchestrator.ledger.state import State
+from orchestrator.method.planner import Planner
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 
 NOT_COMPARED = {
     "verdict": {"reason"},
     "findings": {"reason", "untested"},
+    "traits": {"is_start", "unit", "blind_to"},
     "task": {"playbook", "vars"},
     "step": {"text", "words", "reason"},
 }

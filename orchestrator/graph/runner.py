@@ -6,7 +6,7 @@ from orchestrator.graph.journal import Journal
 from orchestrator.graph.nodes import Nodes
 from orchestrator.graph.wiring import run_lane
 from orchestrator.graph.world import World
-from orchestrator.ledger.planner import Planner
+from orchestrator.method.planner import Planner
 from orchestrator.transcript.events import MAIN, Ended, StopAsked
 from orchestrator_tools.errors import UserError
 

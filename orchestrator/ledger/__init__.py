@@ -1,1 +1,1 @@
-"""What a run knows, folded from its events, and the rules for judging it."""
+"""What a run knows, folded from its events."""

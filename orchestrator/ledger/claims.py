@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator.ledger.bench import figure
+from orchestrator.ledger.figures import figure
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e

@@ -4,17 +4,15 @@ from contextlib import suppress
 from typing import Any
 
 from orchestrator.ledger.entries import Config, Trial
-from orchestrator.ledger.expressions import (
+from orchestrator.ledger.state import State
+from orchestrator.playbook.calls import fill
+from orchestrator.playbook.expressions import (
     Scope,
     UnknownError,
-    as_text,
     evaluate,
     paths,
-    render,
-    split,
     truth,
 )
-from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import Call, Calls, Fact
 
 
@@ -47,21 +45,6 @@ def is_healthy(state: State, trial: Trial | None) -> bool:
 def is_doubted(state: State) -> bool:
     """Whether other evidence, such as the server's log of real traffic, contradicts a healthy figure."""
     return state.goal is not None and not state.restarts and truth(state.goal.doubt_if, scope(state)) is True
-
-
-def fill(call: Call, names: Scope) -> Call:
-    """A call with its templates filled. In a shell argument every value stays one literal word."""
-    from orchestrator_tools import registry  # late, because a replay reads this module and needs no tool
-    from orchestrator_tools.shell import quoting
-
-    args = {}
-    for name, template in call.args.items():
-        if isinstance(template, str) and name in registry.shell_arguments(call.tool):
-            parts, holes = split(template)
-            args[name] = quoting.fill(parts, [as_text(evaluate(hole, names)) for hole in holes])
-        elif (value := render(template, names)) is not None:
-            args[name] = value
-    return Call(tool=call.tool, args=args)
 
 
 def missing(state: State, wanted: dict[str, Fact], config: Config, names: Scope) -> Calls | None:

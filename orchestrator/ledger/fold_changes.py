@@ -1,7 +1,6 @@
 """The part of the fold that tracks what has been done to the host."""
 
 from orchestrator.ledger.entries import Change, Hypothesis, Lane, Trial
-from orchestrator.ledger.moves import read_at_start
 from orchestrator.ledger.state import State, launch_changes
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -116,7 +115,7 @@ def _verified(state: State, lane: Lane, change: Change, event: e.Verified) -> No
 
 def _server_started(state: State, launch: list[a.Call], command: str | None) -> None:
     state.launch, state.command, state.container_down = launch, command, False
-    state.loaded = {change.call.key for change in read_at_start(state)}
+    state.loaded = {change.call.key for change in state.read_at_start()}
     for change in state.standing.values():
         if change.is_restart and change.status in ("failed", "stuck"):
             change.status = "undone"  # whatever it left running has been replaced

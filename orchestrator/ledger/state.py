@@ -55,6 +55,11 @@ class State:
     def loose_edits(self) -> list[Change]:
         return [change for change in self.edits() if not change.kept]
 
+    def read_at_start(self) -> list[Change]:
+        """The edits that a server would load if it started now, with any that could not be put back."""
+        there = [change for change in self.standing.values() if change.status in ("in_force", "stuck")]
+        return [change for change in there if change.preview.read_at_start]
+
     def stale_edits(self) -> list[Change]:
         """Files that were replaced after the server started, and so may not be loaded."""
         return [c for c in self.edits() if c.preview.read_at_start and c.call.key not in self.loaded]

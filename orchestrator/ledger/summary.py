@@ -6,9 +6,8 @@ from pydantic import BaseModel
 
 from orchestrator.ledger import claims, facts
 from orchestrator.ledger.entries import BY_PROBES, Change, Hypothesis
-from orchestrator.ledger.expressions import sentence, truth
-from orchestrator.ledger.moves import read_at_start
 from orchestrator.ledger.state import State
+from orchestrator.playbook.expressions import sentence, truth
 from orchestrator.transcript.actions import Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
 
@@ -124,7 +123,7 @@ def summarize(state: State) -> Summary:
 
 def _mismatches(state: State) -> list[str]:
     """Edits that are not, or not only, where the user would think."""
-    lingering = state.loaded - {change.call.key for change in read_at_start(state)}
+    lingering = state.loaded - {change.call.key for change in state.read_at_start()}
     notes = []
     for change in state.changes.values():
         if change.status == "lost" and change.kept:

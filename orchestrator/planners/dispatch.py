@@ -1,13 +1,13 @@
 """Picks the planner for a lane from the state alone, so that a resumed or replayed run picks the same."""
 
 from orchestrator.ledger.entries import Lane
-from orchestrator.ledger.planner import Decision, propose
 from orchestrator.ledger.state import State
 from orchestrator.ledger.summary import outcome
+from orchestrator.method.planner import Decision, propose
 from orchestrator.planners.model import planner as model
-from orchestrator.planners.playbook import loader
 from orchestrator.planners.playbook.planner import next_action
 from orchestrator.planners.requests import next_request
+from orchestrator.playbook import loader
 from orchestrator.transcript import actions as a
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from orchestrator.ledger.entries import Exchange, Lane
-from orchestrator.ledger.planner import Decision, propose
-from orchestrator.ledger.refusals import refusal
 from orchestrator.ledger.state import State
+from orchestrator.method.planner import Decision, propose
+from orchestrator.method.refusals import refusal
 from orchestrator.planners import answers, symptom
 from orchestrator.planners import functions as f
 from orchestrator.transcript import actions as a

@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from orchestrator.ledger.expressions import truth
 from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
 from orchestrator.planners import functions as f
-from orchestrator.planners.playbook import loader
+from orchestrator.playbook import loader
+from orchestrator.playbook.expressions import truth
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry

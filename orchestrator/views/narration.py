@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from orchestrator.ledger.bench import figure, metric_name
+from orchestrator.ledger.figures import figure, metric_name
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e

@@ -6,8 +6,8 @@ from itertools import groupby
 
 from rich.console import Console
 
-from orchestrator.ledger.bench import figure, metric_name
 from orchestrator.ledger.entries import BY_PROBES
+from orchestrator.ledger.figures import figure, metric_name
 from orchestrator.ledger.summary import HypothesisSummary, Summary
 from orchestrator.transcript.events import WELL
 from orchestrator.views.narration import LAB_NOTICE

@@ -1,6 +1,6 @@
 from rich.console import Console
 
-from orchestrator.cli.conversation import markdown
+from orchestrator.chat import markdown
 
 
 def test_a_block_is_given_out_only_once_nothing_can_change_it():

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.cli.conversation import suspects
+from orchestrator.chat import suspects
 from orchestrator.planners.functions import Hypotheses
 
 THREE = [(1, "the indexer patch"), (1, "RoPE scaling"), (2, "FP8 KV cache")]

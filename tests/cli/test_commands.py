@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.planners.playbook import loader
+from orchestrator.playbook import loader
 from orchestrator.views import reference
 from orchestrator_tools.errors import UserError
 from tests.support.launching import invoke

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.graph.wiring import picture
-from orchestrator.planners.playbook.schema import KEYS
+from orchestrator.playbook.schema import KEYS
 from tests.support.running import as_json, confirmed, orchestrator
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]

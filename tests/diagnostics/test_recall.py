@@ -1,8 +1,8 @@
 import pytest
 
 from orchestrator.lab import Scenario
-from orchestrator_tools.diagnostics.needles import Spot, prompt
-from orchestrator_tools.diagnostics.recall import ladder
+from orchestrator_tools.measures.needles import Spot, prompt
+from orchestrator_tools.measures.recall import ladder
 
 
 def launched_with(flags):

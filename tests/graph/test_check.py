@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.cli.checking import check_run
 from orchestrator.ledger.fold import fold_all
 from orchestrator.ledger.summary import summarize
+from orchestrator.session.recheck import check_run
 from orchestrator.transcript.store import TRANSCRIPT, Reader, first_event, list_runs
 
 EXAMPLES = Path("transcripts/examples")

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from orchestrator.cli.options import MethodOptions, RunOptions
-from orchestrator.cli.session import Session
-from orchestrator.cli.target import Target
 from orchestrator.lab.lab import READY_LINE
 from orchestrator.ledger.results import result_of
+from orchestrator.session.options import MethodOptions, RunOptions
+from orchestrator.session.session import Session
+from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator_tools.files import FileEdit
 from orchestrator_tools.server import starting

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.ledger.expressions import render, sentence, truth
+from orchestrator.playbook.expressions import render, sentence, truth
 
 SCOPE = {"yes": True, "no": False, "nothing": None, "server": {"depth": 3, "path": None, "values": [1, 2]}}
 

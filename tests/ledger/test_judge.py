@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from orchestrator.ledger.judge import Judge, Reading, sign_test
+from orchestrator.method.judge import Judge, Reading, sign_test
 from orchestrator.transcript.events import Rules
 from orchestrator_tools.contract import Metric
 

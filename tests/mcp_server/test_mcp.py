@@ -12,15 +12,15 @@ import jsonschema
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from orchestrator.cli.checking import check_run
-from orchestrator.cli.mcp_server import declarations
-from orchestrator.cli.mcp_server.desk import Desk
-from orchestrator.cli.mcp_server.protocol import server
-from orchestrator.cli.options import MethodOptions, RunOptions
-from orchestrator.cli.target import Target
 from orchestrator.lab import SCENARIOS, Lab
+from orchestrator.mcp import declarations
+from orchestrator.mcp.desk import Desk
+from orchestrator.mcp.protocol import server
 from orchestrator.planners.functions import functions
 from orchestrator.planners.model.settings import Settings
+from orchestrator.session.options import MethodOptions, RunOptions
+from orchestrator.session.recheck import check_run
+from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from orchestrator_tools import toolbox

@@ -2,9 +2,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.cli.options import MethodOptions, RunOptions
-from orchestrator.cli.session import Session
-from orchestrator.cli.target import Target
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.live import LiveWorld
 from orchestrator.graph.runner import Runner
@@ -12,6 +9,9 @@ from orchestrator.lab import SCENARIOS, Lab
 from orchestrator.planners import dispatch
 from orchestrator.planners.model.client import Client
 from orchestrator.planners.model.settings import Settings
+from orchestrator.session.options import MethodOptions, RunOptions
+from orchestrator.session.session import Session
+from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import Redactor
 from orchestrator_tools.context import Context

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.ledger.fold import fold_all
-from orchestrator.ledger.refusals import refusal
+from orchestrator.method.refusals import refusal
 from orchestrator.planners import dispatch
 from orchestrator.planners.functions import RunPlaybook, functions
 from orchestrator.planners.model import conversation
-from orchestrator.planners.playbook import loader
+from orchestrator.playbook import loader
 from orchestrator.transcript import events as e
 from tests.support.scripted_model import call
 

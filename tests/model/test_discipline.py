@@ -4,9 +4,9 @@ from threading import Event
 
 import pytest
 
-from orchestrator.cli.checking import check_run
 from orchestrator.ledger import claims
 from orchestrator.ledger.fold import fold_all
+from orchestrator.session.recheck import check_run
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from tests.support.running import as_json, confirmed, orchestrator

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.planners.playbook import loader
+from orchestrator.playbook import loader
 from tests.support.paper import PaperWorld, run_playbook
 
 TARGET = {"architecture": "LlamaForCausalLM", "hidden_size": 4096, "layers": 32, "vocab_size": 128256}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.graph.journal import Journal
-from orchestrator.planners.playbook import loader
+from orchestrator.playbook import loader
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import MASK, Redactor

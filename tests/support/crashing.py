@@ -26,7 +26,7 @@ from tests.support.running import causes, environment
 FORKS = multiprocessing.get_context("forkserver")
 SLOW_IMPORTS = ["langgraph.graph", "libcst", "paramiko", "orchestrator_tools.pysource.cleanup"]
 FORKS.set_forkserver_preload(
-    [*SLOW_IMPORTS, "orchestrator.cli.watching", "orchestrator_tools.registry", __name__]
+    [*SLOW_IMPORTS, "orchestrator.session.watching", "orchestrator_tools.registry", __name__]
 )
 PATIENCE_S = 150
 WRITES = "writes.jsonl"

@@ -16,9 +16,9 @@ from threading import Thread
 from unittest.mock import patch
 
 from orchestrator import cli
-from orchestrator.cli.output import REDACTOR
 from orchestrator.lab import SCENARIOS, Lab, processes
 from orchestrator.transcript.store import Reader, find_run
+from orchestrator.views.output import REDACTOR
 from tests.support.sshd import Sshd
 
 STEPS = "--speculative-num-steps"

@@ -7,7 +7,7 @@ from orchestrator.graph.journal import Journal
 from orchestrator.graph.runner import Runner
 from orchestrator.ledger.summary import summarize
 from orchestrator.planners import dispatch
-from orchestrator.planners.playbook import loader
+from orchestrator.playbook import loader
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import Redactor
 from orchestrator_tools.contract import Preview, Verification

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from orchestrator.cli.checking import check_run
+from orchestrator.session.recheck import check_run
 from orchestrator.transcript.store import Reader
 
 COMMAND = [sys.executable, "-m", "orchestrator"]

@@ -6,7 +6,7 @@ from orchestrator.lab.traffic import accept_length
 from orchestrator_tools import toolbox
 from orchestrator_tools.context import Site
 from orchestrator_tools.engines.base import Generation
-from orchestrator_tools.server.benchmark import BenchmarkArgs, _size
+from orchestrator_tools.measures.benchmark import BenchmarkArgs, _size
 
 
 def test_a_server_at_three_tokens_a_second_is_measured_in_under_a_minute():

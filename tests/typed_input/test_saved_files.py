@@ -5,11 +5,11 @@ import re
 
 import pytest
 
-from orchestrator.cli.options import TargetOptions
-from orchestrator.cli.target import resolve
-from orchestrator.planners.playbook import loader
-from orchestrator.planners.typed_files.prompts import read_prompts
-from orchestrator.planners.typed_files.text import LARGEST_YAML
+from orchestrator.inputs.prompts import read_prompts
+from orchestrator.inputs.text import LARGEST_YAML
+from orchestrator.playbook import loader
+from orchestrator.session.options import TargetOptions
+from orchestrator.session.target import resolve
 from orchestrator_tools.errors import UserError
 from tests.support.running import orchestrator
 

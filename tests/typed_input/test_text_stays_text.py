@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from orchestrator.ledger import expressions, facts
+from orchestrator.ledger import facts
+from orchestrator.playbook import expressions
 from orchestrator.transcript.actions import Call
 from tests.support import launching
 

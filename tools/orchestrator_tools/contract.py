@@ -28,6 +28,9 @@ class Metric(BaseModel):
     kind: Literal["ratio", "count", "yes_no"] = "ratio"
     higher_is_better: bool = True
     is_speed: bool = False
+    is_start: bool = False  # it asks whether the server starts, so a failed start is a result
+    unit: str = ""
+    blind_to: list[str] = []  # settings whose effect it cannot see, and so cannot rule out
 
 
 class Block(BaseModel):
@@ -40,30 +43,6 @@ class Block(BaseModel):
     variety: float | None = Field(None, description="share of distinct trigrams in the output")
     from_log: bool = Field(False, description="read from live traffic, so comparable with no other block")
     disturbed: bool = Field(False, description="other people's requests ran meanwhile")
-
-
-@dataclass(frozen=True)
-class Probe(Generic[A, R]):
-    name: str
-    description: str
-    args: type[A]
-    result: type[R]
-    run: Callable[[Context, A], R]
-    loads: bool = False  # sends generations, so it runs alone
-    metrics: dict[str, Metric] = field(default_factory=dict)
-
-
-def probe(
-    *, loads: bool = False, metrics: dict[str, Metric] | None = None
-) -> Callable[[Callable[[Context, A], R]], Probe[A, R]]:
-    """Declare `def name(context, args) -> result` as a probe; its docstring describes it."""
-
-    def declare(run: Callable[[Context, A], R]) -> Probe[A, R]:
-        hints = get_type_hints(run)
-        description = inspect.cleandoc(run.__doc__ or "")
-        return Probe(run.__name__, description, hints["args"], hints["return"], run, loads, metrics or {})
-
-    return declare
 
 
 class Preview(BaseModel):
@@ -79,6 +58,35 @@ class Preview(BaseModel):
     undoable: bool = True
     read_at_start: bool = False  # the server sees it only once restarted
     was_stopped: bool = False  # of a restart: undoing it starts nothing
+
+
+@dataclass(frozen=True)
+class Probe(Generic[A, R]):
+    name: str
+    description: str
+    args: type[A]
+    result: type[R]
+    run: Callable[[Context, A], R]
+    loads: bool = False  # sends generations, so it runs alone
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    needs_approval: Callable[[A], Preview | None] | None = None  # what to show the user before it runs
+
+
+def probe(
+    *,
+    loads: bool = False,
+    metrics: dict[str, Metric] | None = None,
+    needs_approval: Callable[[Any], Preview | None] | None = None,
+) -> Callable[[Callable[[Context, A], R]], Probe[A, R]]:
+    """Declare `def name(context, args) -> result` as a probe; its docstring describes it."""
+
+    def declare(run: Callable[[Context, A], R]) -> Probe[A, R]:
+        hints = get_type_hints(run)
+        description = inspect.cleandoc(run.__doc__ or "")
+        args, result = hints["args"], hints["return"]
+        return Probe(run.__name__, description, args, result, run, loads, metrics or {}, needs_approval)
+
+    return declare
 
 
 class Verification(BaseModel):

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator_tools import diagnostics, files, models, shell_exec, source
+from orchestrator_tools import diagnostics, files, measures, models, shell_exec, source
 from orchestrator_tools.contract import Args, Metric, Mutation, Probe, Tool
 from orchestrator_tools.errors import ToolError, did_you_mean
-from orchestrator_tools.server import benchmark, inspect, restart
+from orchestrator_tools.server import inspect, restart
 
 _DECLARED: list[Tool] = [
     shell_exec.SshExec(),
@@ -21,7 +21,7 @@ _DECLARED: list[Tool] = [
     inspect.server_inspect,
     inspect.server_logs,
     restart.ServerRestart(),
-    benchmark.benchmark,
+    *measures.TOOLS,
     models.model_inspect,
     models.ModelCopy(),
     *source.TOOLS,

@@ -1,8 +1,8 @@
 """When to ask the model, and when its turn is over."""
 
 from orchestrator.ledger.entries import Lane
-from orchestrator.ledger.planner import Decision, propose
 from orchestrator.ledger.state import State
+from orchestrator.method.planner import Decision, propose
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 

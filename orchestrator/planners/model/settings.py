@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from orchestrator.planners.typed_files.document import Document
-from orchestrator.planners.typed_files.text import read_text
+from orchestrator.inputs.document import Document
+from orchestrator.inputs.text import read_text
 from orchestrator.transcript.events import ModelLimits
 from orchestrator_tools.errors import UserError
 

@@ -1,1 +1,1 @@
-"""Playbooks: investigations written as data."""
+"""The planner that follows a playbook."""

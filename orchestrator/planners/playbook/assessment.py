@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from orchestrator.ledger import entries, facts
 from orchestrator.ledger.entries import BY_PROBES
-from orchestrator.ledger.expressions import Scope, sentence, truth
 from orchestrator.ledger.state import State
-from orchestrator.planners.playbook import trials
-from orchestrator.planners.playbook.schema import Hypothesis, Playbook
+from orchestrator.playbook import trials
+from orchestrator.playbook.expressions import Scope, sentence, truth
+from orchestrator.playbook.schema import Hypothesis, Playbook
 from orchestrator.transcript.actions import Experiment, Finding, Status
 
 PROVED, SUSPECTED, OPEN = range(3)

@@ -5,11 +5,11 @@ from typing import Any
 
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Lane
-from orchestrator.ledger.expressions import ExpressionError, Scope, UnknownError, sentence, truth
 from orchestrator.ledger.state import State
-from orchestrator.planners.playbook import trials
 from orchestrator.planners.playbook.assessment import PROVED, Assessment, applies_to_engine, describe
-from orchestrator.planners.playbook.schema import Playbook
+from orchestrator.playbook import trials
+from orchestrator.playbook.expressions import ExpressionError, Scope, UnknownError, sentence, truth
+from orchestrator.playbook.schema import Playbook
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from orchestrator.ledger.bench import figure, metric_name
+from orchestrator.ledger.figures import figure, metric_name
 from orchestrator.ledger.state import State
 from orchestrator.ledger.summary import Summary
 from orchestrator.transcript.events import WELL

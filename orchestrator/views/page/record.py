@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from orchestrator.ledger.bench import metric_name
 from orchestrator.ledger.entries import Change
+from orchestrator.ledger.figures import metric_name
 from orchestrator.ledger.state import State
 from orchestrator.ledger.summary import Summary
 from orchestrator.transcript import actions as a

@@ -1,13 +1,11 @@
-"""Tools for lost speed, lost recall and failed starts."""
+"""Probes of the machine, of what changed, and of a failed start."""
 
 from orchestrator_tools.contract import Tool
-from orchestrator_tools.diagnostics import drift, gpu, machine, recall, start_check, start_diagnosis
+from orchestrator_tools.diagnostics import drift, gpu, machine, start_diagnosis
 
 TOOLS: list[Tool] = [
     gpu.gpu_inspect,
     machine.host_inspect,
     drift.server_changes,
-    recall.recall_test,
-    start_check.start_check,
     start_diagnosis.start_diagnose,
 ]

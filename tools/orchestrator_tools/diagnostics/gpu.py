@@ -11,7 +11,7 @@ from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.engines.common import number
 from orchestrator_tools.errors import CannotContinueError, UserError
-from orchestrator_tools.server import workload
+from orchestrator_tools.measures import workload
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
 

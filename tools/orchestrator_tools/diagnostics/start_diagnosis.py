@@ -9,16 +9,16 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics.machine import named
-from orchestrator_tools.diagnostics.start_check import last_line
 from orchestrator_tools.engines.base import StartError
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process
+from orchestrator_tools.measures.start import last_line
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.commanded import control_for
 from orchestrator_tools.server.launch import Launch, engine_of, run_like
+from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.logs import log_path
-from orchestrator_tools.server.restart import installed_help
 
 FLAG_ERRORS = ("removed-flag", "unknown-flag", "bad-value")
 _WORKER_TITLE = re.compile(r"(?i)(sglang|vllm)::")

@@ -1,40 +1,26 @@
 """Restart the server exactly as it was launched, plus the change asked for."""
 
 import json
-import re
-import shlex
-from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, StringConstraints
-from pydantic.json_schema import SkipJsonSchema
+from pydantic import BaseModel
 
 from orchestrator_tools.context import Context, together
-from orchestrator_tools.contract import Args, Mutation, Plan, Preview, Verification
+from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.engines.base import FlagValue
-from orchestrator_tools.errors import ToolError, did_you_mean
+from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import custody
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server.adopt import PORT, Server, adopt, running
+from orchestrator_tools.server.adopt import PORT, adopt, running
 from orchestrator_tools.server.api import Api, live_traffic
 from orchestrator_tools.server.commanded import control_for
 from orchestrator_tools.server.control import Control, ours
-from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.server.launch_edit import RestartArgs, edited, summary
 from orchestrator_tools.server.logs import log_path
 from orchestrator_tools.server.starting import verify_start
 from orchestrator_tools.server.stopping import Ident, idents, survivors
 
-VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 SPARE_BYTES = 1 << 20
-
-
-class RestartArgs(Args):
-    set: dict[str, Any] = Field(
-        {}, description="flag: value. true is a bare flag; --flag.key is one key of a JSON flag"
-    )
-    unset: list[str] = Field([], description="flags to remove")
-    env: dict[VariableName, str | None] = Field({}, description="variable: value, or null to remove it")
-    base: SkipJsonSchema[Annotated[str, StringConstraints(pattern=r"^c\d+$")] | None] = None
-    """An earlier restart of this run: change the launch that it began from, not the one now running."""
 
 
 class RestartRecord(BaseModel):
@@ -59,7 +45,7 @@ class ServerRestart(Mutation[RestartArgs, RestartRecord]):
         before = _with_changed_env(context, server.launch)
         base = _launch_before(context, args.base) if args.base else before
         after, in_flight = together(
-            lambda: _edited(context, base, args), Api(context, server).others_in_flight
+            lambda: edited(context, base, args), Api(context, server).others_in_flight
         )
         if in_flight and not context.site.allow_live:
             raise ToolError(live_traffic(in_flight))
@@ -73,7 +59,7 @@ class ServerRestart(Mutation[RestartArgs, RestartRecord]):
             count = "An unknown number of" if in_flight is None else in_flight
             warnings += [f"{count} requests are in flight, and may be cut off."] if in_flight != 0 else []
         preview = Preview(
-            summary=_summary(args, server, base is not before),
+            summary=summary(args, server, base is not before),
             diff=f"- {before.as_typed()}\n+ {after.as_typed()}"
             if before.as_typed() != after.as_typed()
             else "",
@@ -166,39 +152,6 @@ def _with_changed_env(context: Context, launch: Launch) -> Launch:
     return launch.model_copy(update={"changed_env": started[-1].changed_env}) if started else launch
 
 
-def _edited(context: Context, launch: Launch, args: RestartArgs) -> Launch:
-    help_text = installed_help(context, launch) if args.set else None
-    command = launch.adapter.edit(launch.command, args.set, args.unset, help_text, launch.config)
-    if args.unset and not (args.set or args.env) and command == launch.command:
-        hint = did_you_mean(args.unset[0], launch.requested())
-        raise ToolError(f"The launch has no {' or '.join(args.unset)}, so nothing would change.{hint}")
-    env = {name: value for name, value in (command.env | args.env).items() if value is not None}
-    old = launch.env or {}
-    changed = {name: env.get(name) for name in old.keys() | env.keys() if old.get(name) != env.get(name)}
-    update = {
-        "argv": command.argv,
-        "env": env,
-        "changed_env": launch.changed_env | dict(sorted(changed.items())),
-    }
-    edited = launches.completed(context, launch.model_copy(update=update))
-    if edited.port != launch.port:
-        raise ToolError(
-            f"The server's clients expect it on port {launch.port}, so a restart may not move it."
-        )
-    return edited
-
-
-def installed_help(context: Context, launch: Launch) -> str | None:
-    """The installed version's flags, so that a wrong one is caught before anything is stopped."""
-
-    def ask() -> str | None:
-        context.progress("checking the flags against the installed version")
-        done = run_like(context, launch, [*launch.entry, launch.adapter.help_flag])
-        return done.stdout if re.search(r"(?m)^\s*-", done.stdout) else None
-
-    return context.memory.recall(("help", *launch.entry), ask)
-
-
 def _differences(wanted: Launch, found: Launch, other: Launch) -> list[str]:
     """Of the flags and variables in which `wanted` differs from `other`, those that `found` has wrong."""
     sides = [{**(each.env or {}), **each.requested()} for each in (wanted, found, other)]
@@ -207,19 +160,3 @@ def _differences(wanted: Launch, found: Launch, other: Launch) -> list[str]:
     )
     seen = [name for name in names if name.startswith("-") or found.env is not None]
     return [name for name in seen if sides[0].get(name) != sides[1].get(name)]
-
-
-def _summary(args: RestartArgs, server: Server, drops_earlier: bool) -> str:
-    values = {
-        flag: value if isinstance(value, str) else json.dumps(value) for flag, value in args.set.items()
-    }
-    added = [
-        flag if args.set[flag] is True else f"{flag} {shlex.quote(value)}" for flag, value in values.items()
-    ]
-    added += [f"{name}={shlex.quote(value)}" for name, value in args.env.items() if value is not None]
-    removed = [*args.unset, *(name for name, value in args.env.items() if value is None)]
-    parts = [f"with {' '.join(added)}"] * bool(added) + [f"without {' '.join(removed)}"] * bool(removed)
-    words = (
-        f"{'Restart' if server.process else 'Start'} the server {', '.join(parts) or 'with nothing changed'}"
-    )
-    return words + (" (in place of the last experiment)" if drops_earlier else "")

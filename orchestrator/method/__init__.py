@@ -1,0 +1,1 @@
+"""What must happen next, whoever plans. Start reading at `rules.py`."""

@@ -1,0 +1,1 @@
+"""Playbooks, which are investigations written as data: their keys, loading, checks and expressions."""

@@ -1,0 +1,19 @@
+"""Fills the templates in a call to a tool."""
+
+from orchestrator.playbook.expressions import Scope, as_text, evaluate, render, split
+from orchestrator.transcript.actions import Call
+
+
+def fill(call: Call, names: Scope) -> Call:
+    """A call with its templates filled. In a shell argument every value stays one literal word."""
+    from orchestrator_tools import registry  # late, because a replay reads this module and needs no tool
+    from orchestrator_tools.shell import quoting
+
+    args = {}
+    for name, template in call.args.items():
+        if isinstance(template, str) and name in registry.shell_arguments(call.tool):
+            parts, holes = split(template)
+            args[name] = quoting.fill(parts, [as_text(evaluate(hole, names)) for hole in holes])
+        elif (value := render(template, names)) is not None:
+            args[name] = value
+    return Call(tool=call.tool, args=args)

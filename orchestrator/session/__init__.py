@@ -1,0 +1,1 @@
+"""Puts a run together: its target, consent, earlier runs and signals."""

@@ -1,0 +1,109 @@
+"""What a run is pointed at, from flags and a target file."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from orchestrator.inputs.document import Document
+from orchestrator.inputs.text import read_text
+from orchestrator.session.options import TargetOptions
+from orchestrator_tools.context import Site
+from orchestrator_tools.errors import UserError
+from orchestrator_tools.host.target import Address
+
+PLACES = ("host", "local", "lab")
+
+
+class Target(BaseModel):
+    """The keys of a target file. A run stores it, so that `resume` and `undo` find the same host."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    host: str | None = None
+    local: bool = False
+    lab: str | None = None
+    port: int | None = Field(None, ge=1, le=65535)
+    ssh_config: str | None = None
+    transport: Literal["auto", "paramiko", "openssh"] = "auto"
+    exec_prefix: str | None = None
+    python: str = "python3"
+    state_dir: str | None = None
+    launch: str | None = None
+    cwd: str | None = None
+    log: str | None = None
+    start: str | None = None
+    stop: str | None = None
+    logs: str | None = None
+    start_timeout: float = Field(300, gt=0)
+    drain_timeout: float = Field(60, gt=0)
+    allow_live: bool = False
+
+    @field_validator("logs")
+    @classmethod
+    def _is_a_command(cls, logs: str | None) -> str | None:
+        if logs and re.fullmatch(r"\S+\.(log|out|txt)", logs):
+            raise ValueError("this takes a command. For a file, write `log:`")
+        return logs
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> "Target":
+        if sum(bool(getattr(self, place)) for place in PLACES) > 1:
+            raise ValueError("give only one of host, local and lab")
+        if bool(self.start) != bool(self.stop):
+            raise ValueError("`start` and `stop` go together; give both")
+        return self
+
+    @property
+    def where(self) -> str:
+        place = self.host or "this machine"
+        return f"{place}, port {self.port}" if self.port else place
+
+    def is_same_server(self, stored: dict[str, Any]) -> bool:
+        """As a past run's target. A lab is named by its folder, so a passing one matches no other."""
+        same_place = all(stored.get(key) == getattr(self, key) for key in ("host", "lab", "exec_prefix"))
+        return same_place and (not stored.get("port") or not self.port or stored["port"] == self.port)
+
+    def address(self) -> Address:
+        return Address(**self.model_dump(include=set(Address.model_fields)))
+
+    def site(self) -> Site:
+        timeouts = {"start_timeout_s": self.start_timeout, "drain_timeout_s": self.drain_timeout}
+        return Site(**self.model_dump(include=set(Site.model_fields)), **timeouts)
+
+
+def resolve(options: TargetOptions) -> Target:
+    """Flags win over the file."""
+    flags = dataclasses.asdict(options) | {"target": None}
+    given = {name: value for name, value in flags.items() if value is not None and value is not False}
+    filed = _read(options.target).model_dump(exclude_unset=True) if options.target else {}
+    if given.keys() & set(PLACES):
+        filed = {key: value for key, value in filed.items() if key not in PLACES}
+    try:
+        target = Target.model_validate(filed | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        flag = f"--{str(problem['loc'][0]).replace('_', '-')}: " if problem["loc"] else ""
+        raise UserError(f"{flag}{problem['msg'].removeprefix('Value error, ')}.") from None
+    if (filed or given) and not any(getattr(target, place) for place in PLACES):
+        raise UserError("Say where the server is: --host NAME, --local, or --lab SCENARIO.")
+    if target.ssh_config:
+        target.ssh_config = str(Path(target.ssh_config).expanduser().absolute())
+    return target
+
+
+def _read(path: Path) -> Target:
+    document = Document.parse(read_text(path), str(path))
+    if isinstance(document.data, dict):  # a key may be written like its flag
+        spelled = {key: key.strip().lstrip("-").replace("-", "_").lower() for key in document.data}
+        for key, name in spelled.items():
+            if key != name and list(spelled.values()).count(name) > 1:
+                document.fail((key,), f"{name!r} is given twice. Keep one.")
+            document.lines[(name,)] = document.lines.get((key,), 1)
+        document.data = {spelled[key]: value for key, value in document.data.items() if value is not None}
+    target = document.validated(Target, Target.model_fields)
+    if target.ssh_config:
+        target.ssh_config = str(path.parent / Path(target.ssh_config).expanduser())
+    return target

@@ -1,0 +1,6 @@
+"""Probes that put a figure on a symptom, so that the judge can compare before and after."""
+
+from orchestrator_tools.contract import Tool
+from orchestrator_tools.measures import benchmark, recall, start
+
+TOOLS: list[Tool] = [benchmark.benchmark, recall.recall_test, start.start_check]
