@@ -15,6 +15,12 @@ def test_a_server_at_three_tokens_a_second_is_measured_in_under_a_minute():
     assert requests * (1 + tokens / 3) < 60
 
 
+@pytest.mark.parametrize("concurrency", [1, 2, 3, 8])
+def test_a_slow_server_is_still_sent_every_prompt_that_was_drawn(concurrency):
+    args = BenchmarkArgs(prompts=list("abcdefgh"), concurrency=concurrency)
+    assert _size(args, Generation("", 16, 30, 0, 1.0, 6.0, None))[0] >= 8
+
+
 @pytest.mark.slow
 def test_it_repeats_exactly_misses_the_cache_and_takes_its_arguments(context, make_lab):
     lab = make_lab("healthy")
@@ -32,3 +38,7 @@ def test_it_repeats_exactly_misses_the_cache_and_takes_its_arguments(context, ma
     long = measure(prompts=["Say hello."], prompt_tokens=1000, concurrency=2)
     assert long["prompt_tokens"] == pytest.approx(1000, rel=0.15)
     assert "4 of your chat prompts" in long["workload"]
+    question = {"role": "user", "content": "Say hello."}
+    alone = measure(prompts=[[question]], requests=1)
+    briefed = measure(prompts=[[{"role": "system", "content": "Be brief. " * 30}, question]], requests=1)
+    assert briefed["prompt_tokens"] > alone["prompt_tokens"] + 50

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from orchestrator_tools import diagnostics, files, measures, models, shell_exec, source
 from orchestrator_tools.contract import Args, Metric, Mutation, Probe, Tool
 from orchestrator_tools.errors import ToolError, did_you_mean
-from orchestrator_tools.server import inspect, restart
+from orchestrator_tools.server import inspect, log_lines, restart
 
 _DECLARED: list[Tool] = [
     shell_exec.SshExec(),
@@ -19,7 +19,7 @@ _DECLARED: list[Tool] = [
     files.grep,
     files.FileEdit(),
     inspect.server_inspect,
-    inspect.server_logs,
+    log_lines.server_logs,
     restart.ServerRestart(),
     *measures.TOOLS,
     models.model_inspect,

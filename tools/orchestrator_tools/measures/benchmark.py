@@ -1,5 +1,6 @@
 """Measures speed and accept length on one fixed workload."""
 
+import math
 import statistics
 from dataclasses import replace
 from itertools import zip_longest
@@ -21,7 +22,7 @@ SIZES = [(8, 128), (8, 96), (6, 96), (6, 64), (4, 64), (4, 48), (4, 32), (3, 24)
 
 
 class BenchmarkArgs(Args):
-    prompts: list[str] | None = Field(None, min_length=1, description="instead of the built-in ones")
+    prompts: list[workload.OwnPrompt] | None = Field(None, min_length=1, description="texts, or chats")
     concurrency: int = Field(1, ge=1, le=256)
     temperature: float = Field(0, ge=0, le=2)
     prompt_tokens: int | None = Field(None, ge=1, le=1_000_000, description="pad each prompt to about this")
@@ -62,13 +63,9 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
     warm_up = Prompt(workload.lengthened(workload.WARM_UP, characters, 0), WARM_UP_TOKENS, args.temperature)
     warm_up, warmed = _warm_up(api, warm_up, args.concurrency)
     count, tokens = _size(args, warmed)
-    texts = args.prompts or workload.PROMPTS
-    prompts = [
-        replace(
-            warm_up, text=workload.lengthened(texts[n % len(texts)], characters, n + 1), max_tokens=tokens
-        )
-        for n in range(count)
-    ]
+    chosen = workload.drawn(args.prompts, count) if args.prompts else workload.PROMPTS
+    like = replace(warm_up, max_tokens=tokens)
+    prompts = [workload.request(chosen[n % len(chosen)], like, characters, n + 1) for n in range(count)]
     generations, seconds, disturbed = _run(api, prompts, args.concurrency)
     result = _summarize(api, generations, seconds if args.concurrency > 1 else None)
     result.disturbed = disturbed or bool(others)
@@ -116,11 +113,15 @@ def _warm_up(api: Api, prompt: Prompt, concurrency: int) -> tuple[Prompt, Genera
 
 def _size(args: BenchmarkArgs, warm_up: Generation) -> tuple[int, int]:
     per_token = (warm_up.last_token_s - warm_up.first_token_s) / max(warm_up.tokens - 1, 1)
+    # A run stores the prompts that it drew from a file, so a slow server gets them all, with shorter answers.
+    own = min(len(args.prompts or []), workload.DRAWN)
+    fewest_rounds = math.ceil(own / args.concurrency)
+    sizes = [(max(n, fewest_rounds), tokens) for n, tokens in SIZES]
     fitting = [
-        (n, tokens) for n, tokens in SIZES if n * (warm_up.first_token_s + tokens * per_token) <= BUDGET_S
+        (n, tokens) for n, tokens in sizes if n * (warm_up.first_token_s + tokens * per_token) <= BUDGET_S
     ]
-    rounds, tokens = fitting[0] if fitting else SIZES[-1]
-    rounds = rounds if args.concurrency == 1 else rounds // 2
+    rounds, tokens = fitting[0] if fitting else sizes[-1]
+    rounds = rounds if args.concurrency == 1 else max(rounds // 2, fewest_rounds)
     return args.requests or rounds * args.concurrency, args.max_tokens or tokens
 
 
