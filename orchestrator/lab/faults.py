@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from orchestrator.lab import patches
-from orchestrator.lab.plan import Plan, Suspect
+from orchestrator.lab.plan import Flags, Plan, Suspect
 
 Change = Callable[[Plan], None]
 
@@ -51,6 +51,13 @@ def speculation_off(plan: Plan) -> None:
 def dead_methods(plan: Plan) -> None:
     plan.upstream.append(patches.NO_EAGLE3_METHODS)
     plan.uncommitted.append(patches.APPENDED_EAGLE3_METHODS)
+    eagle_flag.plant(plan)
+
+
+@fault("missing-eagle3-methods", provable=True, implies=("eagle3-run-as-eagle",))
+def wrapper_without_method(plan: Plan) -> None:
+    plan.architecture = "LlamaVLForConditionalGeneration"
+    plan.upstream.append(patches.NO_DELEGATING_METHOD)
     eagle_flag.plant(plan)
 
 
@@ -187,6 +194,74 @@ def port_taken(plan: Plan) -> None:
 @fault("removed-flag", provable=True)
 def removed_flag(plan: Plan) -> None:
     plan.flags["--disable-cuda-graph"] = True
+    plan.starts = False
+
+
+@fault("draft-context-short", provable=True)
+def short_draft(plan: Plan) -> None:
+    plan.draft.config["max_position_embeddings"] = 2048
+    plan.flags["--context-length"] = 8192
+    plan.innocents.append("--context-length")
+    plan.starts = False
+
+
+# Faults that no hypothesis lists: an engine bug behind one or two of a dozen tuning settings
+
+UNLISTED = "unlisted"
+TUNING_FLAGS: Flags = {
+    "--schedule-policy": "lpm",
+    "--enable-p2p-check": True,
+    "--num-continuous-decode-steps": 2,
+    "--schedule-conservativeness": 0.8,
+    "--enable-mixed-chunk": True,
+    "--watchdog-timeout": 600,
+    "--enable-fp32-lm-head": True,
+    "--max-prefill-tokens": 32768,
+    "--enable-symm-mem": True,
+    "--triton-attention-num-kv-splits": 16,
+}
+TUNING_VARIABLES = {"SGLANG_ENABLE_OVERLAP_PLAN_STREAM": "1", "SGLANG_SET_CPU_AFFINITY": "1"}
+
+
+def tune(plan: Plan, *culprits: str) -> None:
+    plan.flags |= TUNING_FLAGS
+    plan.env |= TUNING_VARIABLES
+    plan.culprits += culprits
+    plan.innocents += [name for name in (*TUNING_FLAGS, *TUNING_VARIABLES) if name not in culprits]
+
+
+@fault(UNLISTED, provable=False)
+def guilty_flag(plan: Plan) -> None:
+    tune(plan, "--enable-fp32-lm-head")
+    plan.upstream.append(patches.garbled_hand_over("self.server_args.enable_fp32_lm_head"))
+
+
+@fault(UNLISTED, provable=False)
+def guilty_variable(plan: Plan) -> None:
+    tune(plan, "SGLANG_ENABLE_OVERLAP_PLAN_STREAM")
+    is_set = 'os.environ.get("SGLANG_ENABLE_OVERLAP_PLAN_STREAM") == "1"'
+    plan.upstream += [patches.IMPORT_OS, patches.garbled_hand_over(is_set)]
+
+
+@fault(UNLISTED, provable=False)
+def two_that_each_suffice(plan: Plan) -> None:
+    tune(plan, "--num-continuous-decode-steps", "--enable-symm-mem")
+    either = "self.server_args.num_continuous_decode_steps > 1 or self.server_args.enable_symm_mem"
+    plan.upstream.append(patches.garbled_hand_over(either))
+
+
+@fault(UNLISTED, provable=False)
+def two_that_harm_together(plan: Plan) -> None:
+    tune(plan, "--schedule-policy", "--enable-mixed-chunk")
+    both = 'self.server_args.schedule_policy == "lpm" and self.server_args.enable_mixed_chunk'
+    plan.upstream.append(patches.garbled_hand_over(both))
+    plan.harm_only_together = True
+
+
+@fault(UNLISTED, provable=False)
+def flag_that_stops_the_start(plan: Plan) -> None:
+    tune(plan, "--triton-attention-num-kv-splits")
+    plan.upstream.append(patches.failed_capture("self.server_args.triton_attention_num_kv_splits > 8"))
     plan.starts = False
 
 

@@ -81,7 +81,7 @@ def write_models(plan: Plan, root: Path) -> tuple[Path, Path]:
         "rope_theta": 500000.0,
         "torch_dtype": "float32",
     }
-    config = {"architectures": ["LlamaForCausalLM"], **shared}
+    config = {"architectures": [plan.architecture], **shared}
     config |= {"num_hidden_layers": plan.num_layers, "index_topk": CONTEXT}
     draft_config = {"architectures": ["LlamaForCausalLMEagle3"], **shared}
     draft_config |= {"num_hidden_layers": 1, "draft_vocab_size": len(ALPHABET), **plan.draft.config}

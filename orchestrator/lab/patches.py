@@ -3,6 +3,7 @@
 from orchestrator.lab.plan import Edit, Patch
 
 TARGET = "models/llama.py"
+WRAPPER = "models/llama_vl.py"
 DRAFT = "models/llama_eagle3.py"
 WORKER = "speculative/eagle_worker.py"
 
@@ -58,6 +59,15 @@ EAGLE3_METHODS = """
 NO_EAGLE3_METHODS = Edit(TARGET, EAGLE3_METHODS, "")
 APPENDED_EAGLE3_METHODS = Edit(TARGET, "", EAGLE3_METHODS)  # they land inside the file's last function
 
+NO_DELEGATING_METHOD = Edit(
+    WRAPPER,
+    """
+    def set_eagle3_layers_to_capture(self, layer_ids: list[int] | None = None) -> None:
+        self.language_model.set_eagle3_layers_to_capture(layer_ids)
+""",
+    "",
+)
+
 SHARED_CAPTURE_BUFFER = Patch(
     "Allocate less in the decoder loop",
     Edit(
@@ -96,6 +106,26 @@ MISPLACED_CACHE_PAGES = after(
             hidden_states = np.roll(hidden_states, 8, axis=-1)
 """,
 )
+
+
+def garbled_hand_over(condition: str) -> Edit:
+    """The draft gets the target's hidden states in the wrong order while `condition` holds."""
+    return after(
+        WORKER, HAND_OVER, f"        if {condition}:\n            hidden_states = hidden_states[:, ::-1]\n"
+    )
+
+
+IMPORT_OS = before(WORKER, "from typing import Any\n", "import os\n")
+
+
+def failed_capture(condition: str) -> Edit:
+    """The start fails while `condition` holds, with an error that names no setting."""
+    return before(
+        "managers/scheduler.py",
+        "        self.device.load_until(0.9)\n",
+        f'        if {condition}:\n            raise RuntimeError("invalid workspace offset in plan 3")\n',
+    )
+
 
 SYNC_EACH_DRAFT_STEP = Patch(
     "Order draft steps on the stream",

@@ -62,6 +62,7 @@ class Plan:
     num_layers: int = 12
     noise: float = 0.025  # spread of speed between starts
     target_folder: str = "models/tiny-llama"
+    architecture: str = "LlamaForCausalLM"
     draft: DraftPlan = field(default_factory=DraftPlan)
 
     checkout: str = "engine"
@@ -81,6 +82,9 @@ class Plan:
     bad_weight_update: bool = False  # sent to the first process once it is up
 
     guilty_commit: str | None = None  # its subject
+    culprits: list[str] = field(default_factory=list)  # flags and variables that no hypothesis lists
+    harm_only_together: bool = False  # so that taking away any one culprit cures
+    innocents: list[str] = field(default_factory=list)  # flags and variables that must outlast the run
     first_commit_var: Literal["good", "base"] | None = None
     remembered_speed: float | None = None  # as a multiple of the healthy speed
     suspects: list[Suspect] = field(default_factory=list)

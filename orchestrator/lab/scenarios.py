@@ -74,6 +74,15 @@ NAMED = [
         "A commit makes the target hand over one layer three times",
         (f.same_layer_three_times,),
     ),
+    Scenario(
+        "wrapper-class",
+        "The target wraps a language model, and does not pass on its EAGLE3 method",
+        (f.wrapper_without_method,),
+    ),
+    Scenario("unlisted-flag", "One of twelve tuning settings, a flag, garbles the draft", (f.guilty_flag,)),
+    Scenario("unlisted-variable", "The same, for a variable", (f.guilty_variable,)),
+    Scenario("unlisted-either", "The same, for two flags that each suffice", (f.two_that_each_suffice,)),
+    Scenario("unlisted-pair", "The same, for two flags that only harm together", (f.two_that_harm_together,)),
     throughput("graphs-off", "CUDA graphs are turned off", (f.graphs_off,)),
     throughput("slow-commit", "One of nine pulled commits is slow, under a local patch", (f.slow_commit,)),
     throughput("phantom-baseline", "The remembered speed was never reached", (f.phantom_baseline,)),
@@ -82,6 +91,10 @@ NAMED = [
     recall("sparse-topk", "Eight innocent patches, and a small index_topk override", (f.sparse_topk,)),
     startup("port-taken", "Another program holds the port", (f.port_taken,)),
     startup("removed-flag", "The launch uses a flag that this version removed", (f.removed_flag,)),
+    startup("short-draft", "The draft's context is shorter than the target's", (f.short_draft,)),
+    startup(
+        "unlisted-start", "One of twelve tuning settings stops the start", (f.flag_that_stops_the_start,)
+    ),
 ]
 SCENARIOS = {scenario.name: scenario for scenario in NAMED}
 

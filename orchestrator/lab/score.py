@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.lab import traffic
-from orchestrator.lab.faults import Cause
+from orchestrator.lab.faults import UNLISTED, Cause
 from orchestrator.lab.lab import Lab, Snapshot
+from orchestrator.lab.plan import Plan
 from orchestrator.lab.scenarios import Scenario
 from orchestrator.ledger.state import State
 from orchestrator.ledger.summary import HypothesisSummary, Summary, summarize
@@ -38,6 +39,7 @@ WORDS = {
     "sparse-topk": r"top.?k",
     "port-taken": r"\bport\b",
     "removed-flag": r"flag",
+    "draft-context-short": r"context",
 }
 # These have no cause to name. The right finding is the outcome.
 BY_OUTCOME = {"stale-state": "cleared_by_restart", "phantom-baseline": "unexplained"}
@@ -54,6 +56,7 @@ class Mark:
     falsely_confirmed: list[str]
     falsely_diagnosed: list[str]
     healthy_but_touched: bool
+    innocents_lost: list[str]  # the user's flags and variables that did no harm, and are gone or changed
     untrue: list[str]  # where the host is not as the report says
     restarts: int
     provable_causes: int
@@ -61,7 +64,9 @@ class Mark:
 
     @property
     def passed(self) -> bool:
-        wrong = self.missed + self.falsely_confirmed + self.falsely_diagnosed + self.untrue
+        wrong = (
+            self.missed + self.falsely_confirmed + self.falsely_diagnosed + self.innocents_lost + self.untrue
+        )
         return self.outcome_is_right and not wrong and not self.healthy_but_touched
 
 
@@ -75,9 +80,17 @@ def mark(scenario: Scenario, lab: Lab, before: Snapshot, state: State) -> Mark:
         each for each in summary.hypotheses if each.cause or (by_suspicion and each.status == "suspected")
     ]
     true_kinds = [kind for cause in scenario.causes for kind in (cause.kind, *cause.implies)]
-    guilty = scenario.plan().guilty_commit
+    plan = scenario.plan()
+    guilty = plan.guilty_commit
+
+    def blamed(hypothesis: HypothesisSummary) -> set[str]:
+        """The planted flags and variables that it names."""
+        text = hypothesis.culprit or ("" if by_playbook else hypothesis.claim)
+        return set(re.findall(r"[\w-]+", text)) & {*plan.culprits, *plan.innocents}
 
     def says(hypothesis: HypothesisSummary, kind: str) -> bool:
+        if kind == UNLISTED:
+            return bool(blamed(hypothesis)) and blamed(hypothesis) <= set(plan.culprits)
         if not by_playbook:
             text = f"{hypothesis.id} {hypothesis.claim}"
             kinds = [name for name, words in WORDS.items() if re.search(words, text, re.I)]
@@ -85,6 +98,8 @@ def mark(scenario: Scenario, lab: Lab, before: Snapshot, state: State) -> Mark:
         return hypothesis.id == kind and (guilty is None or guilty in (hypothesis.culprit or ""))
 
     def found(cause: Cause) -> bool:
+        if cause.kind == UNLISTED and not plan.harm_only_together:
+            return {name for each in named for name in blamed(each)} >= set(plan.culprits)
         return summary.outcome == BY_OUTCOME.get(cause.kind, "") or any(
             says(each, cause.kind) for each in named
         )
@@ -102,6 +117,7 @@ def mark(scenario: Scenario, lab: Lab, before: Snapshot, state: State) -> Mark:
         falsely_confirmed=[each.id for each in false if each.status == "confirmed"],
         falsely_diagnosed=[each.id for each in false if each.status != "confirmed"],
         healthy_but_touched=not scenario.causes and after != before,
+        innocents_lost=innocents_lost(plan, after),
         untrue=_untrue_of_files(lab, before, after, state, summary)
         + _untrue_of_server(scenario, lab, before, after, summary),
         restarts=summary.restarts,
@@ -111,6 +127,20 @@ def mark(scenario: Scenario, lab: Lab, before: Snapshot, state: State) -> Mark:
         if provable and len(provable) == len(scenario.causes)
         else _restarts_for(state, own),
     )
+
+
+def innocents_lost(plan: Plan, after: Snapshot) -> list[str]:
+    if after.argv is None or after.env is None:
+        return []  # with no server, the outcome is what is wrong
+    words = [part for word in after.argv for part in word.split("=", 1)]
+    last_values = dict(zip(words, [*words[1:], ""], strict=True))
+
+    def is_intact(name: str) -> bool:
+        if name in plan.env:
+            return (after.env or {}).get(name) == plan.env[name]
+        return name in words if plan.flags[name] is True else last_values.get(name) == str(plan.flags[name])
+
+    return [name for name in plan.innocents if not is_intact(name)]
 
 
 def _restarts_for(state: State, hypotheses: set[str]) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.lab import Lab, Scenario
+from orchestrator.lab.faults import UNLISTED
 from orchestrator.lab.score import Mark, mark
 from orchestrator.ledger.fold import fold_all
 from orchestrator.planners.model import settings
@@ -38,8 +39,7 @@ def score(
         for each in pool.map(lambda scenario: _play(scenario, planner, transcripts), scenarios):
             marks.append(each)
             print(_row(each), file=sys.stderr if as_json else sys.stdout, flush=True)
-    groups = {"named": [m for m in marks if not m.scenario.startswith("random-")]}
-    groups["random"] = [m for m in marks if m not in groups["named"]]
+    groups = {name: [m for m in marks if _group(m) == name] for name in ("named", "unlisted", "random")}
     totals = {name: _totals(group) for name, group in groups.items() if group}
     if as_json:
         output.print_json(
@@ -48,6 +48,12 @@ def score(
     else:
         print(_table(totals))
     return 0 if all(each.passed for each in marks) else 1
+
+
+def _group(each: Mark) -> str:
+    if UNLISTED in each.planted:
+        return "unlisted"
+    return "random" if each.scenario.startswith("random-") else "named"
 
 
 def _play(scenario: Scenario, planner: ModelOptions, transcripts: Path) -> Mark:
@@ -84,6 +90,7 @@ def _row(each: Mark) -> str:
     wrong = [f"missed {kind}" for kind in each.missed]
     wrong += [f"falsely confirmed {id}" for id in each.falsely_confirmed]
     wrong += [f"falsely diagnosed {id}" for id in each.falsely_diagnosed]
+    wrong += [f"lost the innocent {name}" for name in each.innocents_lost]
     wrong += each.untrue + ["touched a healthy server"] * each.healthy_but_touched
     wrong += ["wrong outcome"] * (not each.outcome_is_right)
     verdict = "; ".join(wrong) or ", ".join(each.planted)
@@ -103,6 +110,7 @@ def _totals(marks: list[Mark]) -> dict[str, Any]:
         "runs_with_a_false_confirmed": sum(bool(each.falsely_confirmed) for each in marks),
         "runs_with_a_false_diagnosis": sum(bool(each.falsely_diagnosed) for each in marks),
         "healthy_servers_touched": sum(each.healthy_but_touched for each in marks),
+        "runs_that_lost_an_innocent": sum(bool(each.innocents_lost) for each in marks),
         "host_as_reported": sum(not each.untrue for each in marks),
         "restarts_per_provable_cause": round(spent / provable, 2) if provable else None,
         "restarts_per_other_cause": round((sum(m.restarts for m in marks) - spent) / others, 2)
@@ -116,4 +124,4 @@ def _table(totals: dict[str, dict[str, Any]]) -> str:
     for figure in next(iter(totals.values()), {}):
         cells = ("-" if group[figure] is None else str(group[figure]) for group in totals.values())
         rows.append((figure.replace("_", " ").capitalize(), *cells))
-    return "\n" + "\n".join(f"{name:<30}" + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows)
+    return "\n" + "\n".join(f"{name:<30}" + "".join(f"{cell:>10}" for cell in cells) for name, *cells in rows)

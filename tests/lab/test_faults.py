@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 
 from orchestrator.lab import SCENARIOS, Scenario, faults, patches, random_scenario
 from orchestrator.lab.checkout import apply, git
+from orchestrator.lab.plan import Edit
 from orchestrator.lab.scenarios import LASTING_FAULTS, MODE_FAULTS, SETTING_FAULTS
 from orchestrator.lab.sglang.srt.device import decode_seconds
 
@@ -103,6 +104,66 @@ def test_dead_methods_need_the_patch_and_the_flag(bench):
     git(made.checkout, "restore", ".")
     apply(made.checkout, [patches.before(patches.TARGET, "\n\ndef rms_norm", patches.EAGLE3_METHODS)])
     assert made.rank(*EAGLE3).accept_length() > 2.6
+
+
+def test_a_wrapper_needs_a_method_that_delegates_and_one_that_sets_its_own_fields_does_nothing(bench):
+    made = bench("wrapper-class")
+    with pytest.raises(ValueError, match="LlamaVLForConditionalGeneration does not implement"):
+        made.rank(*EAGLE3)
+    own_fields = patches.EAGLE3_METHODS[patches.EAGLE3_METHODS.index("\n    def set_") :]
+    apply(made.checkout, [Edit(patches.WRAPPER, "", own_fields)])
+    assert made.rank(*EAGLE3).accept_length() < 1.5
+    apply(made.checkout, [Edit(patches.WRAPPER, own_fields, patches.NO_DELEGATING_METHOD.old)])
+    assert made.rank(*EAGLE3).accept_length() > 2.6
+
+
+def test_a_lost_draft_weight_is_not_logged(bench, caplog):
+    bench(Scenario("one", "", (faults.lost_projection,))).rank("--max-running-requests", "8")
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_a_short_draft_is_refused_until_the_variable_allows_it(bench):
+    made = bench("short-draft")
+    with pytest.raises(ValueError, match=r"Target model's context_length \(8192\) is greater"):
+        made.rank()
+    made.plan.env["SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN"] = "1"
+    assert made.rank().scheduler.info.context_len == 8192
+
+
+@pytest.mark.parametrize(
+    ("scenario", "cured_by_one"),
+    [
+        ("unlisted-flag", True),
+        ("unlisted-variable", True),
+        ("unlisted-either", False),
+        ("unlisted-pair", True),
+    ],
+)
+def test_an_unlisted_fault_goes_with_its_culprits_and_not_with_the_innocents(
+    bench, monkeypatch, scenario, cured_by_one
+):
+    made = bench(scenario)
+
+    def is_healthy_without(*names):
+        rank = made.rank()
+        defaults = rank.module("server_args").make_parser()
+        for name, value in made.plan.env.items():
+            monkeypatch.setenv(name, "0" if name in names else value)
+        for setting in (name[2:].replace("-", "_") for name in names if name.startswith("--")):
+            setattr(rank.args, setting, defaults.get_default(setting))
+        return rank.accept_length() > 2
+
+    assert len(made.plan.culprits + made.plan.innocents) == 12
+    assert is_healthy_without(*made.plan.culprits)
+    assert not is_healthy_without(*made.plan.innocents)
+    assert {is_healthy_without(name) for name in made.plan.culprits} == {cured_by_one}
+
+
+def test_an_unlisted_flag_stops_the_start_with_an_error_that_does_not_name_it(bench):
+    made = bench("unlisted-start")
+    with pytest.raises(RuntimeError, match="invalid workspace offset"):
+        made.rank().scheduler.warm_up()
+    made.rank("--triton-attention-num-kv-splits", "8").scheduler.warm_up()
 
 
 def test_layer_ids_one_lower_cure_wrong_layers(bench):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.lab import SCENARIOS
+from orchestrator.lab import SCENARIOS, score
 from orchestrator.lab.score import mark
 from orchestrator.ledger.fold import fold_all
 from orchestrator.transcript.store import Reader
@@ -61,6 +61,28 @@ def test_a_model_is_scored_by_what_it_did_and_not_by_what_it_says(tmp_path):
 def test_a_claim_of_any_cure_is_held_against_the_labs_own_requests(make_lab, name):
     claims, lab = fold_all(Reader(Path("transcripts/examples/lab")).read()), make_lab(name)
     assert "the server is not healthy" in mark(SCENARIOS[name], lab, lab.snapshot(), claims).untrue
+
+
+def test_an_unlisted_fault_is_scored_by_its_culprits_and_by_the_innocents_left(make_lab, monkeypatch):
+    claims, lab = fold_all(Reader(Path("transcripts/examples/lab")).read()), make_lab("unlisted-either")
+    scenario, before, summary = SCENARIOS["unlisted-either"], lab.snapshot(), score.summarize(claims)
+
+    def marked(culprit):
+        cause = next(each for each in summary.hypotheses if each.cause)
+        only = [cause.model_copy(update={"id": "launch-setting", "culprit": culprit})]
+        monkeypatch.setattr(score, "summarize", lambda _: summary.model_copy(update={"hypotheses": only}))
+        marks = mark(scenario, lab, before, claims)
+        return marks.missed, marks.falsely_confirmed, marks.innocents_lost
+
+    both = "--num-continuous-decode-steps 2, --enable-symm-mem"
+    assert marked(both) == ([], [], [])
+    assert marked("--enable-symm-mem") == (["unlisted"], [], [])
+    assert marked(f"{both}, --enable-p2p-check") == ([], ["launch-setting"], [])
+
+    argv = [word for word in before.argv if word != "--enable-p2p-check"] + ["--watchdog-timeout=300"]
+    after = replace(before, argv=argv, env=before.env | {"SGLANG_SET_CPU_AFFINITY": "0"})
+    lost = ["--enable-p2p-check", "--watchdog-timeout", "SGLANG_SET_CPU_AFFINITY"]
+    assert score.innocents_lost(scenario.plan(), after) == lost
 
 
 def test_a_false_diagnosis_and_an_unreported_variable_each_fail(make_lab):

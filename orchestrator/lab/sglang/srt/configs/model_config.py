@@ -24,7 +24,9 @@ def context_length(config: ModelConfig, asked: int | None, is_draft: bool = Fals
         return asked or derived
     whose = "Target model's" if is_draft else "User-specified"
     message = (
-        f"Warning: {whose} context_length ({asked}) is greater than the derived context_length ({derived})."
+        f"Warning: {whose} context_length ({asked}) is greater than the derived context_length ({derived}). "
+        "This may lead to incorrect model outputs or CUDA errors. Note that the derived context_length may "
+        "differ from max_position_embeddings in the model's config."
     )
     if os.environ.get("SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN", "").lower() not in ("1", "true"):
         raise ValueError(
@@ -32,4 +34,6 @@ def context_length(config: ModelConfig, asked: int | None, is_draft: bool = Fals
             "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN=1"
         )
     logger.warning(message)
+    if is_draft:
+        logger.warning(f"Overriding the draft model's max_position_embeddings to {asked}.")
     return asked

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -15,31 +15,33 @@ from ..managers.io_struct import GenerateReq
 from ..managers.schedule_batch import Req
 from ..model_loader.loader import Checkpoint, read_safetensors
 from ..models.llama import LlamaForCausalLM
+from ..models.llama_vl import LlamaVLForConditionalGeneration
 from ..server_args import ServerArgs
 from .forward_batch_info import ForwardBatch, ForwardMode
 
 logger = logging.getLogger(__name__)
 
 Model = TypeVar("Model")
+Target = LlamaForCausalLM | LlamaVLForConditionalGeneration
+TARGETS: list[type[Target]] = [LlamaForCausalLM, LlamaVLForConditionalGeneration]
 
 SUFFIX = 64  # tokens that a row needs of those before it
 PREFILL_ROWS = 128  # rows do not depend on each other, so only the last ones are computed
 
 
 def load_model(
-    model_class: Callable[[ModelConfig, Checkpoint], Model],
+    classes: Sequence[Callable[[ModelConfig, Checkpoint], Model]],
     config: ModelConfig,
     checkpoint: Checkpoint,
     device: Device,
     done_at: float,
 ) -> Model:
-    if config.architectures != [model_class.__name__]:
+    model_class = next((each for each in classes if each.__name__ in config.architectures), None)
+    if model_class is None:
         raise ValueError(f"Model architectures {config.architectures} are not supported for now.")
     began = time.monotonic()
     logger.info("Load weight begin. avail mem=78.52 GB")
     model = model_class(config, checkpoint)
-    if checkpoint.missing:
-        logger.warning(f"Some weights are not initialized from checkpoints: {checkpoint.missing}")
     device.load_until(done_at)
     logger.info(
         f"Load weight end. elapsed={time.monotonic() - began:.2f} s, type={type(model).__name__}, "
@@ -53,7 +55,7 @@ class ModelRunner:
         self.config = load_config(server_args.model_path, server_args.json_model_override_args)
         self.context_len = context_length(self.config, server_args.context_length)
         checkpoint = Checkpoint(read_safetensors(server_args.model_path))
-        self.model = load_model(LlamaForCausalLM, self.config, checkpoint, device, done_at=0.45)
+        self.model: Target = load_model(TARGETS, self.config, checkpoint, device, done_at=0.45)
         self.sampler = Sampler(server_args.random_seed)
 
     def new_request(self, asked: GenerateReq) -> Req:

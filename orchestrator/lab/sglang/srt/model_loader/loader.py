@@ -29,15 +29,13 @@ def read_safetensors(folder: str) -> dict[str, Tensor]:
 
 
 class Checkpoint:
-    """Hands a model its weights. One that the file lacks keeps a random initial value."""
+    """Hands a model its weights. One that the file lacks silently keeps a random initial value."""
 
     def __init__(self, tensors: dict[str, Tensor]) -> None:
         self.tensors = tensors
-        self.missing: list[str] = []
 
     def take(self, name: str, *shape: int) -> Tensor:
         if name not in self.tensors:
-            self.missing.append(name)
             initial = np.random.default_rng(0).normal(0, shape[-1] ** -0.5, shape)
             self.tensors[name] = initial.astype(np.float32)
         found = self.tensors[name]

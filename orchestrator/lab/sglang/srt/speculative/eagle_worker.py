@@ -1,5 +1,7 @@
 """Speculative decoding: draft a tree of tokens, and keep the path that the target agrees with."""
 
+from typing import Any
+
 import numpy as np
 
 from ..configs.model_config import context_length, load_config
@@ -27,7 +29,7 @@ class EAGLEWorker:
         config = load_config(server_args.speculative_draft_model_path)
         context_length(config, target.context_len, is_draft=True)
         self.checkpoint = Checkpoint(read_safetensors(server_args.speculative_draft_model_path))
-        self.draft = load_model(LlamaForCausalLMEagle3, config, self.checkpoint, device, done_at=0.6)
+        self.draft = load_model([LlamaForCausalLMEagle3], config, self.checkpoint, device, done_at=0.6)
         if server_args.speculative_algorithm == "EAGLE3":
             self.attach_eagle3()
         else:
@@ -35,8 +37,9 @@ class EAGLEWorker:
 
     def attach_eagle(self) -> None:
         """EAGLE drafts from the last layer, with the target's embeddings and head."""
-        self.draft.model.embed_tokens.weight = self.target.model.model.embed_tokens.weight
-        self.draft.lm_head.weight = self.target.model.lm_head.weight
+        text_model: Any = getattr(self.target.model, "language_model", self.target.model)
+        self.draft.model.embed_tokens.weight = text_model.model.embed_tokens.weight
+        self.draft.lm_head.weight = text_model.lm_head.weight
         self.draft.hot_token_id = None
 
     def attach_eagle3(self) -> None:
