@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -12,7 +13,7 @@ from prompt_toolkit.history import FileHistory
 from orchestrator.chat.commands import COMMANDS
 from orchestrator.ledger.summary import left_changed
 from orchestrator.planners.functions import compact_schema, functions
-from orchestrator.playbook import loader
+from orchestrator.playbook import library, loader
 from orchestrator.session.session import Session
 from orchestrator.transcript.redaction import Redactor
 from orchestrator.views.text import one_line, printable
@@ -57,11 +58,10 @@ class SlashCompleter(Completer):
             case []:
                 return {f"/{name}": command.does for name, command in COMMANDS.items()}
             case ["/run"]:
-                return dict.fromkeys(loader.shipped(), "")
-            case ["/run", name, *_] if name in loader.shipped():
+                return dict.fromkeys(library.available(), "")
+            case ["/run", name, *_] if name in library.available():
                 with suppress(UserError):
-                    playbook = loader.parse(loader.shipped()[name].read_text(encoding="utf-8"))
-                    return {f"{variable}=": "" for variable in playbook.vars}
+                    return {f"{variable}=": "" for variable in _variables_of(name)}
             case ["/tool"]:
                 return {name: function.description for name, function in functions().items()}
             case ["/tool", name, *rest] if name in functions() and not "".join(rest).startswith("{"):
@@ -75,3 +75,8 @@ class SlashCompleter(Completer):
                     running = self._session.state.running_tasks("main")
                 return {lane.id: lane.task.title for lane in running if lane.task}
         return {}
+
+
+@cache  # this is asked at every keystroke
+def _variables_of(playbook: str) -> list[str]:
+    return list(loader.read(playbook)[1].vars)

@@ -15,7 +15,7 @@ def check(
     from orchestrator.views import output
     from orchestrator.views.text import printable
 
-    _, book = loader.read(playbook)
+    book = loader.check(playbook).playbook
     variables = loader.bind(book, loader.split_assignments(var or []))
     ids = [hypothesis.id for hypothesis in book.hypotheses]
     if json:

@@ -29,6 +29,7 @@ class Document:
     name: str
     data: Any = None
     lines: dict[Where, int] = field(default_factory=dict)
+    files: dict[Where, str] = field(default_factory=dict)  # where values come from other files
     _values: int = 0
     _characters: int = 0
 
@@ -115,11 +116,15 @@ class Document:
     def fail_at(self, line: int, message: str) -> NoReturn:
         raise UserError(f"{self.name}:{line}: {message}".strip())
 
-    def fail(self, where: Sequence[str | int], message: str) -> NoReturn:
+    def place(self, where: Sequence[str | int]) -> str:
+        """The file and line of a value, or of the nearest one that holds it."""
         known: Where = ()
         for part in where:  # pydantic puts the names of union members among the keys
             known = (*known, part) if (*known, part) in self.lines else known
-        self.fail_at(self.lines.get(known, 1), message)
+        return f"{self.files.get(known, self.name)}:{self.lines.get(known, 1)}"
+
+    def fail(self, where: Sequence[str | int], message: str) -> NoReturn:
+        raise UserError(f"{self.place(where)}: {message}".strip())
 
     def validated(self, model: type[M], keys: Iterable[str]) -> M:
         """`keys` are offered in place of a misspelt one."""

@@ -6,12 +6,12 @@ from typing import Any
 from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
 from orchestrator.planners import functions as f
-from orchestrator.playbook import loader
+from orchestrator.playbook import library, loader
 from orchestrator.playbook.expressions import truth
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry
-from orchestrator_tools.errors import ToolError, did_you_mean
+from orchestrator_tools.errors import ToolError, UserError, did_you_mean
 
 MAX_SLOWDOWN = 0.1
 
@@ -41,11 +41,14 @@ def goal(state: State, args: f.MeasureSymptom, by_user: bool) -> a.Goal:
 
 
 def playbook_task(state: State, args: f.RunPlaybook, by_user: bool) -> a.Task:
-    """Shipped playbooks and plain values only: a planner has no business in the user's own files."""
-    if args.name not in loader.shipped():
-        raise ToolError(f"There is no playbook {args.name!r}.{did_you_mean(args.name, loader.shipped())}")
-    text = loader.shipped()[args.name].read_text(encoding="utf-8")
-    playbook = loader.parse(text)
+    """Playbooks by name and plain values only: a planner has no business in the user's other files."""
+    known = library.available()
+    if args.name not in known:
+        raise ToolError(f"There is no playbook {args.name!r}.{did_you_mean(args.name, known)}")
+    try:
+        text, playbook = loader.read(str(known[args.name]))
+    except UserError as error:
+        raise ToolError(f"That playbook has a mistake, which the user must mend: {error}") from None
     for name in args.vars.keys() & playbook.vars.keys():
         if (playbook.vars[name].type or "").endswith("_file"):
             raise ToolError(f"{name} names a file on the user's machine, so only the user can give it.")

@@ -27,8 +27,10 @@ class Checker:
     def __init__(self, playbook: Playbook, document: Document) -> None:
         self.playbook, self.document = playbook, document
         self.names: Names = dict.fromkeys([*playbook.vars, "engine", "restarted", "confirmed"])
+        self.warnings: list[str] = []
 
-    def check(self) -> None:
+    def check(self) -> list[str]:
+        """Fails at the first mistake. Returns warnings, which do not keep a playbook from running."""
         playbook, symptom = self.playbook, self.playbook.symptom
         self._check_defaults()
         self._learn_names()
@@ -53,6 +55,9 @@ class Checker:
         for at, note in enumerate(playbook.notes):
             self.expression(note.when, ("notes", at, "when"), *CLOSING_NAMES)
             self.template(note.say, ("notes", at, "say"), *CLOSING_NAMES)
+        if playbook.search:
+            self.template(playbook.search.earlier, ("search", "earlier"))
+        return self.warnings
 
     def _check_defaults(self) -> None:
         """As text, "2.5" would compare with no number, and `no` would count as true."""
@@ -68,19 +73,20 @@ class Checker:
     def _learn_names(self) -> None:
         playbook, symptom = self.playbook, self.playbook.symptom
         measure = self.tool(symptom.measure, ("symptom", "measure"))
-        if not isinstance(measure, Probe) or not measure.metrics:
-            measuring = [name for name, tool in registry.TOOLS.items() if getattr(tool, "metrics", None)]
+        metrics = registry.metrics(measure.name)
+        if symptom.metric and not metrics:
+            measuring = [name for name in registry.TOOLS if registry.metrics(name)]
             self.document.fail(
-                ("symptom", "measure"), f"{measure.name} measures nothing. Use {' or '.join(measuring)}."
+                ("symptom", "measure"),
+                f"{measure.name} has no metrics. Leave out `metric`, or use {' or '.join(measuring)}.",
             )
-        if symptom.metric not in measure.metrics:
-            hint = did_you_mean(symptom.metric, measure.metrics)
+        if symptom.metric and symptom.metric not in metrics:
+            hint = did_you_mean(symptom.metric, metrics)
             self.document.fail(
                 ("symptom", "metric"), f"{measure.name} has no metric {symptom.metric!r}.{hint}"
             )
-        self.names = {
-            name: field.annotation for name, field in measure.result.model_fields.items()
-        } | self.names
+        result = measure.result if isinstance(measure, Probe) else ExecResult
+        self.names = {name: field.annotation for name, field in result.model_fields.items()} | self.names
         for where, step in self._facts():
             tool = self.tool(step, where)
             self._define(where, tool.result if isinstance(tool, Probe) else ExecResult)
@@ -108,10 +114,16 @@ class Checker:
         for key in CONDITIONS:
             self.expression(getattr(hypothesis, key), (*where, key))
         self.expression(hypothesis.gone_if, (*where, "gone_if"), "before")
-        for key in ("claim", "because", "remedy"):
+        for key in ("claim", "because", "cleared_because", "remedy"):
             self.template(getattr(hypothesis, key), (*where, key))
         for name, step in hypothesis.facts.items():
             self.step(step, (*where, "facts", name), changes=False)
+        for at, example in enumerate(hypothesis.examples):
+            for dotted in example.given:
+                try:
+                    self._type(dotted.split("."), ())
+                except expressions.ExpressionError as error:
+                    self.document.fail((*where, "examples", at, "given", dotted), str(error))
         if observe := hypothesis.observe:
             self.steps(observe.changes, (*where, "observe", "changes"))
             for name, step in observe.facts.items():

@@ -1,50 +1,64 @@
 """From a playbook's name or path, and `--var` words, to a checked playbook and its variables."""
 
+import io
 import json
-import math
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML
+
 from orchestrator.inputs.document import Document
-from orchestrator.inputs.prompts import read_prompts
 from orchestrator.inputs.text import read_text
+from orchestrator.playbook import composition, examples, library
 from orchestrator.playbook.checks import Checker
+from orchestrator.playbook.library import shipped as shipped
 from orchestrator.playbook.schema import KEYS, Playbook, Variable
+from orchestrator.playbook.variables import TYPES
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools.errors import UserError, did_you_mean
 
-SHIPPED = Path(__file__).parents[1] / "playbooks"
-_FLAGS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
 
-
-def shipped() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+@dataclass(frozen=True)
+class Checked:
+    text: str  # flat and without examples, as a transcript holds it
+    playbook: Playbook
+    warnings: list[str]
 
 
 def read(name: str) -> tuple[str, Playbook]:
-    """The text and meaning of a playbook given by path, or by the name of one that is shipped."""
-    path = Path(name).expanduser()
-    if not path.is_file() and path.parent in (Path(), Path("playbooks")):
-        if path.stem in shipped():
-            path = shipped()[path.stem]
-        elif not path.suffix or "mean" in did_you_mean(path.stem, shipped()):
-            raise UserError(f"There is no playbook {name!r}.{did_you_mean(path.stem, shipped())}")
+    """The flat text and the meaning of a playbook given by path or by name."""
+    checked = check(name, with_examples=False)
+    return checked.text, checked.playbook
+
+
+def check(name: str, with_examples: bool = True) -> Checked:
+    path = library.locate(name)
     text = read_text(path)
     document = Document.parse(text, str(path))
+    composed = composition.is_composed(document)
+    if composed:
+        document = composition.flatten(document, path, with_examples)
     playbook = document.validated(Playbook, KEYS)
-    Checker(playbook, document).check()
-    return text, playbook
+    warnings = Checker(playbook, document).check()
+    if with_examples:
+        examples.run_all(playbook, bind(playbook, {}), document)
+    if composed or any(hypothesis.examples for hypothesis in playbook.hypotheses):
+        for hypothesis in document.data.get("hypotheses") or []:
+            hypothesis.pop("examples", None)
+        text = as_yaml(document.data)
+    return Checked(text, playbook, warnings)
+
+
+def as_yaml(data: Any) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style = False
+    yaml.width = 10_000  # a folded line could part a secret from the name that gives it away
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(data, text)
+    return text.getvalue()
 
 
 @lru_cache(maxsize=16)
@@ -81,31 +95,6 @@ def _default(name: str, variable: Variable) -> Any:
 
 
 def _convert(name: str, variable: Variable, text: str) -> Any:
-    default = variable.default
-    by_default = {bool: "flag", int: "number", float: "number", str: "text"}.get(type(default))
-    match variable.type or by_default:
-        case "number":
-            return _number(name, text)
-        case "numbers":
-            return [_number(name, word) for word in re.split(r"[\s,;]+", text.strip("[]() ")) if word]
-        case "flag" if text.strip().lower() in _FLAGS:
-            return _FLAGS[text.strip().lower()]
-        case "flag":
-            raise UserError(f"--var {name} takes true or false, not {text!r}.")
-        case "prompts_file":
-            return read_prompts(Path(text))
-        case "yaml_file":
-            return Document.parse(read_text(Path(text)), text).data
-        case "text":
-            return text
-    return Document.parse(text, f"--var {name}").data
-
-
-def _number(name: str, text: str) -> float:
-    try:
-        number = float(text.strip().removesuffix("%")) / (100 if text.strip().endswith("%") else 1)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise UserError(f"--var {name} takes a number such as 2 or 0.5, not {text!r}.")
-    return int(number) if number.is_integer() else number
+    by_default = {bool: "flag", int: "number", float: "number", str: "text"}.get(type(variable.default))
+    kind = variable.type or by_default
+    return TYPES[kind](name, text) if kind else Document.parse(text, f"--var {name}").data

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from orchestrator.playbook.variables import TYPES
 from orchestrator.transcript.actions import Call, Fact
 
 Expression = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
@@ -51,7 +52,14 @@ Steps = Annotated[list[Step], BeforeValidator(lambda value: [value] if isinstanc
 class Variable(Section):
     default: Any = None
     help: str = ""
-    type: Literal["number", "flag", "text", "numbers", "prompts_file", "yaml_file"] | None = None
+    type: str | None = None
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, name: str | None) -> str | None:
+        if name not in TYPES:
+            raise ValueError(f"there is no type {name!r}. Choose from: {', '.join(TYPES)}")
+        return name
 
 
 def _variable(value: Any) -> Any:
@@ -60,7 +68,7 @@ def _variable(value: Any) -> Any:
 
 class Symptom(Section):
     measure: Step
-    metric: str
+    metric: str = ""  # without one, the symptom is the yes or no of `healthy_if`
     healthy_if: Expression
     doubt_if: Expression | None = None
     keep_if: Expression | None = None
@@ -111,6 +119,15 @@ class Observation(Section):
     facts: dict[str, Step]
 
 
+class Example(Section):
+    given: dict[str, Any] = {}
+    status: Literal["proved", "suspected", "open", "ruled_out", "skipped"]
+    says: str | None = None
+    sets: dict[str, Any] | None = None
+    unsets: list[str] | None = None
+    tries: list[str] | None = None
+
+
 class Hypothesis(Section):
     id: str = Field(pattern=r"^[\w.-]+$")
     claim: str
@@ -125,8 +142,10 @@ class Hypothesis(Section):
     ruled_out_if: Expression | None = None
     last_resort: bool = False
     because: str | None = None
+    cleared_because: str | None = None
     experiment: Annotated[Design | None, BeforeValidator(_design)] = None
     remedy: str = ""
+    examples: list[Example] = []
 
 
 class Comparison(Section):
@@ -139,6 +158,17 @@ class Note(Section):
     when: Expression | None = None
 
 
+class Search(Section):
+    likeliest: list[str] = []
+    earlier: Any = None
+
+
+def _search(value: Any) -> Any:
+    if isinstance(value, bool):
+        return {} if value else None
+    return value
+
+
 class Playbook(Section):
     name: str
     description: str = ""
@@ -147,7 +177,8 @@ class Playbook(Section):
     symptom: Symptom
     facts: dict[str, Step] = {}
     let: dict[str, Expression] = {}
-    hypotheses: list[Hypothesis]
+    hypotheses: list[Hypothesis] = []
+    search: Annotated[Search | None, BeforeValidator(_search)] = None
     while_restarting: Steps = []
     comparisons: dict[str, Comparison] = {}
     notes: list[Annotated[Note, BeforeValidator(lambda v: {"say": v} if isinstance(v, str) else v)]] = []
