@@ -11,7 +11,7 @@ FORMAT = 1
 MAIN = "main"
 
 Consent = Literal["ask", "yes", "read_only"]
-Mode = Literal["run", "tool", "chat", "mcp"]
+Mode = Literal["run", "tool", "chat", "mcp", "doctor"]
 Outcome = Literal["healthy", "fixed", "improved", "cleared_by_restart", "diagnosed", "unexplained", "stopped"]
 WELL: tuple[Outcome, ...] = ("healthy", "fixed", "cleared_by_restart")  # the symptom is not there
 
