@@ -14,7 +14,7 @@ from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator_tools.files import FileEdit
 from orchestrator_tools.server import starting
-from orchestrator_tools.server.control import Direct
+from orchestrator_tools.supervisors.direct import Direct
 from tests.support.launching import invoke
 
 

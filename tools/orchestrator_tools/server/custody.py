@@ -30,7 +30,7 @@ GIVE_COMMANDS = "Give `start`, `stop` and `logs` commands in a target file (--ta
 def obstacle(context: Context, server: Server) -> str | None:
     """Why this server cannot be restarted, with the next step; None if it can."""
     process, identity = server.process, context.host.identity
-    if process is None or context.site.start:
+    if process is None:
         return None
     if identity.uid not in (0, process.uid):
         return (
@@ -133,11 +133,9 @@ def _outermost_loops(script: str) -> Iterator[str]:
             del opened[-1:]
 
 
-def warnings(context: Context, server: Server, log: str) -> list[str]:
+def warnings(server: Server, log: str) -> list[str]:
     """What a restart by us changes beside the flags."""
-    if context.site.start and context.site.exec_prefix:
-        return ["If `start` makes a new container, files changed inside the old one are lost."]
-    if server.detail is None or context.site.start:
+    if server.detail is None:
         return []
     output = server.detail.stdout or ""
     if output.startswith(("/dev/pts/", "/dev/tty")):

@@ -13,6 +13,7 @@ from orchestrator_tools.server import custody
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch import Launch, interpreter, run_like
+from orchestrator_tools.supervisors.detect import supervisor_of
 
 RECENT_INTERVALS = 50
 _FIND_PACKAGE = (
@@ -70,7 +71,7 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         lambda: api.serving,
         api.counters,
         lambda: source_root(context, launch),
-        lambda: custody.obstacle(context, server),
+        lambda: supervisor_of(context).obstacle(server),
         context.host.now,
     )
     serving.model_path = launch.absolute(serving.model_path)

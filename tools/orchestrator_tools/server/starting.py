@@ -9,7 +9,7 @@ from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import Process
 from orchestrator_tools.server.adopt import Server, running
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.control import Attempt, Control, Receipt
+from orchestrator_tools.server.attempts import Attempt, Control, Receipt
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.stopping import survivors
 
