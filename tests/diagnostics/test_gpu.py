@@ -1,5 +1,6 @@
 """The captures are real output of the probe's own queries. Faults are made by changing one field."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -83,3 +84,21 @@ def test_without_nvidia_smi_everything_is_unknown(install, probe_at):
     install("nvidia-smi", "echo 'NVIDIA-SMI has failed'; exit 9")
     report = probe_at()("gpu_inspect")
     assert (report["gpus"], report["faults"], report["others"]) == (None, None, None)
+    assert report["error"] == "nvidia-smi exits with 9: NVIDIA-SMI has failed"
+
+
+def test_a_machine_with_no_nvidia_smi_has_no_error(install, probe_at):
+    install("nvidia-smi", "exec no-such-program")
+    assert probe_at()("gpu_inspect")["error"] is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("state", "is_busy"), [("idle", False), ("busy", True)])
+def test_a_neighbour_holds_memory_by_being_there_and_is_busy_only_if_it_computes(
+    install, probe_at, state, is_busy
+):
+    users = f"echo '{card().uuid}, {os.getpid()}, 140000, python3'"
+    install("nvidia-smi", f'case "$*" in *apps*) {users};; pmon*) exit 1;; *) cat {H200}/{state}.csv;; esac')
+    report = probe_at(port=free_port())("gpu_inspect")
+    assert report["holder"].startswith(f"process {os.getpid()} (python3, 140000 MiB), run by ")
+    assert (report["held_share"], bool(report["busy_others"])) == (0.974, is_busy)

@@ -1,7 +1,11 @@
+import re
+from types import SimpleNamespace
+
 import pytest
 
 from orchestrator.lab import Scenario
-from orchestrator_tools.measures.needles import Spot, prompt
+from orchestrator_tools.engines.base import Generation
+from orchestrator_tools.measures.needles import Asker, Spot, prompt
 from orchestrator_tools.measures.recall import ladder
 
 
@@ -45,3 +49,26 @@ def test_overflow_is_a_finding_and_a_context_that_fits_is_healthy(make_lab, prob
     assert (fitting["recall"], fitting["breaks_at"], fitting["refused"]) == (1, None, None)
     assert beyond["recall"] == 0
     assert "1024" in beyond["refused"]
+
+
+class Thinker:
+    """A server whose model thinks for 300 tokens in a chat, and refuses what overflows its context."""
+
+    context = SimpleNamespace(progress=lambda _: None)
+    serving = SimpleNamespace(context_length=2048)
+    engine = SimpleNamespace(generation=lambda reply: reply.generation)
+
+    def send(self, prompts):
+        (asked,) = prompts
+        text = " ".join([*(turn["content"] for turn in asked.history), asked.text])
+        assert len(text) // 4 + asked.max_tokens <= 2048
+        words = ["hmm"] * (300 if asked.chat else 0) + re.findall(r"\d{5}", text)
+        said = words[: asked.max_tokens]
+        generation = Generation(" ".join(said), len(said), len(text) // 4, 0, 0.1, 0.2, None)
+        return [SimpleNamespace(generation=generation, seconds=0.2, status=200)]
+
+
+def test_a_model_that_thinks_first_is_given_room_to_answer_within_its_context():
+    asker = Asker(Thinker(), seed=1)
+    assert asker.ask([Spot(512, 0.05, 3), Spot(ladder(2048)[-1], 0.5, 3), Spot(512, 0.5, 1)]) == [True] * 3
+    assert (asker.misses, asker.truncated_to) == ([], None)

@@ -99,7 +99,7 @@ def test_absence_is_claimed_only_when_every_base_is_known(text, name, expected):
         ("def f():\n    return 1\n    def m(self): ...", 5, "nested in another function, f", True),
         ("def f(y):\n    z = 1\n    def m(self): return y", 5, "nested in another function, f", False),
         ("class B:\n    def m(self): ...", 4, "in another class, B", False),
-        ("    if False:\n        def m(self): ...", 4, "under a condition that is never true", False),
+        ("    if False:\n        def m(self): ...", 4, "under a condition that is never true", True),
         ("    # def m(self): ...", 3, "in a comment", False),
         ('"""\ndef m(self): ...\n"""', 4, "in a string", False),
     ],

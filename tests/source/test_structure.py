@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 
@@ -75,6 +76,23 @@ def test_a_dead_method_is_moved_and_a_missing_one_inserted(tools, package):
     tools.undo(added)
     tools.undo(moved)
     assert (package / "model.py").read_text() == MODEL
+
+
+def test_a_wrapper_delegates_with_no_code_given_and_a_model_that_captures_nothing_is_refused(tools, package):
+    (package / "wrapper.py").write_text(
+        "class Inner:\n    def __init__(self): self.lm_head = 1\n    def a(self, x): return x\n"
+        "    def b(self): return 2\n\nclass Outer:\n    def __init__(self): self.text = Inner()\n"
+    )
+    where = {"path": package / "wrapper.py", "class_name": "Outer"}
+    assert tools.probe("python_check", **where, methods=["a", "b"])["cannot_add"] is None
+    tools.change("python_add_method", **where, name=["a", "b"])
+    outer = runpy.run_path(package / "wrapper.py")["Outer"]()
+    assert (outer.a(1), outer.b()) == (1, 2)
+
+    checked = tools.probe("python_check", **where, methods=["set_eagle3_layers_to_capture"])
+    assert (checked["captures"], "captures no hidden states" in checked["cannot_add"]) == (False, True)
+    with pytest.raises(ToolError, match="captures no hidden states"):
+        tools.prepare("python_add_method", **where, name=checked["lacking"])
 
 
 @pytest.mark.slow

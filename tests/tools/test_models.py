@@ -1,9 +1,13 @@
 import json
+from dataclasses import replace
 
 import gguf
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+
+from orchestrator_tools import toolbox
+from orchestrator_tools.context import Site
 
 
 def draft(folder, fused):
@@ -53,3 +57,110 @@ def test_a_gguf_header_reads_like_the_same_model_in_a_folder(probe, tmp_path):
     assert report["tensors"] == {"token_embd.weight": {"shape": [2, 8], "dtype": "F32"}}
     assert (report["architecture"], report["hidden_size"], report["damage"]) == ("llama", 8, [])
     assert report["vocabulary"] == probe("model_inspect", path=str(draft(tmp_path / "d", 3)))["vocabulary"]
+
+
+def write_gguf(path, rope_theta=1e5, width=8, **options):
+    writer = gguf.GGUFWriter(path, "llama", **options)
+    writer.add_embedding_length(width)
+    writer.add_rope_freq_base(rope_theta)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_token_list(["a", "<end>"])
+    writer.add_eos_token_id(1)
+    writer.add_chat_template("{{ messages }}")
+    for number in range(3):
+        writer.add_tensor(f"blk.{number}.attn_q.weight", np.zeros((2, width), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return str(path)
+
+
+def model(folder, config, tensors=("lm_head.weight",)):
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file({name: np.zeros((2, 2), np.float16) for name in tensors}, folder / "model.safetensors")
+    return str(folder)
+
+
+YARN = {"rope_type": "yarn", "factor": 4.0}
+TEXT = {"hidden_size": 8, "num_hidden_layers": 2, "rope_parameters": YARN | {"rope_theta": 1e6}}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        TEXT
+        | {"text_config": None, "quantization_config": None, "rope_scaling": None, "architectures": None},
+        {"hidden_size": 99, "text_config": TEXT},
+        {"llm_config": TEXT},
+        {"thinker_config": {"text_config": TEXT}},
+        {"transformer_layer_config": TEXT},
+    ],
+)
+def test_the_language_models_settings_are_found_wherever_they_are_nested(probe, tmp_path, config):
+    report = probe("model_inspect", path=model(tmp_path / "m", config))
+    assert (report["hidden_size"], report["layers"]) == (8, 2)
+    assert (report["rope_theta"], report["rope_scaling"]) == (1e6, YARN)
+
+
+def test_a_lost_gguf_shard_is_damage(probe, tmp_path):
+    write_gguf(tmp_path / "m.gguf", split_max_tensors=1)
+    first = str(tmp_path / "m-00001-of-00003.gguf")
+    whole = probe("model_inspect", path=first)
+    assert (whole["damage"], whole["tensor_count"]) == ([], 3)
+    (tmp_path / "m-00002-of-00003.gguf").unlink()
+    assert probe("model_inspect", path=first)["damage"] == ["m-00002-of-00003.gguf is missing"]
+
+
+@pytest.mark.parametrize(
+    ("tensor", "is_missing"),
+    [("model.layers.1.mlp.weight", True), ("model.layers.2.mlp.weight", False), ("mtp.fc.weight", False)],
+)
+def test_an_mtp_layer_that_is_declared_must_be_in_the_weights(probe, tmp_path, tensor, is_missing):
+    path = model(tmp_path / "m", {"text_config": TEXT | {"num_nextn_predict_layers": 1}}, [tensor])
+    assert bool(probe("model_inspect", path=path)["mtp_missing"]) == is_missing
+
+
+def test_two_models_are_compared_in_all_but_size_and_across_formats(probe, tmp_path):
+    target = write_gguf(tmp_path / "target.gguf", width=16)
+    wrong = probe("model_inspect", path=write_gguf(tmp_path / "a.gguf", rope_theta=1e3), compare_to=target)
+    assert wrong["differences"] == {"rope_theta": [1e3, 1e5]}
+    folder = model(tmp_path / "b", {"hidden_size": 8, "rope_theta": 1e5, "rms_norm_eps": 1e-5})
+    assert probe("model_inspect", path=folder, compare_to=target)["differences"] == {}
+
+
+def test_the_template_stop_tokens_and_sampling_defaults_are_read_from_both_formats(probe, tmp_path):
+    folder = tmp_path / "m"
+    model(folder, {"eos_token_id": 1})
+    (folder / "tokenizer.json").write_text('{"added_tokens": [{"id": 1, "content": "<end>"}], "model": null}')
+    (folder / "tokenizer_config.json").write_text('{"chat_template": "old", "eos_token": "<end>"}')
+    (folder / "chat_template.jinja").write_text("{{ messages }}")
+    (folder / "generation_config.json").write_text('{"temperature": 0.6}')
+    for path in (write_gguf(tmp_path / "m.gguf"), str(folder)):
+        report = probe("model_inspect", path=path)
+        assert report["chat_template"] == "{{ messages }}"
+        assert (report["stop_token_ids"], report["stop_tokens"]) == ([1], ["<end>"])
+    assert report["generation_config"] == {"temperature": 0.6}
+
+
+def test_a_packed_eagle3_draft_is_not_taken_for_eagle(probe, tmp_path):
+    folder = tmp_path / "m"
+    model(folder, {"architectures": ["LlamaForCausalLM"], "draft_vocab_size": 4})
+    save_file({"fc.weight": np.zeros((8, 12), np.uint8)}, folder / "model.safetensors")
+    assert probe("model_inspect", path=str(folder))["is_eagle3"]
+
+
+def test_a_hub_name_follows_the_launchs_revision_and_download_folder(context, tmp_path):
+    usual, downloads = (tmp_path / cache / "models--acme--m" for cache in (".cache/huggingface/hub", "big"))
+    for repository in (usual, downloads):
+        for ref, commit, layers in (("main", "aaa", 1), ("v2", "bbb", 2)):
+            model(repository / "snapshots" / commit, {"num_hidden_layers": layers})
+            (repository / "refs").mkdir(exist_ok=True)
+            (repository / "refs" / ref).write_text(commit)
+    (usual / "snapshots/bbb/model.safetensors").unlink()
+    (downloads / "snapshots/bbb/config.json").unlink()
+    launch = f"vllm serve acme/m --port 1 --revision v2 --download-dir {tmp_path}/big"
+    context = replace(context, site=Site(port=1, launch=launch))
+    report = toolbox.run_probe(context, "model_inspect", {"path": "acme/m"})
+    assert (report["path"], report["layers"], report["tensor_count"]) == (f"{downloads}/snapshots/bbb", 2, 1)

@@ -2,15 +2,16 @@
 
 import statistics
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
+from orchestrator_tools.diagnostics.gpu_users import User, busy_others, holder, list_users
 from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.engines.common import number
 from orchestrator_tools.errors import CannotContinueError, UserError
+from orchestrator_tools.host.values import Completed
 from orchestrator_tools.measures import workload
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
@@ -39,13 +40,14 @@ FIELDS = {
 }
 SMI = ["nvidia-smi", "--format=csv,noheader,nounits"]
 QUERY = [*SMI, f"--query-gpu={','.join(FIELDS.values())}"]
-USERS_QUERY = [*SMI, "--query-compute-apps=gpu_uuid,pid,used_memory,process_name"]
 POWER_CAP = 0x4
 SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat, in hardware", 0x80: "the power brake"}
 BUSY_PERCENT = 30
+IDLE_SAMPLES = 4  # nvidia-smi averages over up to a second, so the first may still show our last request
 LOW_CLOCK = 0.6  # a healthy H200 at its power cap holds 0.74 of its top clock
 SAMPLES, SAMPLE_S = 6, 0.4
 LOAD_TOKENS = 64
+NOT_INSTALLED = 127
 
 
 class Gpu(BaseModel):
@@ -74,39 +76,69 @@ class GpuReport(BaseModel):
     gpus: list[Gpu] | None = None
     faults: list[str] | None = Field(None, description="null if no card was seen busy")
     others: list[str] | None = Field(None, description="other processes on these cards")
+    busy_others: list[str] | None = Field(None, description="those of them that compute")
+    holder: str | None = Field(None, description="the one that holds most memory")
+    held_share: float | None = Field(None, description="of a card's memory, held by others")
+    error: str | None = Field(None, description="nvidia-smi's own, if it is there and fails")
     free_share: float | None = Field(None, description="of the fullest card's memory")
     note: str = ""
-
-
-@dataclass(frozen=True)
-class User:
-    uuid: str
-    pid: int
-    words: str
 
 
 @probe(loads=True)
 def gpu_inspect(context: Context, args: Args) -> GpuReport:
     """Check GPU clocks, throttling and PCIe under load, and who uses the cards."""
-    if not sample(context):
-        return GpuReport(note="nvidia-smi is missing or shows no GPU.")
+    first = context.host.run(QUERY, timeout_s=20)
+    error = _error(first)
+    if not parse(first.stdout):
+        return GpuReport(error=error, note=error or "nvidia-smi is missing or shows no GPU.")
     server = _server(context)
-    rounds = _under_load(context, server)
-    users, pids = _users(context), {process.pid for process in server.tree} if server else set()
+    idle, rounds = _idle_and_loaded(context, server)
+    users, pids = list_users(context), {process.pid for process in server.tree} if server else set()
     ours = _our_cards(rounds[0], server, {user.uuid for user in users if user.pid in pids})
     cards = [[gpu for gpus in rounds for gpu in gpus if gpu.index == card.index] for card in ours]
     judged = [found for found in map(faults, cards) if found is not None]
-    others = [user.words for user in users if user.pid not in pids and user.uuid in {g.uuid for g in ours}]
+    others = [user for user in users if user.pid not in pids and user.uuid in {gpu.uuid for gpu in ours}]
     # In a container the driver may list the host's process ids, so that ours look like strangers.
     can_tell = not pids or any(user.pid in pids for user in users)
     free = [1 - gpu.used_mib / gpu.total_mib for gpu in ours if gpu.used_mib is not None and gpu.total_mib]
     return GpuReport(
         gpus=[max(card, key=lambda gpu: gpu.utilization or 0) for card in cards],
         faults=[fault for found in judged for fault in found] if judged else None,
-        others=others if can_tell else None,
+        others=[user.words for user in others] if can_tell else None,
+        busy_others=busy_others(context, others if can_tell else None, _idle_use(idle, ours)),
+        holder=holder(context, others) if can_tell else None,
+        held_share=_held_share(ours, others, server_runs=bool(pids)) if can_tell else None,
+        error=error,
         free_share=round(min(free), 3) if free else None,
         note="" if judged else "No card was busy, so clocks and links were not judged.",
     )
+
+
+def _error(done: Completed) -> str | None:
+    if done.code is None:
+        return "nvidia-smi did not answer in time, as when the driver hangs."
+    if done.code in (0, NOT_INSTALLED):
+        return None
+    lines = [line for line in (done.stdout + done.stderr).splitlines() if line.strip() and not parse(line)]
+    return f"nvidia-smi exits with {done.code}: {' '.join(lines)[:400]}"
+
+
+def _idle_use(rounds: list[list[Gpu]], ours: list[Gpu]) -> float | None:
+    """The percent of the time that the busiest of our cards works while the server does not."""
+    indexes = {gpu.index for gpu in ours}
+    seen = [[gpu.utilization for gpu in gpus if gpu.index in indexes] for gpus in rounds]
+    known = [max(filter(None, each), default=0) for each in seen if any(use is not None for use in each)]
+    return statistics.median_low(known[1:]) if known[1:] else None
+
+
+def _held_share(ours: list[Gpu], others: list[User], server_runs: bool) -> float | None:
+    """With no server running, all that is in use is another's, whether or not nvidia-smi names it."""
+    shares = []
+    for gpu in ours:
+        listed = sum(user.mib or 0 for user in others if user.uuid == gpu.uuid)
+        if gpu.total_mib:
+            shares.append((listed if server_runs else max(listed, gpu.used_mib or 0)) / gpu.total_mib)
+    return round(max(shares), 3) if shares else None
 
 
 def sample(context: Context) -> list[Gpu]:
@@ -163,34 +195,35 @@ def _server(context: Context) -> Server | None:
         return None
 
 
-def _under_load(context: Context, server: Server | None) -> list[list[Gpu]]:
-    """Where other people's requests are in flight, theirs is the load."""
-    api = Api(context, server) if server and server.listener else None
-    if api is None or api.others_in_flight():
-        return _samples(context)
+def _idle_and_loaded(context: Context, server: Server | None) -> tuple[list[list[Gpu]], list[list[Gpu]]]:
+    """Samples while the server is idle, and under load. Other people's requests will do as the load."""
+    if server is None or server.listener is None:
+        rounds = _samples(context, IDLE_SAMPLES)
+        return [] if server and server.process else rounds, rounds
+    api = Api(context, server)
+    if api.others_in_flight():
+        return [], _samples(context, SAMPLES)
+    idle = _samples(context, IDLE_SAMPLES)
+    if api.others_in_flight():
+        return [], _samples(context, SAMPLES)
+    return idle, _under_load(context, api)
+
+
+def _under_load(context: Context, api: Api) -> list[list[Gpu]]:
     with ThreadPoolExecutor(1) as pool:
-        sampling = pool.submit(_samples, context)
+        sampling = pool.submit(_samples, context, SAMPLES)
         while not sampling.done():
             if api.send([Prompt(workload.WARM_UP, LOAD_TOKENS, chat=False)])[0].status != 200:
                 break
         return sampling.result()
 
 
-def _samples(context: Context) -> list[list[Gpu]]:
+def _samples(context: Context, count: int) -> list[list[Gpu]]:
     rounds = []
-    for _ in range(SAMPLES):
+    for _ in range(count):
         context.sleep(SAMPLE_S)
         rounds.append(sample(context))
     return rounds
-
-
-def _users(context: Context) -> list[User]:
-    rows = [line.split(", ", 3) for line in context.host.run(USERS_QUERY, timeout_s=20).stdout.splitlines()]
-    return [
-        User(row[0], int(row[1]), f"process {row[1]} ({row[3]}, {row[2]} MiB)")
-        for row in rows
-        if len(row) == 4 and row[1].isdigit()
-    ]
 
 
 def _our_cards(gpus: list[Gpu], server: Server | None, used: set[str]) -> list[Gpu]:

@@ -2,17 +2,21 @@
 
 import random
 import re
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from orchestrator_tools.engines.base import Prompt
+from orchestrator_tools.engines.base import Generation, Prompt
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import workload
 from orchestrator_tools.server.api import Api
 
 NAMES = ("Alder", "Birch", "Cedar", "Hazel", "Maple", "Olive", "Rowan", "Willow")
 RAW_REPLY_TOKENS, CHAT_REPLY_TOKENS = 10, 40
+THINKING_TOKENS = 1024
+CONTROL_TOKENS = 128
 SAMPLE_CHARACTERS = 800
 CUT_BELOW = 0.8  # of the tokens sent: a server that counts fewer has truncated the prompt
 _OVERFLOW = re.compile(r"(?i)context|too long|max(imum)?[ _](\w+[ _])?len|HTTP 413")
@@ -40,6 +44,7 @@ class Asker:
         self.misses: list[str] = []
         self.refused: str | None = None
         self.truncated_to: int | None = None
+        self._thinking_tokens = 0
         length = min(SAMPLE_CHARACTERS, (api.serving.context_length or 2 * SAMPLE_CHARACTERS) // 2)
         sample = " ".join(workload.filler(length, 0))
         reply = api.send([Prompt(sample, 1, chat=False)])[0]
@@ -54,15 +59,36 @@ class Asker:
     def _ask(self, spot: Spot, text_seed: int) -> bool:
         self._api.context.progress(f"{spot.tokens} tokens, depth {spot.depth:.0%}, turns {spot.turns}")
         code = str(self._chance.randrange(10_000, 100_000))
-        characters = int(spot.tokens * self._characters_per_token)
-        said = self._reply(spot, prompt(spot, characters, text_seed, code))
-        recalled = code in re.sub(r"[,\s]", "", said or "")
+        said = self._reply(spot, text_seed, code, self._thinking_tokens)
+        ran_out = said is not None and spot.turns > 1 and said.tokens >= CHAT_REPLY_TOKENS
+        if ran_out and not holds(said, code) and not self._thinking_tokens and self._thinks_first:
+            self._thinking_tokens = self._room_to_think
+            said = self._reply(spot, text_seed, code, self._thinking_tokens)
+        recalled = holds(said, code)
         if said is not None and not recalled:
-            self.misses.append(f"{spot.tokens} tokens: wanted {code}, got {said[:60]!r}")
+            self.misses.append(f"{spot.tokens} tokens: wanted {code}, got {said.text[:60]!r}")
         self.cells.append(Cell(**spot._asdict(), recalled=recalled))
         return recalled
 
-    def _reply(self, spot: Spot, asked: Prompt) -> str | None:
+    @property
+    def _room_to_think(self) -> int:
+        return min(THINKING_TOKENS, (self._api.serving.context_length or 2 * THINKING_TOKENS) // 2)
+
+    @cached_property
+    def _thinks_first(self) -> bool:
+        """Whether a short chat gives the code, but only after more tokens than a plain answer takes."""
+        spot, code = Spot(CONTROL_TOKENS, 0.5, 2), str(self._chance.randrange(10_000, 100_000))
+        if holds(self._reply(spot, 1, code, 0), code):
+            return False
+        return holds(self._reply(spot, 1, code, self._room_to_think), code)
+
+    def _reply(self, spot: Spot, text_seed: int, code: str, thinking_tokens: int) -> Generation | None:
+        tokens, limit = spot.tokens, self._api.serving.context_length
+        thinking_tokens = thinking_tokens if spot.turns > 1 else 0
+        if thinking_tokens and limit and tokens <= limit:  # the reply must fit in the context too
+            tokens = max(CONTROL_TOKENS, min(tokens, int(0.92 * limit) - 112 - thinking_tokens))
+        asked = prompt(spot, int(tokens * self._characters_per_token), text_seed, code)
+        asked = replace(asked, max_tokens=asked.max_tokens + thinking_tokens)
         reply = self._api.send([asked])[0]
         try:
             generation = self._api.engine.generation(reply)
@@ -74,9 +100,14 @@ class Asker:
             return None
         if counted := generation.prompt_tokens:
             self.seconds_per_token = generation.first_token_s / counted
-            if counted < CUT_BELOW * spot.tokens:
+            if counted < CUT_BELOW * tokens:
                 self.truncated_to = counted
-        return generation.text
+        return generation
+
+
+def holds(said: Generation | None, code: str) -> bool:
+    """A code that comes up while the model thinks has been recalled too."""
+    return said is not None and code in re.sub(r"[,\s]", "", said.text)
 
 
 def prompt(spot: Spot, characters: int, text_seed: int, code: str) -> Prompt:

@@ -28,23 +28,26 @@ def add_method(source: bytes, class_name: str, name: str, code: str | None) -> b
             f"The body of {class_name} is on its `class` line. Put it on a line of its own first."
         )
     indent = parsed.indent(owner.body[0].lineno)
-    dead = next((each.movable for each in lookalikes(parsed, owner, name) if each.movable), None)
-    if dead:
+    inserted: dict[int, list[bytes]] = {}
+    if dead := _dead_copy(parsed, owner, name):
         first = _reach_up(parsed, dead, span(dead)[0], "#")
         method = _reindented(parsed, dead, first, indent)
         drop = range(_reach_up(parsed, dead, first, ""), span(dead).stop)
+        if _block_of(parsed.tree, dead) == [dead]:
+            inserted[drop[-1]] = parsed.encode(f"{parsed.indent(dead.lineno)}pass\n")
     elif code:
         method, drop = _from_code(code, name, indent), range(0)
     else:
         raise ToolError(f"The file has no dead copy of {name} that can be moved. Give the method's code.")
-    result = parsed.edited(drop, after={span(owner)[-1]: parsed.encode("\n" + method)})
+    inserted.setdefault(span(owner)[-1], []).extend(parsed.encode("\n" + method))
+    result = parsed.edited(drop, after=inserted)
     if problem := compile_problem(result):
         raise ToolError(f"With {name} in {class_name}, {problem}. Correct the method's code.")
     return result
 
 
-def method_problem(before: bytes, after: bytes, class_name: str, name: str) -> str | None:
-    """None if the class gained the method, new or moved unchanged, and the rest of the code is as it was."""
+def method_problem(before: bytes, after: bytes, class_name: str, *names: str) -> str | None:
+    """None if the class gained the methods, new or moved unchanged, and the rest is as it was."""
     if problem := compile_problem(after):
         return problem
     old, new = Source(before), Source(after)
@@ -52,17 +55,29 @@ def method_problem(before: bytes, after: bytes, class_name: str, name: str) -> s
         owner = new.find_class(class_name)
     except ToolError:
         return f"the class {class_name} is gone"
-    added = [each for each in owner.body if isinstance(each, Function) and each.name == name]
-    if not added:
-        return f"{class_name} does not define {name}"
-    rest = _dump_without(new.tree, added[-1])
-    if rest == ast.dump(old.tree):
-        return None
-    for each in old.definitions():
-        in_class = each.parents and isinstance(each.parents[-1], ast.ClassDef)
-        if each.node.name == name and not in_class and rest == _dump_without(old.tree, each.node):
-            return None if _meaning(each.node) == _meaning(added[-1]) else f"{name} changed as it was moved"
-    return f"code other than {class_name}.{name} changed"
+    old_owner = old.find_class(class_name)
+    had = members(Class(Module("", old.tree), old_owner))
+    for name in (name for name in names if name not in had):
+        added = [each for each in owner.body if isinstance(each, Function) and each.name == name]
+        if not added:
+            return f"{class_name} does not define {name}"
+        owner.body.remove(added[-1])
+        if dead := _dead_copy(old, old_owner, name):
+            if _meaning(dead) != _meaning(added[-1]):
+                return f"{name} changed as it was moved"
+            block = _block_of(old.tree, dead)
+            block[:] = [each for each in block if each is not dead] or [ast.Pass()]
+    if ast.dump(old.tree) != ast.dump(new.tree):
+        return f"code other than {class_name}.{' and '.join(names)} changed"
+    return None
+
+
+def _dead_copy(source: Source, owner: ast.ClassDef, name: str) -> Function | None:
+    return next((each.movable for each in lookalikes(source, owner, name) if each.movable), None)
+
+
+def _block_of(tree: ast.Module, statement: ast.stmt) -> list[ast.stmt]:
+    return next(block for each in (tree, *statements(tree)) for block in blocks(each) if statement in block)
 
 
 def _reach_up(source: Source, node: Function, line: int, start: str) -> int:
@@ -104,15 +119,6 @@ def _lines_inside_strings(method: Function) -> set[int]:
         if isinstance(node, ast.Constant | ast.JoinedStr)
         for line in range(node.lineno + 1, (node.end_lineno or 0) + 1)
     }
-
-
-def _dump_without(tree: ast.Module, statement: ast.stmt) -> str:
-    block = next(block for each in (tree, *statements(tree)) for block in blocks(each) if statement in block)
-    index = block.index(statement)
-    del block[index]
-    dump = ast.dump(tree)
-    block.insert(index, statement)
-    return dump
 
 
 def _meaning(method: Scope) -> str:

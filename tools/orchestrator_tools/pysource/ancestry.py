@@ -48,6 +48,11 @@ class Ancestry:
                 found.append(base if isinstance(base, str) else ast.unparse(expression))
         return list(reversed(dict.fromkeys(reversed(found))))
 
+    def find(self, module: Module, expression: ast.expr) -> Class | None:
+        """The class that an expression in one of the module's functions names."""
+        found = self._evaluate(module, expression, sys.maxsize, 0)
+        return found if isinstance(found, Class) else None
+
     def _evaluate(self, module: Module, expression: ast.expr, line: int, hops: int) -> _Value:
         match expression:
             case ast.Name(id=name):

@@ -5,7 +5,7 @@ import re
 import tokenize
 from dataclasses import dataclass
 
-from orchestrator_tools.pysource.source import Defined, Function, Source, blocks, statements
+from orchestrator_tools.pysource.source import Defined, Function, Source
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ def lookalikes(source: Source, owner: ast.ClassDef, name: str) -> list[Lookalike
 def _from_definition(source: Source, owner: ast.ClassDef, defined: Defined) -> Lookalike:
     node, parent = defined.node, defined.parents[-1] if defined.parents else None
     if parent is owner:
-        return Lookalike(node.lineno, "under a condition that is never true", is_copy=True)
+        movable = node if isinstance(node, Function) and node not in owner.body else None
+        return Lookalike(node.lineno, "under a condition that is never true", is_copy=True, movable=movable)
     if isinstance(parent, ast.ClassDef):
         return Lookalike(node.lineno, f"in another class, {parent.name}", is_copy=False)
     detail = f"nested in another function, {parent.name}" if parent else "outside the class"
@@ -41,8 +42,8 @@ def _can_move(node: Function, home: Function | ast.Module) -> bool:
     parameters = [*node.args.posonlyargs, *node.args.args]
     if not parameters or parameters[0].arg not in ("self", "cls"):
         return False
-    if any([node] in blocks(each) for each in (home, *statements(home))):
-        return False  # its block would be left empty
+    if home.body == [node]:
+        return False  # it is all that its home is for
     inside = set(ast.walk(node))
     outside = set(ast.walk(home)) - inside
     if any(isinstance(each, ast.Name) and each.id == node.name for each in outside):

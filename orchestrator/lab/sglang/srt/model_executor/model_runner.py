@@ -23,7 +23,10 @@ logger = logging.getLogger(__name__)
 
 Model = TypeVar("Model")
 Target = LlamaForCausalLM | LlamaVLForConditionalGeneration
-TARGETS: list[type[Target]] = [LlamaForCausalLM, LlamaVLForConditionalGeneration]
+TARGETS: list[Callable[[ModelConfig, Checkpoint], Target]] = [
+    LlamaForCausalLM,
+    LlamaVLForConditionalGeneration,
+]
 
 SUFFIX = 64  # tokens that a row needs of those before it
 PREFILL_ROWS = 128  # rows do not depend on each other, so only the last ones are computed
