@@ -2,40 +2,59 @@
 
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from orchestrator.inputs.document import Document
+from orchestrator.inputs.prompt_records import is_chat, prompt_of
+from orchestrator.inputs.prompt_tables import has_header, table_records
 from orchestrator.inputs.text import read_text
 from orchestrator_tools.errors import UserError
+from orchestrator_tools.own_prompts import OwnPrompt
 
-LARGEST_PROMPTS = 4 << 20
+LARGEST_PROMPTS = 64 << 20
 _BETWEEN_VALUES = re.compile(r"(?:[\s,]+|(?:#|//).*)*+")
+_OPENS_AS_JSON = re.compile(r'\s*+(?:\[\s*+)*+\{\s*+"|\s*+\[\s*+"')
+_LIST_NAMES = ("prompts", "data", "questions", "examples", "requests")
 
 
-def read_prompts(path: Path) -> list[str]:
-    """One a line; or JSON, JSON Lines or YAML, holding strings or objects with a prompt."""
-    text, suffix = read_text(path, LARGEST_PROMPTS), path.suffix.lower()
-    lines = [(f"{path}:{at}", line.strip()) for at, line in enumerate(text.split("\n"), 1) if line.strip()]
-    items: Sequence[tuple[str, Any]] = lines
-    if suffix in (".yaml", ".yml"):
-        items = _listed(Document.parse(read_text(path), str(path)).data, path)
-    elif suffix in (".json", ".jsonl", ".ndjson") or all(line.startswith('{"') for _, line in lines):
-        items = _json_items(text, path)
-    prompts = [_prompt(item, where) for where, item in items]
+def read_prompts(path: Path) -> list[OwnPrompt]:
+    """One a line; or a table, JSON, JSON Lines or YAML."""
+    records = _records(path)
+    if is_chat(messages := [record for _, record in records]):  # one message a line
+        records = [(str(path), messages)]
+    prompts = [prompt for where, record in records if (prompt := prompt_of(record, where))]
     if not prompts:
         raise UserError(f"{path} holds no prompts. Write one on each line.")
     return prompts
 
 
-def _listed(data: Any, path: Path) -> list[tuple[str, Any]]:
-    data = data.get("prompts", data) if isinstance(data, dict) else data
-    items = data if isinstance(data, list) else [data]
-    return [(f"{path}, entry {at}", item) for at, item in enumerate(items, 1)]
+def _records(path: Path) -> list[tuple[str, Any]]:
+    """Each record, after the place that an error would name."""
+    suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        return _listed(Document.parse(read_text(path), str(path)).data, str(path))
+    text = read_text(path, LARGEST_PROMPTS)
+    if suffix in (".json", ".jsonl", ".ndjson") or _is_json(text):
+        return _json_records(text, path)
+    if suffix in (".csv", ".tsv") or has_header(text):
+        return table_records(text, path)
+    return [(f"{path}:{at}", line.strip()) for at, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-def _json_items(text: str, path: Path) -> list[tuple[str, Any]]:
+def _is_json(text: str) -> bool:
+    return bool(_OPENS_AS_JSON.match(text)) and text.rstrip().endswith(("}", "]"))
+
+
+def _listed(data: Any, where: str) -> list[tuple[str, Any]]:
+    if isinstance(data, dict):
+        data = next((data[name] for name in _LIST_NAMES if isinstance(data.get(name), list)), data)
+    if not isinstance(data, list) or is_chat(data):
+        return [(where, data)]
+    return [(f"{where}, entry {at}", item) for at, item in enumerate(data, 1)]
+
+
+def _json_records(text: str, path: Path) -> list[tuple[str, Any]]:
     """One value or many, whatever the file's name says, with comment lines between them."""
     items: list[tuple[str, Any]] = []
     decoder, line, end, previous = json.JSONDecoder(), 1, 0, 0
@@ -48,29 +67,5 @@ def _json_items(text: str, path: Path) -> list[tuple[str, Any]]:
             raise UserError(f"{path}:{error.lineno}: this is not JSON: {error.msg}. {advice}") from None
         except (RecursionError, ValueError):
             raise UserError(f"{path}:{line}: this is nested too deeply, or too long a number.") from None
-        several = isinstance(value, list) or (isinstance(value, dict) and "prompts" in value)
-        items += _listed(value, path) if several else [(f"{path}:{line}", value)]
+        items += _listed(value, f"{path}:{line}")
     return items
-
-
-def _prompt(item: Any, where: str) -> str:
-    if isinstance(item, dict):
-        item = item.get("prompt") or item.get("text") or _last_said(item.get("messages"))
-    if not isinstance(item, str) or not item.strip():
-        raise UserError(
-            f"{where}: this is no prompt. Give a string, or an object with `prompt`, `text`, "
-            "or `messages` of which one has the role `user`."
-        )
-    return item
-
-
-def _last_said(messages: Any) -> Any:
-    for message in reversed(messages if isinstance(messages, list) else []):
-        if isinstance(message, dict) and str(message.get("role")).strip().lower() == "user":
-            content = message.get("content")
-            if isinstance(content, list):
-                return "\n".join(
-                    str(part["text"]) for part in content if isinstance(part, dict) and "text" in part
-                )
-            return content
-    return None

@@ -1,12 +1,14 @@
 """A saved file as clean text, whatever its encoding, line ends and wrapping."""
 
-import codecs
 import re
 from pathlib import Path
+
+import chardet
 
 from orchestrator_tools.errors import UserError, did_you_mean
 
 LARGEST_YAML = 128 << 10
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _INVISIBLE = str.maketrans({"\u200b": "", "\ufeff": "", "\u2060": "", "\x1a": ""})
 
 
@@ -21,7 +23,8 @@ def read_text(path: Path, largest: int = LARGEST_YAML) -> str:
             f"Cannot read {path}: {error.strerror}.{hint * ('mean' in hint) or ' Check the path.'}"
         ) from None
     if len(data) > largest:
-        raise UserError(f"{path} is larger than the limit of {largest >> 10} KB. Is it the right file?")
+        limit = f"{largest >> 20} MB" if largest >> 20 else f"{largest >> 10} KB"
+        raise UserError(f"{path} is larger than the limit of {limit}. Is it the right file?")
     text = _decode(data).replace("\r\n", "\n").replace("\r", "\n").translate(_INVISIBLE)
     if "\0" in text:
         raise UserError(f"{path} is not a text file. Save it as UTF-8.")
@@ -38,11 +41,6 @@ def _unfenced(text: str) -> str:
 
 
 def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if len(data) > 3 and 0 in data[:2] and 0 in data[2:4]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    # It names no encoding for text with control characters, such as a pasted colour code.
+    encoding = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    return data.decode(encoding or "utf-8", errors="replace")

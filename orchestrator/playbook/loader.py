@@ -18,6 +18,7 @@ from orchestrator.playbook.schema import KEYS, Playbook, Variable
 from orchestrator.playbook.variables import TYPES
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools.errors import UserError, did_you_mean
+from orchestrator_tools.own_prompts import DRAWN, drawn
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,27 @@ def bind(playbook: Playbook, given: dict[str, str]) -> dict[str, Any]:
     """Every variable's value. Files are read now, so that the transcript holds all that the run used."""
     for name in given.keys() - playbook.vars.keys():
         raise UserError(f"{playbook.name} has no variable {name!r}.{did_you_mean(name, playbook.vars)}")
-    return {
+    values = {
         name: _convert(name, variable, given[name])
         if given.get(name, "").strip()
         else _default(name, variable)
         for name, variable in playbook.vars.items()
     }
+    for name, variable in playbook.vars.items():
+        if variable.type == "prompts_file" and isinstance(values[name], list):
+            values[name] = drawn(values[name], _prompts_sent(playbook, values))
+    return values
+
+
+def _prompts_sent(playbook: Playbook, values: dict[str, Any]) -> int:
+    """How many different prompts a measurement sends. The rest of the user's file is never stored."""
+    measure = playbook.symptom.measure.call.args if playbook.symptom else {}
+
+    def asked(name: str) -> int:
+        numbers = [each for each in (measure.get(name), values.get(name)) if isinstance(each, int)]
+        return numbers[0] if numbers else 0
+
+    return max(asked("requests"), 0) or max(asked("concurrency"), DRAWN)
 
 
 def _default(name: str, variable: Variable) -> Any:

@@ -12,6 +12,7 @@ from orchestrator_tools.contract import Args, Block, Metric, probe
 from orchestrator_tools.engines.base import Counters, Drafting, Generation, Prompt
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import workload
+from orchestrator_tools.own_prompts import DRAWN, OwnPrompt, drawn
 from orchestrator_tools.server.api import Api, live_traffic
 from orchestrator_tools.server.inspect import RECENT_INTERVALS
 from orchestrator_tools.server.launch import remember
@@ -22,7 +23,7 @@ SIZES = [(8, 128), (8, 96), (6, 96), (6, 64), (4, 64), (4, 48), (4, 32), (3, 24)
 
 
 class BenchmarkArgs(Args):
-    prompts: list[workload.OwnPrompt] | None = Field(None, min_length=1, description="texts, or chats")
+    prompts: list[OwnPrompt] | None = Field(None, min_length=1, description="texts, or chats")
     concurrency: int = Field(1, ge=1, le=256)
     temperature: float = Field(0, ge=0, le=2)
     prompt_tokens: int | None = Field(None, ge=1, le=1_000_000, description="pad each prompt to about this")
@@ -63,7 +64,7 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
     warm_up = Prompt(workload.lengthened(workload.WARM_UP, characters, 0), WARM_UP_TOKENS, args.temperature)
     warm_up, warmed = _warm_up(api, warm_up, args.concurrency)
     count, tokens = _size(args, warmed)
-    chosen = workload.drawn(args.prompts, count) if args.prompts else workload.PROMPTS
+    chosen = drawn(args.prompts, count) if args.prompts else workload.PROMPTS
     like = replace(warm_up, max_tokens=tokens)
     prompts = [workload.request(chosen[n % len(chosen)], like, characters, n + 1) for n in range(count)]
     generations, seconds, disturbed = _run(api, prompts, args.concurrency)
@@ -114,7 +115,7 @@ def _warm_up(api: Api, prompt: Prompt, concurrency: int) -> tuple[Prompt, Genera
 def _size(args: BenchmarkArgs, warm_up: Generation) -> tuple[int, int]:
     per_token = (warm_up.last_token_s - warm_up.first_token_s) / max(warm_up.tokens - 1, 1)
     # A run stores the prompts that it drew from a file, so a slow server gets them all, with shorter answers.
-    own = min(len(args.prompts or []), workload.DRAWN)
+    own = min(len(args.prompts or []), DRAWN)
     fewest_rounds = math.ceil(own / args.concurrency)
     sizes = [(max(n, fewest_rounds), tokens) for n, tokens in SIZES]
     fitting = [

@@ -1,19 +1,12 @@
 """Natural text to send. Random tokens would make acceptance meaningless."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
-from typing import Annotated, TypeVar
-
-from pydantic import AfterValidator
 
 from orchestrator_tools.engines.base import Prompt
-
-T = TypeVar("T")
+from orchestrator_tools.own_prompts import OwnPrompt
 
 CHARACTERS_PER_TOKEN = 4.2
-DRAWN = 8  # prompts taken from a file: as many as one measurement sends
 
 WARM_UP = "Describe a walk along a river in autumn."
 PROMPTS = [
@@ -50,25 +43,6 @@ def filler(characters: int, seed: int) -> list[str]:
 def lengthened(prompt: str, characters: int, seed: int) -> str:
     notes = " ".join(filler(characters - len(prompt), seed))
     return f"Some notes from the village:\n{notes}\n\nNow a different matter. {prompt}" if notes else prompt
-
-
-def _ends_with_the_user(chat: list[dict[str, str]]) -> list[dict[str, str]]:
-    complete = all({"role", "content"} <= message.keys() for message in chat)
-    if not chat or not complete or chat[-1]["role"] != "user":
-        raise ValueError("a chat is a list of {role, content} whose last role is `user`")
-    return chat
-
-
-OwnPrompt = Annotated[list[dict[str, str]], AfterValidator(_ends_with_the_user)] | str
-
-
-def drawn(items: Sequence[T], count: int) -> list[T]:
-    """One from each of `count` equal parts, always the same. A fixed stride could meet one kind only."""
-    if len(items) <= count:
-        return list(items)
-    chance = random.Random(0)
-    edges = [len(items) * part // count for part in range(count + 1)]
-    return [items[chance.randrange(start, end)] for start, end in pairwise(edges)]
 
 
 def request(prompt: OwnPrompt, like: Prompt, characters: int, seed: int) -> Prompt:
