@@ -37,7 +37,7 @@ def table_records(text: str, path: Path) -> list[tuple[str, Any]]:
     if len(candidates) > 1:
         raise ambiguous(f"{path}:{header_line}", candidates)
     records: list[tuple[str, Any]] = []
-    for line, cells in _rows(text, delimiter, path):
+    for line, cells in _rows(text, delimiter, path, one_column=len(names) == 1):
         is_header = [field_name(cell) for cell in cells] == names  # joined files repeat it
         if line <= header_line or is_header:
             continue
@@ -66,15 +66,14 @@ def _find_header(text: str) -> tuple[str, int, list[str]] | None:
     return max(found, key=lambda header: sum(map(bool, header[2])), default=None)
 
 
-def _rows(text: str, delimiter: str, path: Path) -> list[tuple[int, list[str]]]:
+def _rows(text: str, delimiter: str, path: Path, *, one_column: bool = False) -> list[tuple[int, list[str]]]:
     # Tab-separated files are often written with no quoting, so a quote in one may be plain text.
     quotings = (csv.QUOTE_MINIMAL, csv.QUOTE_NONE) if delimiter == "\t" else (csv.QUOTE_MINIMAL,)
-    lines = [
-        line.rstrip(" ") + "\n" if line.rstrip(" ").endswith('"') else line + "\n"
-        for line in text.split("\n")
-    ]
+    lines = [line.rstrip(" ") + "\n" for line in text.split("\n")]
     for quoting in quotings:
-        reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        reader = csv.reader(
+            lines, delimiter=delimiter, quoting=quoting, skipinitialspace=not one_column, strict=True
+        )
         with suppress(csv.Error):
             return [(reader.line_num, cells) for cells in reader if any(map(str.strip, cells))]
     raise UserError(

@@ -9,7 +9,8 @@ from orchestrator_tools.contract import Args, Mutation, Plan, Preview, Probe, Sh
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.output import MOST_CHARACTERS
-from orchestrator_tools.shell.readonly import why_not_read_only
+from orchestrator_tools.shell.readonly import reading_of, why_not_read_only
+from orchestrator_tools.shell.words import NotReadOnlyError
 
 
 class ExecArgs(Args):
@@ -114,7 +115,16 @@ def _ran(context: Context) -> str:
 
 
 def _run(context: Context, command: str, timeout_s: float) -> Completed:
-    return context.host.run(command, timeout_s=timeout_s, limit=MOST_CHARACTERS)
+    try:
+        reading = reading_of(command)
+    except NotReadOnlyError:  # the `verify` of a change that an earlier version made, and that is now undone
+        return context.host.run(command, timeout_s=timeout_s, limit=MOST_CHARACTERS)
+    finder = reading.pipe_finder()
+    if finder and (pipes := context.host.run(finder, timeout_s=timeout_s, limit=1000).stdout.strip()):
+        raise ToolError(
+            f"{pipes} is a pipe: lines read from it would be lost to its own reader. Read a file."
+        )
+    return context.host.run(reading.preamble() + command, timeout_s=timeout_s, limit=MOST_CHARACTERS)
 
 
 def _shows_effect(context: Context, args: ExecArgs) -> tuple[bool, str]:

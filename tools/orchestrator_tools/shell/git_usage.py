@@ -10,15 +10,24 @@ _HISTORY = Usage(
     f"""{_DIFF} -# -n= -L= -i -E -g --max-count= --skip= --oneline --format --pretty --graph --all
     --decorate --no-decorate --abbrev --abbrev-commit --date= --since= --until= --after= --before= --author=
     --grep= --follow --reverse --first-parent --merges --no-merges --branches --tags --remotes --count
-    --left-right --ancestry-path --topo-order --date-order --parents --walk-reflogs"""
+    --left-right --ancestry-path --topo-order --date-order --parents --walk-reflogs --not --cherry-pick
+    --no-walk --full-history --committer= --all-match --invert-grep --relative-date"""
 )
-_LISTING = "--contains --merged --no-merged --points-at --sort= --format= --color --no-color"
+_FILTERS = "--contains --no-contains --merged --no-merged --points-at"
+_LISTING = f"{_FILTERS} --sort= --format= --color --no-color"
 
 GIT = Usage(
     "-C= -P --no-pager --no-optional-locks --version",
     clusters=False,
     subcommands={
         **dict.fromkeys(("log", "show", "diff", "shortlog", "rev-list"), _HISTORY),
+        "diff-tree": Usage(f"{_DIFF} -r --no-commit-id --root"),
+        "name-rev": Usage("--name-only --tags"),
+        "cherry": Usage("-v"),
+        "show-branch": Usage("-a -r --all"),
+        "count-objects": Usage("-v -H"),
+        "check-ignore": Usage("-v"),
+        "symbolic-ref": Usage("-q --short", max_operands=1),
         "": Usage(),
         "version": Usage(),
         "status": Usage(
@@ -42,9 +51,10 @@ GIT = Usage(
         "show-ref": Usage("--heads --tags"),
         "for-each-ref": Usage(f"{_LISTING} --count="),
         "branch": Usage(
-            f"{_LISTING} -a -r -v --all --remotes --verbose --list --show-current", max_operands=0
+            f"{_LISTING} -a -r -v --all --remotes --verbose --list --show-current",
+            operands_need=f"{_FILTERS} --list",
         ),
-        "tag": Usage(f"{_LISTING} -l -n? --list", max_operands=0),
+        "tag": Usage(f"{_LISTING} -l -n? --list", operands_need=f"{_FILTERS} -l --list"),
         "remote": Usage("-v --verbose", subcommands={"": Usage(), "get-url": Usage()}),
         "config": Usage(
             "-l --list --get --get-all --get-regexp --global --local --show-origin",

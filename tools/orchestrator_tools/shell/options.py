@@ -20,6 +20,9 @@ class Usage:
     operand: str | None = None  # a pattern for every operand
     values: Mapping[str, str] = field(default_factory=dict)  # patterns for the values of some options
     needs: str = ""  # one of these options must be given
+    operands_need: str = ""  # operands are read-only only beside one of these options
+    anything: bool = False  # no argument can make it write
+    dashes_are_text: bool = True  # as an option's value, or after `--`, `-x` is no option
     clusters: bool = True  # -ab means -a -b
     subcommands: Mapping[str, "Usage"] = field(default_factory=dict)  # "" is the use with none
 
@@ -29,20 +32,32 @@ class Arguments:
     options: list[tuple[str, Word | None]] = field(default_factory=list)
     operands: list[Word] = field(default_factory=list)
 
+    def has_any(self, names: str) -> bool:
+        return any(name in names.split() for name, _ in self.options)
+
     def values_of(self, *names: str) -> list[Word]:
         return [value for name, value in self.options if name in names and value]
 
 
 def check_usage(program: str, usage: Usage, words: list[Word]) -> Arguments:
+    if usage.anything:
+        return Arguments()
     arguments = parse(program, usage, words, stop_at_operand=bool(usage.subcommands))
+    if not usage.dashes_are_text:
+        operands = arguments.operands[:1] if usage.subcommands else arguments.operands
+        for word in [*operands, *(value for _, value in arguments.options if value)]:
+            if word.may_start_with("-"):
+                raise could_be_option(program, word)
     if usage.subcommands:
         name = arguments.operands[0].literal() if arguments.operands else ""
         called = f"{program} {name}".strip()
         if name not in usage.subcommands:
             raise NotReadOnlyError(f"`{called}` is not known to be read-only")
         return check_usage(called, usage.subcommands[name], arguments.operands[1:])
-    if usage.needs and not any(name in usage.needs.split() for name, _ in arguments.options):
+    if usage.needs and not arguments.has_any(usage.needs):
         raise NotReadOnlyError(f"`{program}` is read-only only with {' or '.join(usage.needs.split())}")
+    if arguments.operands and usage.operands_need and not arguments.has_any(usage.operands_need):
+        raise NotReadOnlyError(f"`{program} {arguments.operands[0].source}` writes; to list, add --list")
     for index, word in enumerate(arguments.operands):
         too_many = usage.max_operands is not None and (index >= usage.max_operands or word.many)
         # With POSIXLY_CORRECT set, an option after an operand is one more operand.
@@ -69,7 +84,7 @@ def parse(program: str, usage: Usage, words: list[Word], *, stop_at_operand: boo
             break
     arguments.operands += rest
     for name, value in arguments.options:
-        if name in usage.values and not (value and re.fullmatch(usage.values[name], value.literal())):
+        if name in usage.values and not re.fullmatch(usage.values[name], value.literal() if value else ""):
             raise NotReadOnlyError(f"`{program} {name}` with this value is not known to be read-only")
     return arguments
 

@@ -1,5 +1,6 @@
 """What is known to be read-only. To allow a program, add it here with a case in tests/shell/cases."""
 
+from orchestrator_tools.shell.cluster_usage import CLUSTER_USAGES, ENGINE_MODULES
 from orchestrator_tools.shell.git_usage import GIT
 from orchestrator_tools.shell.options import Usage
 
@@ -8,7 +9,14 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-SYSTEM_FOLDERS = _names("/bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/cuda/bin")
+SYSTEM_FOLDERS = _names(
+    "/bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/sbin /usr/local/cuda/bin /opt/rocm/bin"
+)
+# These usually live in a virtual environment.
+IN_ANY_BIN_FOLDER = _names("python pip py-spy")
+ONLY_THEIR_VERSION = _names(
+    "bash cc clang cmake g++ gcc hipcc ldd make mpirun ninja node nvidia-container-cli nvidia-ctk rustc"
+)
 ENVIRONMENT = _names("LANG LC_ALL LC_COLLATE LC_NUMERIC TZ COLUMNS NO_COLOR IFS CUDA_VISIBLE_DEVICES")
 # Names that neither the shell nor a program gives a meaning to.
 OWN_VARIABLE = r"(?!\w*_proxy$)[a-z_][a-z0-9_]*|[A-Z]|PIDS?|LOG|DIR|FILE|PORT|SRC|ROOT|MODEL"
@@ -19,9 +27,11 @@ HARMLESS = _names(
     fold free getconf grep groups head hexdump id iostat ipcs join jq locale ls lsblk lscpu lsmem lsmod lsns
     lsof md5sum mpstat namei netstat nl nproc numastat numfmt od paste pgrep pidof printenv ps pstree
     pwd pwdx readlink realpath rev seq sha1sum sha256sum sha512sum sleep stat strings tac tail tr true type
-    uname uptime vmstat w wc whereis which who whoami zcat"""
+    uname uptime vmstat w wc whereis which who whoami zcat b2sum sha224sum sha384sum expand fmt getcap getfacl
+    last lsattr lsipc lslocks lsusb modinfo users ibstat ibstatus ibv_devices ibv_devinfo ibdev2netdev
+    rocminfo sacct sinfo sprio squeue sshare sstat readelf"""
 )
-ENDLESS = {"tail": r"-\w*[fF]|--f", "lsof": r"[-+][a-zA-Z]*r\d*$"}
+ENDLESS = {"tail": r"-\w*[fF]|--f", "lsof": r"[-+][a-zA-Z]*r\d*$", "squeue": r"-i|--it", "sinfo": r"-i|--it"}
 
 WRAPPERS = {
     "env": Usage("-0 -u="),
@@ -54,7 +64,14 @@ _PIP = Usage(
         "check": Usage(),
     },
 )
-PYTHON_MODULES = {"pip": _PIP, "json.tool": Usage("--indent= --sort-keys --no-ensure-ascii", max_operands=1)}
+PYTHON_MODULES = {
+    **ENGINE_MODULES,
+    "pip": _PIP,
+    "json.tool": Usage("--indent= --sort-keys --no-ensure-ascii", max_operands=1),
+}
+_PACKAGE = r"(?:sglang|sgl_kernel|vllm|torch|triton|transformers|flashinfer|flash_attn|xformers|numpy)"
+_VERSION = rf"(?:{_PACKAGE}\.__(?:version|file)__|torch\.version\.(?:cuda|hip))"
+PRINTS_A_VERSION = rf"(?:import {_PACKAGE}(?:, ?{_PACKAGE})*; ?)+print\({_VERSION}(?:, ?{_VERSION})*\)"
 
 _DOCKER_READS = {
     "ps": Usage("-a -q -s -l -n= -f= --all --quiet --no-trunc --filter= --format="),
@@ -85,8 +102,8 @@ _GPU_MONITOR = Usage("-c= -d= -i= -s= -o=", needs="-c", max_operands=0, clusters
 
 # SGLang changes state on GET too (/flush_cache, /start_profile), so routes are listed, not only hosts.
 _READ_URL = (
-    r"(https?://)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/(health|ping|version|metrics|props|slots|load"
-    r"|models|v1/(models|health|loads)|get_load|(get_)?(server|model)_info(\?config_format=json)?)"
+    r"(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(:\d+)?/(health|ping|version|metrics|props|slots|load"
+    r"|models|v1/(models|health|loads)|get_load|(get_)?(server|model)_info(\?config_format=json)?)/?"
 )
 _CURL_VALUES = {
     **dict.fromkeys(("-X", "--request"), "GET|HEAD"),
@@ -96,7 +113,26 @@ _CURL_VALUES = {
 }
 _IP_SHOW = Usage(subcommands=dict.fromkeys(("", "show", "list"), Usage()))
 
+_ZGREP = Usage(
+    "-# -a -c -E -F -h -H -i -l -L -n -o -P -q -s -v -w -x -e= -m= -A= -B= -C= --color --count --ignore-case"
+)
+_TO_OUTPUT = "-c -l -t --stdout --list --test"
+
 USAGES = {
+    **CLUSTER_USAGES,
+    **dict.fromkeys(("zgrep", "zegrep", "zfgrep", "xzgrep", "bzgrep", "zstdgrep"), _ZGREP),
+    **dict.fromkeys(("xzcat", "bzcat", "zstdcat"), Usage(dashes_are_text=False)),
+    **dict.fromkeys(
+        ("gzip", "gunzip", "xz"),
+        Usage(f"-d --decompress {_TO_OUTPUT}", needs=_TO_OUTPUT, dashes_are_text=False),
+    ),
+    # To tar, a name with a colon is on another host.
+    "tar": Usage("-t -v -z -j -J -f= --list", needs="-t --list", max_operands=0, values={"-f": "[^:]+"}),
+    "unzip": Usage("-l", needs="-l", max_operands=1, dashes_are_text=False),
+    "nm": Usage("-C -D -g -u --demangle --dynamic --defined-only", operand="[^@].*"),
+    "getent": Usage(subcommands=dict.fromkeys(("passwd", "group", "hosts"), Usage())),
+    "dpkg-query": Usage("-l -L -s -S -W -f= --list --show"),
+    "rpm": Usage("-q -a -l", needs="-q", operand=r"\w[\w.+-]*"),
     "git": GIT,
     "pip": _PIP,
     "uv": Usage(subcommands={"pip": _PIP}),
@@ -136,7 +172,8 @@ USAGES = {
     ),
     "nvcc": Usage("-V --version", max_operands=0),
     "curl": Usage(
-        """-s -S -f -i -I -v -k -4 -6 -m= -X= -o= -H= -w= --silent --show-error --fail --include --head
+        """-s -S -f -i -I -v -k -L -N -4 -6 -m= -X= -o= -H= -w= --silent --show-error --fail --include --head
+        --location --max-redirs= --compressed --no-buffer --fail-with-body --no-progress-meter
         --verbose --insecure --max-time= --connect-timeout= --noproxy= --request= --output= --header=
         --write-out=""",
         operand=_READ_URL,

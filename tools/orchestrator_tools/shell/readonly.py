@@ -10,6 +10,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from orchestrator_tools.shell.commands import check_command, check_variable
+from orchestrator_tools.shell.side_effects import Call, Reading
 from orchestrator_tools.shell.words import NotReadOnlyError, Word, read_words
 
 MAX_LENGTH = 10_000
@@ -33,21 +34,30 @@ _REDIRECT = re.compile(rb"\d?(<<<|<|>>|>&|>)|(&>>?)")
 
 def why_not_read_only(command: str) -> str | None:
     """None if the command is safe to run as a probe, by bash or sh. Otherwise, the part that is not."""
+    try:
+        reading_of(command)
+    except NotReadOnlyError as refusal:
+        return str(refusal)
+    return None
+
+
+def reading_of(command: str) -> Reading:
+    """What a read-only command runs and names. Any other command raises NotReadOnlyError."""
     if len(command) > MAX_LENGTH:
-        return f"the command is longer than {MAX_LENGTH} characters"
+        raise NotReadOnlyError(f"the command is longer than {MAX_LENGTH} characters")
     if found := _CONTROL_CHARACTER.search(command):
-        return f"the command holds the control character {found[0]!r}"
+        raise NotReadOnlyError(f"the command holds the control character {found[0]!r}")
     source = command.encode()
     root = Parser(_BASH).parse(source).root_node
     if root.has_error:
-        return "the command does not parse as shell"
+        raise NotReadOnlyError("the command does not parse as shell")
+    judge = _Judge(source)
     try:
-        _Judge(source).group(root, 0, len(source))
-    except NotReadOnlyError as refusal:
-        return str(refusal)
+        judge.group(root, 0, len(source))
     except RecursionError:
-        return "the command is nested too deeply"
-    return None
+        raise NotReadOnlyError("the command is nested too deeply") from None
+    judge.reading.check()
+    return judge.reading
 
 
 class _Judge:
@@ -55,6 +65,7 @@ class _Judge:
 
     def __init__(self, source: bytes) -> None:
         self.source = source
+        self.reading = Reading()
 
     def group(self, node: Node, start: int, end: int) -> None:
         if self.source.startswith((b"((", b"$(("), start):
@@ -116,7 +127,8 @@ class _Judge:
                 start = child.end_byte
                 if self.source[start : min(start + 1, node.end_byte)].strip(b" \t"):
                     raise NotReadOnlyError(f"cannot tell where `{self._text(child)}` ends")
-        check_command(words + self._words(node, start, node.end_byte))
+        calls = check_command(words + self._words(node, start, node.end_byte))
+        self.reading.calls += calls
 
     def _redirect(self, node: Node) -> None:
         text = self._text(node)
@@ -128,6 +140,8 @@ class _Judge:
         if len(targets) != 1:
             raise NotReadOnlyError(f"`{text}` has arguments after a redirection; put them before it")
         _check_target(operator[1] or operator[2], targets[0], text)
+        if operator[1] == b"<":
+            self.reading.calls.append(Call("<", targets))
 
     def _words(self, node: Node, start: int, end: int) -> list[Word]:
         judged = {}
@@ -136,7 +150,9 @@ class _Judge:
             if opening.type != "`" and start <= (at := opening.end_byte - 2) < end:
                 self.group(inner, at, inner.end_byte)
                 judged[at] = inner.end_byte
-        return read_words(self.source, start, end, judged)
+        words = read_words(self.source, start, end, judged)
+        self.reading.words += words
+        return words
 
     def _text(self, node: Node) -> str:
         return self.source[node.start_byte : node.end_byte].decode(errors="replace")[:60]

@@ -31,6 +31,7 @@ class Word:
     many: bool = False  # may become several words
     splits: bool = False  # and those need not start with `known`
     assigns: str | None = None
+    stands_in: bool = False  # for what `find` or `xargs` will put there
 
     def may_start_with(self, text: str) -> bool:
         return self.splits or self.known.startswith(text) or (not self.exact and text.startswith(self.known))
