@@ -6,10 +6,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from orchestrator.playbook.variables import TYPES
 from orchestrator.transcript.actions import Call, Fact
+from orchestrator_tools.engines import EngineName
 
 Expression = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
 Engines = Annotated[
-    list[Literal["sglang", "vllm", "llamacpp"]] | None,
+    list[EngineName] | None,
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
 

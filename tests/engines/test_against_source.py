@@ -4,14 +4,16 @@ The names come from the adapters themselves: their tables, and what they ask for
 """
 
 import ast
+import importlib
 import inspect
+import pkgutil
 import re
 from dataclasses import astuple
 from functools import cache
 
 import pytest
 
-from orchestrator_tools.engines import ENGINES, replies, sglang, sglang_legacy, vllm
+from orchestrator_tools.engines import ENGINES, replies, sglang, vllm
 from orchestrator_tools.engines.base import Prompt, Serving, Speculation
 from orchestrator_tools.engines.logs import Line
 from orchestrator_tools.engines.options import Catalog
@@ -20,15 +22,23 @@ from tests.support import parts
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize(("name", "version"), parts.WHEELS)]
 
-MODULES = {"sglang": sglang, "vllm": vllm}
 SERVER_CODE = {"sglang": "sglang/srt", "vllm": "vllm"}
 # Names that one version lacks. Each must be missing there, so this list cannot hide a mistake.
 ABSENT = {
     "0.5.9": {"--cuda-graph-max-bs-decode", "--disable-decode-cuda-graph", "cuda_graph_config"}
-    | {"cuda_graph_max_bs_decode", "disable_decode_cuda_graph"},
+    | {"cuda_graph_max_bs_decode", "disable_decode_cuda_graph"}
+    | {"--attn-dp-size", "--attention-data-parallel-size", "--cuda-graph-config", "--enable-hicache"}
+    | {"--disable-prefill-cuda-graph"},
     "1.0.1": {"--cuda-graph-max-bs"},
     "0.35.0": set(),
 }
+
+
+def modules(name):
+    """All the files in one engine's folder."""
+    folder = importlib.import_module(f"orchestrator_tools.engines.{name}")
+    files = [f"{folder.__name__}.{each.name}" for each in pkgutil.iter_modules(folder.__path__)]
+    return [folder, *map(importlib.import_module, files)]
 
 
 @cache
@@ -75,7 +85,7 @@ def test_no_real_flag_is_taken_for_the_prefix_of_another(name, version):
 
 def test_log_lines(name, version):
     engine = ENGINES[name]
-    lines = [value for value in vars(MODULES[name]).values() if isinstance(value, Line)]
+    lines = [value for each in modules(name) for value in vars(each).values() if isinstance(value, Line)]
     lines += [signature.line for signature in engine.signatures]
     fragments = [part for line in lines if line.only in (None, version) for part in line.fragments]
     fragments += [*engine.wrappers, f"def {engine.serving_frame}("]
@@ -113,15 +123,15 @@ def keys_read_by(module):
 
 
 def test_reply_fields(name, version):
-    counts = sglang.DRAFT_FIELDS[version] if name == "sglang" else vllm.DRAFT_FIELDS
-    nodes = [*keys_read_by(MODULES[name]), *keys_read_by(replies)]
-    nodes += keys_read_by(sglang_legacy) if version == sglang.OLD else []
+    counts = sglang.replies.DRAFT_FIELDS[version] if name == "sglang" else vllm.replies.DRAFT_FIELDS
+    used = [each for each in modules(name) if each is not sglang.legacy or version == sglang.OLD]
+    nodes = [node for each in [*used, replies] for node in keys_read_by(each)]
     fields = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     fields += [*counts.path, *astuple(counts)[1:]]
     if name == "sglang":
         fields += [sglang.SIMULATED_ACCEPTANCE]
     else:
-        fields += [*vllm.PRINTED.values(), *vllm.PRINTED_SPECULATION.values(), *vllm.LOSSY_SAMPLERS]
+        fields += [*vllm.logs.PRINTED.values(), *vllm.logs.PRINTED_SPECULATION.values(), *vllm.LOSSY_SAMPLERS]
         fields += [ENGINES[name].key_variable]
     assert_present(words(name, version).__contains__, [field for field in fields if field], version)
 

@@ -53,6 +53,8 @@ class Preview(BaseModel):
     summary: str
     diff: str = ""
     warnings: list[str] = []
+    losses: list[str] = []  # what the change takes away from the server's users
+    settings: list[str] = []  # of a restart: the names of the settings that it changes
     touches: list[str] = []
     needed: bool = True  # False: the host is already as asked
     undoable: bool = True

@@ -1,8 +1,24 @@
-"""All that differs between inference engines. `base.Engine` is the interface."""
+"""All that differs between inference engines. `base.Engine` is the interface.
+
+Each folder here is one engine, and names it `ENGINE`. Nothing else lists them.
+"""
+
+import importlib
+import pkgutil
+from typing import TYPE_CHECKING, Literal
 
 from orchestrator_tools.engines.base import Engine
-from orchestrator_tools.engines.llamacpp import LlamaCpp
-from orchestrator_tools.engines.sglang import SGLang
-from orchestrator_tools.engines.vllm import VLLM
 
-ENGINES: dict[str, Engine] = {engine.name: engine for engine in (SGLang(), VLLM(), LlamaCpp())}
+
+def _find_engines() -> dict[str, Engine]:
+    folders = [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
+    engines = [importlib.import_module(f"{__name__}.{folder}").ENGINE for folder in folders]
+    return {engine.name: engine for engine in engines}
+
+
+ENGINES = _find_engines()
+
+if TYPE_CHECKING:
+    EngineName = str
+else:
+    EngineName = Literal[tuple(ENGINES)]  # so that playbooks are checked against the folders that are there

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
+from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.host.values import HttpReply
 
 Get = Callable[[str], HttpReply]
@@ -28,7 +29,7 @@ class Speculation(BaseModel):
     """Speculative decoding as it really runs, in words common to all engines. None is unknown."""
 
     active: bool | None = None
-    method: str | None = Field(None, description="lower case: eagle, eagle3, mtp, ngram, draft")
+    method: Method | None = Field(None, description="lower case: eagle, eagle3, mtp, ngram, draft")
     draft_path: str | None = None
     depth: int | None = Field(None, description="most draft tokens that one step can accept")
     topk: int | None = None
@@ -45,7 +46,7 @@ class Serving(BaseModel):
     model_name: str | None = Field(None, description="the name that requests must give")
     model_class: str | None = None
     context_length: int | None = Field(None, description="tokens per request")
-    max_running: int | None = None
+    max_running: int | None = Field(None, description="over all data-parallel workers")
     cuda_graphs: bool | None = None
     cuda_graph_max_batch: int | None = None
     prefix_cache: bool | None = None
@@ -53,6 +54,9 @@ class Serving(BaseModel):
     kv_cache_type: str | None = None
     threads: int | None = None
     ranks: int | None = None
+    attention_backend: str | None = None
+    prefill_batch: int | None = None
+    memory_share: float | None = None
     speculation: Speculation = Speculation()
     effective: dict[str, Any] = Field({}, description="by flag name, as in speculative_num_steps")
 
@@ -114,8 +118,17 @@ class Command:
     env: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Running:
+    """A launch, and what the server that came of it said of itself."""
+
+    command: Command
+    config: dict[str, Any]
+    serving: Serving
+
+
 class Engine(ABC):
-    name: ClassVar[str]  # sglang, vllm or llamacpp
+    name: ClassVar[str]  # as playbooks write it
     package: ClassVar[str | None]  # its Python package, if it has one
     default_port: ClassVar[int]
     passive_route: ClassVar[str]  # answers 200 once the server is up, and generates nothing
@@ -133,8 +146,21 @@ class Engine(ABC):
         """Each spelling in the installed version's `--help`, mapped to its main spelling."""
 
     @abstractmethod
-    def requested(self, command: Command, config: dict[str, Any]) -> dict[str, FlagValue]:
-        """What the user asked for, by main spelling, from flags, variables and the config file."""
+    def requested(
+        self, command: Command, config: dict[str, Any], help_text: str | None = None
+    ) -> dict[str, FlagValue]:
+        """What the user asked for, by main spelling, from flags, variables and the config file.
+
+        Without `help_text`, only the aliases of the flags that the adapter itself uses are known.
+        """
+
+    @abstractmethod
+    def canonical(self, flags: dict[str, FlagValue], help_text: str | None = None) -> dict[str, Any]:
+        """Flags in any spelling as single values under their main, dotted names."""
+
+    @abstractmethod
+    def needs_help(self, command: Command, config: dict[str, Any], serving: Serving, log: str) -> bool:
+        """Whether the launch may use an alias that only `--help` knows. Asking can take half a minute."""
 
     @abstractmethod
     def edit(
@@ -151,6 +177,32 @@ class Engine(ABC):
         Raises ToolError, with the closest names, for a flag that `help_text` lacks or calls removed,
         and for removing what `config`, the config file's mapping, would bring back.
         """
+
+    @abstractmethod
+    def configure(
+        self,
+        command: Command,
+        wanted: Settings,
+        before: Running,
+        help_text: str | None,
+    ) -> Command:
+        """Turn settings into flags and variables. Raises ToolError for one that this engine lacks."""
+
+    @abstractmethod
+    def settings(self, running: Running) -> Settings:
+        """What is in force: as the server reports it, or else as its launch says."""
+
+    @abstractmethod
+    def expected(self, command: Command, before: Running) -> Settings:
+        """What would be in force if `command` took the place of the launch `before`."""
+
+    @abstractmethod
+    def missed(self, wanted: Settings, running: Running) -> dict[str, Any]:
+        """The settings asked for whose value in force is known to differ, each with that value."""
+
+    @abstractmethod
+    def default_features(self, serving: Serving) -> list[tuple[str, dict[str, Any]]]:
+        """What is on and often guilty: a label for each, and the settings that turn it off."""
 
     @abstractmethod
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:

@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator_tools.engines.base import FlagValue
 from orchestrator_tools.engines.options import Catalog, Name, Option, polarity
+from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import ToolError
 
 _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(=|$)")  # so not -1, -0.5 or "- some text"
@@ -94,6 +95,22 @@ class CommandLine:
             self._change_key(name, _REMOVE)
         else:
             self._remove(name.option)
+
+    def value(self, flag: str) -> Any:
+        """What was asked of one flag, or of one key inside it. None if nothing was."""
+        name = self._catalog.resolve(flag)
+        return dig(self.requested(), name.option.main, *name.keys)
+
+    def drop(self, *flags: str) -> None:
+        """Remove those of these flags that are there."""
+        for flag in flags:
+            if self.value(flag) is not None:
+                self.unset(flag)
+
+    def offers(self, flag: str) -> bool | None:
+        """Whether the installed version takes this flag. None without its help."""
+        listed = self._catalog.installed.get(flag)
+        return bool(listed and not listed.removed) if self._catalog.installed else None
 
     def _parse(self, words: list[str]) -> list[_Use]:
         uses: list[_Use] = []

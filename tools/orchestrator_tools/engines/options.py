@@ -3,6 +3,7 @@
 import difflib
 import re
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from orchestrator_tools.errors import ToolError
 
@@ -39,6 +40,7 @@ class Syntax:
     shortcuts: dict[str, str] = field(default_factory=dict)  # flags that stand for a dotted name
     argparse: bool = True  # takes --flag=value, unambiguous prefixes, and lists as separate words
     negatable: bool = False  # takes --no-SWITCH even where the help does not list it
+    variable_prefix: str | None = None  # of the variables that stand for flags
     help_ends: str | None = None  # the help describes another program from here on
 
 
@@ -121,6 +123,7 @@ def _by_spelling(options: list[Option]) -> dict[str, Option]:
     return {spelling: option for option in reversed(options) for spelling in option.spellings}
 
 
+@lru_cache(maxsize=4)
 def _read_help(text: str) -> list[Option]:
     """Read argparse's help or llama.cpp's: a line of spellings, then an indented description."""
     options = []

@@ -8,11 +8,14 @@ from pydantic import Field
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
-from orchestrator_tools.engines.base import Serving
+from orchestrator_tools.engines import EngineName
+from orchestrator_tools.engines.base import Running, Serving
+from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.server import custody
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch import Launch, interpreter, run_like
+from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.supervisors.detect import supervisor_of
 
 RECENT_INTERVALS = 50
@@ -26,7 +29,7 @@ _WARNING = re.compile(
 
 
 class ServerReport(Serving):
-    engine: str
+    engine: EngineName
     port: int
     running: bool = Field(description="a process listens on the port")
     pid: int | None
@@ -34,6 +37,7 @@ class ServerReport(Serving):
     uptime_s: float | None
     command: str
     env: dict[str, str] | None = Field(description="the launch's variables that bear on serving")
+    settings: Settings = Field(description="in force, as server_restart takes them")
     requested: dict[str, Any]
     overridden: dict[str, Any] = Field(description="requested flags, with the other value that is in force")
     fakes: list[str] = Field(description="settings that fake acceptance")
@@ -62,6 +66,15 @@ def source_root(context: Context, launch: Launch) -> str | None:
     return context.memory.recall(("source", launch.argv[0], (launch.env or {}).get("PYTHONPATH")), find)
 
 
+def requested_flags(context: Context, api: Api) -> dict[str, Any]:
+    """Under their main spellings, whichever alias or variable the launch uses."""
+    launch, engine = api.server.launch, api.engine
+    ours_to_run = launch.env is not None  # another user's program is not
+    if ours_to_run and engine.needs_help(launch.command, launch.config, api.serving, api.log or ""):
+        return engine.requested(launch.command, launch.config, installed_help(context, launch))
+    return api.requested
+
+
 @probe()
 def server_inspect(context: Context, args: Args) -> ServerReport:
     """Find the server and report its launch, and its requested beside its effective settings."""
@@ -74,6 +87,9 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         lambda: supervisor_of(context).obstacle(server),
         context.host.now,
     )
+    requested = requested_flags(context, api)
+    settings = api.engine.settings(Running(launch.command, launch.config, serving))
+    settings.draft_path = launch.absolute(settings.draft_path)
     serving.model_path = launch.absolute(serving.model_path)
     serving.speculation.draft_path = launch.absolute(serving.speculation.draft_path)
     logged = api.engine.logged_accept_lengths(api.log or "")[-RECENT_INTERVALS:]
@@ -89,9 +105,10 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         uptime_s=round(now - process.started) if process else None,
         command=launch.as_typed(),
         env=None if launch.env is None else launch.serving_env(),
-        requested=api.requested,
-        overridden=api.engine.overridden(api.requested, serving),
-        fakes=api.engine.fakes(api.requested, launch.env or {}),
+        settings=settings,
+        requested=requested,
+        overridden=api.engine.overridden(requested, serving),
+        fakes=api.engine.fakes(requested, launch.env or {}),
         log_path=launch.logs[0] if launch.logs else None,
         start_warnings=None if api.log is None else warnings[:30],
         logged_accept_length=round(statistics.median(logged), 2) if logged else None,

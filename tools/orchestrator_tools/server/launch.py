@@ -58,6 +58,10 @@ class Launch(BaseModel):
     def requested(self) -> dict[str, FlagValue]:
         return self.adapter.requested(self.command, self.config)
 
+    def flags(self, help_text: str | None) -> dict[str, Any]:
+        """Like `requested`, with each key of a JSON flag on its own, as in --speculative-config.method."""
+        return self.adapter.canonical(self.adapter.requested(self.command, self.config, help_text), help_text)
+
     def api_key(self) -> str | None:
         return self.adapter.api_key(self.requested(), self.env or {})
 

@@ -1,8 +1,9 @@
-"""What a restart may ask for, and the launch that comes of it."""
+"""What a restart may ask for, the launch that comes of it, and what that launch gains and loses."""
 
 import json
 import re
 import shlex
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
@@ -10,15 +11,17 @@ from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args
+from orchestrator_tools.engines.base import Running, Serving
+from orchestrator_tools.engines.settings import OFF, Settings, losses
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server.adopt import Server
 from orchestrator_tools.server.launch import Launch, run_like
 
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 
 
 class RestartArgs(Args):
+    settings: Settings = Field(Settings(), description="the same for every engine; prefer these to flags")
     set: dict[str, Any] = Field(
         {}, description="flag: value. true is a bare flag; --flag.key is one key of a JSON flag"
     )
@@ -26,32 +29,48 @@ class RestartArgs(Args):
     env: dict[VariableName, str | None] = Field({}, description="variable: value, or null to remove it")
     base: SkipJsonSchema[Annotated[str, StringConstraints(pattern=r"^c\d+$")] | None] = None
     """An earlier restart of this run: change the launch that it began from, not the one now running."""
+    roll_out: SkipJsonSchema[bool] = False
+    """Give the whole Kubernetes workload the launch of this run's trial pod."""
+
+    @property
+    def changes_the_launch(self) -> bool:
+        return bool(self.settings.given() or self.set or self.unset or self.env)
 
 
-def edited(context: Context, launch: Launch, args: RestartArgs) -> Launch:
-    help_text = installed_help(context, launch) if args.set else None
-    command = launch.adapter.edit(launch.command, args.set, args.unset, help_text, launch.config)
-    if args.unset and not (args.set or args.env) and command == launch.command:
-        hint = did_you_mean(args.unset[0], launch.requested())
+@dataclass(frozen=True)
+class Edit:
+    launch: Launch
+    words: str  # such as "with --threads 2, without --no-repack"
+    losses: list[str]
+    settings: list[str]  # the names of those that change, however they were asked for
+
+
+def edit(context: Context, launch: Launch, serving: Serving, args: RestartArgs) -> Edit:
+    """`serving` is what the server said of itself under `launch`."""
+    engine, before = launch.adapter, Running(launch.command, launch.config, serving)
+    touches_flags = args.set or args.unset or args.settings.given()
+    help_text = installed_help(context, launch) if touches_flags else None
+    command = engine.edit(launch.command, args.set, args.unset, help_text, launch.config)
+    if args.unset and not (args.set or args.env or args.settings.given()) and command == launch.command:
+        hint = did_you_mean(args.unset[0], engine.requested(command, launch.config, help_text))
         raise ToolError(f"The launch has no {' or '.join(args.unset)}, so nothing would change.{hint}")
-    env = {name: value for name, value in (command.env | args.env).items() if value is not None}
-    old = launch.env or {}
-    changed = {name: env.get(name) for name in old.keys() | env.keys() if old.get(name) != env.get(name)}
-    update = {
-        "argv": command.argv,
-        "env": env,
-        "changed_env": launch.changed_env | dict(sorted(changed.items())),
-    }
-    result = launches.completed(context, launch.model_copy(update=update))
-    if result.port != launch.port:
-        raise ToolError(
-            f"The server's clients expect it on port {launch.port}, so a restart may not move it."
-        )
-    return result
+    by_hand = _relaunched(context, launch, command.argv, command.env | args.env)
+    command = engine.configure(by_hand.command, args.settings, before, help_text)
+    after = _relaunched(context, launch, command.argv, dict(command.env))
+
+    added, removed = _asked_by_hand(args)
+    more_added, more_removed = _differences(by_hand, after, help_text)
+    old, new = engine.settings(before), engine.expected(after.command, before)
+    return Edit(
+        launch=after,
+        words=_words(added | more_added, removed + more_removed),
+        losses=losses(old, new) + _dropped_flags(launch, after, before, help_text),
+        settings=[name for name in Settings.model_fields if getattr(old, name) != getattr(new, name)],
+    )
 
 
 def installed_help(context: Context, launch: Launch) -> str | None:
-    """The installed version's flags, so that a wrong one is caught before anything is stopped."""
+    """The installed version's flags: every alias, and what it would refuse after the old server is gone."""
 
     def ask() -> str | None:
         context.progress("checking the flags against the installed version")
@@ -61,17 +80,62 @@ def installed_help(context: Context, launch: Launch) -> str | None:
     return context.memory.recall(("help", *launch.entry), ask)
 
 
-def summary(args: RestartArgs, server: Server, drops_earlier: bool) -> str:
-    values = {
-        flag: value if isinstance(value, str) else json.dumps(value) for flag, value in args.set.items()
+def _relaunched(context: Context, launch: Launch, argv: list[str], env: dict[str, str | None]) -> Launch:
+    old, new = launch.env or {}, {name: value for name, value in env.items() if value is not None}
+    changed = {name: new.get(name) for name in sorted(old | new) if old.get(name) != new.get(name)}
+    update = {"argv": argv, "env": new, "changed_env": launch.changed_env | changed}
+    result = launches.completed(context, launch.model_copy(update=update))
+    if result.port != launch.port:
+        raise ToolError(
+            f"The server's clients expect it on port {launch.port}, so a restart may not move it."
+        )
+    return result
+
+
+def _asked_by_hand(args: RestartArgs) -> tuple[dict[str, str], list[str]]:
+    added = {flag: _flag_words(flag, value) for flag, value in args.set.items() if value is not False}
+    added |= {name: f"{name}={shlex.quote(value)}" for name, value in args.env.items() if value is not None}
+    removed = [*args.unset, *(flag for flag, value in args.set.items() if value is False)]
+    return added, removed + [name for name, value in args.env.items() if value is None]
+
+
+def _differences(before: Launch, after: Launch, help_text: str | None) -> tuple[dict[str, str], list[str]]:
+    """The flags and variables that `after` adds or changes, each as typed, and those that it removes."""
+    old, new = before.flags(help_text), after.flags(help_text)
+    old_env, new_env = before.env or {}, after.env or {}
+    added = {flag: _flag_words(flag, value) for flag, value in new.items() if old.get(flag) != value}
+    added |= {
+        name: f"{name}={shlex.quote(value)}" for name, value in new_env.items() if old_env.get(name) != value
     }
-    added = [
-        flag if args.set[flag] is True else f"{flag} {shlex.quote(value)}" for flag, value in values.items()
-    ]
-    added += [f"{name}={shlex.quote(value)}" for name, value in args.env.items() if value is not None]
-    removed = [*args.unset, *(name for name, value in args.env.items() if value is None)]
-    parts = [f"with {' '.join(added)}"] * bool(added) + [f"without {' '.join(removed)}"] * bool(removed)
-    words = (
-        f"{'Restart' if server.process else 'Start'} the server {', '.join(parts) or 'with nothing changed'}"
-    )
+    return added, [name for name in old | old_env if name not in new | new_env]
+
+
+def _dropped_flags(launch: Launch, after: Launch, before: Running, help_text: str | None) -> list[str]:
+    """Those that go with speculation are left out: one sentence has said that it is off."""
+    engine, kept = launch.adapter, set(after.flags(help_text))
+    was, will_be = engine.settings(before).speculation, engine.expected(after.command, before).speculation
+    if will_be == OFF and was != OFF and not launch.config:
+        off = engine.configure(launch.command, Settings(speculation=OFF), before, help_text)
+        launch = launch.model_copy(update={"argv": off.argv, "env": off.env})
+    dropped = [flag for flag in launch.flags(help_text) if flag not in kept]
+    return [f"your launch loses {', '.join(dropped)}"] if dropped else []
+
+
+def _flag_words(flag: str, value: Any) -> str:
+    if value is True:
+        return flag
+    return f"{flag} {shlex.quote(value if isinstance(value, str) else json.dumps(value))}"
+
+
+def _words(added: dict[str, str], removed: list[str]) -> str:
+    parts = []
+    if added:
+        parts.append(f"with {' '.join(added.values())}")
+    if removed:
+        parts.append(f"without {' '.join(removed)}")
+    return ", ".join(parts) or "with nothing changed"
+
+
+def summary(change: Edit, is_running: bool, drops_earlier: bool) -> str:
+    words = f"{'Restart' if is_running else 'Start'} the server {change.words}"
     return words + (" (in place of the last experiment)" if drops_earlier else "")

@@ -1,81 +1,95 @@
 """Restart the server exactly as it was launched, plus the change asked for."""
 
 import json
+from typing import Any
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
+from orchestrator_tools.engines.base import Running, Serving
+from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.adopt import PORT, adopt
 from orchestrator_tools.server.api import Api, live_traffic
 from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.launch_edit import RestartArgs, edited, summary
+from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
 from orchestrator_tools.server.stopping import idents
 from orchestrator_tools.supervisors.base import Request, RestartRecord, Supervisor
 from orchestrator_tools.supervisors.detect import supervisor_of
 
 
-class ServerRestart(Mutation[RestartArgs, RestartRecord]):
-    """Restart the server with flags or variables changed. If it does not come up, it is put back."""
+class Record(RestartRecord):
+    """With what no supervisor needs. Both have defaults, so that older records load."""
+
+    settings: Settings = Settings()
+    serving_before: Serving = Serving()
+
+
+class ServerRestart(Mutation[RestartArgs, Record]):
+    """Restart the server with its launch changed. If it does not come up, it is put back."""
 
     name = "server_restart"
     args = RestartArgs
-    record = RestartRecord
+    record = Record
 
-    def prepare(self, context: Context, args: RestartArgs) -> Plan[RestartRecord]:
+    def prepare(self, context: Context, args: RestartArgs) -> Plan[Record]:
         server, supervisor = adopt(context), supervisor_of(context)
         if why := supervisor.obstacle(server):
             raise ToolError(why)
         before = server.launch.model_copy(update={"changed_env": supervisor.changed_env()})
         base = _record_of(context, args.base) if args.base else None
-        after, in_flight = together(
-            lambda: edited(context, base.before if base else before, args),
-            Api(context, server).others_in_flight,
-        )
+        api = Api(context, server)
+        serving, in_flight = together(lambda: _serving_before(api, base, args), api.others_in_flight)
+        change = edit(context, base.before if base else before, serving, args)
+        after = change.launch
         if in_flight and not context.site.allow_live:
             raise ToolError(live_traffic(in_flight))
-        record = RestartRecord(
+        record = Record(
             before=before,
             after=after,
             was_running=server.listener is not None,
             old=idents(server.tree),
             asked=args.set,
+            settings=args.settings,
+            serving_before=serving,
         )
         warnings = supervisor.prepare(Request(server, record, base))
         if server.listener:
             count = "An unknown number of" if in_flight is None else in_flight
             warnings += [f"{count} requests are in flight, and may be cut off."] if in_flight != 0 else []
         preview = Preview(
-            summary=summary(args, server, base is not None),
+            summary=summary(change, server.process is not None, base is not None),
             diff=f"- {before.as_typed()}\n+ {after.as_typed()}"
             if before.as_typed() != after.as_typed()
             else "",
             warnings=warnings,
+            losses=change.losses,
+            settings=change.settings,
             touches=["server"],
             was_stopped=server.listener is None,
         )
         return Plan(preview, record)
 
-    def apply(self, context: Context, record: RestartRecord) -> None:
+    def apply(self, context: Context, record: Record) -> None:
         _supervisor(context, record).change(record)
 
-    def verify(self, context: Context, record: RestartRecord) -> Verification:
+    def verify(self, context: Context, record: Record) -> Verification:
         check, api = _supervisor(context, record).verify(record)
         if api is None:
             return check
         if missed := _differences(record.after, api.server.launch, record.before):
             return Verification(ok=False, detail=f"The new server did not receive: {', '.join(missed)}.")
-        if overridden := api.engine.overridden(record.asked, api.serving):
+        if overridden := _overridden(record, api):
             listed = ", ".join(f"{flag} is {value}" for flag, value in overridden.items())
             detail = f"The engine silently overrode what was asked for: {listed}."
             return Verification(ok=False, detail=detail, result={"overridden": overridden})
         launches.remember(context, api.server.launch)
         return check
 
-    def undo(self, context: Context, record: RestartRecord) -> None:
+    def undo(self, context: Context, record: Record) -> None:
         _supervisor(context, record).put_back(record)
 
-    def verify_undo(self, context: Context, record: RestartRecord) -> Verification:
+    def verify_undo(self, context: Context, record: Record) -> Verification:
         check, api = _supervisor(context, record).verify_put_back(record)
         if api and (missed := _differences(record.before, api.server.launch, record.after)):
             return Verification(ok=False, detail=f"The server is up, but not as before: {', '.join(missed)}.")
@@ -84,7 +98,7 @@ class ServerRestart(Mutation[RestartArgs, RestartRecord]):
         return check
 
 
-def _supervisor(context: Context, record: RestartRecord) -> Supervisor:
+def _supervisor(context: Context, record: Record) -> Supervisor:
     """After a crash this may be the first that the process hears of the server and its secrets."""
     context.memory.values[PORT] = record.before.port
     for launch in (record.before, record.after):
@@ -92,9 +106,22 @@ def _supervisor(context: Context, record: RestartRecord) -> Supervisor:
     return supervisor_of(context)
 
 
-def _record_of(context: Context, change: str) -> RestartRecord:
+def _serving_before(api: Api, base: Record | None, args: RestartArgs) -> Serving:
+    """What the server said under the launch that is changed. A bare restart may be of a hung one."""
+    if base:
+        return base.serving_before
+    return api.serving if args.changes_the_launch else Serving()
+
+
+def _overridden(record: Record, api: Api) -> dict[str, Any]:
+    launch = api.server.launch
+    missed = api.engine.missed(record.settings, Running(launch.command, launch.config, api.serving))
+    return api.engine.overridden(record.asked, api.serving) | missed
+
+
+def _record_of(context: Context, change: str) -> Record:
     saved = json.loads(context.keeper.read(context.saved(f"{change}.json")))
-    return RestartRecord.model_validate(saved["record"])
+    return Record.model_validate(saved["record"])
 
 
 def _differences(wanted: Launch, found: Launch, other: Launch) -> list[str]:

@@ -1,0 +1,77 @@
+"""llama.cpp's llama-server: b9222, and later builds as far as their formats are known."""
+
+from typing import Any
+
+from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
+from orchestrator_tools.engines.command_line import CommandLine
+from orchestrator_tools.engines.common import TableEngine, integer, number
+from orchestrator_tools.engines.llamacpp import logs, replies, settings
+from orchestrator_tools.engines.llamacpp.flags import SYNTAX
+from orchestrator_tools.engines.llamacpp.settings import CONTEXT_PADDING
+from orchestrator_tools.engines.llamacpp.start_errors import SIGNATURES
+from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
+from orchestrator_tools.engines.settings import Settings
+from orchestrator_tools.host.values import HttpReply
+
+
+class LlamaCpp(TableEngine):
+    name = "llamacpp"
+    package = None
+    default_port = 8080
+    passive_route = "/health"
+    ready_line = "server is listening on"
+    entries = (r"llama[-_](cpp[-_])?server([-_]\w+)*",)
+    syntax = SYNTAX
+    lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks")
+    first_line = r"verbosity = \d+ \(adjust|^build: \d+ \("
+    signatures = SIGNATURES
+    wrappers = ("failed to load model", "exiting due to", "while trying to fit params")
+
+    def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
+        return replies.serving(get, log, requested)
+
+    def read_settings(self, line: CommandLine, before: Running) -> Settings:
+        return settings.read(line, before)
+
+    def write_settings(self, line: CommandLine, wanted: Settings, before: Running) -> None:
+        settings.write(line, wanted, before)
+
+    def plainer_attention(self, serving: Serving) -> str | None:
+        return settings.plainer_attention(serving)
+
+    def honours(self, flag: str, asked: Any, actual: Any, serving: Serving) -> bool:
+        if number(asked) == 0:  # "from the model", or "as many as there are"
+            return True
+        if flag == "--ctx-size" and (size := integer(asked)):
+            return bool(0 <= actual - size < CONTEXT_PADDING * (serving.max_running or 1))
+        if flag == "--spec-type":  # several types may be given, and the log's first is the one read
+            return actual in (asked if isinstance(asked, list) else str(asked).split(","))
+        return super().honours(flag, asked, actual, serving)
+
+    def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
+        flags = [flag for flag in self.canonical(requested) if flag.startswith("--spec-synth-")]
+        return flags + [name for name in env if name.startswith("LLAMA_ARG_SPEC_SYNTH_")]
+
+    def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
+        # Never `cache_prompt: true`, which would hide a server that has its cache off.
+        extra = {} if prompt.reuse_cache else {"cache_prompt": False}
+        if serving.speculation.active:
+            extra["timings_per_token"] = True
+        return openai_request(prompt, serving.model_name, extra)
+
+    def generation(self, reply: HttpReply) -> Generation:
+        chunks = read_chunks(reply)
+        return openai_generation(chunks, replies.drafting(chunks))
+
+    def counters(self, get: Get) -> Counters:
+        return replies.counters(get)
+
+    def logged_accept_lengths(self, log: str) -> list[float]:
+        return logs.accept_lengths(log)
+
+    def api_key(self, requested: dict[str, FlagValue], env: dict[str, str]) -> str | None:
+        keys = super().api_key(requested, env)
+        return keys and keys.split(",")[0]
+
+
+ENGINE = LlamaCpp()

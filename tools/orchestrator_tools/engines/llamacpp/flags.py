@@ -1,0 +1,52 @@
+"""How llama-server spells the flags that we read or set. Its own --help supplies all the others."""
+
+from orchestrator_tools.engines.options import Option, Syntax, switch, valued
+
+OPTIONS = (
+    valued("--model", "-m", env="LLAMA_ARG_MODEL"),
+    valued("--alias", "-a", env="LLAMA_ARG_ALIAS"),
+    valued("--host", env="LLAMA_ARG_HOST"),
+    valued("--port", env="LLAMA_ARG_PORT"),
+    valued("--api-key", env="LLAMA_API_KEY"),
+    valued("--log-file", env="LLAMA_LOG_FILE"),
+    valued("--threads", "-t", env="LLAMA_ARG_THREADS"),
+    valued("--threads-batch", "-tb"),
+    valued("--ctx-size", "-c", env="LLAMA_ARG_CTX_SIZE"),
+    valued("--parallel", "-np", env="LLAMA_ARG_N_PARALLEL"),
+    valued("--batch-size", "-b", env="LLAMA_ARG_BATCH"),
+    valued("--ubatch-size", "-ub", env="LLAMA_ARG_UBATCH"),
+    valued("--gpu-layers", "-ngl", "--n-gpu-layers", env="LLAMA_ARG_N_GPU_LAYERS"),
+    valued("--flash-attn", "-fa", env="LLAMA_ARG_FLASH_ATTN"),
+    valued("--cache-type-k", "-ctk", env="LLAMA_ARG_CACHE_TYPE_K"),
+    valued("--cache-type-v", "-ctv", env="LLAMA_ARG_CACHE_TYPE_V"),
+    valued("--cache-ram", "-cram", env="LLAMA_ARG_CACHE_RAM"),
+    valued("--rope-freq-base", env="LLAMA_ARG_ROPE_FREQ_BASE"),
+    valued("--rope-freq-scale", env="LLAMA_ARG_ROPE_FREQ_SCALE"),
+    valued("--rope-scale", env="LLAMA_ARG_ROPE_SCALE"),
+    valued("--rope-scaling", env="LLAMA_ARG_ROPE_SCALING_TYPE"),
+    valued("--chat-template", env="LLAMA_ARG_CHAT_TEMPLATE"),
+    valued("--spec-type", env="LLAMA_ARG_SPEC_TYPE"),
+    valued("--spec-draft-model", "-md", "--model-draft", env="LLAMA_ARG_SPEC_DRAFT_MODEL"),
+    valued("--spec-draft-hf", "-hfd", "-hfrd", "--hf-repo-draft"),
+    valued("--spec-draft-n-max", env="LLAMA_ARG_SPEC_DRAFT_N_MAX"),
+    valued("--spec-draft-n-min", env="LLAMA_ARG_SPEC_DRAFT_N_MIN"),
+    valued("--spec-draft-p-min", "--draft-p-min", env="LLAMA_ARG_SPEC_DRAFT_P_MIN"),
+    valued("--spec-draft-threads", "-td", "--threads-draft"),
+    valued(
+        "--spec-draft-ngl",
+        "-ngld",
+        "--gpu-layers-draft",
+        "--n-gpu-layers-draft",
+        env="LLAMA_ARG_N_GPU_LAYERS_DRAFT",
+    ),
+    switch("--cache-prompt", env="LLAMA_ARG_CACHE_PROMPT"),
+    switch("--no-cache-prompt"),
+    switch("--kv-unified", "-kvu", env="LLAMA_ARG_KV_UNIFIED"),
+    switch("--no-kv-unified", "-no-kvu"),
+    switch("--context-shift", env="LLAMA_ARG_CONTEXT_SHIFT"),
+    switch("--metrics", env="LLAMA_ARG_ENDPOINT_METRICS"),
+    Option(("--draft-max", "--draft", "--draft-n"), 1, "LLAMA_ARG_DRAFT_MAX", "use --spec-draft-n-max"),
+    Option(("--draft-min", "--draft-n-min"), 1, "LLAMA_ARG_DRAFT_MIN", "use --spec-draft-n-min"),
+)
+
+SYNTAX = Syntax(OPTIONS, argparse=False, variable_prefix="LLAMA_ARG_")

@@ -1,0 +1,75 @@
+"""SGLang 0.5.9 and 1.0.1."""
+
+import secrets
+from typing import Any
+
+from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
+from orchestrator_tools.engines.command_line import CommandLine
+from orchestrator_tools.engines.common import TableEngine, number
+from orchestrator_tools.engines.replies import latest, openai_generation, openai_request, read_chunks
+from orchestrator_tools.engines.settings import Settings
+from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
+from orchestrator_tools.engines.sglang.flags import NEW, OLD, SYNTAX
+from orchestrator_tools.engines.sglang.start_errors import SIGNATURES
+from orchestrator_tools.host.values import HttpReply
+
+SIMULATED_ACCEPTANCE = "SGLANG_SIMULATE_ACC_LEN"
+LOSSY_BELOW_ONE = ("--speculative-accept-threshold-single", "--speculative-accept-threshold-acc")
+
+
+class SGLang(TableEngine):
+    name = "sglang"
+    package = "sglang"
+    default_port = 30000
+    passive_route = "/model_info"  # /health generates a token
+    early_line = "server_args="  # at a log level that hides this, the ready line is hidden too
+    ready_line = "The server is fired up and ready to roll!"
+    config_flag = "--config"
+    entries = (r"sglang\.launch_server", r"sglang(\.cli\.main)? serve")
+    syntax = SYNTAX
+    first_line = r"server_args=(ServerArgs\(|\{)"
+    serving_frame = "launch_server"
+    signatures = SIGNATURES
+    wrappers = ("Scheduler hit an exception", "Received sigquit from a child", "Initialization failed")
+
+    def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
+        return replies.serving(get, log)
+
+    def read_settings(self, line: CommandLine, before: Running) -> Settings:
+        return settings.read(line, before)
+
+    def write_settings(self, line: CommandLine, wanted: Settings, before: Running) -> None:
+        settings.write(line, wanted, before)
+
+    def plainer_attention(self, serving: Serving) -> str | None:
+        return settings.plainer_attention(serving)
+
+    def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
+        flags = self.canonical(requested)
+        fakes = [flag for flag in LOSSY_BELOW_ONE if (v := number(flags.get(flag))) is not None and v < 1]
+        if (number(env.get(SIMULATED_ACCEPTANCE)) or 0) > 0:
+            fakes.append(SIMULATED_ACCEPTANCE)
+        return fakes
+
+    def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
+        if (serving.version or "").startswith("0."):
+            return legacy.request(prompt, serving)
+        salt = {} if prompt.reuse_cache else {"cache_salt": secrets.token_hex(8)}
+        return openai_request(prompt, serving.model_name, {"return_spec_tokens_details": True, **salt})
+
+    def generation(self, reply: HttpReply) -> Generation:
+        chunks = read_chunks(reply)
+        if latest(chunks, "meta_info"):
+            return legacy.native_generation(chunks, replies.DRAFT_FIELDS[OLD].read(chunks))
+        return openai_generation(
+            chunks, replies.DRAFT_FIELDS[NEW].read(chunks) or legacy.steps_from_usage(chunks)
+        )
+
+    def counters(self, get: Get) -> Counters:
+        return replies.counters(get)
+
+    def logged_accept_lengths(self, log: str) -> list[float]:
+        return logs.accept_lengths(log)
+
+
+ENGINE = SGLang()

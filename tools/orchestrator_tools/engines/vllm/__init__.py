@@ -1,0 +1,81 @@
+"""vLLM 0.35.0."""
+
+import secrets
+from typing import Any
+
+from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
+from orchestrator_tools.engines.command_line import CommandLine
+from orchestrator_tools.engines.common import TableEngine, in_hub_cache
+from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
+from orchestrator_tools.engines.settings import Settings
+from orchestrator_tools.engines.vllm import logs, replies, settings
+from orchestrator_tools.engines.vllm.flags import SYNTAX, size
+from orchestrator_tools.engines.vllm.start_errors import SIGNATURES
+from orchestrator_tools.host.values import HttpReply
+
+SYNONYMS = {"half": "float16", "float": "float32"}
+LOSSY_SAMPLERS = ("synthetic", "fly")
+
+
+class VLLM(TableEngine):
+    name = "vllm"
+    package = "vllm"
+    default_port = 8000
+    passive_route = "/health"
+    ready_line = "Application startup complete."
+    help_flag = "--help=all"
+    config_flag = "--config"
+    key_variable = "VLLM_API_KEY"
+    entries = (r"vllm\.entrypoints\.openai\.api_server", r"vllm(\.entrypoints\.cli\.main)? serve")
+    syntax = SYNTAX
+    first_line = "non-default args: "
+    serving_frame = "run_server"
+    signatures = SIGNATURES
+    wrappers = (
+        "EngineCore failed to start",
+        "WorkerProc failed to start",
+        "Engine core initialization failed",
+        "validation error for",
+    )
+
+    def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
+        return replies.serving(get, log, self.canonical(requested))
+
+    def read_settings(self, line: CommandLine, before: Running) -> Settings:
+        return settings.read(line, before)
+
+    def write_settings(self, line: CommandLine, wanted: Settings, before: Running) -> None:
+        settings.write(line, wanted, before)
+
+    def plainer_attention(self, serving: Serving) -> str | None:
+        return settings.plainer_attention(serving)
+
+    def echoed_names(self, serving: Serving, log: str) -> list[str]:
+        return [*serving.effective, *logs.argument_names(log)]
+
+    def honours(self, flag: str, asked: Any, actual: Any, serving: Serving) -> bool:
+        if flag == "--served-model-name" and isinstance(asked, list):
+            asked = asked[0]
+        asked = SYNONYMS.get(str(asked), size(asked))
+        return in_hub_cache(asked, actual) or super().honours(flag, asked, actual, serving)
+
+    def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
+        sampler = "--speculative-config.rejection_sample_method"
+        return [sampler] if self.canonical(requested).get(sampler) in LOSSY_SAMPLERS else []
+
+    def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
+        salt = {} if prompt.reuse_cache else {"cache_salt": secrets.token_hex(8)}
+        return openai_request(prompt, serving.model_name, salt)
+
+    def generation(self, reply: HttpReply) -> Generation:
+        chunks = read_chunks(reply)
+        return openai_generation(chunks, replies.DRAFT_FIELDS.read(chunks))
+
+    def counters(self, get: Get) -> Counters:
+        return replies.counters(get)
+
+    def logged_accept_lengths(self, log: str) -> list[float]:
+        return [float(length) for length in logs.ACCEPT_LENGTH.all(log)]
+
+
+ENGINE = VLLM()
