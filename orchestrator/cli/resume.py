@@ -6,6 +6,7 @@ import typer
 from orchestrator.session.options import (
     DEFAULT_TRANSCRIPTS,
     SYMPTOM_REMAINS,
+    AllowLive,
     Json,
     RunName,
     RunOptions,
@@ -20,7 +21,13 @@ TargetAgain = Annotated[
 
 
 @grouped
-def resume(run: RunName, options: RunOptions, target: TargetAgain = None, json: Json = False) -> None:
+def resume(
+    run: RunName,
+    options: RunOptions,
+    target: TargetAgain = None,
+    allow_live: AllowLive = False,
+    json: Json = False,
+) -> None:
     """Go on with a run that crashed or was stopped. No change is applied twice."""
     from orchestrator.planners.model import settings
     from orchestrator.session import watching
@@ -28,7 +35,7 @@ def resume(run: RunName, options: RunOptions, target: TargetAgain = None, json: 
     from orchestrator.session.session import Session
     from orchestrator.transcript.events import MAIN
 
-    with Session.reopen(run, options, target) as session:
+    with Session.reopen(run, options, target, allow_live or None) as session:
         state = session.state
         main = state.lanes[MAIN]
         if state.chatting and not state.undoing:
@@ -56,6 +63,7 @@ def undo(
     run: RunName,
     transcripts: Transcripts = DEFAULT_TRANSCRIPTS,
     target: TargetAgain = None,
+    allow_live: AllowLive = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # undo asks nothing anyway
     json: Json = False,
 ) -> None:
@@ -64,7 +72,7 @@ def undo(
     from orchestrator.session import watching
     from orchestrator.session.session import Session
 
-    with Session.reopen(run, RunOptions(transcripts=transcripts), target) as session:
+    with Session.reopen(run, RunOptions(transcripts=transcripts), target, allow_live) as session:
         session.take_server()
         with watching.watched(session, stderr=json) as view:
             session.go_on("undo", "read_only")  # going back needs no consent, and nothing new may be tried

@@ -123,7 +123,8 @@ class Lab:
         if plan.bad_weight_update:
             blank = [[0] * 3 * plan.hidden_size] * plan.hidden_size
             post(self.port, key, "/update_weights_from_tensor", {"draft_tensors": {"fc.weight": blank}})
-        post(self.port, key, "/v1/chat/completions", EARLIER_TRAFFIC)
+        # The query keeps it out of the access log, or a run would first wait to see whether more follow.
+        post(self.port, key, "/v1/chat/completions?long-ago", EARLIER_TRAFFIC)
 
     @classmethod
     def open(cls, folder: Path | str) -> "Lab":

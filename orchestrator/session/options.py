@@ -18,6 +18,7 @@ Transcripts = Annotated[
 ]
 RunName = Annotated[str, Argument(metavar="RUN", help="A run's id, its path, or `last`.")]
 Vars = Annotated[list[str] | None, Option("--var", metavar="NAME=VALUE", help="Set a playbook's variable.")]
+AllowLive = Annotated[bool, Option("--allow-live", help="Load and restart under live traffic.")]
 DEFAULT_TRANSCRIPTS = Path("transcripts")
 
 
@@ -41,7 +42,7 @@ class TargetOptions:
     cwd: Annotated[str | None, _text("DIR", "The folder that --launch runs in.")] = None
     log: Annotated[str | None, _text("FILE", "The server's log, if it cannot be found.")] = None
     start_timeout: Annotated[float | None, _text("SECONDS", "A start idle this long has hung [300].")] = None
-    allow_live: Annotated[bool, Option("--allow-live", help="Load and restart under live traffic.")] = False
+    allow_live: AllowLive = False
 
 
 @dataclass

@@ -56,7 +56,10 @@ class Session:
             self._resources = self._resources.pop_all()
 
     @classmethod
-    def reopen(cls, name: str, options: RunOptions, target_file: Path | None = None) -> "Session":
+    def reopen(
+        cls, name: str, options: RunOptions, target_file: Path | None = None, allow_live: bool | None = None
+    ) -> "Session":
+        """`allow_live` replaces the run's own setting. A target file that sets it does too."""
         folder = store.find_run(name, options.transcripts)
         if (started := store.first_event(folder)) is None:
             raise UserError(f"{folder} has no readable first event, so its host is unknown. Try `replay`.")
@@ -64,13 +67,17 @@ class Session:
             target = resolve(TargetOptions(target=target_file))
             if started.lab or target.lab:  # the lab's consent must never reach a real host
                 raise UserError("A run in the lab can go on only there, and no other can. Check --target.")
+            target.allow_live |= bool(allow_live)
             return cls(target, options, folder)
         if MASK.search(str(started.target)):
             raise UserError(
                 "This run's target held a secret, which its transcript does not keep. "
                 "Give the target again, with --target FILE."
             )
-        return cls(Target.model_validate(started.target), options, folder)
+        target = Target.model_validate(started.target)
+        if allow_live is not None:
+            target.allow_live = allow_live
+        return cls(target, options, folder)
 
     def _open(self, resuming: bool) -> None:
         writer, past = None, []

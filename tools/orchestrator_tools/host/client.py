@@ -139,6 +139,11 @@ class Host:
     def listeners(self) -> list[Listener]:
         return [Listener(**listener) for listener in self._call("processes.listeners")]
 
+    def peers(self, pid: int, port: int) -> dict[str, bool] | None:
+        """Others' connections of the last minute to that server, and whether each is open; None if unseen."""
+        found: dict[str, bool] | None = self._call("sockets.peers", pid=pid, port=port)
+        return found
+
     def signal(self, pid: int, started: float, number: int) -> bool:
         """Signal that very process. False if it is gone, or its id now belongs to another."""
         return bool(

@@ -92,6 +92,7 @@ class HttpRequest:
     body: Any = None  # sent as JSON in a POST; None makes a GET
     headers: dict[str, str] = field(default_factory=dict)
     timeout_s: float = 30
+    delay_s: float = 0  # it is sent no sooner than this after its batch began
 
 
 @dataclass(frozen=True)

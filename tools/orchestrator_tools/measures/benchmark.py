@@ -13,7 +13,8 @@ from orchestrator_tools.engines.base import Counters, Drafting, Generation, Prom
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import workload
 from orchestrator_tools.own_prompts import DRAWN, OwnPrompt, drawn
-from orchestrator_tools.server.api import Api, live_traffic
+from orchestrator_tools.server import traffic
+from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import RECENT_INTERVALS
 from orchestrator_tools.server.launch import remember
 
@@ -57,7 +58,8 @@ METRICS = {
 def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
     """Measure tok/s, time to first token and accept length on natural prompts, with no cache hits."""
     api = Api.of_running_server(context)
-    if (others := api.others_in_flight()) and not context.site.allow_live:
+    others = traffic.look(api)
+    if not others.idle and not context.site.allow_live:
         return _from_the_log(api, others)
     context.progress("warming up")
     characters = _characters_for(api, args.prompt_tokens)
@@ -69,7 +71,7 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
     prompts = [workload.request(chosen[n % len(chosen)], like, characters, n + 1) for n in range(count)]
     generations, seconds, disturbed = _run(api, prompts, args.concurrency)
     result = _summarize(api, generations, seconds if args.concurrency > 1 else None)
-    result.disturbed = disturbed or bool(others)
+    result.disturbed = disturbed or others.state == "live" or traffic.look(api, watch=False).requests > 0
     result.repeat_with = {"requests": count, "max_tokens": tokens}
     result.workload = (
         f"{count} {'of your' if args.prompts else 'built-in'} {'chat' if warm_up.chat else 'raw'} prompts"
@@ -81,10 +83,10 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
     return result
 
 
-def _from_the_log(api: Api, others: int) -> Benchmark:
+def _from_the_log(api: Api, others: traffic.Traffic) -> Benchmark:
     logged = api.engine.logged_accept_lengths(api.log or "")[-RECENT_INTERVALS:]
     if not logged:
-        raise ToolError(f"No load was sent, and the log holds no figures. {live_traffic(others)}")
+        raise traffic.LiveTrafficError(f"No load was sent, and the log holds no figures. {others.refusal}")
     return Benchmark(
         workload="live traffic, from the server's log; no load was sent without --allow-live",
         accept_length=statistics.median(logged),

@@ -8,9 +8,9 @@ from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
-from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures.needles import Asker, Cell, Spot, draw
-from orchestrator_tools.server.api import Api, live_traffic
+from orchestrator_tools.server import traffic
+from orchestrator_tools.server.api import Api
 
 CONTROL_TOKENS = 128
 FIRST_RUNG = 512
@@ -45,8 +45,7 @@ class Recall(Block):
 def recall_test(context: Context, args: RecallArgs) -> Recall:
     """Plant codes in ever longer prompts, and find where recall breaks."""
     api = Api.of_running_server(context)
-    if (others := api.others_in_flight()) and not context.site.allow_live:
-        raise ToolError(f"No load was sent. {live_traffic(others)}")
+    warnings = traffic.require_idle(api)
     seed = secrets.randbelow(1 << 32) if args.seed is None else args.seed
     asker = Asker(api, seed)
     control = asker.ask([Spot(CONTROL_TOKENS, depth, 1) for depth in DEPTHS[::2]])
@@ -68,7 +67,7 @@ def recall_test(context: Context, args: RecallArgs) -> Recall:
         samples={"recall": [float(each) for each in recalled]},
         repeat_with={"spots": [list(spot) for spot in spots]},
         spoiled=None if intact else failed,
-        disturbed=bool(others),
+        disturbed=bool(warnings),
         recall=round(sum(recalled) / len(recalled), 3),
         breaks_at=min((tokens for tokens in lengths if lengths.count(tokens) >= BROKEN), default=None),
         longest=max(cell.tokens for cell in asker.cells),

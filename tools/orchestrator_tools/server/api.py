@@ -1,17 +1,21 @@
 """Talks to the server. Requests are made and timed on the host."""
 
+import re
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 from orchestrator_tools.context import Context
+from orchestrator_tools.engines.activity import WORK_ROUTE
 from orchestrator_tools.engines.base import Counters, Generation, Prompt, Serving
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.launch import keys_in_file
 from orchestrator_tools.server.logs import read_log
+from orchestrator_tools.server.traffic_notes import notes_on
 
 GENERATION_TIMEOUT_S = 600
-SETTLE_S = 0.3  # an engine may still count a request that has just been answered
 
 
 class Api:
@@ -21,7 +25,8 @@ class Api:
         address = server.listener.address if server.listener else "0.0.0.0"
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         scheme = "https" if {"--ssl-keyfile", "--ssl-key-file"} & set(self.requested) else "http"
-        self._base = f"{scheme}://{f'[{address}]' if ':' in address else address}:{server.launch.port}"
+        port = server.listener.port if server.listener else server.launch.port
+        self.base_url = f"{scheme}://{f'[{address}]' if ':' in address else address}:{port}"
 
     @classmethod
     def of_running_server(cls, context: Context) -> "Api":
@@ -34,7 +39,7 @@ class Api:
         return cls(context, server)
 
     @cached_property
-    def _headers(self) -> dict[str, str]:
+    def headers(self) -> dict[str, str]:
         launch = self.server.launch
         key = launch.api_key() or next(iter(keys_in_file(self.context, launch)), None)
         return {"Authorization": f"Bearer {key}"} if key else {}
@@ -42,7 +47,7 @@ class Api:
     def get(self, route: str) -> HttpReply:
         if self.server.listener is None:  # whatever answers on that port is someone else's
             return HttpReply(0, "the server is not listening", [], 0, 0)
-        return self.context.host.http([HttpRequest(self._base + route, None, self._headers, 15)])[0]
+        return self.context.host.http([HttpRequest(self.base_url + route, None, self.headers, 15)])[0]
 
     @cached_property
     def log(self) -> str | None:
@@ -58,18 +63,36 @@ class Api:
         return self.engine.counters(self.get)
 
     def others_in_flight(self) -> int | None:
-        """Other people's requests. Call it only while none of ours is open."""
+        """At this instant. To judge whether the server is in use, ask `traffic.look`."""
         if not (first := self.counters().in_flight):
             return first
-        self.context.sleep(SETTLE_S)
+        self.context.sleep(0.3)  # an engine may still count a request that has just been answered
         return self.counters().in_flight
 
-    def send(self, prompts: list[Prompt], concurrency: int = 1) -> list[HttpReply]:
-        routed = [self.engine.request(prompt, self.serving) for prompt in prompts]
-        requests = [
-            HttpRequest(self._base + to, body, self._headers, GENERATION_TIMEOUT_S) for to, body in routed
+    def post(
+        self,
+        requests: Sequence[tuple[str, Any]],
+        concurrency: int = 1,
+        timeout_s: float = GENERATION_TIMEOUT_S,
+    ) -> list[HttpReply]:
+        """Each request is a route and a body."""
+        made = [HttpRequest(self.base_url + route, body, self.headers, timeout_s) for route, body in requests]
+        return self.exchange(made, concurrency)
+
+    def exchange(self, requests: Sequence[HttpRequest], concurrency: int = 1) -> list[HttpReply]:
+        """All the work that we ask of the server goes through here, so that it is not taken for traffic."""
+        replies = self.context.host.http(requests, concurrency)
+        served = [
+            request
+            for request, reply in zip(requests, replies, strict=True)
+            if reply.status == 200 and re.match(WORK_ROUTE, request.url.removeprefix(self.base_url))
         ]
-        return self.context.host.http(requests, concurrency)
+        with notes_on(self.context, self.server) as notes:
+            notes.ours += len(served)
+        return replies
+
+    def send(self, prompts: list[Prompt], concurrency: int = 1) -> list[HttpReply]:
+        return self.post([self.engine.request(prompt, self.serving) for prompt in prompts], concurrency)
 
     def generate(self, prompts: list[Prompt], concurrency: int = 1) -> list[Generation]:
         return [self.engine.generation(reply) for reply in self.send(prompts, concurrency)]

@@ -16,8 +16,9 @@ from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 from orchestrator_tools.pysource.add_print import Printed, add_print, print_problem, read_prints
 from orchestrator_tools.rewrite import Edit, Rewrite, RewriteRecord, Rewriting, read_for_edit
+from orchestrator_tools.server import traffic
 from orchestrator_tools.server.adopt import adopt
-from orchestrator_tools.server.api import Api, live_traffic
+from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import source_root
 from orchestrator_tools.server.logs import read_log
 
@@ -110,8 +111,7 @@ def debug_print_read(context: Context, args: ReadPrintArgs) -> PrintsRead:
     if earlier := _since_ready(api, api.log, args.tag):
         _disarm(context, arm)  # a reading that was cut short may have left it
         return _result(earlier, "It fired earlier in this start, and fires only once.")
-    if not context.site.allow_live and (others := api.others_in_flight()):
-        raise ToolError(live_traffic(others))
+    traffic.require_idle(api)
     with _armed(context, arm):
         api.generate([REQUEST])
         found = _wait_for_ranks(context, api, args.tag)

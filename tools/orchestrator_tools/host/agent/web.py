@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .base import cancel_flag, shown
+from .sockets import note_own
 
 LARGEST_BODY = 16 << 20
 TICK_S = 0.05
@@ -30,7 +31,8 @@ class Exchange:
         self.cut_short = ""
         self.events: list[tuple[float, str]] = []
 
-    def perform(self) -> dict[str, Any]:
+    def perform(self, batch_began: float) -> dict[str, Any]:
+        self.cancelled.wait(batch_began + self.request["delay_s"] - time.monotonic())
         self.sent = time.monotonic()
         try:
             status, text = (0, "") if self.cancelled.is_set() else self._converse()
@@ -64,6 +66,7 @@ class Exchange:
         try:
             connection.connect()
             self.socket = connection.sock
+            note_own(connection.sock.getsockname()[1])
             target = (url.path or "/") + ("?" + url.query if url.query else "")
             try:
                 connection.request("GET" if body is None else "POST", target, body, headers)
@@ -129,7 +132,8 @@ def _is_loopback(host: str) -> bool:
 def fetch(requests: list[dict[str, Any]], concurrency: int) -> list[dict[str, Any]]:
     exchanges = [Exchange(request, cancel_flag()) for request in requests]
     with ThreadPoolExecutor(max(1, concurrency)) as pool:
-        futures = [pool.submit(exchange.perform) for exchange in exchanges]
+        began = time.monotonic()
+        futures = [pool.submit(exchange.perform, began) for exchange in exchanges]
         while wait(futures, TICK_S).not_done:
             for exchange in exchanges:
                 exchange.end_if_due()
