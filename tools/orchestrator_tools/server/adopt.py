@@ -14,6 +14,7 @@ from orchestrator_tools.server.launch import Launch
 
 WONT_START = "For one that will not start, run the startup_failure playbook with --launch 'COMMAND'."
 PORT = "port"  # the memory key under which a run stays with the server that it first chose
+LAST_UP = "last up"  # the one for the launch that was last seen serving, until we stop it for good
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,13 @@ def adopt(context: Context) -> Server:
         raise UserError(f"Several servers run here: {names}. Pick one with --port N.")
     if chosen:
         server = chosen[0]
-    elif launch := typed or launches.remembered(context):
+    elif launch := context.memory.values.get(LAST_UP) or typed or launches.remembered(context):
         server = Server(launch, census)
     else:
         raise UserError(_none_found(census, servers, port))
     context.memory.values[PORT] = server.launch.port
+    if server.listener:
+        context.memory.values[LAST_UP] = server.launch
     return server
 
 

@@ -96,7 +96,3 @@ class Api:
 
     def generate(self, prompts: list[Prompt], concurrency: int = 1) -> list[Generation]:
         return [self.engine.generation(reply) for reply in self.send(prompts, concurrency)]
-
-
-def live_traffic(count: int) -> str:
-    return f"{count} of other people's requests are in flight. Add --allow-live to go ahead all the same."

@@ -7,10 +7,11 @@ from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.settings import Settings
-from orchestrator_tools.errors import ToolError
+from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server.adopt import PORT, adopt
-from orchestrator_tools.server.api import Api, live_traffic
+from orchestrator_tools.server import traffic
+from orchestrator_tools.server.adopt import LAST_UP, PORT, adopt
+from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
 from orchestrator_tools.server.stopping import idents
@@ -39,24 +40,21 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         before = server.launch.model_copy(update={"changed_env": supervisor.changed_env()})
         base = _record_of(context, args.base) if args.base else None
         api = Api(context, server)
-        serving, in_flight = together(lambda: _serving_before(api, base, args), api.others_in_flight)
+        serving, of_traffic = together(
+            lambda: _serving_before(api, base, args), lambda: traffic.require_idle(api)
+        )
         change = edit(context, base.before if base else before, serving, args)
         after = change.launch
-        if in_flight and not context.site.allow_live:
-            raise ToolError(live_traffic(in_flight))
         record = Record(
             before=before,
             after=after,
-            was_running=server.listener is not None,
+            was_running=LAST_UP in context.memory.values,  # even if it has died since
             old=idents(server.tree),
             asked=args.set,
             settings=args.settings,
             serving_before=serving,
         )
-        warnings = supervisor.prepare(Request(server, record, base))
-        if server.listener:
-            count = "An unknown number of" if in_flight is None else in_flight
-            warnings += [f"{count} requests are in flight, and may be cut off."] if in_flight != 0 else []
+        warnings = supervisor.prepare(Request(server, record, base)) + of_traffic
         preview = Preview(
             summary=summary(change, server.process is not None, base is not None),
             diff=f"- {before.as_typed()}\n+ {after.as_typed()}"
@@ -66,12 +64,15 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             losses=change.losses,
             settings=change.settings,
             touches=["server"],
-            was_stopped=server.listener is None,
+            was_stopped=not record.was_running,
         )
         return Plan(preview, record)
 
     def apply(self, context: Context, record: Record) -> None:
-        _supervisor(context, record).change(record)
+        supervisor = _supervisor(context, record)
+        if api := _current_server(context):
+            traffic.require_idle(api)  # the approval may have waited for a long time
+        supervisor.change(record)
 
     def verify(self, context: Context, record: Record) -> Verification:
         check, api = _supervisor(context, record).verify(record)
@@ -83,18 +84,23 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             listed = ", ".join(f"{flag} is {value}" for flag, value in overridden.items())
             detail = f"The engine silently overrode what was asked for: {listed}."
             return Verification(ok=False, detail=detail, result={"overridden": overridden})
-        launches.remember(context, api.server.launch)
+        _note_as_working(context, api.server.launch)
         return check
 
     def undo(self, context: Context, record: Record) -> None:
-        _supervisor(context, record).put_back(record)
+        supervisor = _supervisor(context, record)
+        if api := _current_server(context):
+            traffic.require_idle_or_down(api)
+        if not record.was_running:
+            context.memory.values.pop(LAST_UP, None)
+        supervisor.put_back(record)
 
     def verify_undo(self, context: Context, record: Record) -> Verification:
         check, api = _supervisor(context, record).verify_put_back(record)
         if api and (missed := _differences(record.before, api.server.launch, record.after)):
             return Verification(ok=False, detail=f"The server is up, but not as before: {', '.join(missed)}.")
         if api:
-            launches.remember(context, api.server.launch)
+            _note_as_working(context, api.server.launch)
         return check
 
 
@@ -117,6 +123,20 @@ def _overridden(record: Record, api: Api) -> dict[str, Any]:
     launch = api.server.launch
     missed = api.engine.missed(record.settings, Running(launch.command, launch.config, api.serving))
     return api.engine.overridden(record.asked, api.serving) | missed
+
+
+def _current_server(context: Context) -> Api | None:
+    try:
+        return Api(context, adopt(context))
+    except CannotContinueError:
+        raise
+    except UserError:
+        return None
+
+
+def _note_as_working(context: Context, launch: Launch) -> None:
+    context.memory.values[LAST_UP] = launch
+    launches.remember(context, launch)
 
 
 def _record_of(context: Context, change: str) -> Record:
