@@ -14,7 +14,7 @@ from orchestrator.chat.turns import Turns
 from orchestrator.chat.view import ChatView
 from orchestrator.ledger.summary import left_changed
 from orchestrator.planners.functions import compact_schema, functions
-from orchestrator.playbook import loader
+from orchestrator.playbook import library, loader
 from orchestrator.session import labs
 from orchestrator.session.earlier import with_earlier
 from orchestrator.views import report
@@ -75,7 +75,7 @@ class Commands:
 
     def run(self, rest: str) -> None:
         if not (words := [word for word in _split(rest) if word != "--var"]):
-            raise UserError(f"Name a playbook, by its path or one of: {', '.join(loader.shipped())}.")
+            raise UserError(f"Name a playbook, by its path or one of: {', '.join(library.available())}.")
         text, book = loader.read(words[0])
         variables = loader.bind(book, labs.offered(self._session.lab, book) | _assignments(words[1:]))
         variables = with_earlier(variables, self._session.options.transcripts, self._session.target)

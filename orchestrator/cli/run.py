@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.session.options import (
+    BAD_INPUT,
     Json,
     MethodOptions,
     ModelOptions,
@@ -16,11 +17,13 @@ from orchestrator.session.options import (
 
 @grouped
 def run(
-    playbook: Annotated[str, typer.Argument(help="A playbook's path, or the name of a shipped one.")],
     target: TargetOptions,
     options: RunOptions,
     method: MethodOptions,
     planner: ModelOptions,
+    playbook: Annotated[
+        str | None, typer.Argument(help="A playbook's path or name. Leave it out to list them.")
+    ] = None,
     var: Vars = None,
     json: Json = False,
 ) -> None:
@@ -35,8 +38,15 @@ def run(
     from orchestrator.session.earlier import with_earlier
     from orchestrator.session.session import Session
     from orchestrator.session.target import resolve
+    from orchestrator.views.output import say
 
-    text, book = loader.read(playbook)
+    if playbook is None:
+        _list_playbooks(json)
+        raise typer.Exit(BAD_INPUT)  # to a script, status 0 would mean a healthy server
+    checked = loader.check(playbook, with_examples=False)
+    text, book = checked.text, checked.playbook
+    for warning in checked.warnings:
+        say(f"warning: {warning}")
     given = loader.split_assignments(var or [])
     loader.bind(book, given)  # a mistake is named before anything starts
     model = settings.load(asdict(planner)) if planner.model else None  # never unasked
@@ -56,3 +66,19 @@ def run(
             )
             summary = watching.drive(session, view)
         raise typer.Exit(watching.finish(session, summary, json))
+
+
+def _list_playbooks(as_json: bool) -> None:
+    from orchestrator.playbook import library
+    from orchestrator.views.output import print_json
+    from orchestrator.views.text import printable
+
+    about = {name: library.description(path) for name, path in library.available().items()}
+    advice = "Name a playbook: `orchestrator run NAME`. To read one: `orchestrator check NAME --print`."
+    if as_json:
+        listed = [{"name": name, "description": words} for name, words in about.items()]
+        print_json({"ok": False, "error": advice, "playbooks": listed})
+        return
+    width = max(map(len, about))
+    lines = [f"{name:{width}}  {words}".rstrip() for name, words in about.items()]
+    print(printable("\n".join([*lines, "", advice])))

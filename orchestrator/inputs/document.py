@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, events, nodes
@@ -126,8 +126,8 @@ class Document:
     def fail(self, where: Sequence[str | int], message: str) -> NoReturn:
         raise UserError(f"{self.place(where)}: {message}".strip())
 
-    def validated(self, model: type[M], keys: Iterable[str]) -> M:
-        """`keys` are offered in place of a misspelt one."""
+    def validated(self, model: type[M], more_keys: Iterable[str] = ()) -> M:
+        """`more_keys` are top-level keys that were taken out earlier. A hint offers them too."""
         if not isinstance(self.data, dict):
             self.fail_at(
                 1,
@@ -140,13 +140,27 @@ class Document:
         where = problem["loc"]
         key = next((part for part in reversed(where) if isinstance(part, str) and part.isidentifier()), "")
         if problem["type"] == "extra_forbidden":
-            hint = did_you_mean(str(where[-1]), sorted(set(keys) - {where[-1]}))
+            keys = {*_keys_at(model, where[:-1]), *(more_keys if len(where) == 1 else ())}
+            hint = did_you_mean(str(where[-1]), sorted(keys))
             self.fail(where, f"{where[-1]!r} is not a key here.{hint}")
         if problem["type"] == "model_type":
             self.fail(where, f"{key} takes keys with values, in braces or on indented lines below it.")
         if problem["type"] == "missing":
             self.fail(where, f"`{key}` is missing. Add it here.")
         self.fail(where, f"{key}: {problem['msg'].removeprefix('Value error, ')}.".removeprefix(": "))
+
+
+def _keys_at(annotation: Any, where: Where) -> list[str]:
+    """The keys of the model that lies at `where`, through lists, mappings and unions."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (list, dict):
+        return _keys_at(arguments[-1], where[1:])
+    if origin is not None:
+        return [key for option in arguments for key in _keys_at(option, where)]
+    fields = getattr(annotation, "model_fields", {})
+    if not where:
+        return list(fields)
+    return _keys_at(fields[where[0]].annotation, where[1:]) if where[0] in fields else []
 
 
 def _is_plain_number(text: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from orchestrator.playbook import library
 from orchestrator_tools import registry
 from orchestrator_tools.contract import Args, Probe
 
@@ -47,7 +48,7 @@ class RunExperiment(Args):
 
 
 class RunPlaybook(Args):
-    """Run low_accept_length, throughput_regression, long_context_recall or startup_failure."""
+    """Run a playbook:"""
 
     name: str
     vars: dict[str, str] = {}
@@ -133,8 +134,14 @@ def functions(only_tools: list[str] | None = None) -> dict[str, Function]:
         name: args for name, args in LEDGER_FUNCTIONS.items() if only_tools is None or name in FOR_SUB_TASKS
     }
     found = [Function(tool.name, tool.description, tool.args, isinstance(tool, Probe)) for tool in tools]
-    found += [Function(name, args.__doc__ or "", args, name in ONLY_READING) for name, args in own.items()]
+    found += [Function(name, _description(args), args, name in ONLY_READING) for name, args in own.items()]
     return {function.name: function for function in found}
+
+
+def _description(args: type[Args]) -> str:
+    if args is RunPlaybook:  # the team's own are known only now
+        return f"{args.__doc__} {', '.join(library.available())}."
+    return args.__doc__ or ""
 
 
 def compact_schema(args: type[Args]) -> dict[str, Any]:

@@ -2,32 +2,58 @@
 
 import re
 from collections.abc import Iterator
-from types import UnionType
+from dataclasses import replace
 from typing import Any, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from orchestrator.inputs.document import Document, Where
-from orchestrator.playbook import expressions
-from orchestrator.playbook.schema import Hypothesis, Playbook, Step
-from orchestrator.transcript.actions import Call
+from orchestrator.playbook import expressions, kinds
+from orchestrator.playbook.inference import Inference
+from orchestrator.playbook.kinds import Kind
+from orchestrator.playbook.schema import Bisect, Hypothesis, Playbook, Step, Sweep, Variable
+from orchestrator.transcript.actions import Call, Status
+from orchestrator.transcript.events import Outcome
 from orchestrator_tools import registry
 from orchestrator_tools.contract import Probe
-from orchestrator_tools.errors import ToolError, did_you_mean
+from orchestrator_tools.engines import ENGINES
+from orchestrator_tools.errors import ToolError, UserError, did_you_mean
 from orchestrator_tools.shell.quoting import fill
 from orchestrator_tools.shell_exec import ExecResult
 
-Names = dict[str, Any]  # each name's type, or None where it is not known
 CONDITIONS = ("when", "proves_if", "suspect_if", "ruled_out_if")
-CLOSING_NAMES = ("now", "compared", "status", "unsettled", "outcome")
 _LOOKS_TYPED = re.compile(r"(?i)-?\d{1,6}([.,]\d+)?%?|yes|no|on|off|true|false")
+_VARIABLE_KINDS = {
+    "number": kinds.NUMBER,
+    "flag": kinds.NUMBER,
+    "text": kinds.TEXT,
+    "numbers": kinds.list_of(kinds.NUMBER),
+}
+_NO_ENGINE = "no fact tells the engine. Add `server: {tool: server_inspect}` to `facts`."
 
 
 class Checker:
+    """In its methods, `local` holds the names that exist only in that place, such as `item`."""
+
     def __init__(self, playbook: Playbook, document: Document) -> None:
         self.playbook, self.document = playbook, document
-        self.names: Names = dict.fromkeys([*playbook.vars, "engine", "restarted", "confirmed"])
         self.warnings: list[str] = []
+        # The search adds hypotheses of its own.
+        self.ids = kinds.one_of((each.id for each in playbook.hypotheses), is_open=bool(playbook.search))
+        self.built_in = {
+            "engine": kinds.one_of(ENGINES),
+            "restarted": kinds.NUMBER,
+            "confirmed": Kind("mapping", keys=self.ids, item=kinds.NUMBER),
+        }
+        self.names = {name: _kind_of(variable) for name, variable in playbook.vars.items()} | self.built_in
+        self.own_names = set(playbook.vars)
+        self.measured = kinds.UNKNOWN
+        self.knows_engine = False
+
+    def warn(self, where: Where, message: str) -> None:
+        warning = f"{self.document.place(where)}: {message}"
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
     def check(self) -> list[str]:
         """Fails at the first mistake. Returns warnings, which do not keep a playbook from running."""
@@ -36,7 +62,7 @@ class Checker:
         self._learn_names()
         self.step(symptom.measure, ("symptom", "measure"), changes=False)
         for key in ("healthy_if", "doubt_if", "keep_if"):
-            self.expression(getattr(symptom, key), ("symptom", key), "before")
+            self.expression(getattr(symptom, key), ("symptom", key), before=self._all_names())
         for name, step in playbook.facts.items():
             self.step(step, ("facts", name), changes=False)
         for at, requirement in enumerate(playbook.requires):
@@ -53,11 +79,24 @@ class Checker:
             self.expression(comparison.when, ("comparisons", name, "when"))
             self.steps(comparison.changes, ("comparisons", name, "changes"))
         for at, note in enumerate(playbook.notes):
-            self.expression(note.when, ("notes", at, "when"), *CLOSING_NAMES)
-            self.template(note.say, ("notes", at, "say"), *CLOSING_NAMES)
+            self.expression(note.when, ("notes", at, "when"), **self._closing_names())
+            self.template(note.say, ("notes", at, "say"), **self._closing_names())
         if playbook.search:
             self.template(playbook.search.earlier, ("search", "earlier"))
         return self.warnings
+
+    def _all_names(self) -> Kind:
+        return replace(kinds.record(self.names), is_declared=True)
+
+    def _closing_names(self) -> dict[str, Kind]:
+        measured = replace(self.measured, is_declared=False)
+        return {
+            "now": self._all_names(),
+            "compared": kinds.record(dict.fromkeys(self.playbook.comparisons, measured)),
+            "status": Kind("mapping", keys=self.ids, item=kinds.one_of(get_args(Status))),
+            "unsettled": kinds.list_of(self.ids),
+            "outcome": kinds.one_of(get_args(Outcome)),
+        }
 
     def _check_defaults(self) -> None:
         """As text, "2.5" would compare with no number, and `no` would count as true."""
@@ -85,21 +124,32 @@ class Checker:
             self.document.fail(
                 ("symptom", "metric"), f"{measure.name} has no metric {symptom.metric!r}.{hint}"
             )
-        result = measure.result if isinstance(measure, Probe) else ExecResult
-        self.names = {name: field.annotation for name, field in result.model_fields.items()} | self.names
+        self.measured = self._result(symptom.measure, ("symptom", "measure"))
+        fields = {name: self.measured.field(name) or kinds.UNKNOWN for name in self.measured.fields or {}}
+        self.names = fields | self.names
+        for name in playbook.vars:
+            if name in self.built_in:
+                self.warn(("vars", name), f"the built-in name {name!r} hides this variable. Rename it.")
+            elif name in fields and name not in symptom.measure.call.args:  # a result may echo its argument
+                self.warn(("vars", name), _hides(name))
         for where, step in self._facts():
-            tool = self.tool(step, where)
-            self._define(where, tool.result if isinstance(tool, Probe) else ExecResult)
+            self._define(where, self._result(step, where))
+        self.knows_engine = any(self.names[name].field("engine") for name in playbook.facts)
         for name, expression in playbook.let.items():
-            kinds = self.expression(expression, ("let", name))
-            self._define(
-                ("let", name), kinds[0] if expression.replace(".", "_").isidentifier() and kinds else None
-            )
+            self._define(("let", name), self.expression(expression, ("let", name)))
 
-    def _define(self, where: Where, kind: Any) -> None:
-        if where[-1] in self.names:
-            self.document.fail(where, f"the name {where[-1]!r} is already in use. Choose another.")
-        self.names[str(where[-1])] = kind
+    def _result(self, step: Step, where: Where) -> Kind:
+        tool = self.tool(step, where)
+        return kinds.of_result(tool.result if isinstance(tool, Probe) else ExecResult)
+
+    def _define(self, where: Where, kind: Kind) -> None:
+        name = str(where[-1])
+        if name in self.own_names or name in self.built_in or name == self.playbook.symptom.metric:
+            self.document.fail(where, f"the name {name!r} is already in use. Choose another.")
+        if name in self.names:  # no error, since a measurement may gain fields after a playbook is written
+            self.warn(where, _hides(name))
+        self.own_names.add(name)
+        self.names[name] = kind
 
     def _facts(self) -> Iterator[tuple[Where, Step]]:
         yield from ((("facts", name), step) for name, step in self.playbook.facts.items())
@@ -113,17 +163,15 @@ class Checker:
     def hypothesis(self, hypothesis: Hypothesis, where: Where) -> None:
         for key in CONDITIONS:
             self.expression(getattr(hypothesis, key), (*where, key))
-        self.expression(hypothesis.gone_if, (*where, "gone_if"), "before")
+        self.expression(hypothesis.gone_if, (*where, "gone_if"), before=self._all_names())
         for key in ("claim", "because", "cleared_because", "remedy"):
             self.template(getattr(hypothesis, key), (*where, key))
         for name, step in hypothesis.facts.items():
             self.step(step, (*where, "facts", name), changes=False)
+        if hypothesis.engines and not self.knows_engine:
+            self.warn((*where, "engines"), f"`engines` is ignored, since {_NO_ENGINE}")
         for at, example in enumerate(hypothesis.examples):
-            for dotted in example.given:
-                try:
-                    self._type(dotted.split("."), ())
-                except expressions.ExpressionError as error:
-                    self.document.fail((*where, "examples", at, "given", dotted), str(error))
+            self._given(example.given, self._all_names(), "this playbook", (*where, "examples", at, "given"))
         if observe := hypothesis.observe:
             self.steps(observe.changes, (*where, "observe", "changes"))
             for name, step in observe.facts.items():
@@ -133,10 +181,41 @@ class Checker:
         self.steps(design.compare or [], (*where, "experiment", "compare"))
         for key, plan in (("sweep", design.sweep), ("bisect", design.bisect)):
             if plan:
-                self.template(plan.over, (*where, "experiment", key, "over"))
-                self.template(plan.label, (*where, "experiment", key, "label"), "item")
-                self.steps(plan.changes, (*where, "experiment", key, "changes"), "item", "removed")
-                self.steps(getattr(plan, "fix", None) or [], (*where, "experiment", key, "fix"), "item")
+                self._trials(plan, (*where, "experiment", key))
+
+    def _trials(self, plan: Sweep | Bisect, where: Where) -> None:
+        over = self.template(plan.over, (*where, "over"))
+        if over.shape not in ("list", "unknown"):
+            self.warn((*where, "over"), "`over` must give a list.")
+        item = over.item or kinds.UNKNOWN
+        if "label" in plan.model_fields_set:
+            self.template(plan.label, (*where, "label"), item=item)
+        self.steps(plan.changes, (*where, "changes"), item=item, removed=kinds.list_of(item))
+        if not isinstance(plan, Bisect):
+            return
+        self.steps(plan.fix or [], (*where, "fix"), item=item)
+        if "diff" in plan.model_fields_set:
+            try:
+                self.template(plan.diff, (*where, "diff"), item=item, removed=kinds.list_of(item))
+            except UserError as error:  # the diff is only shown, so the playbook runs without it
+                self.warnings.append(str(error))
+
+    def _given(self, value: Any, kind: Kind, words: str, where: Where) -> None:
+        """An example with a misspelt fact would test nothing."""
+        if isinstance(value, list):
+            for at, item in enumerate(value):
+                self._given(item, kind.item or kinds.UNKNOWN, words, (*where, at))
+        elif isinstance(value, dict) and kind.fields is not None:
+            for dotted, item in value.items():
+                inference, inner, name = Inference({}), kind, words
+                try:
+                    for part in dotted.split("."):
+                        inner, name = inference.member(inner, part, name), part
+                except expressions.ExpressionError as error:
+                    self.document.fail((*where, dotted), str(error))
+                for doubt in inference.doubts:
+                    self.warn((*where, dotted), doubt)
+                self._given(item, inner, name, (*where, dotted))
 
     def tool(self, step: Step, where: Where) -> Any:
         try:
@@ -144,15 +223,17 @@ class Checker:
         except ToolError as error:
             self.document.fail((*where, "tool"), str(error))
 
-    def steps(self, steps: list[Step], where: Where, *extra: str, changes: bool | None = True) -> None:
+    def steps(self, steps: list[Step], where: Where, changes: bool | None = True, **local: Kind) -> None:
         for at, step in enumerate(steps):
-            self.step(step, (*where, at), *extra, changes=changes)
+            self.step(step, (*where, at), changes, **local)
 
-    def step(self, step: Step, where: Where, *extra: str, changes: bool | None) -> None:
+    def step(self, step: Step, where: Where, changes: bool | None, **local: Kind) -> None:
         tool, args = self.tool(step, where), step.call.args
-        self.expression(step.when, (*where, "when"), *extra)
+        self.expression(step.when, (*where, "when"), **local)
+        if step.engines and not self.knows_engine:
+            self.warn((*where, "engines"), f"this step never runs, since {_NO_ENGINE}")
         for name, value in args.items():
-            self.template(value, (*where, name), *extra)
+            self.template(value, (*where, name), **local)
         try:
             tool.args.model_validate(args)
         except ValidationError as error:
@@ -183,57 +264,54 @@ class Checker:
                 self.document.fail((*where, name), str(error))
         return bool(shell) and registry.probe_for(call.tool, shell) is not None
 
-    def template(self, value: Any, where: Where, *extra: str) -> None:
+    def template(self, value: Any, where: Where, **local: Kind) -> Kind:
         if isinstance(value, dict):
-            for key, item in value.items():
-                self.template([key, item], (*where, key), *extra)
-        elif isinstance(value, list):
-            for at, item in enumerate(value):
-                self.template(item, (*where, at), *extra)
-        elif isinstance(value, str):
-            parts, holes = expressions.split(value)
-            if any("{{" in part or "{%" in part for part in parts):
-                self.document.fail(
-                    where, "only `{{ expression }}` is filled in, and each `{{` needs its `}}`."
-                )
-            for hole in holes:
-                self.expression(hole, where, *extra)
+            for key in value:
+                self.template(key, (*where, key), **local)
+            fields = {key: self.template(item, (*where, key), **local) for key, item in value.items()}
+            return kinds.UNKNOWN if any("{{" in key for key in value) else kinds.record(fields)
+        if isinstance(value, list):
+            items = [self.template(item, (*where, at), **local) for at, item in enumerate(value)]
+            return kinds.list_of(kinds.either(items))
+        if not isinstance(value, str):
+            return kinds.of_value(value)
+        parts, holes = expressions.split(value)
+        if any("{{" in part or "{%" in part for part in parts):
+            self.document.fail(where, "only `{{ expression }}` is filled in, and each `{{` needs its `}}`.")
+        filled = [self.expression(hole, where, **local) for hole in holes]
+        if parts == ["", ""]:
+            return replace(filled[0], is_declared=False)
+        return kinds.TEXT if holes else kinds.of_value(value)
 
-    def expression(self, expression: str | None, where: Where, *extra: str) -> list[Any]:
-        """Returns the types of the names that it reads."""
-        if expression is not None and expression.strip().startswith("{{"):
+    def expression(self, expression: str | None, where: Where, **local: Kind) -> Kind:
+        if not expression:
+            return kinds.UNKNOWN
+        if expression.strip().startswith("{{"):
             self.document.fail(where, "this is already an expression. Leave out the {{ }}.")
+        inference = Inference(self.names | local)
         try:
-            for path, literal in expressions.compared_constants(expression or "true"):
-                _check_comparable(".".join(path), self._type(path, extra), literal)
-            return [self._type(path, extra) for path in expressions.paths(expression or "true")]
+            kind = inference.kind(expressions.parse(expression))
         except expressions.ExpressionError as error:
-            self.document.fail(where, str(error).rstrip(".") + "." * (not str(error).endswith("?")))
-
-    def _type(self, path: list[str], extra: tuple[str, ...]) -> Any:
-        if path[0] in extra:
-            return self._type(path[1:], ()) if path[0] in ("before", "now") and path[1:] else None
-        if path[0] not in self.names:
-            raise expressions.ExpressionError(
-                f"{path[0]!r} is not defined.{did_you_mean(path[0], self.names)}"
+            message = str(error)
+            self.document.fail(where, message if message.endswith((".", "?")) else f"{message}.")
+        for doubt in inference.doubts:
+            self.warn(where, doubt)
+        read = {path[0] for path in expressions.paths(expression)}
+        for name in sorted(read & local.keys() & self.own_names):
+            self.warn(
+                where, f"here {name!r} is a built-in name, which hides the playbook's own. Rename that."
             )
-        kind = self.names[path[0]]
-        for at, attribute in enumerate(path[1:], 1):
-            options = get_args(kind) if isinstance(kind, UnionType) else [kind]
-            model = next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), None)
-            if model is None:
-                return None
-            if attribute not in model.model_fields:
-                hint = did_you_mean(attribute, model.model_fields)
-                raise expressions.ExpressionError(f"{'.'.join(path[:at])} has no field {attribute!r}.{hint}")
-            kind = model.model_fields[attribute].annotation
+        if "engine" in read and not self.knows_engine:
+            self.warn(where, f"`engine` is always unknown, since {_NO_ENGINE}")
         return kind
 
 
-def _check_comparable(name: str, kind: Any, literal: Any) -> None:
-    """Text never equals a number or a flag, and the condition would be false for ever."""
-    kinds = set(get_args(kind) if isinstance(kind, UnionType) else [kind]) - {type(None)}
-    if isinstance(literal, str) and kinds <= {bool, int, float}:
-        raise expressions.ExpressionError(f"{name} is not text, so write {literal} without quotes")
-    if isinstance(literal, int | float) and kinds == {str}:
-        raise expressions.ExpressionError(f"{name} is text, so put {literal} in quotes")
+def _kind_of(variable: Variable) -> Kind:
+    if variable.type:
+        return _VARIABLE_KINDS.get(variable.type, kinds.UNKNOWN)
+    is_single = isinstance(variable.default, str | int | float)
+    return Kind(kinds.of_value(variable.default).shape) if is_single else kinds.UNKNOWN
+
+
+def _hides(name: str) -> str:
+    return f"this hides the measurement's own {name!r}, which no condition can then see. Rename it."

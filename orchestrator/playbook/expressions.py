@@ -27,12 +27,12 @@ from orchestrator_tools.errors import did_you_mean
 
 LONGEST = 2_000
 _HOLE = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
-_METHODS = {"startswith", "endswith", "lower", "upper", "split", "strip"}
+METHODS = {"startswith", "endswith", "lower", "upper", "split", "strip"}
 _FILTERS = (
     "abs default first float int join last length list lower map max min reject rejectattr reverse round "
     "select selectattr sort string sum unique upper"
 )
-_TESTS = "defined undefined eq ne gt ge lt le in number string true false"
+_JINJAS_TESTS = "defined undefined eq ne gt ge lt le in number string true false"
 
 Scope = Mapping[str, Any]
 
@@ -51,7 +51,7 @@ class _DataOnly(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**", "%"})
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        if isinstance(obj, str) and attribute in _METHODS:
+        if isinstance(obj, str) and attribute in METHODS:
             return getattr(obj, attribute)
         return self.getitem(obj, attribute)
 
@@ -90,9 +90,10 @@ _ENV.filters = {name: _ENV.filters[name] for name in _FILTERS.split()} | {
     "percent": _strict(lambda share: f"{share:.0%}"),
     "matching": _strict(lambda lines, pattern: [line for line in lines if re.search(pattern, line)]),
 }
-_ENV.tests = {name: _ENV.tests[name] for name in _TESTS.split()} | {
+_ENV.tests = {name: _ENV.tests[name] for name in _JINJAS_TESTS.split()} | {
     "matching": _strict(lambda text, pattern: re.search(pattern, str(text)) is not None)
 }
+TESTS = list(_ENV.tests)
 
 
 @lru_cache(maxsize=4096)
@@ -247,14 +248,3 @@ def paths(expression: str) -> list[list[str]]:
 
     visit(parse(expression), [])
     return found
-
-
-def compared_constants(expression: str) -> Iterator[tuple[list[str], Any]]:
-    """Each dotted name that is compared with a literal, and that literal."""
-    for node in nodes.Tuple([parse(expression)], "load").find_all(nodes.Compare):
-        path: list[str] = []
-        left, right = node.expr, node.ops[0].expr
-        while isinstance(left, nodes.Getattr):
-            path, left = [left.attr, *path], left.node
-        if isinstance(left, nodes.Name) and isinstance(right, nodes.Const) and "in" not in node.ops[0].op:
-            yield [left.name, *path], right.value

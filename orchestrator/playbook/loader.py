@@ -14,7 +14,7 @@ from orchestrator.inputs.text import read_text
 from orchestrator.playbook import composition, examples, library
 from orchestrator.playbook.checks import Checker
 from orchestrator.playbook.library import shipped as shipped
-from orchestrator.playbook.schema import KEYS, Playbook, Variable
+from orchestrator.playbook.schema import Playbook, Variable
 from orchestrator.playbook.variables import TYPES
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools.errors import UserError, did_you_mean
@@ -41,8 +41,14 @@ def check(name: str, with_examples: bool = True) -> Checked:
     composed = composition.is_composed(document)
     if composed:
         document = composition.flatten(document, path, with_examples)
-    playbook = document.validated(Playbook, KEYS)
+    playbook = document.validated(Playbook, composition.KEYS)
     warnings = Checker(playbook, document).check()
+    if not path.is_relative_to(library.SHIPPED):  # what a user leaves out of ours is no mistake of theirs
+        warnings = [warning for warning in warnings if not warning.startswith(str(library.SHIPPED))]
+    elif namesake := library.the_teams().get(name):
+        warnings.append(
+            f"{namesake} has a shipped playbook's name, so it is used only when given by its path."
+        )
     if with_examples:
         examples.run_all(playbook, bind(playbook, {}), document)
     if composed or any(hypothesis.examples for hypothesis in playbook.hypotheses):
@@ -68,7 +74,7 @@ def parse(text: str) -> Playbook:
     # To YAML a mask's brackets are a list, so each is read as a plain word and then put back.
     document = Document.parse(MASK.sub(lambda mask: f"MASK.{mask[0][1:-1]}", text), "the run's playbook")
     document.data = json.loads(re.sub(r"MASK\.(secret:\w{6})", r"[\1]", json.dumps(document.data)))
-    return document.validated(Playbook, KEYS)
+    return document.validated(Playbook)
 
 
 def split_assignments(words: list[str]) -> dict[str, str]:

@@ -5,7 +5,8 @@ from pathlib import Path
 from orchestrator.graph import rerun
 from orchestrator.ledger.summary import summarize
 from orchestrator.planners import dispatch
-from orchestrator.playbook import loader
+from orchestrator.playbook import library, loader
+from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from orchestrator.views import output
@@ -21,7 +22,8 @@ def check_run(folder: Path, playbook: str | None, var: list[str], as_json: bool)
             f"{next(iter(reader.damage), f'{folder} has no beginning.')} Only a whole run can be checked."
         )
     if playbook is None and not var:
-        result = rerun.same_run(record, dispatch.plan)
+        with library.as_recorded(_playbooks_of(record)):
+            result = rerun.same_run(record, dispatch.plan)
     else:
         result = rerun.with_playbook(record, _edited(started, playbook, var), dispatch.plan)
     problems = [words for words in (result.difference, result.unanswered) if words]
@@ -36,6 +38,12 @@ def check_run(folder: Path, playbook: str | None, var: list[str], as_json: bool)
         decisions = sum(isinstance(event, e.Decided) for event in result.state.events.values())
         print(printable(f"Run {started.run} decides the same at each of its {decisions} decisions."))
     return 1 if problems else 0
+
+
+def _playbooks_of(record: list[e.Event]) -> dict[str, str]:
+    steps = [event.step for event in record if isinstance(event, e.Decided)]
+    tasks = [step.task for step in steps if isinstance(step, a.Spawn)]
+    return {task.title[:200]: task.playbook for task in tasks if task.playbook}
 
 
 def _edited(started: e.Started, playbook: str | None, var: list[str]) -> e.Started:

@@ -103,7 +103,7 @@ def _read(path: Path) -> Target:
                 document.fail((key,), f"{name!r} is given twice. Keep one.")
             document.lines[(name,)] = document.lines.get((key,), 1)
         document.data = {spelled[key]: value for key, value in document.data.items() if value is not None}
-    target = document.validated(Target, Target.model_fields)
+    target = document.validated(Target)
     if target.ssh_config:
         target.ssh_config = str(path.parent / Path(target.ssh_config).expanduser())
     return target

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from orchestrator.ledger.fold import fold_all
 from orchestrator.method.refusals import refusal
 from orchestrator.planners import dispatch
-from orchestrator.planners.functions import RunPlaybook, functions
+from orchestrator.planners.functions import functions
 from orchestrator.planners.model import conversation
 from orchestrator.playbook import loader
 from orchestrator.transcript import events as e
@@ -21,7 +21,7 @@ def test_the_system_prompt_and_all_schemas_stay_short():
 
 
 def test_a_model_is_told_of_every_shipped_playbook():
-    assert all(name in RunPlaybook.__doc__ for name in loader.shipped())
+    assert all(name in functions()["run_playbook"].description for name in loader.shipped())
 
 
 def test_words_spoken_while_the_model_answers_come_after_that_answer(hostless):

@@ -44,7 +44,7 @@ def load(flags: dict[str, Any]) -> Settings:
     if (path := settings_path()).exists():
         document = Document.parse(read_text(path), str(path))
         if document.data is not None:
-            filed = document.validated(Settings, Settings.model_fields).model_dump(exclude_unset=True)
+            filed = document.validated(Settings).model_dump(exclude_unset=True)
     from_environment = {key: os.environ[name] for key, name in VARIABLES.items() if os.environ.get(name)}
     try:
         settings = Settings(**filed | from_environment | {k: v for k, v in flags.items() if v is not None})
