@@ -1,6 +1,12 @@
 """Probes that put a figure on a symptom, so that the judge can compare before and after."""
 
 from orchestrator_tools.contract import Tool
-from orchestrator_tools.measures import benchmark, recall, start
+from orchestrator_tools.measures import benchmark, command, recall, request, start
 
-TOOLS: list[Tool] = [benchmark.benchmark, recall.recall_test, start.start_check]
+TOOLS: list[Tool] = [
+    benchmark.benchmark,
+    recall.recall_test,
+    start.start_check,
+    request.server_request,
+    command.command_check,
+]

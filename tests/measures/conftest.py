@@ -1,0 +1,18 @@
+import pytest
+
+from orchestrator_tools import toolbox
+from orchestrator_tools.context import Context, Site
+from orchestrator_tools.host.target import Address, connect
+
+
+@pytest.fixture
+def probe_at(tmp_path):
+    """Gives `probe(tool, **args)` for the server on a port."""
+    host = connect(Address(state_dir=str(tmp_path / "state")))
+
+    def at(port, **site):
+        context = Context(host, host, Site(port=port, **site), "run")
+        return lambda tool, **args: toolbox.run_probe(context, tool, args)
+
+    yield at
+    host.close()

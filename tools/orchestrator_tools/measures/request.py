@@ -1,0 +1,127 @@
+"""Sends one request of the user's own, and says whether it passed."""
+
+import json
+import re
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.contract import Args, Block, Metric, Preview, probe
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.values import HttpReply
+from orchestrator_tools.measures import failures
+from orchestrator_tools.output import capped, pattern_of
+from orchestrator_tools.server import routes, traffic
+from orchestrator_tools.server.adopt import adopt
+from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.reply import Reply, read_reply
+from orchestrator_tools.server.serves import named
+
+MOST_SHOWN = 4000
+_NAMES_A_FIELD = re.compile(r"finish_reason|stop_reason|tool_calls|reasoning_content|logprobs|_tokens")
+
+
+class RequestArgs(Args):
+    path: str = Field(description="a generating, embedding or tokenizing route")
+    body: dict[str, Any]
+    expect: str | None = Field(None, description="a regular expression for the reply's text or tool calls")
+    warm_up: bool = Field(False, description="send it twice, and report the second")
+    may_crash: bool = Field(False, description="true if it has crashed the server; needs approval")
+    timeout_s: float = Field(180, gt=0, le=3600)
+
+    @model_validator(mode="after")
+    def _only_asks_the_model(self) -> Self:
+        routes.check_request(self.path, self.body)
+        return self
+
+
+class RequestResult(Reply, Block):
+    passed: bool = Field(description="HTTP 200, a complete reply, and a match for `expect`")
+    failure: str | None = Field(None, description="a code that is equal for the same failure")
+    server_down: bool = False
+
+
+def _warning(args: RequestArgs) -> Preview | None:
+    if not args.may_crash:
+        return None
+    return Preview(
+        summary=f"Send a request to {args.path} that may crash the server",
+        diff=capped(json.dumps(args.body, indent=2, ensure_ascii=False), MOST_SHOWN),
+        warnings=["It may be sent many times, and each time the server may go down."],
+    )
+
+
+@probe(loads=True, metrics={"passed": Metric(kind="yes_no")}, needs_approval=_warning)
+def server_request(context: Context, args: RequestArgs) -> RequestResult:
+    """Send one request to the server. An HTTP error, a hang or a crash is a result."""
+    expected = pattern_of(args.expect or "")
+    crashed_before = ("crashed", args.path, json.dumps(args.body, sort_keys=True))
+    api = Api(context, adopt(context))
+    if api.server.listener is None:
+        return _result(
+            args, Reply(status=0, error="the server is not running"), failures.crash(api), down=True
+        )
+    if crashed_before in context.memory.values and not args.may_crash:
+        raise ToolError("This request has crashed the server. To send it again, add may_crash: true.")
+    traffic.require_idle(api)
+    http = _send(api, args)
+    if args.warm_up and http.status == 200:
+        http = _send(api, args)
+    reply = read_reply(args.path, http)
+    was_turned_down = 400 <= reply.status < 500
+    if reply.error and not was_turned_down and failures.went_down(api):
+        context.memory.values[crashed_before] = True
+        return _result(args, reply, failures.crash(api), down=True)
+    if reply.error:
+        return _result(args, reply, _code(reply))
+    return _result(args, reply, None if _matches(expected, reply, http) else "no match")
+
+
+def _send(api: Api, args: RequestArgs) -> HttpReply:
+    body = routes.with_limits_lowered(named(api, args.body))
+    if args.path in routes.GENERATING and not routes.has_limit(body) and not _limits_itself(api, args.path):
+        http = api.post([(args.path, routes.with_limit(args.path, body))], timeout_s=args.timeout_s)[0]
+        # If our limit does not fit in the context, then the context is the tighter limit.
+        if not (http.status == 400 and str(routes.MOST_TOKENS) in http.text and api.engine.package):
+            return http
+    return api.post([(args.path, body)], timeout_s=args.timeout_s)[0]
+
+
+def _limits_itself(api: Api, path: str) -> bool:
+    """Whether the server's own limit is under ours. Ours would override it, and so might hide the fault."""
+    if api.engine.package:  # SGLang and vLLM end a raw completion after 16 or 128 tokens
+        return path in (routes.COMPLETION, "/generate")
+    own = next(
+        (api.requested[flag] for flag in ("--predict", "--n-predict", "-n") if flag in api.requested), ""
+    )
+    return str(own).isdigit() and int(str(own)) <= routes.MOST_TOKENS
+
+
+def _matches(expected: re.Pattern[str], reply: Reply, http: HttpReply) -> bool:
+    """The whole body holds ids and times that match by chance, so it is searched only for a field's name."""
+    subjects = [reply.text, *(f"{call.name} {call.arguments}" for call in reply.tool_calls)]
+    if _NAMES_A_FIELD.search(expected.pattern):
+        body = "\n".join([http.text, *(data for _, data in http.events)])
+        subjects.append(re.sub(r'"\w+": ?(null|\[\]),?', "", body))
+    return any(expected.search(subject) for subject in subjects)
+
+
+def _code(reply: Reply) -> str:
+    error = reply.error or ""
+    if reply.status == 0:
+        return "hang" if error.startswith("timed out") else "no answer"
+    return f"http {reply.status}: {failures.steady(error)}"
+
+
+def _result(args: RequestArgs, reply: Reply, failure: str | None, down: bool = False) -> RequestResult:
+    shown = {"text": capped(reply.text, MOST_SHOWN), "reasoning": capped(reply.reasoning, MOST_SHOWN)}
+    return RequestResult(
+        **dict(reply) | shown,
+        workload=f"a request to {args.path}" + (f", expecting {args.expect!r}" if args.expect else ""),
+        samples={"passed": [float(failure is None)]},
+        repeat_with={"may_crash": True} if down else {},
+        passed=failure is None,
+        failure=failure,
+        server_down=down,
+    )
