@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import chat, check, lab, mcp, replay, resume, run, runs, tool
+from orchestrator.cli import chat, check, explain, lab, mcp, replay, resume, run, runs, tool
 from orchestrator.session.options import BAD_INPUT, COULD_NOT_FINISH
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    explain.explain,
     chat.chat,
     mcp.mcp,
     tool.tool,

@@ -1,0 +1,48 @@
+"""What `explain` prints."""
+
+from orchestrator_tools.logs import Advice, LogError, Reading
+
+ENGINE_NAMES = {"sglang": "SGLang", "vllm": "vLLM", "llamacpp": "llama-server"}
+
+
+def explanation(reading: Reading) -> str:
+    engine = ENGINE_NAMES[reading.engine] if reading.engine else "not known"
+    if reading.error:
+        return _table({"Engine": engine, **_rows(reading.error)})
+    parts = [
+        "No error ended this log." if reading.earlier_error or reading.survived else "No error was found."
+    ]
+    if reading.earlier_error:
+        parts += [
+            "The latest start is well, but an earlier one failed:",
+            _table(_rows(reading.earlier_error)),
+        ]
+    if reading.survived:
+        lines = [f"  line {error.number}: {error.line[:200]}" for error in reading.survived]
+        parts.append("\n".join(["The server went on serving after these:", *lines]))
+    if len(parts) == 1:
+        parts.append("If the server is gone or silent all the same: orchestrator run crash_or_hang")
+    return "\n\n".join(parts)
+
+
+def _rows(error: LogError) -> dict[str, str | None]:
+    place = [f"line {error.number}", f"rank {error.rank}" if error.rank else None, error.frame]
+    return {
+        "Error": error.line,
+        "Where": ", ".join(filter(None, place)),
+        "Effect": None if error.fatal else "A request failed, and the server went on.",
+        "Cause": "not known" if error.cause == "unknown" else error.cause,
+        "Limit": None if error.limit is None else str(error.limit),
+        "Remedy": error.remedy,
+        "It says": _advice(error.advice) if error.advice else None,
+    }
+
+
+def _advice(advice: Advice) -> str:
+    added = [f"{name}={value}" for name, value in advice.env.items()]
+    added += [flag if value is True else f"{flag} {value}" for flag, value in advice.set.items()]
+    return f"Launch with {' '.join(added)}" if added else f"Launch without {' '.join(advice.unset)}"
+
+
+def _table(rows: dict[str, str | None]) -> str:
+    return "\n".join(f"{name + ':':9}{value}" for name, value in rows.items() if value)

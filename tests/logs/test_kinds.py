@@ -1,0 +1,88 @@
+from typing import get_args
+
+import pytest
+
+from orchestrator_tools.logs import Cause, read_error
+from orchestrator_tools.logs.kinds import KINDS
+
+NAMED = """
+toolchain | RuntimeError: Failed to find C compiler. Please specify via CC environment variable.
+toolchain | /usr/bin/ld: cannot find -lcuda: No such file or directory
+driver-mismatch | RuntimeError: The NVIDIA driver on your system is too old (found version 11040).
+unsupported-gpu | RuntimeError: CUDA error: no kernel image is available for execution on the device
+unsupported-gpu | ROCm error: invalid device function
+illegal-instruction | Illegal instruction (core dumped)
+illegal-memory-access | RuntimeError: CUDA error: an illegal memory access was encountered
+gpu-fault | what():  vk::Queue::submit: ErrorDeviceLost
+collective-timeout | [rank1]:[E101 00:00:00.1 ProcessGroupNCCL.cpp:6] Watchdog caught collective operation timeout
+watchdog | [2026-01-01 00:00:00 TP0] Watchdog timeout (self.watchdog_timeout=300)
+rank-network | RuntimeError: Gloo connectFullMesh failed with [pair.cc:144] no error
+indivisible-shape | ValueError: output_size = 96 is not divisible by weight quantization block_n = 128.
+bad-tensor-parallel | ValueError: Total number of attention heads (9) must be divisible by tensor parallel size (2).
+weights-mismatch | KeyError: 'layers.0.mlp.down_proj.qweight'
+weights-mismatch | llama_model_load: error loading model: missing tensor 'blk.0.attn_q.weight'
+missing-shard | gguf_init_from_file: failed to open GGUF file 'm-00002-of-00003.gguf'
+host-memory | what():  std::bad_alloc
+killed | run.sh: line 3:  4242 Killed                  vllm serve m
+killed | [ 1234.567890] Out of memory: Killed process 4242 (llama-server)
+segfault | Mar 04 05:06:07 gpu1 systemd[1]: llm.service: Main process exited, code=dumped, status=11/SEGV
+assertion | src/llama-batch.cpp:12: GGML_ASSERT(n_tokens > 0) failed
+kv-cache-full | RuntimeError: Decode out of memory. Try to lower your batch size.
+not-a-number | RuntimeError: probability tensor contains either `inf`, `nan` or element < 0
+chat-template | jinja2.exceptions.TemplateError: System role not supported
+request-too-long | ValueError: This model's maximum context length is 8 tokens.
+network | OSError: We couldn't connect to 'https://hub.example' to load this file
+permission | PermissionError: [Errno 13] Permission denied: '/.cache'
+disk-full | OSError: [Errno 28] No space left on device
+process-limit | OSError: [Errno 24] Too many open files
+no-gpu | ImportError: libcuda.so.1: cannot open shared object file: No such file or directory
+unsupported | NotImplementedError: Pipeline parallelism is not supported for this model.
+unknown | RuntimeError: CUDA error: unspecified launch failure
+unknown | RuntimeError: shape '[4, 8]' is invalid for input of size 3
+unknown | AssertionError
+"""
+
+
+@pytest.mark.parametrize(("cause", "line"), [row.split(" | ") for row in NAMED.strip().splitlines()])
+def test_a_message_is_named_by_its_kind(cause, line):
+    assert read_error(line).cause == cause
+
+
+def test_every_cause_can_be_reached():
+    assert {kind.cause for kind in KINDS} | {"graph-capture", "unknown"} == set(get_args(Cause))
+
+
+@pytest.mark.parametrize(
+    ("said", "advice"),
+    [
+        ("Please lower max_num_seqs to at most 856 or raise something.", {"set": {"--max-num-seqs": 856}}),
+        (
+            "Raise --mem-fraction-static above 0.812 (minimum viable).",
+            {"set": {"--mem-fraction-static": 0.832}},
+        ),
+        ("This needs pages. Please use `--page-size 64` instead.", {"set": {"--page-size": "64"}}),
+        ("Try running with enforce_eager=True.", {"set": {"--enforce-eager": True}}),
+        ("Please set the env var VLLM_USE_V1=0 to go on.", {"env": {"VLLM_USE_V1": "0"}}),
+        ("They clash. Remove --enable-overlap and retry.", {"unset": ["--enable-overlap"]}),
+        ("Set --mem-fraction-static to a smaller value.", None),
+        ("It is not supported with --enable-lora.", None),
+        ("You cannot use --enable-lora here.", None),
+        ("For debugging consider passing CUDA_LAUNCH_BLOCKING=1", None),
+        ("Please pass the argument `trust_remote_code=True`.", None),
+        ("Set VLLM_ALLOW_INSECURE_SERIALIZATION=1 to allow it.", None),
+        ("Please use --host 0.0.0.0 to go on.", None),
+        ("Please add --enable-custom-logit-processor.", None),
+        ("Remove --api-key and retry.", None),
+    ],
+)
+def test_a_messages_own_remedy_is_taken_unless_it_is_vague_or_lowers_security(said, advice):
+    found = read_error(f"ValueError: {said}").advice
+    assert (found and found.model_dump(exclude_defaults=True)) == advice
+
+
+def test_a_removed_value_gives_way_to_its_successor():
+    error = read_error(
+        "sglang serve: error: argument --attention-backend: nsa was removed in SGLang 1.0; use dsa"
+    )
+    assert (error.cause, error.flag) == ("removed-flag", "--attention-backend")
+    assert error.advice.set == {"--attention-backend": "dsa"}

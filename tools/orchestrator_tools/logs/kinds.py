@@ -1,0 +1,439 @@
+"""Names the kind of an error that has already been found. A wrong name costs more than none."""
+
+import re
+from dataclasses import dataclass
+
+from orchestrator_tools.logs.values import Cause
+
+UNKNOWN_REMEDY = "This error is not a known one. Read the log around this line."
+_FLAG, _LIMIT = r"(?P<flag>[\w-]+)", r"(?P<limit>\d{1,12})"
+
+
+class Kind:
+    """`flag`, `use` and `limit` in a pattern fill the fields of LogError. Case does not matter."""
+
+    def __init__(self, cause: Cause, remedy: str, *patterns: str, vague: bool = False) -> None:
+        self.cause, self.remedy = cause, remedy
+        self.patterns = [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
+        self.vague = vague  # often joined by a message that says more, which then wins
+
+
+@dataclass(frozen=True)
+class Named:
+    kind: Kind
+    parts: dict[str, str]
+
+
+# The first that matches wins.
+KINDS = [
+    Kind(
+        "removed-flag",
+        "Use what the message names instead.",
+        r"(?P<flag>--[\w-]+)(?:/[\w/-]+)?: (?P<value>\S+) was removed in \w+ [\d.]+; (?P<use>.*)",
+        r"(?P<flag>--[\w-]+) (?:\S+ )?as .{1,120} was removed in \w+ [\d.]+; (?P<use>.*)",
+        rf"{_FLAG} was removed in \w+ [\d.]+; (?P<use>.*)",
+        rf'error while handling .{{1,30}} "{_FLAG}": the argument has been removed\. (?P<use>.*)',
+    ),
+    Kind(
+        "unknown-flag",
+        "Remove the flag, or write it as the installed version's --help does.",
+        rf"error: unrecognized arguments: {_FLAG}",
+        rf"error: ambiguous option: {_FLAG}.{{0,200}}could match (?P<use>.*)",
+        rf"error: (?:invalid|unknown) argument: {_FLAG}",
+    ),
+    Kind(
+        "bad-value",
+        "Give the flag a value that --help lists.",
+        rf"error: argument {_FLAG}",
+        rf'error while handling .{{1,30}} "{_FLAG}"',
+        rf"error: invalid parameter for argument: {_FLAG}",
+        r"invalid (?:tool call|reasoning) parser",
+    ),
+    Kind(
+        "bad-variable",
+        "Unset the variable, or give it a value of the right form. Kubernetes sets NAME_PORT for "
+        "each service.",
+        r"(?-i:(?P<flag>[A-Z]+_[A-Z_]+)) '.{1,200}' (?:appears to be a URI|must be a valid)",
+        r"Invalid value '.{1,200}' for (?:environment variable )?(?-i:(?P<flag>[A-Z]+_[A-Z_]+))",
+    ),
+    Kind(
+        "remote-code",
+        "The model ships its own code. Read it, and if you trust it, add --trust-remote-code yourself.",
+        r"contains custom code|requires you to execute|trust.remote.code.?=.?True|--trust-remote-code",
+    ),
+    Kind(
+        "draft-context",
+        "The draft declares a shorter context than the target. SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN=1 "
+        "keeps the target's context; the draft may guess worse beyond its own.",
+        rf"Target model's context_length \(\d+\) is greater than the derived context_length \({_LIMIT}",
+    ),
+    Kind(
+        "context-too-long",
+        "Lower the context to a length that the model and the KV cache can hold.",
+        rf"is greater than the derived context_length \({_LIMIT}",
+        rf"is greater than the derived max_model_len \(\w+={_LIMIT}",
+        rf"maximum number of tokens that can be stored in KV cache \({_LIMIT}",
+        rf"To serve at least one request.*the estimated maximum model length is {_LIMIT}",
+        r"To serve at least one request with the model'?s'? max seq len",
+        r"greater than the derived max_model_len",
+    ),
+    Kind(
+        "request-too-long",
+        "Shorten the request, or serve with a longer context or a larger batch.",
+        r"exceeds the available context size|maximum context length is|context size has been exceeded",
+        r"(?:prompt|input) .{0,60}(?:is longer than|is too long|exceeds) the (?:model's |maximum )",
+        r"input (?:\(\d+ tokens\) )?is too large to process|Requested token count exceeds",
+    ),
+    Kind(
+        "over-limit",
+        "Bring the setting within the limit that the message states.",
+        rf"(?:lower|reduce|decrease) `?{_FLAG}`? to (?:at most|no more than|<=) {_LIMIT}",
+        r"max_num_batched_tokens \(\d+\) (?:is smaller than|must be greater than)",
+    ),
+    Kind(
+        "gpu-occupied",
+        "Free the GPU, or give the server a smaller share of it. nvidia-smi names what holds it.",
+        r"Free memory on device .{0,80}is less than|The memory capacity is unbalanced",
+        r"Error in memory profiling|device\(?s?\)? (?:is/are|is|are) busy or unavailable",
+    ),
+    Kind(
+        "no-kv-room",
+        "Give the server a larger share of the GPU, a shorter context, or more GPUs.",
+        r"Not enough memory\. Please try to increase --mem-fraction-static",
+        r"Loaded weights leave no GPU memory for the KV cache|No available memory for the cache blocks",
+        r"failed to allocate buffer for (?:kv|rs) cache|kv_cache_init\(\) failed",
+    ),
+    Kind(
+        "kv-cache-full",
+        "The requests in flight outgrew the KV cache. Enlarge it, or run fewer requests at once.",
+        r"(?:Decode|Prefill) out of memory|failed to find (?:free space in the KV cache|a memory slot)",
+        r"failed to decode, ret = 1$|lack of CPU swap space",
+    ),
+    Kind(
+        "not-a-number",
+        "The model computed NaN or infinity. Try bfloat16 in place of float16, and an unquantized KV cache.",
+        r"probability tensor contains either|NaN in the logits|Out of range float values are not JSON",
+    ),
+    Kind(
+        "shared-memory",
+        "Enlarge /dev/shm (in Docker, --shm-size or --ipc=host).",
+        r"Error while (?:creating|attaching to) shared memory segment|failed to extend /dev/shm",
+        r"No space left on device.*/dev/shm",
+        r"unable to allocate shared memory|insufficient shared memory \(shm",
+    ),
+    Kind(
+        "host-memory",
+        "The machine's own memory ran out. Raise the memory limit, or load less at once.",
+        r"DefaultCPUAllocator: (?:can't allocate|not enough) memory|Cannot allocate memory|std::bad_alloc",
+        r"^MemoryError|due to the node running low on memory|(?:unable|failed) to allocate CPU\w* buffer",
+        r"ggml_aligned_malloc: insufficient memory|ggml_backend_cpu_\w+: failed to allocate",
+    ),
+    Kind(
+        "killed",
+        "The process was killed, most often for want of host memory. Look for the OOM killer in dmesg.",
+        r"Out of memory: Kill|OOMKilled|oom-kill|OOM killer",
+        r"(?:^|\d\s+|: )Killed(?:$|:| )",
+        r"exit(?:ed with)? ?(?:code|status) *[:=]? *(?:-9|137)\b|status=9/|SIGKILL",
+        vague=True,
+    ),
+    Kind(
+        "out-of-memory",
+        "Free the GPU, reserve less of it for the cache, or spread the model over more GPUs.",
+        r"(?:CUDA|HIP|XPU|NPU|ROCm|MPS backend)\b.{0,80}out of memory|torch\.[\w.]*OutOfMemoryError",
+        r"cudaMalloc failed|(?:CU|HIP|ROC)BLAS_STATUS_ALLOC_FAILED|(?:CUDA_ERROR|hipError)_?OUT_?OF_?MEMORY",
+        r"(?:unable|failed) to allocate .{0,40}buffer|OutOf(?:Device)?Memory|OUT_OF_DEVICE_MEMORY",
+        r"Device memory allocation of size \d+ failed",
+        vague=True,
+    ),
+    Kind(
+        "driver-mismatch",
+        "The driver does not fit the CUDA that this build uses. Upgrade the driver, or install a build for "
+        "an older CUDA.",
+        r"PTX was compiled with an unsupported toolchain",
+        r"driver version is insufficient|Unsupported \.version",
+        r"NVIDIA driver on your system is too old|unsupported display driver|Driver/library version mismatch",
+        r"forward compatibility was attempted|unsatisfied condition: cuda>=|UnsupportedPtxVersion",
+        r"API call is not supported in the installed CUDA driver",
+    ),
+    Kind(
+        "unsupported-dtype",
+        "Launch with a --dtype that this card and this quantization support, such as half.",
+        r"Bfloat16 is only supported on GPUs|torch\.bfloat16 is not supported for quantization",
+    ),
+    Kind(
+        "unsupported-gpu",
+        "This build or feature has no kernels for the card. Install a build made for it, or choose another "
+        "backend or quantization.",
+        r"no kernel image is available|invalid device function|NoBinaryForGpu|Unsupported gpu architecture",
+        r"not supported for the current GPU|Minimum capability: \d|only supports? (?:Ampere|Hopper|sm_?\d)",
+        r"(?:requires?|only supported on|only supports?) .{0,50}(?:compute capability|\bsm_?\d\d|CUDA arch)",
+        r"not supported (?:in|on) this architecture|TensileLibrary.{0,80}for GPU arch|ARCH_MISMATCH",
+        r"has no device code compatible with|out of resource: shared memory",
+        r"'sm_\w+' is not (?:defined|a recog)",
+    ),
+    Kind(
+        "illegal-instruction",
+        "The build uses instructions that this processor lacks. Build it on this machine, or for a "
+        "plainer one.",
+        r"(?<!an )Illegal (?:hardware )?instruction|\bSIGILL\b|code:? (?:-4|132)\b|status=4/",
+    ),
+    Kind(
+        "illegal-memory-access",
+        "A kernel touched memory that is not its own, which is an engine's bug. Run with "
+        "CUDA_LAUNCH_BLOCKING=1 for the true frame, and try without CUDA graphs or with another backend.",
+        r"illegal memory access|misaligned address|Memory access fault by GPU|ILLEGAL_?ADDRESS",
+    ),
+    Kind(
+        "gpu-fault",
+        "The card or its driver failed. Look for Xid or amdgpu lines in dmesg, and try another card.",
+        r"uncorrectable (?:ECC|NVLink) error|fallen off the bus|NVRM: Xid|DeviceLost|DEVICE_LOST|GPU Hang",
+    ),
+    Kind(
+        "no-gpu",
+        "Check the driver, and that the process or its container can see a GPU.",
+        r"Failed to infer device type|No (?:CUDA|HIP) GPUs are available|Found no NVIDIA driver",
+        r"no (?:CUDA|ROCm)-capable device is detected|libcuda\.so\.1: cannot open|No accelerator \(",
+        r"NVML Shared Library Not Found|could not select device driver|\b0 active drivers",
+    ),
+    Kind(
+        "toolchain",
+        "Install Python's headers (python3-dev, or python3-devel) for the Python that runs the engine.",
+        r"Python\.h: No such file",
+    ),
+    Kind(
+        "toolchain",
+        "Kernels are compiled at run time, and that failed. Install a C++ compiler, ninja and a whole CUDA "
+        "toolkit of the version that PyTorch was built for, and point CUDA_HOME at it.",
+        r"fatal error: \S+: No such file|Failed to find C compiler",
+        r"No working C\+\+ compiler|cannot find -l\w",
+        r"Could not find nvcc|CUDA_HOME .{0,40}not set|nvcc fatal|unsupported GNU version|Ninja is required",
+        r"No such file or directory: '\S*(?:nvcc|ninja|gcc|g\+\+|ptxas)'",
+        r"(?:nvcc|ninja): (?:command )?not found",
+    ),
+    Kind(
+        "toolchain",
+        "A kernel failed to compile at run time. The compiler's own message, further up, says why.",
+        r"Command '\[.{0,80}(?:gcc|g\+\+|/cc|c\+\+|nvcc|ninja)'.*non-zero|Error building extension",
+        r"Ninja build failed|\.(?:cu|cuh|cpp|c|h|hpp)(?:\(\d+\)|:\d+:\d+): error",
+        vague=True,
+    ),
+    Kind(
+        "collective-timeout",
+        "One rank never reached a collective that the others waited in. Look in each rank's log and stacks "
+        "for the one that differs.",
+        r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for (?:recv|send)",
+        r"Timed out after \d+ seconds waiting for clients",
+        r"client socket has timed out|wait timeout after \d+ms",
+        r"monitoredBarrier|Dist\w+Error: Socket Timeout|ProcessGroupNCCL's watchdog got stuck",
+    ),
+    Kind(
+        "watchdog",
+        "A step hung until the engine gave up on it. Take each rank's stacks while it hangs: "
+        "`orchestrator run crash_or_hang`.",
+        r"watchdog timeout|Engine iteration timed out|RPC call to \w+ timed out|No heartbeat received",
+        r"RayChannelTimeoutError|couldn't get a response from detokenizer",
+    ),
+    Kind(
+        "rank-network",
+        "The ranks cannot connect to each other. Set GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME to the "
+        "interface that they share, and check the firewall.",
+        r"Gloo connectFullMesh failed|Unable to find address for: |no socket interface found",
+    ),
+    Kind(
+        "port-taken",
+        "Find what listens on the port, and stop it if it is a stale copy of this server.",
+        r"address already in use|EADDRINUSE|is used by a process already",
+        r"couldn't bind (?:HTTP|to) server socket",
+    ),
+    Kind(
+        "proxy",
+        "Add 127.0.0.1 and localhost to no_proxy, or launch without the proxy variables.",
+        r"ProxyError|Unknown scheme for proxy URL",
+    ),
+    Kind(
+        "missing-eagle3-methods",
+        "This target's model code cannot feed an EAGLE3 draft. Upgrade the engine, or use another method.",
+        r"(?:no attribute|not implement) '?set_eagle3_layers_to_capture|does not support EAGLE3 interface",
+    ),
+    Kind(
+        "tree-unsupported",
+        "Set --speculative-eagle-topk 1, or choose another attention backend.",
+        r"backend only supports topk = 1|speculative_eagle_topk > 1 with page_size > 1",
+    ),
+    Kind(
+        "wrong-speculative-method",
+        "The draft is not of the kind that --speculative-config names. Correct its method.",
+        r"Model architectures \['Eagle.{0,80} are not supported for now",
+    ),
+    Kind(
+        "vocabulary-mismatch",
+        "Use a draft with the target's tokenizer.",
+        r"draft model should have the same vocabulary size",
+        r"draft (?:model )?vocabs? .{0,40}(?:must|not compat)",
+    ),
+    Kind(
+        "unknown-architecture",
+        "Upgrade the engine, and Transformers if it uses that, to a version that knows this model.",
+        r"does not recognize this architecture",
+        r"has no (?:SGlang|vLLM) implementation|are not supported for now",
+        r"unknown (?:model architecture|pre-tokenizer type|projector type)|Unsupported architectures?:",
+        r"with architecture \S+ is not supported yet|unsupported model architecture",
+    ),
+    Kind(
+        "quantization-mismatch",
+        "Remove --quantization: the checkpoint names its own.",
+        r"does not match the quantization|Cannot find the config file for \w+",
+    ),
+    Kind(
+        "needs-flash-attention",
+        "Launch with --flash-attn on, or without a quantized --cache-type-v.",
+        r"V cache quantization requires flash_attn|quantized V cache .{0,40}requires Flash Attention",
+    ),
+    Kind(
+        "indivisible-shape",
+        "Split over this many ranks, a weight no longer fits the quantization's blocks. Use fewer ranks, "
+        "expert parallelism, or another quantization.",
+        r"not divisible by (?:weight quantization|min_thread|group.size|block|tile_)",
+        r"not aligned with the quantized weight shape|size_[nk] (?:= \d+ )?(?:is not|must be) divisible",
+    ),
+    Kind(
+        "bad-tensor-parallel",
+        "Choose a number of ranks that divides the model's heads and fits the visible GPUs.",
+        rf"is larger than the number of available GPUs \({_LIMIT}",
+        r"divisible by (?:the )?(?:tensor.parallel|tp.size)|AssertionError: \d+ is not divisible by \d+",
+        r"assert .{0,60}heads % .{0,20}tp_size|assert .{0,20}tp_size % .{0,40}heads|invalid device ordinal",
+        r"number of required GPUs exceeds the total|Duplicate GPU detected",
+    ),
+    Kind(
+        "missing-shard",
+        "A part of a split model is missing or out of place. Download every part, and name the first.",
+        r"illegal split file|invalid split (?:count|file)",
+        r"failed to load GGUF split|Weight files? .{0,80}missing",
+        r"(?:No such file|failed to open|does not appear to have).{0,300}-\d{5}-of-\d{5,6}\.",
+    ),
+    Kind(
+        "model-damaged",
+        "Download the model again, and check its hash. A Git LFS pointer or an error page looks like this.",
+        r"Error while deserializing header|data is not within the file bounds|invalid magic (?:char|number)",
+        r"PytorchStreamReader failed|invalid load key|unexpectedly reached end of file|HeaderTooLarge",
+        r"gguf_\w+: failed to read (?:magic|header|key-value)|is not a valid JSON file",
+    ),
+    Kind(
+        "weights-mismatch",
+        "The weights are not what the config and this version of the engine expect. Check that they "
+        "come from "
+        "one checkpoint, and that the engine knows its quantization and layout.",
+        r"tensor '\S+' (?:has wrong shape|not found)|missing tensor '",
+        r"wrong number of tensors|key not found in model",
+        r"size mismatch for \S+|weights were not initialized from checkpoint|no module or parameter named",
+        r"KeyError: ['\"][\w.]+\.(?:weight|bias|qweight|qzeros|g_idx|scales|\w*weight\w*|\w+_scale\w*)['\"]",
+        r"KeyError: ['\"][\w.]*(?:layers|blocks)\.\d+\.",
+        r"Attempted to load weight .{0,80}into parameter|assert .{0,60}shape.{0,20} == loaded_weight\.shape",
+        r"assert loaded_weight\.shape|assert param\.size\(\) == loaded_weight|in loading state_dict",
+    ),
+    Kind(
+        "network",
+        "The hub could not be reached. Check DNS, proxies and certificates, or give a local path.",
+        r"couldn't connect to 'https?://|Temporary failure in name resolution|NameResolutionError",
+        r"CERTIFICATE_VERIFY_FAILED|HTTPSConnectionPool\(host='(?:huggingface|hf-|[\w.-]*hf\.co)",
+    ),
+    Kind(
+        "permission",
+        "Give the server's user the right to that path, or point the engine at one that it may use.",
+        r"Permission denied|Read-only file system",
+    ),
+    Kind(
+        "model-missing",
+        "Correct the model's path, finish its download, or log in to the hub that holds it.",
+        r"Repo id must |is not a local folder and is not a valid model identifier|GatedRepo|gated repo",
+        r"Can't load the configuration of|Cannot find any model weights|failed to open GGUF file",
+        r"Invalid repository ID or local directory",
+        r"RepositoryNotFoundError|does not appear to have a file named",
+        r"LocalEntryNotFoundError|No supported config format found",
+        r"failed to open \S+\.gguf|Incorrect path_or_model",
+        r"No such file or directory: \S+(?:config\.json|\.safetensors|\.gguf)",
+    ),
+    Kind(
+        "chat-template",
+        "The chat template is missing, or refuses this conversation. Give the model's own template, "
+        "or change "
+        "the messages as the error says.",
+        r"TemplateError|TemplateSyntaxError|jinja2\.exceptions|Jinja Exception|roles must alternate",
+        r"default chat template is no longer allowed|chat_template is not set|requires --jinja flag",
+        r"failed to (?:parse|apply) (?:the )?(?:chat )?template|custom template is not supported",
+    ),
+    Kind(
+        "disk-full",
+        "Free some disk space, or move the cache.",
+        r"No space left on device|Disk quota exceeded",
+    ),
+    Kind(
+        "process-limit",
+        "Raise the limit on open files or threads (ulimit -n, ulimit -u, or the container's).",
+        r"Too many open files|can't start new thread|Thread creation failed|pthread_create failed",
+    ),
+    Kind(
+        "import-error",
+        "Launch from the environment in which the engine and its libraries are installed.",
+        r"python[\d.]*: No module named|Error while finding module specification",
+        r"while loading shared libraries",
+    ),
+    Kind(
+        "import-error",
+        "Install the package versions that this engine pins, in the environment that runs it.",
+        r"ModuleNotFoundError: |ImportError: |undefined symbol: ",
+        r"version `\w+_[\d.]+' not found|Library not loaded",
+        r"cannot open shared object file|operator \w+::\w+ does not exist|'_OpNamespace' '\w+' object has no",
+        r"module '[\w.]+' has no attribute|numpy\.dtype size changed",
+        r"is already used by a Transformers config",
+        r"is installed with version \S+ which is less than|PackageNotFoundError",
+        vague=True,
+    ),
+    Kind(
+        "nccl",
+        "Start with NCCL_DEBUG=INFO to see which transport fails, then try NCCL_P2P_DISABLE=1.",
+        r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error",
+        vague=True,
+    ),
+    Kind(
+        "assertion",
+        "One of the engine's own checks failed, which is most often its bug. Try the latest version, and "
+        "shrink the case for a report: `orchestrator run crash_or_hang`.",
+        r"GGML_ASSERT|Assertion [`'\"(].*failed|^Assertion failed: |device-side assert triggered",
+        vague=True,
+    ),
+    Kind(
+        "segfault",
+        "Native code crashed. Try the latest version, and shrink the case for a report: "
+        "`orchestrator run crash_or_hang`.",
+        r"Segmentation fault|\bSIGSEGV\b|Segfault encountered|segfault at |code:? (?:-11|139)\b|status=11/",
+        vague=True,
+    ),
+    Kind(
+        "unsupported",
+        "The engine says that it cannot do this. Leave out the setting that the message names, or try a "
+        "newer version.",
+        r"^(?:NotImplementedError|ValueError|AssertionError|RuntimeError|Value error)[:,] (?!CUDA|HIP).{0,200}"
+        r"(?:(?:is|are) not (?:yet |currently )?(?:supported|compatible)|does not (?:yet |currently )?support)",
+        vague=True,
+    ),
+]
+
+
+def name(message: str, details: str = "") -> Named | None:
+    """A message's further lines count where its first says too little."""
+    first = _match(message)
+    if first and not first.kind.vague:
+        return first
+    further = _match(details) if details else None
+    if further and (not further.kind.vague or first is None or first.kind.cause == "nccl"):
+        return further
+    return first
+
+
+def _match(text: str) -> Named | None:
+    for kind in KINDS:
+        for pattern in kind.patterns:
+            if match := pattern.search(text):
+                return Named(kind, match.groupdict())
+    return None
