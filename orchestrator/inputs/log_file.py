@@ -39,7 +39,7 @@ def _unpacked(file: io.BufferedReader, shown: str) -> Iterator[bytes]:
     if magic.startswith(b"\x1f\x8b"):
         stream = gzip.GzipFile(fileobj=file)
     elif magic.startswith(b"\xfd7zXZ"):
-        stream = lzma.LZMAFile(file)
+        stream = lzma.LZMAFile(file)  # noqa: SIM115 (closing `file` is enough)
     elif magic.startswith(b"BZh") and magic[4:6] == b"1A":
         stream = bz2.BZ2File(file)
     pending = b""

@@ -18,6 +18,7 @@ from orchestrator_tools.engines.base import Prompt, Serving, Speculation
 from orchestrator_tools.engines.logs import Line
 from orchestrator_tools.engines.options import Catalog
 from orchestrator_tools.host.values import HttpReply
+from orchestrator_tools.logs import read_error
 from tests.support import parts
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize(("name", "version"), parts.WHEELS)]
@@ -86,13 +87,72 @@ def test_no_real_flag_is_taken_for_the_prefix_of_another(name, version):
 def test_log_lines(name, version):
     engine = ENGINES[name]
     lines = [value for each in modules(name) for value in vars(each).values() if isinstance(value, Line)]
-    lines += [signature.line for signature in engine.signatures]
     fragments = [part for line in lines if line.only in (None, version) for part in line.fragments]
-    fragments += [*engine.wrappers, f"def {engine.serving_frame}("]
+    fragments += [f"def {engine.serving_frame}("]
     fragments += [engine.ready_line] if name == "sglang" else [engine.first_line]
-    # uvicorn prints vLLM's ready line, and pydantic this wrapper. The captures show both.
-    printed = [part for part in fragments if part != "validation error for"]
-    assert_present(lambda part: part in source(name, version), printed, version)
+    # uvicorn prints vLLM's ready line. The captures show it.
+    assert_present(lambda part: part in source(name, version), fragments, version)
+
+
+# Each engine's fatal messages, with `{}` for a number, and the version that prints one if only one does.
+ERRORS = {
+    "sglang": [
+        ("removed-flag", Line("{} was removed in SGLang 1.0; {}", "1.0.1")),
+        ("no-kv-room", Line("Not enough memory. Please try to increase --mem-fraction-static")),
+        ("no-kv-room", Line("Loaded weights leave no GPU memory for the KV cache", "1.0.1")),
+        ("gpu-occupied", Line("The memory capacity is unbalanced")),
+        ("context-too-long", Line("is greater than the derived context_length ({})")),
+        ("missing-eagle3-methods", Line("does not implement {}set_eagle3_layers_to_capture", "1.0.1")),
+        ("tree-unsupported", Line("trtllm_mha backend only supports topk = 1")),
+        ("tree-unsupported", Line("speculative_eagle_topk > 1 with page_size > 1")),
+        ("unknown-architecture", Line("has no SGlang implementation")),
+        ("unknown-architecture", Line("are not supported for now")),
+        ("quantization-mismatch", Line("does not match the quantization")),
+        ("bad-tensor-parallel", Line("{} is not divisible by {}")),
+        ("model-missing", Line("Cannot find any model weights")),
+        ("port-taken", Line("is used by a process already")),
+        ("killed", Line("scheduler died during initialization (exit code: {}", "1.0.1")),
+        ("watchdog", Line("watchdog timeout")),
+        ("consequence", Line("Scheduler hit an exception")),
+        ("consequence", Line("Received sigquit from a child")),
+        ("consequence", Line("Initialization failed")),
+        ("consequence", Line("Capture cuda graph failed")),
+        ("consequence", Line("Capture prefill CUDA graph failed", "1.0.1")),
+    ],
+    "vllm": [
+        ("gpu-occupied", Line("Free memory on device {}is less than")),
+        ("gpu-occupied", Line("Error in memory profiling")),
+        ("no-kv-room", Line("No available memory for the cache blocks")),
+        ("context-too-long", Line("To serve at least one request with the model's max seq len")),
+        ("context-too-long", Line("To serve at least one request{}the estimated maximum model length is {}")),
+        (
+            "context-too-long",
+            Line("User-specified max_model_len {}is greater than the derived max_model_len"),
+        ),
+        ("bad-tensor-parallel", Line("must be divisible by tensor parallel size")),
+        ("bad-tensor-parallel", Line("World size ({}is larger than the number of available GPUs ({}")),
+        ("unknown-architecture", Line("Model architectures {} are not supported for now")),
+        ("missing-eagle3-methods", Line("Model does not support EAGLE3 interface")),
+        ("vocabulary-mismatch", Line("Target and draft model should have the same vocabulary size")),
+        ("model-missing", Line("Invalid repository ID or local directory specified")),
+        ("model-missing", Line("Cannot find any model weights")),
+        ("quantization-mismatch", Line("does not match the quantization")),
+        ("no-gpu", Line("Failed to infer device type")),
+        ("unsupported-dtype", Line("Bfloat16 is only supported on GPUs")),
+        ("consequence", Line("EngineCore failed to start")),
+        ("consequence", Line("WorkerProc failed to start")),
+        ("consequence", Line("Engine core initialization failed")),
+    ],
+}
+
+
+def test_fatal_messages(name, version):
+    for cause, line in ERRORS[name]:
+        if line.only in (None, version):
+            assert [part for part in line.fragments if part not in source(name, version)] == []
+            number = {"killed": "-9", "missing-eagle3-methods": ""}.get(cause, "9")
+            error = read_error("AssertionError: " + line.template.replace("{}", number))
+            assert ("consequence" if error.only_consequence else error.cause) == cause, line
 
 
 def test_routes_and_request_fields(name, version):

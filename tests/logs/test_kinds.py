@@ -14,11 +14,11 @@ unsupported-gpu | ROCm error: invalid device function
 illegal-instruction | Illegal instruction (core dumped)
 illegal-memory-access | RuntimeError: CUDA error: an illegal memory access was encountered
 gpu-fault | what():  vk::Queue::submit: ErrorDeviceLost
-collective-timeout | [rank1]:[E101 00:00:00.1 ProcessGroupNCCL.cpp:6] Watchdog caught collective operation timeout
+collective-timeout | [rank1]:[E ProcessGroupNCCL.cpp:6] Watchdog caught collective operation timeout
 watchdog | [2026-01-01 00:00:00 TP0] Watchdog timeout (self.watchdog_timeout=300)
 rank-network | RuntimeError: Gloo connectFullMesh failed with [pair.cc:144] no error
 indivisible-shape | ValueError: output_size = 96 is not divisible by weight quantization block_n = 128.
-bad-tensor-parallel | ValueError: Total number of attention heads (9) must be divisible by tensor parallel size (2).
+bad-tensor-parallel | ValueError: attention heads (9) must be divisible by tensor parallel size (2).
 weights-mismatch | KeyError: 'layers.0.mlp.down_proj.qweight'
 weights-mismatch | llama_model_load: error loading model: missing tensor 'blk.0.attn_q.weight'
 missing-shard | gguf_init_from_file: failed to open GGUF file 'm-00002-of-00003.gguf'

@@ -95,7 +95,7 @@ CASES = {
     "a complaint with no level": (
         "load: failed to open optional.bin\n"
         + "print_info: n = 1\nprint_info: m = 1\n" * 3
-        + "llama_model_load: error loading model: something new\nsrv  load_model: failed to load model, 'm'\n",
+        + "llama_model_load: error loading model: something new\nmain: failed to load model\n",
         "something new",
     ),
     "a fault's dump": (

@@ -1,4 +1,4 @@
-import os
+import re
 import shlex
 import signal
 import subprocess
@@ -77,19 +77,16 @@ def test_a_hung_start_shows_its_last_line_cpu_use_and_stacks_before_it_is_restar
     entry.write_text(
         f"{hang}    print('Waiting for the lock', flush=True)\n    time.sleep(600)\n{entry.read_text()}"
     )
-    (tmp_path / "py-spy").write_text('#!/bin/sh\necho "Thread $4 (idle)"; echo "    wait (lock.py:7)"\n')
-    (tmp_path / "py-spy").chmod(0o755)
     with lab.log.open("wb") as log:
         hung = subprocess.Popen(["env", *shlex.split(mended(lab))], cwd=lab.checkout, stdout=log, stderr=log)
     try:
-        path = f"{tmp_path}:{os.environ['PATH']}"
-        result, _ = investigate(tmp_path, lab, "--start-timeout", 3, launch=mended(lab), PATH=path)
+        result, _ = investigate(tmp_path, lab, "--start-timeout", 3, launch=mended(lab))
         assert hung.poll() == -signal.SIGTERM
     finally:
         hung.kill()
     assert (result["outcome"], result["restarts"]) == ("cleared_by_restart", 1)
     assert "0 cores in use, and the last log line was: Waiting for the lock" in result["report"]
-    assert f"Thread {hung.pid} (idle)\n    wait (lock.py:7)" in result["report"]
+    assert re.search(rf"process {hung.pid}\):\n +<module> \(\S*launch_server.py:5\)", result["report"])
 
 
 def test_a_worker_left_behind_on_the_port_is_told_from_a_stranger(tmp_path, make_lab):

@@ -9,16 +9,16 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics.machine import named
-from orchestrator_tools.engines.base import StartError
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process
+from orchestrator_tools.logs import LogError, read_error
 from orchestrator_tools.measures.start import last_line
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.commanded import control_for
 from orchestrator_tools.server.launch import Launch, engine_of, run_like
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.logs import log_path
+from orchestrator_tools.supervisors.detect import supervisor_of
 
 FLAG_ERRORS = ("removed-flag", "unknown-flag", "bad-value")
 _WORKER_TITLE = re.compile(r"(?i)(sglang|vllm)::")
@@ -34,7 +34,7 @@ class Mend(BaseModel):
 
 class Diagnosis(BaseModel):
     cause: str | None = Field(description="the error's; `none` if the log has none; null with no log")
-    error: StartError | None
+    error: LogError | None
     last_line: str | None
     reproduced: bool = Field(description="the log is of a start that this run made")
     mend: Mend | None = Field(description="for an error that names a flag")
@@ -50,11 +50,11 @@ def start_diagnose(context: Context, args: Args) -> Diagnosis:
     server = adopt(context)
     launch, log = server.launch, Api(context, server).log
     failed = log if log and log.strip() and launch.adapter.ready_line not in log else None
-    error = launch.adapter.start_error(failed) if failed else None
+    error = read_error(failed) if failed else None
     mend = _mend(context, launch, error) if error and error.cause in FLAG_ERRORS else None
     if error and error.cause in FLAG_ERRORS and error.flag and mend is None:
         failed = error = None  # the log is of another launch, which had that flag
-    reproduced = bool(control_for(context).history()[1])
+    reproduced = supervisor_of(context).saw_a_start()
     orphans = [] if server.process else _orphans(context, server)
     held = [] if server.listener else server.census.on_port(launch.port)
     holders = [
@@ -95,7 +95,7 @@ def _orphans(context: Context, server: Server) -> list[Process]:
     ]
 
 
-def _mend(context: Context, launch: Launch, error: StartError) -> Mend | None:
+def _mend(context: Context, launch: Launch, error: LogError) -> Mend | None:
     """Drop what the error names, and hand its value to its successor. None if the launch lacks it."""
     name, env = error.flag or "", launch.env or {}
     if name in env:

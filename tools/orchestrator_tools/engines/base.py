@@ -101,15 +101,6 @@ class Counters:
     drafting: Drafting | None = None
 
 
-class StartError(BaseModel):
-    cause: str = Field(description="a short id, such as port-taken or removed-flag")
-    line: str
-    remedy: str
-    flag: str | None = Field(None, description="the flag or variable at fault, if the error names it")
-    replacement: list[str] = Field([], description="the flags that the error names in its place")
-    limit: int | None = Field(None, description="the bound that the error names, such as a context length")
-
-
 @dataclass(frozen=True)
 class Command:
     """A server's command line and the variables it runs with."""
@@ -234,10 +225,6 @@ class Engine(ABC):
     @abstractmethod
     def latest_start(self, log: str) -> str:
         """The part of an appended-to log that its latest start wrote."""
-
-    @abstractmethod
-    def start_error(self, log: str) -> StartError | None:
-        """The earliest specific error in a failed start's log, past any wrappers."""
 
     @abstractmethod
     def api_key(self, requested: dict[str, FlagValue], env: dict[str, str]) -> str | None: ...

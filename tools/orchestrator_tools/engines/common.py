@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
 from orchestrator_tools.engines import logs
-from orchestrator_tools.engines.base import Command, Engine, FlagValue, Running, Serving, StartError
+from orchestrator_tools.engines.base import Command, Engine, FlagValue, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine, typed
 from orchestrator_tools.engines.options import Catalog, Name, Syntax, polarity
 from orchestrator_tools.engines.replies import dig
@@ -24,8 +24,6 @@ class TableEngine(Engine):
     syntax: ClassVar[Syntax]
     first_line: ClassVar[str]  # a pattern for the first thing that a start logs
     serving_frame: ClassVar[str | None] = None  # in the traceback of a start that got past that line
-    signatures: ClassVar[list[logs.Signature]]
-    wrappers: ClassVar[tuple[str, ...]]  # errors that only say that something else failed
     key_variable: ClassVar[str | None] = None
     lacks: ClassVar[tuple[str, ...]] = ()  # the fields of Settings that mean nothing to it
 
@@ -181,9 +179,6 @@ class TableEngine(Engine):
 
     def latest_start(self, log: str) -> str:
         return logs.latest_start(log, self.first_line, self.ready_line, self.serving_frame)
-
-    def start_error(self, log: str) -> StartError | None:
-        return logs.start_error(log, [*self.signatures, *logs.LIBRARY_ERRORS], self.wrappers)
 
     def api_key(self, requested: dict[str, FlagValue], env: dict[str, str]) -> str | None:
         key = requested.get("--api-key") or env.get(self.key_variable or "")

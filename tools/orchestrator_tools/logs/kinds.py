@@ -413,8 +413,9 @@ KINDS = [
         "unsupported",
         "The engine says that it cannot do this. Leave out the setting that the message names, or try a "
         "newer version.",
-        r"^(?:NotImplementedError|ValueError|AssertionError|RuntimeError|Value error)[:,] (?!CUDA|HIP).{0,200}"
-        r"(?:(?:is|are) not (?:yet |currently )?(?:supported|compatible)|does not (?:yet |currently )?support)",
+        r"^(?:NotImplementedError|ValueError|AssertionError|RuntimeError|Value error)[:,] (?!CUDA|HIP)"
+        r".{0,200}(?:(?:is|are) not (?:yet |currently )?(?:supported|compatible)"
+        r"|does not (?:yet |currently )?support)",
         vague=True,
     ),
 ]

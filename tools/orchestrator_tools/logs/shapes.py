@@ -76,7 +76,8 @@ NATIVE = any_of(
 )
 # A process's end, as its shell, parent or supervisor tells it.
 EXIT = any_of(
-    r"(?:^|\d\s+|: )(?:Segmentation fault|Illegal instruction|Bus error|Floating point exception|Killed|Aborted)"
+    r"(?:^|\d\s+|: )(?:Segmentation fault|Illegal instruction|Bus error|Floating point exception"
+    r"|Killed|Aborted)"
     r"(?::? \d+)?(?:$|\s{2}| \(core dumped\)| +[./\w-]*(?:python|vllm|sglang|llama))",
     r"^zsh: (?:segmentation fault|killed|abort|illegal hardware|bus error)|\bsegfault at [\da-f]+ ",
     r"(?:received|terminated (?:by|with)) signal SIG(?!TERM|INT)[A-Z]+|\(core dumped\)",
@@ -87,8 +88,8 @@ EXIT = any_of(
 COMPLAINT = any_of(
     r"(?i:^(?:fatal )?error\b(?! *[=\d]))",
     r"(?i:(?:^|[:\]] +|\) )(?:fatal error|error)(?: #?[\w-]+)?:\s)",
-    r"^(?:srv +|slot +)?[\w():~]+: .*(?:\b[Ff]ailed\b|\berror\b|\b[Uu]nable to\b|\b[Cc]ould(?:n't| not)\b)",
-    r"^(?:srv +|slot +)?\w+_\w+: .*(?:\bcannot\b|\binvalid\b|\bunknown model\b|not enough space|requires flash)",
+    r"^(?:srv +|slot +)?[\w():~]+: .*\b(?:[Ff]ailed|error|[Uu]nable to|[Cc]ould(?:n't| not))\b",
+    r"^(?:srv +|slot +)?\w+_\w+: .*(?:\bcannot\b|\binvalid\b|unknown model|not enough space|requires flash)",
     r"got exception: |^\S+ fatal +: |command not found|ld: cannot find|NCCL WARN (?:Cuda failure|Error)",
     r"Health check failed|Initialization failed|\bdied\b|\bis dead\b|crashed with",
     r"ggml_print_backtrace|ggml_abort|Gloo connectFullMesh failed",
@@ -97,7 +98,8 @@ COMPLAINT = any_of(
     r"^(?:Failed|Unable) to |^Cuda failure|^ggml_vulkan: Device memory allocation|^vk::\w+::\w+: Error",
 )
 HARMLESS = any_of(
-    r"(?i:^warning\b|: warning:|Warning: |^ignor(?:e|ed|ing)\b|[,.-] ignor(?:ed|ing)\b|falling back|fall ?back to|\bretrying\b)",
+    r"(?i:^warning\b|: warning:|Warning: |^ignor(?:e|ed|ing)\b)",
+    r"(?i:[,.-] ignor(?:ed|ing)\b|falling back|fall ?back to|\bretrying\b)",
     r"Failed to import (?:Triton|from)|Exception caught\. Request id|failed to find ggml_backend_init",
     r"failed to (?:mlock|fit params|set (?:process|thread) priority)|failed to load \S+\.(?:so|dll)",
     r"^llama_model_loader: - |^print_info: |^llm_load_print_meta: |example_format|chat_template",

@@ -8,15 +8,15 @@ from pydantic import Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
-from orchestrator_tools.diagnostics.machine import cpu_use, named
+from orchestrator_tools.diagnostics.machine import cpu_use
+from orchestrator_tools.diagnostics.stacks import take_stacks
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
+from orchestrator_tools.logs import failure_code, read_error
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import run_like
 from orchestrator_tools.server.starting import BUSY_BYTES_PER_S, BUSY_CORES, TEST_PROMPT
 
 POLL_S = 1
-MOST_STACKS, STACK_LINES = 4, 25
 _REQUEST_LINE = re.compile(r"\b(GET|POST) /")
 
 
@@ -25,6 +25,7 @@ class Start(Block):
     state: Literal["serving", "stopped", "hung", "busy", "broken"] = Field(
         description="hung and busy are both silent; broken listens and cannot generate"
     )
+    failure: str | None = Field(None, description="equal for the same failure")
     problem: str | None = None
     last_line: str | None = None
     cpu_cores: float | None = None
@@ -38,7 +39,8 @@ def start_check(context: Context, args: Args) -> Start:
     server = api.server
     workload = f"one generation on port {server.launch.port}"
     if server.process is None:
-        return Start(workload=workload, state="stopped")
+        error = read_error(api.log or "")
+        return Start(workload=workload, state="stopped", failure=error.failure if error else None)
     problem = _generation_problem(api) if _answers(api) else None
     if problem == "":
         return Start(workload=workload, started=True, state="serving")
@@ -49,10 +51,11 @@ def start_check(context: Context, args: Args) -> Start:
     return Start(
         workload=workload,
         state="broken" if problem else "busy" if reading or cores > BUSY_CORES else "hung",
+        failure=failure_code(problem) if problem else "hang",
         problem=problem,
         last_line=last_line(api.log),
         cpu_cores=round(cores, 2),
-        stacks=_stacks(context, server),
+        stacks=take_stacks(context, server).text or None,
     )
 
 
@@ -115,21 +118,3 @@ def _generation_problem(api: Api) -> str:
 def _disk_bytes(context: Context, server: Server) -> int:
     details = [context.host.process_detail(process.pid) for process in server.tree[:16]]
     return sum(detail.io_bytes or 0 for detail in details if detail)
-
-
-def _stacks(context: Context, server: Server) -> str | None:
-    """Workers first, since the parent only waits for them. Without the right to trace, py-spy says so."""
-    if server.launch.adapter.package is None:
-        return None
-    beside = f"{server.launch.argv[0].rpartition('/')[0]}/py-spy"
-    find = ["/bin/sh", "-c", 'command -v py-spy || command -v "$0"', beside]
-    program = run_like(context, server.launch, find).stdout.strip() or context.host.run(find).stdout.strip()
-    if not program:
-        return "No stacks: py-spy is not installed on the host."
-    parts = []
-    for process in [*server.tree[1:MOST_STACKS], *server.tree[:1]]:
-        done = context.host.run([program, "dump", "--nonblocking", "--pid", str(process.pid)], timeout_s=20)
-        lines = [line[:200] for line in (done.stdout + done.stderr).splitlines() if line.strip()]
-        frames = [line for line in lines if not line.startswith(("Process ", "Python v"))]
-        parts += [f"{named(process)}:", *frames[:STACK_LINES]]
-    return "\n".join(parts)

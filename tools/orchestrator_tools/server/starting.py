@@ -7,6 +7,7 @@ from orchestrator_tools.contract import Verification
 from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import Process
+from orchestrator_tools.logs import read_error
 from orchestrator_tools.server.adopt import Server, running
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.attempts import Attempt, Control, Receipt
@@ -62,11 +63,12 @@ def verify_start(context: Context, control: Control, attempt: Attempt) -> tuple[
     except InterruptedStepError:
         raise
     except ToolError as error:
-        cause = launch.adapter.start_error(control.new_log(attempt, receipt))
+        cause = read_error(control.new_log(attempt, receipt))
         if cause is None or "belongs to" in str(error):
             return Verification(ok=False, detail=str(error)), None
         detail = f"{error} Its first error: {cause.line.strip()} ({cause.remedy})"
-        return Verification(ok=False, detail=detail, result={"error": cause.model_dump()}), None
+        found = {"error": cause.model_dump(), "failure": cause.failure}
+        return Verification(ok=False, detail=detail, result=found), None
     assert api.server.process is not None
     pid = api.server.process.pid
     command = api.server.launch.model_copy(update={"changed_env": launch.changed_env}).as_typed()

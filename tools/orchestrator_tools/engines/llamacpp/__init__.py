@@ -8,7 +8,6 @@ from orchestrator_tools.engines.common import TableEngine, integer, number
 from orchestrator_tools.engines.llamacpp import logs, replies, settings
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX
 from orchestrator_tools.engines.llamacpp.settings import CONTEXT_PADDING
-from orchestrator_tools.engines.llamacpp.start_errors import SIGNATURES
 from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.host.values import HttpReply
@@ -24,8 +23,6 @@ class LlamaCpp(TableEngine):
     syntax = SYNTAX
     lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks")
     first_line = r"verbosity = \d+ \(adjust|^build: \d+ \("
-    signatures = SIGNATURES
-    wrappers = ("failed to load model", "exiting due to", "while trying to fit params")
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         return replies.serving(get, log, requested)

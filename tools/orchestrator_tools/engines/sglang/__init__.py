@@ -10,7 +10,6 @@ from orchestrator_tools.engines.replies import latest, openai_generation, openai
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
 from orchestrator_tools.engines.sglang.flags import NEW, OLD, SYNTAX
-from orchestrator_tools.engines.sglang.start_errors import SIGNATURES
 from orchestrator_tools.host.values import HttpReply
 
 SIMULATED_ACCEPTANCE = "SGLANG_SIMULATE_ACC_LEN"
@@ -29,8 +28,6 @@ class SGLang(TableEngine):
     syntax = SYNTAX
     first_line = r"server_args=(ServerArgs\(|\{)"
     serving_frame = "launch_server"
-    signatures = SIGNATURES
-    wrappers = ("Scheduler hit an exception", "Received sigquit from a child", "Initialization failed")
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         return replies.serving(get, log)

@@ -10,7 +10,6 @@ from orchestrator_tools.engines.replies import openai_generation, openai_request
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.vllm import logs, replies, settings
 from orchestrator_tools.engines.vllm.flags import SYNTAX, size
-from orchestrator_tools.engines.vllm.start_errors import SIGNATURES
 from orchestrator_tools.host.values import HttpReply
 
 SYNONYMS = {"half": "float16", "float": "float32"}
@@ -30,13 +29,6 @@ class VLLM(TableEngine):
     syntax = SYNTAX
     first_line = "non-default args: "
     serving_frame = "run_server"
-    signatures = SIGNATURES
-    wrappers = (
-        "EngineCore failed to start",
-        "WorkerProc failed to start",
-        "Engine core initialization failed",
-        "validation error for",
-    )
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         return replies.serving(get, log, self.canonical(requested))
