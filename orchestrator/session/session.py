@@ -205,8 +205,10 @@ class Session:
     def write_report(self) -> Summary:
         with self.journal.changed:
             summary = summarize(self.state)
-        with suppress(OSError):  # on a full disk the terminal still has it
-            (self.folder / "report.md").write_text(report.markdown(summary), encoding="utf-8")
+        path = self.folder / "report.md"
+        # On a full disk the terminal still has it.
+        with suppress(OSError), open(path, "w", encoding="utf-8", opener=store.owner_only) as file:
+            file.write(report.markdown(summary))
         return summary
 
     def __enter__(self) -> "Session":

@@ -10,14 +10,18 @@ import re
 import secrets
 import shlex
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from threading import RLock
 from typing import Any
 from urllib.parse import quote
 
-from orchestrator_tools.secrecy import NAME, is_secret, names_secret
+from orchestrator.transcript.secret_cuts import SHORTEST_PIECE, Pieces
+from orchestrator.transcript.secret_names import CODE, FLAG, Span, after_names, could_be_another_key
+from orchestrator.transcript.secret_names import MASK as MASK
+from orchestrator.transcript.secret_shapes import by_shape
+from orchestrator_tools.secrecy import is_secret
 
-MASK = re.compile(r"\[secret:[0-9a-f]{6}\]")
+MASK_LENGTH = len("[secret:000000]")
 SHORTEST_SOUGHT = 6
 SHORTEST_HALF = 8  # a capped output can end in the middle of a secret
 MOST_LEARNED = 200  # from text, which a host controls; each costs a search of every later string
@@ -25,31 +29,6 @@ MOST_LEARNED = 200  # from text, which a host controls; each costs a search of e
 _WORD = r"(?:[A-Z]?[a-z]{1,12}|[A-Z]{1,12})"
 _ORDINARY = re.compile(rf"{_WORD}(?:_{_WORD})*|[\d.]{{1,9}}")
 _TELLING = re.compile(r"(?i)._(?:secret|key|pass)|(?:secret|pass)_.")
-_CODE = re.compile(r"_*(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14})*|[A-Z]{1,14})(?:[._]\w[A-Za-z]{0,24}\d?)*")
-_CODE_WORD = re.compile(rf"(?i)[\w.]*{NAME}|str|bytes|int|bool|any|secretstr|key|token|value|(?:self|os)\..*")
-
-_NAME_ENDS = re.compile(
-    r"(?:key|KEY|Key|token|TOKEN|Token|secret|SECRET|Secret|pass|PASS|Pass|cred|CRED|Cred|-hft)[a-zA-Z]{0,7}+"
-    r"""(?P<link>(?:\\?["'])?[ \t]{0,40}[=:][ \t]{0,40}|[ \t\0]{1,40}|["'],\s{0,40}(?=["']))(?![=>-])"""
-)
-_NAME_BACKWARDS = re.compile(r"[\w-]+")
-_VALUE = re.compile(
-    r"""(?!\[secret:)\[?(?:(?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))[^\n]){1,300}+)(?=(?P=quote))"""
-    r"""|["']?(?P<bare>[^\s"'`\\,;&(){}\[\]\0]{1,2000}+)(?![(\[]))"""
-)
-_ARGUMENT_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\0\"'\\|>&]|-)")
-_LINE_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\0#]|\\n)")
-_SHAPES = [  # the text in lower case must hold one of the cues, which is far quicker to test
-    (
-        ("bearer ", "authorization"),
-        re.compile(r"(?i)(?:\bbearer|authorization\W{1,4}basic) +(?P<secret>[\w.~+/=-]{8,})"),
-    ),
-    (("hf_",), re.compile(r"\b(?P<secret>hf_[A-Za-z0-9]{30,})")),
-    (("sk-",), re.compile(r"(?<![\w-])(?P<secret>sk-[\w-]{16,})")),
-    (("ghp_", "gho_", "ghs_", "ghu_"), re.compile(r"\b(?P<secret>gh[posu]_[A-Za-z0-9]{30,})")),
-    (("akia",), re.compile(r"\b(?P<secret>AKIA[A-Z0-9]{16})\b")),
-]
-_URL_PASSWORD = re.compile(r"""://[^\s/:@"'\[]{0,100}:(?P<secret>[^\s/"']{1,200})@(?=[\w\[{$])""")
 _KEY_BODY = re.compile(r"(?<=PRIVATE KEY-----)(?:(?!-----)[^\"'`]){16,20000}+")
 _KEY_PIECE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}+|(?<!\\)[A-Za-z0-9+/=]{4,15}+(?=(?:\s|\\n)*+\Z)")
 _KEY_END = re.compile(
@@ -60,7 +39,7 @@ _KEY_LINES = re.compile(
 )
 _BASE64_AS_X = bytes.maketrans(f"{string.ascii_letters}{string.digits}+/=".encode(), b"x" * 65)
 _LONG_RUN = b"x" * 64
-_FLAG = re.compile(r"--[\w-]+|-hft")
+_HEADERS = {"authorization", "proxy-authorization", "cookie", "set-cookie"}
 # Vendors sign these, and refuse the conversation if one byte changes.
 _SIGNATURES = {"thought_signature", "signature"}
 _OPAQUE = re.compile(r"[\w+/=-]+")
@@ -73,6 +52,7 @@ class Redactor:
         self._masks: dict[str, str] = {}
         self._sought: list[str] = []
         self._halves: list[str] = []
+        self._pieces = Pieces(_is_ordinary)
         self._lock = RLock()
 
     def hide(self, secret: str) -> None:
@@ -85,10 +65,11 @@ class Redactor:
         with self._lock:
             spellings = {secret, in_shell, json.dumps(secret)[1:-1], quote(secret, safe="")}
             self._sought = sorted(spellings.union(self._sought), key=len, reverse=True)
+            self._pieces.add(secret)
             half = len(secret) // 2
             ends = [secret[:half], secret[-half:]] if half >= SHORTEST_HALF else []
             self._halves = list(
-                dict.fromkeys(self._halves + [end for end in ends if not _CODE.fullmatch(end)])
+                dict.fromkeys(self._halves + [end for end in ends if not CODE.fullmatch(end)])
             )
 
     def redact(self, value: Any) -> Any:
@@ -117,34 +98,35 @@ class Redactor:
     def _learn(self, secret: str) -> str:
         if MASK.search(secret):
             return secret
-        if secret not in self._masks and len(self._sought) < MOST_LEARNED and not _CODE.fullmatch(secret):
+        if secret not in self._masks and len(self._sought) < MOST_LEARNED and not CODE.fullmatch(secret):
             self.hide(secret)
         return self._mask(secret)
 
     def _walk(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
-            return {self._text(key): self._walk(item, key) for key, item in value.items()}
+            # Kubernetes writes a variable as {name: ..., value: ...}.
+            named = {"value": value["name"]} if isinstance(value.get("name"), str) else {}
+            return {self._text(key): self._walk(item, named.get(key, key)) for key, item in value.items()}
         if isinstance(value, list):
-            flags = [word if isinstance(word, str) and _FLAG.fullmatch(word) else name for word in value]
-            return [self._walk(item, flag) for item, flag in zip(value, [name, *flags], strict=False)]
+            return list(map(self._walk, value, _names_of_items(value, name)))
         if not isinstance(value, str):
             return self._learn(str(value)) if type(value) is int and is_secret(name, str(value)) else value
         if name in _SIGNATURES and _OPAQUE.fullmatch(value):
             return value
-        if is_secret(name, value) and not _FLAG.fullmatch(value) and not MASK.search(value):
+        if name.lower() in _HEADERS:
+            return self._text(f"{name}: {value}").partition(": ")[2]
+        if is_secret(name, value) and not FLAG.fullmatch(value) and not MASK.search(value):
             return self._learn(_encodable(value))
         return self._text(value)
 
     def _text(self, text: str) -> str:
         text = _encodable(text)
-        if len(text) < SHORTEST_SOUGHT:
+        if len(text) <= SHORTEST_PIECE:
             return text
         text = self._known(text, self._sought)
-        lower, text = text.lower(), self._named(self._private_keys(text))
-        for cues, shape in _SHAPES:
-            if any(cue in lower for cue in cues):
-                text = shape.sub(self._shaped, text)
-        text = _URL_PASSWORD.sub(self._in_url, text) if "@" in text else text
+        text = self._private_keys(text)
+        text = _masked(text, [*after_names(text, self._masks), *by_shape(text, self._masks)], self._learn)
+        text = _masked(text, self._pieces.at_cuts(text), self._mask)
         return self._known(text, self._halves)  # last, since another secret may begin the same way
 
     def _known(self, text: str, values: list[str]) -> str:
@@ -176,58 +158,36 @@ class Redactor:
             return lines[0]  # a digest, a path or a rule
         return re.sub(r"\S+", lambda line: self._mask(line[0]), lines[0])
 
-    def _named(self, text: str) -> str:
-        """Mask the values that stand after a secret's name."""
-        pieces, done = [], 0
-        for found in _NAME_ENDS.finditer(text):
-            at, link = found.start("link"), found["link"]
-            backwards = _NAME_BACKWARDS.match(text[max(0, at - 60) : at][::-1])
-            name = backwards[0][::-1] if backwards else ""
-            in_mask = text.startswith("[secret:", max(0, found.start() - 1))
-            if at < done or in_mask or not (_assigns(link) or _FLAG.fullmatch(name)):
-                continue
-            if names_secret(name) and (match := _VALUE.match(text, found.end())):
-                group = "quoted" if match["quoted"] else "bare"
-                value = match[group]
-                if is_secret(name, value) and (value in self._masks or not _is_code(name, link, match)):
-                    pieces += [text[done : match.start(group)], self._learn(value)]
-                    done = match.end(group)
-        return "".join([*pieces, text[done:]])
 
-    def _shaped(self, match: re.Match[str]) -> str:
-        innocent = _CODE.fullmatch(match["secret"]) and match["secret"] not in self._masks
-        return match[0] if innocent else _replaced(match, "secret", self._learn)
+def _masked(text: str, spans: Iterable[Span], mask: Callable[[str], str]) -> str:
+    """Of spans that overlap, the first and longest is masked. One that touches a mask is left."""
+    pieces, done = [], 0
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        near = MASK.finditer(text, max(0, start - MASK_LENGTH + 1), end + MASK_LENGTH - 1)
+        if start >= done and next(near, None) is None:
+            pieces += [text[done:start], mask(text[start:end])]
+            done = end
+    return "".join([*pieces, text[done:]])
 
-    def _in_url(self, match: re.Match[str]) -> str:
-        return _replaced(match, "secret", self._learn) if is_secret("password", match["secret"]) else match[0]
+
+def _is_ordinary(piece: str) -> bool:
+    return bool(CODE.fullmatch(piece) or _ORDINARY.fullmatch(piece))
+
+
+def _names_of_items(items: list[Any], name: str) -> Iterator[str]:
+    """In a command's words, each is named by the flag before it. A flag may take several keys."""
+    flag, is_first = name, False
+    for item in items:
+        is_value = is_first or (isinstance(item, str) and could_be_another_key(item))
+        flag = flag if is_value else name
+        yield flag
+        is_first = isinstance(item, str) and bool(FLAG.fullmatch(item))
+        flag = item if is_first else flag
 
 
 def _classes(text: str) -> bytes:
     """Each base64 character as an x: a far quicker way to rule out a key's line than any pattern."""
     return text.encode().translate(_BASE64_AS_X)
-
-
-def _assigns(link: str) -> bool:
-    return "=" in link or ":" in link
-
-
-def _is_code(name: str, link: str, match: re.Match[str]) -> bool:
-    """`password: hunter` is a setting; `api_key=key,` and `pass --api-key to the server` are not."""
-    text, value = match.string, match["quoted"] or match["bare"]
-    if match["quoted"]:
-        return value[0] in " ,)" or bool(_CODE.fullmatch(value) and _CODE_WORD.fullmatch(value))
-    if not _CODE.fullmatch(value.rstrip(".:")):
-        return False
-    if _CODE_WORD.fullmatch(value):
-        return True
-    if not _assigns(link):
-        return not _ARGUMENT_ENDS.match(text, match.end()) or value.endswith((".", ":"))
-    begins = match.start() - len(link) - len(name)
-    before = text[max(0, begins - 40) : begins].rpartition("\n")[2].lstrip("+-")
-    if link == "=":  # a keyword argument has a comma or a bracket beside it
-        in_call = before.endswith((", ", "(")) or text.startswith((",", ")"), match.end())
-        return in_call and not name.isupper()
-    return bool(before.strip() if ":" in link else before) or not _LINE_ENDS.match(text, match.end())
 
 
 def _replaced(match: re.Match[str], group: str, mask: Callable[[str], str]) -> str:

@@ -21,6 +21,11 @@ def new_run_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
+def owner_only(path: str, flags: int) -> int:
+    """An opener for a run's files, which hold logs, source code and prompts."""
+    return os.open(path, flags, 0o600)
+
+
 def list_runs(transcripts: Path) -> list[Path]:
     """Run folders, the one written to last at the end."""
     found = sorted(transcripts.glob(f"*/{TRANSCRIPT}"), key=lambda path: (path.stat().st_mtime, path))
@@ -117,8 +122,8 @@ class Writer:
         self.folder = folder
         self.unwritten = b""
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._file = (folder / TRANSCRIPT).open("a+b", buffering=0)
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file = open(folder / TRANSCRIPT, "a+b", buffering=0, opener=owner_only)  # noqa: SIM115
         except OSError as error:
             raise UserError(
                 f"Cannot write in {folder} ({error.strerror}). Name another folder with --transcripts DIR."
@@ -165,8 +170,8 @@ class Writer:
         if len(line) <= LONGEST_LINE or isinstance(event, Started):
             return line
         try:
-            (self.folder / "outputs").mkdir(exist_ok=True)
-            with (self.folder / "outputs" / f"{event.seq}.json").open("wb") as file:
+            (self.folder / "outputs").mkdir(mode=0o700, exist_ok=True)
+            with open(self.folder / "outputs" / f"{event.seq}.json", "wb", opener=owner_only) as file:
                 file.write(line)
                 file.flush()
                 os.fsync(file.fileno())

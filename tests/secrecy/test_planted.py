@@ -122,6 +122,7 @@ def test_a_whole_run_and_its_report_hold_none(rig):
     done = rig.run("low_accept_length", "--verbose", "--var", "max_slowdown=1")  # a busy machine is slow
     assert done["outcome"] == "fixed" and MASK.search(done["command"]), done["stderr"]
     assert value_of("--api-key", rig.server().argv) == SECRETS["flag"]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in rig.runs.rglob("*")} == {0o600, 0o700}
 
 
 def looks(rig):

@@ -169,6 +169,7 @@ HOSTILE = [
     "a_",
     "A.",
 ]
+HOSTILE += ["curl -u ", "a_token=", "eyJ", "cookie: ", "machine a login ", "?sig=", "k3y123,", "…", "token>"]
 HOSTILE += ["-----BEGIN PRIVATE KEY-----", "bearer ", "Abc", "{", "abcd\n"]
 
 

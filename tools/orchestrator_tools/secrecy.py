@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError
@@ -13,9 +13,25 @@ NAME = (
     r"(?:(?:api|access|secret|private)[-_]?keys?|secret|password|passwd|passphrase|credentials?"
     r"|(?:hf|hub|auth|access|api|bearer|session|refresh|github|gitlab)[-_]?token)"
 )
-_SURE_NAME = re.compile(rf"(?i)(?:{NAME}|^--token|^-hft)$")
-_LIKELY_NAME = re.compile(r"[A-Z0-9]_(?:TOKEN|KEY|PASS)$|^--[\w-]+-token$")  # but also EOS_TOKEN
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=.~-]{11,}")
+# These are matched against a name's words, in lower case and joined by `_`.
+_WHICH_ONE = (
+    r"(?:_?\d+|_(?:prod|production|dev|test|staging|stage|old|new|next|backup|primary|secondary|[ab]))*"
+)
+_SURE_NAME = re.compile(rf"(?:{NAME}|client_key_data|_pwd(?<!old_pwd)){_WHICH_ONE}$")
+_SURE_FLAGS = ("--token", "-hft")
+_LIKELY_NAME = re.compile(  # but also EOS_TOKEN, so the value must look random
+    rf"{NAME}|(?:^|_)(?:token|pass|pw|auth|jwt|pat|cookie|session_?id)\d*(?:_|$)|_keys?\d*(?:_|$)|^tokens$"
+)
+_ABOUT_A_SECRET = re.compile(
+    r"_(?:file|path|dir|url|uri|endpoint|name|ids?|env|var|header|type|mode|format|method|ref|len|length|size"
+    r"|count|limit|ttl|timeout|version|revision|commit|sha|hash|digest|model|sock|prefix|backend|dtype"
+    r"|host|port|addr|user|username|region)$"
+    r"(?<!session_id)|(?:^|_)(?:cache|public|pub|host|gpg|sort|routing|idempotency|extra)_key"
+)
+_WORD_BREAK = re.compile(r"[-.]|(?<=[a-z])(?=[A-Z])")
+_RANDOM = re.compile(r"[\w+=-][\w+/=.~%:-]{11,}")
+_PLACE = re.compile(r"://|/[\w-]{1,80}\.[a-z]{2,5}$")
+_CASE_FLIP = re.compile(r"[a-z][A-Z]")
 _IDENTIFIER = re.compile(r"(?i)(?:[a-z]*+\d{0,2}+[a-z]?+(?:[._]|$))++")
 _PLACEHOLDER = re.compile(
     r"(?i:none|null|true|false|<?redacted>?)|\W*|<[\w -]+>|\$(?:[A-Z_][A-Z\d_]*|[a-z_]+)"
@@ -26,16 +42,31 @@ LARGEST_KEY_FILE = 16 << 10
 
 
 @lru_cache(maxsize=4096)
+def _certainty(name: str) -> Literal["sure", "likely", "no"]:
+    words = _WORD_BREAK.sub("_", name[-60:]).lower()
+    if name in _SURE_FLAGS or _SURE_NAME.search(words):
+        return "sure"
+    return "likely" if _LIKELY_NAME.search(words) and not _ABOUT_A_SECRET.search(words) else "no"
+
+
 def names_secret(name: str) -> bool:
-    return bool(_SURE_NAME.search(name[-40:]) or _LIKELY_NAME.search(name[-60:]))
+    return _certainty(name) != "no"
 
 
 def is_secret(name: str, value: str) -> bool:
-    if not names_secret(name):
-        return False
-    if _SURE_NAME.search(name[-40:]):
+    if _certainty(name) == "sure":
         return not _PLACEHOLDER.fullmatch(value)
-    return bool(_RANDOM.fullmatch(value) and not _IDENTIFIER.fullmatch(value))
+    return names_secret(name) and looks_random(value)
+
+
+def looks_random(value: str) -> bool:
+    if not _RANDOM.fullmatch(value) or _PLACE.search(value):
+        return False
+    has_digit, has_letter = re.search(r"\d", value), re.search("[A-Za-z]", value)
+    if has_digit and has_letter and not _IDENTIFIER.fullmatch(value):
+        return True
+    # In CamelCase a capital starts a word. Among random letters, about one in four follows a small one.
+    return len(_CASE_FLIP.findall(value)) * 5 > len(value)
 
 
 def secrets_among(named: Mapping[str, Any]) -> list[str]:
