@@ -2,6 +2,7 @@
 
 import re
 
+from orchestrator_tools.logs import read_error
 from orchestrator_tools.server.adopt import Census
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.logs import read_log
@@ -30,5 +31,5 @@ def went_down(api: Api, patiently: bool = True) -> bool:
 
 def crash(api: Api) -> str:
     """The code of a server that is down, from what its log says now."""
-    error = api.engine.start_error(read_log(api.context, api.server) or "")
-    return f"crash: {steady(error.line)}" if error else "crash"
+    error = read_error(read_log(api.context, api.server) or "")
+    return f"crash: {error.failure}" if error and error.fatal else "crash"
