@@ -47,6 +47,12 @@ def test_a_removed_flag_gives_way_to_its_successors_and_then_nothing_is_restarte
     assert (again["outcome"], again["restarts"], lab.snapshot()) == ("healthy", 0, after)
 
 
+def test_a_short_draft_does_not_cost_the_target_its_context(tmp_path, make_lab):
+    result, _ = investigate(tmp_path, make_lab("short-draft"))
+    assert (result["outcome"], confirmed(result), result["restarts"]) == ("fixed", {"draft-context-short"}, 1)
+    assert "--context-length 8192" in result["command"]
+
+
 def test_with_no_log_three_faults_are_mended_in_the_order_that_they_show(tmp_path, make_lab):
     lab = make_lab("removed-flag")
     lab.log.unlink()

@@ -107,6 +107,7 @@ def _described(root: Candidate) -> LogError:
         only_consequence=root.is_consequence and not named,
         flag=parts.get("flag"),
         replacement=list(advice.flags_in(successors)),
+        instead=parts.get("use"),
         limit=int(parts["limit"]) if "limit" in parts else None,
         advice=_advice(finding, parts),
     )

@@ -98,6 +98,7 @@ class LogError(BaseModel):
     loading_weights: bool = Field(False, description="memory ran out before the weights were in")
     flag: str | None = Field(None, description="the flag or variable at fault, if the error names it")
     replacement: list[str] = Field([], description="the flags that the error names in its place")
+    instead: str | None = Field(None, description="its own words on what to use in its place")
     limit: int | None = Field(None, description="the bound that the error names, such as a context length")
     advice: Advice | None = Field(None, description="the message's own remedy, unless it lowers security")
 

@@ -14,6 +14,7 @@ from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.logs import failure_code, read_error
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.serves import scoring_work
 from orchestrator_tools.server.starting import BUSY_BYTES_PER_S, BUSY_CORES, TEST_PROMPT
 
 POLL_S = 1
@@ -103,13 +104,15 @@ def _silent_for(context: Context, server: Server) -> float:
 
 
 def _generation_problem(api: Api) -> str:
-    """Empty if it generates. A server that turns our request down is up, and must not pass for broken."""
+    """Empty if it does its work. A server that turns our request down is up, and must not pass for broken."""
     reply = api.send([TEST_PROMPT])[0]
     try:
         return "" if api.engine.generation(reply).tokens else "It generates no token."
     except InterruptedStepError:
         raise
     except ToolError as error:
+        if reply.status and scoring_work(api):
+            return ""
         if 400 <= reply.status < 500 or reply.status == 501:
             raise UserError(f"The server is up, so its start did not fail. {error}") from None
         return str(error)
