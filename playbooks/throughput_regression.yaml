@@ -1,8 +1,10 @@
 name: throughput_regression
 description: A server is slower than it was.
+include: [running-server, bad-patch, stale-state]
+examples: examples/throughput_regression.yaml
 
 vars:
-  baseline: {type: number, help: "The tok/s that it used to reach, at this concurrency."}
+  baseline: {type: number, help: "The tok/s that it used to reach in decoding alone, at this concurrency."}
   good: {type: text, help: A commit of the engine's checkout at which it was fast.}
   earlier: {help: "Filled in for you: what our last run on this server saw."}
   tolerance: {default: 0.1, help: This share below the reference still counts as healthy.}
@@ -22,16 +24,21 @@ symptom:
     max_tokens: "{{ then.workload.max_tokens }}"
   metric: tok_s
   healthy_if: tok_s >= (1 - tolerance) * reference
+  doubt_if: prefill_is_slow
 
 facts:
-  server: {tool: server_inspect}
   host: {tool: host_inspect}
   gpu: {tool: gpu_inspect}
   changes: {tool: server_changes, earlier: "{{ earlier }}"}
-  history: {tool: git_history, path: "{{ server.source_root }}"}
   commits: {tool: git_suspects, path: "{{ history.root }}", base: "{{ last_good }}", commits_only: true}
-  edits: {tool: git_suspects, when: history is defined, path: "{{ server.source_root }}"}
   prints: {tool: debug_print_find, path: "{{ server.source_root }}"}
+  # Short prompts can only hint at slow prefill, since a request's overhead weighs so much in them.
+  long_prompt:
+    tool: benchmark
+    when: prompt_tokens / ttft_s < 3 * tok_s / accept_length | default(1)
+    prompt_tokens: "{{ [400, settings.context_length | default(800) // 2] | min }}"
+    requests: 2
+    max_tokens: 16
 
 let:
   # The earlier run is the reference only if the user gave none, and only on its own workload.
@@ -42,10 +49,16 @@ let:
   reference: baseline or then.tok_s or confirmed['slow-commit']
   load: concurrency or then.workload.concurrency or 1
   last_good: good or (earlier.commit if changes.commit) or history.previous_head
-  spec: server.speculation
+  # A limit proves nothing on a server that is as fast as it was.
+  fast_enough: tok_s >= (1 - tolerance) * reference
+  slow: not fast_enough | default(false)
+  settings: server.settings
+  speculates: server.speculation.active
+  depth: settings.draft_depth
+  threads: settings.threads
+  spare_cores: "[1, host.spare_cores | round | int] | max"
+  graphs_refused: server.requested | string is matching('cuda.?graph|enforce-eager')
   flags: server.requested | list
-  draft_flags: flags | matching('^--spec')
-  eager_flags: flags | matching('^--disable-(decode-|prefill-)?cuda-graph$|^--enforce-eager$')
   slow_flags: >-
     flags | matching('^--(disable-overlap-schedule|enable-nan-detection|enable-deterministic-inference'
     ~ '|no-async-scheduling|no-kv-offload|no-op-offload|no-repack|no-cont-batching|cpu-moe|n-cpu-moe'
@@ -53,16 +66,14 @@ let:
     + (['--attention-backend'] if server.requested['--attention-backend'] | default('') == 'torch_native' else [])
     + (['--flash-attn'] if server.requested['--flash-attn'] | default('') == 'off' else [])
     + (['--gpu-layers'] if gpu.gpus is defined and server.requested['--gpu-layers'] | default(99) | int(99) < 99 else [])
-  other_thread_flags: flags | matching('^--(threads-batch|spec-draft-threads)$')
-  threads: server.threads or server.env.OMP_NUM_THREADS | int
-  wasteful_draft: spec.active and spec.depth > 2 * accept_length and drafted_per_step > 2 * accept_length
-  heavy_draft: spec.method == 'draft' or load >= 16
+  wasteful_draft: speculates and depth > 2 * accept_length and drafted_per_step > 2 * accept_length
+  heavy_draft: settings.speculation == 'draft' or load >= 16
+  prefill_tok_s: long_prompt.prompt_tokens / long_prompt.ttft_s
+  steps_a_second: long_prompt.tok_s / long_prompt.accept_length | default(1)
+  first_token_is_late: ttft_s > 3 * then.ttft_s and ttft_s > then.ttft_s + 0.1
+  prefill_is_slow: settings.prefill_batch < 16 or prefill_tok_s < 2 * steps_a_second or first_token_is_late
 
 requires:
-  - that: server.running
-    otherwise: >-
-      No server listens on port {{ server.port }}. Start it first. If it will not start, run the
-      startup_failure playbook.
   - that: reference is defined or good is defined or depths is defined
     otherwise: >-
       There is nothing to compare with: no earlier run of ours measured this server on this workload.
@@ -74,68 +85,88 @@ requires:
       Give the speed that it used to reach, with --var baseline=TOK_S.
   - that: good is undefined or commits is defined
     otherwise: The commits since {{ good }} could not be listed in {{ history.root }}. Check --var good.
-  - that: depths is undefined or spec.active
+  - that: depths is undefined or speculates
     otherwise: This server does not speculate, so it has no draft depth to sweep. Leave out --var depths.
 
 hypotheses:
   - id: graphs-off
     claim: CUDA graphs are off, so every step pays for launching each kernel.
-    engines: [sglang, vllm]
     tier: 1
-    proves_if: server.cuda_graphs == false and eager_flags
-    suspect_if: server.cuda_graphs == false
-    ruled_out_if: server.cuda_graphs
-    because: "Decoding runs without graphs{{ ', by ' ~ eager_flags | join(' and ') if eager_flags else '' }}."
+    when: settings.cuda_graphs is defined
+    proves_if: slow and not settings.cuda_graphs and graphs_refused
+    gone_if: settings.cuda_graphs
+    suspect_if: not settings.cuda_graphs
+    ruled_out_if: settings.cuda_graphs
+    because: Decoding runs without graphs{{ ', as the launch asks' if graphs_refused else '' }}.
+    cleared_because: Decoding runs with CUDA graphs.
     experiment:
-      - {tool: server_restart, when: eager_flags, unset: "{{ eager_flags }}"}
-      - tool: server_restart
-        when: not eager_flags and '--compilation-config' in flags
-        unset: [--compilation-config.cudagraph_mode]
+      - {tool: server_restart, when: graphs_refused, settings: {cuda_graphs: true}}
     remedy: Launch with CUDA graphs on.
 
   - id: graphs-miss-batch
     claim: The batch is larger than any that CUDA graphs were captured for.
-    engines: [sglang, vllm]
     tier: 1
-    when: server.cuda_graphs
-    proves_if: load > server.cuda_graph_max_batch and server.max_running | default(load) > server.cuda_graph_max_batch
-    because: Graphs cover {{ server.cuda_graph_max_batch }} requests at once, and the load is {{ load }}.
+    when: settings.cuda_graphs | default(false)
+    proves_if: slow and [load, settings.max_running | default(load)] | min > settings.graph_max_batch
+    gone_if: settings.graph_max_batch >= load
+    ruled_out_if: "[load, settings.max_running | default(load)] | min <= settings.graph_max_batch"
+    because: Graphs cover {{ settings.graph_max_batch }} requests at once, and the load is {{ load }}.
+    cleared_because: Graphs cover {{ settings.graph_max_batch }} requests at once, and no more than that run.
     experiment:
-      - tool: server_restart
-        engines: [sglang]
-        set:
-          "{{ '--cuda-graph-max-bs' if server.version.startswith('0.') else '--cuda-graph-max-bs-decode' }}": "{{ load }}"
-      - tool: server_restart
-        engines: [vllm]
-        set: {--max-cudagraph-capture-size: "{{ load * (1 + spec.depth | default(0)) }}"}
+      - {tool: server_restart, settings: {graph_max_batch: "{{ load }}"}}
     remedy: Capture graphs up to the admission limit.
 
   - id: admission-limit
     claim: The server admits fewer requests at once than it is sent.
     tier: 1
-    proves_if: load > 1 and load > server.max_running
-    because: It runs {{ server.max_running }} at once, and the load is {{ load }}.
+    proves_if: slow and load > 1 and load > settings.max_running
+    gone_if: settings.max_running >= load
+    ruled_out_if: load == 1 or load <= settings.max_running
+    because: It runs {{ settings.max_running }} at once, and the load is {{ load }}.
+    cleared_because: It admits {{ settings.max_running | default('at least 1') }} at once, and the load is {{ load }}.
     experiment:
-      - {tool: server_restart, engines: [sglang], set: {--max-running-requests: "{{ load }}"}}
-      - {tool: server_restart, engines: [vllm], set: {--max-num-seqs: "{{ load }}"}}
-      - tool: server_restart
-        engines: [llamacpp]
-        set: {--parallel: "{{ load }}", --ctx-size: "{{ load * server.context_length }}"}
+      - {tool: server_restart, settings: {max_running: "{{ load }}"}}
     remedy: Raise the admission limit, and the graph size or context with it.
 
   - id: too-many-threads
     claim: The server runs more compute threads than it has cores, and they wait for each other.
     tier: 1
-    when: engine == 'llamacpp' or threads is defined
-    proves_if: threads > host.cores
-    because: It runs {{ threads }} threads, and may use {{ host.cores }} of the host's cores.
+    when: threads is defined
+    proves_if: slow and threads > host.cores
+    gone_if: threads <= host.cores
+    ruled_out_if: threads <= host.cores
+    because: &threads It runs {{ threads }} threads, and may use {{ host.cores }} of the host's cores.
+    cleared_because: *threads
     experiment:
-      - tool: server_restart
-        engines: [llamacpp]
-        set: {--threads: "{{ [1, host.spare_cores | round | int] | max }}"}
-        unset: "{{ other_thread_flags }}"
-      - {tool: server_restart, engines: [sglang, vllm], env: {OMP_NUM_THREADS: "{{ host.cores }}"}}
+      - {tool: server_restart, settings: {threads: "{{ spare_cores }}"}}
     remedy: Set the threads to the CPU allowance, less what other work takes.
+
+  # A neighbour that only holds memory takes no time.
+  - id: gpu-shared
+    claim: Another process takes time on the server's GPU.
+    tier: 1
+    when: gpu.gpus is defined
+    proves_if: slow and gpu.busy_others
+    suspect_if: gpu.busy_others
+    ruled_out_if: not gpu.busy_others
+    because: "Also computing on it: {{ gpu.busy_others | join(', ') }}."
+    cleared_because: "{{ 'The other processes on it are idle.' if gpu.others else 'No other process is on it.' }}"
+    remedy: Move that process, or the server, to another GPU.
+
+  # tok/s leaves prefill out, so no trial here could show a gain.
+  - id: slow-prefill
+    claim: Decoding is as fast as it was, but prompts are read slowly, so first tokens come late.
+    tier: 1
+    when: not slow
+    proves_if: settings.prefill_batch < 16
+    suspect_if: prefill_is_slow
+    ruled_out_if: not prefill_is_slow | default(false)
+    because: >-
+      {{ 'Its prefill batch is only ' ~ settings.prefill_batch if settings.prefill_batch | default(16) < 16
+      else 'The first token takes ' ~ ttft_s ~ ' s, and took ' ~ then.ttft_s if first_token_is_late | default(false)
+      else 'It reads ' ~ prefill_tok_s | int ~ ' prompt tokens a second, and writes ' ~ long_prompt.tok_s | int }}.
+    cleared_because: The first token of a {{ prompt_tokens }}-token prompt comes after {{ ttft_s }} s.
+    remedy: Run the high_latency playbook, which measures the first token.
 
   - id: launch-changed
     claim: The launch has changed since the earlier run, for the worse.
@@ -158,17 +189,19 @@ hypotheses:
     suspect_if: host.debugging
     ruled_out_if: not host.debugging
     because: The launch sets {{ host.debugging | list | join(', ') }}.
+    cleared_because: The launch sets no variable that is known to slow it.
     experiment:
       - {tool: server_restart, env: "{{ host.debugging }}"}
     remedy: Launch without it.
 
   - id: debug-prints
     claim: Debug prints left in the source stall the device.
-    engines: [sglang, vllm]
     tier: 1
+    when: server.source_root is defined
     suspect_if: prints.count > 0
     ruled_out_if: prints.count == 0
     because: "{{ prints.count }} found, the first at {{ prints.prints[0].path }}:{{ prints.prints[0].line }}."
+    cleared_because: No debug print was found in the source.
     experiment:
       - {tool: debug_print_cleanup, when: prints.count > 0, path: "{{ server.source_root }}"}
     remedy: Remove the prints.
@@ -176,40 +209,30 @@ hypotheses:
   - id: too-deep
     claim: Drafting this deep costs more time than the accepted tokens save.
     tier: 1
-    when: spec.active
+    when: speculates
     suspect_if: wasteful_draft or depths is defined
     ruled_out_if: not wasteful_draft and depths is undefined
-    because: >-
+    because: &drafting >-
       It drafts {{ drafted_per_step | round(1) }} tokens a step, of which {{ (accept_length - 1) | round(1) }}
       are accepted.
+    cleared_because: *drafting
     experiment:
       sweep:
-        over: "{{ (depths or [0, 2, 4, 8] | select('lt', spec.depth) | list) | reject('eq', spec.depth) | list }}"
+        over: "{{ (depths or [0, 2, 4, 8] | select('lt', depth) | list) | reject('eq', depth) | list }}"
         label: "{{ 'depth ' ~ item if item else 'speculation off' }}"
         changes:
-          - {tool: server_restart, when: item == 0, unset: "{{ draft_flags }}"}
-          - tool: server_restart
-            engines: [sglang]
-            when: item > 0
-            set:
-              --speculative-num-steps: "{{ item }}"
-              --speculative-eagle-topk: 1
-              --speculative-num-draft-tokens: "{{ item + 1 }}"
-          - tool: server_restart
-            engines: [vllm]
-            when: item > 0
-            set: {--speculative-config.num_speculative_tokens: "{{ item }}"}
-          - {tool: server_restart, engines: [llamacpp], when: item > 0, set: {--spec-draft-n-max: "{{ item }}"}}
+          - {tool: server_restart, when: item == 0, settings: {speculation: "off"}}
+          - {tool: server_restart, when: item > 0, settings: {draft_depth: "{{ item }}"}}
     remedy: Pin the depth that gives the most tok/s. Accept length rises with depth, so it is no guide.
 
   # The first trial is the old commit itself. If that is no faster, no commit is blamed.
   - id: slow-commit
     claim: One of the commits since the last good one made the engine slower.
-    engines: [sglang, vllm]
     when: history is defined
     suspect_if: commits.count > 0
     ruled_out_if: commits.count | default(0) == 0
     because: "{{ commits.count }} commits have come in since {{ last_good[:8] }}."
+    cleared_because: "{{ 'No commit has come in since ' ~ last_good[:8] if commits is defined else 'No earlier good commit is known' }}."
     experiment:
       bisect:
         over: "{{ commits.items }}"
@@ -236,22 +259,22 @@ hypotheses:
 
   - id: slow-interconnect
     claim: NCCL is told not to use the fast links between the GPUs.
-    engines: [sglang, vllm]
-    when: server.ranks > 1
+    when: server.ranks | default(1) > 1
     suspect_if: host.slow_links
     ruled_out_if: not host.slow_links
     because: The launch sets {{ host.slow_links | list | join(', ') }}.
+    cleared_because: No NCCL variable of the launch turns a fast link off.
     experiment:
       - {tool: server_restart, env: "{{ host.slow_links }}"}
     remedy: Launch without it, unless it works around a hang.
 
   - id: nccl-variables-lost
     claim: The launch's NCCL variables do not reach the workers.
-    engines: [sglang, vllm]
-    when: server.ranks > 1
+    when: server.ranks | default(1) > 1
     suspect_if: host.nccl_missing
     ruled_out_if: not host.nccl_missing
     because: A worker lacks the launch's {{ host.nccl_missing | join(', ') }}.
+    cleared_because: Every worker has the launch's NCCL variables.
     remedy: Set them where the workers are started, and check with NCCL_DEBUG=INFO.
 
   - id: too-few-threads
@@ -260,45 +283,30 @@ hypotheses:
     when: gpu.gpus is undefined
     suspect_if: 2 * threads <= host.spare_cores | round
     ruled_out_if: 2 * threads > host.spare_cores | round
-    because: It runs {{ threads }} threads, and {{ host.spare_cores }} cores are spare.
+    because: &idle_cores It runs {{ threads }} threads, and {{ host.spare_cores }} cores are spare.
+    cleared_because: *idle_cores
     experiment:
-      - {tool: server_restart, set: {--threads: "{{ [host.spare_cores | round | int, 4 * threads] | min }}"}}
-    remedy: Raise --threads, up to the physical cores.
+      - {tool: server_restart, settings: {threads: "{{ [spare_cores, 4 * threads] | min }}"}}
+    remedy: Raise the threads, up to the physical cores.
 
   - id: speculation-does-not-pay
     claim: Drafting and verifying cost more than they save, so the server is faster without speculation.
     tier: 3
-    when: spec.active
+    when: speculates
     suspect_if: accept_length < 1.5 or heavy_draft
     ruled_out_if: accept_length >= 2 and not heavy_draft
-    because: Accept length is {{ accept_length | round(2) }}, with the method {{ spec.method }} and a load of {{ load }}.
+    because: &acceptance >-
+      Accept length is {{ accept_length | round(2) }}, with the method {{ settings.speculation }} and a load of {{ load }}.
+    cleared_because: *acceptance
     experiment:
-      - {tool: server_restart, unset: "{{ draft_flags }}"}
+      - {tool: server_restart, settings: {speculation: "off"}}
     remedy: Leave speculation off or use a lighter draft. If accept length is low, run low_accept_length first.
 
   - id: slow-local-change
+    adapts: bad-patch
     claim: An uncommitted change to the engine's source made it slower.
-    engines: [sglang, vllm]
     tier: 3
-    when: history is defined
-    suspect_if: edits.count > 0
-    ruled_out_if: edits.count == 0
-    because: "Changed and not committed: {{ edits.items[:8] | map(attribute='label') | join(', ') }}."
-    experiment:
-      bisect:
-        over: "{{ edits.items }}"
-        changes:
-          - {tool: git_revert, path: "{{ history.root }}", ids: "{{ removed | map(attribute='id') | list }}"}
-        fix:
-          - {tool: git_revert, path: "{{ history.root }}", ids: ["{{ item.id }}"]}
     remedy: Take that change out, or make it cheaper.
-
-  - id: stale-state
-    claim: The running process has slowed down, and the same launch is fast when fresh.
-    tier: 3
-    experiment:
-      - {tool: server_restart}
-    remedy: Restart. If it returns, watch the server's memory and cache use over time.
 
   # No restart of ours can test the rest.
   - id: gpu-slowed
@@ -308,16 +316,8 @@ hypotheses:
     suspect_if: gpu.faults or changes.gpus
     ruled_out_if: not gpu.faults and not changes.gpus | default([])
     because: "{{ (gpu.faults | default([]) + changes.gpus | default([])) | join('; ') }}."
+    cleared_because: No card was seen throttled, or changed since an earlier run.
     remedy: Have the host's operator check cooling, power and clock limits, the slot and the driver.
-
-  - id: gpu-shared
-    claim: Another process takes time on the server's GPU.
-    last_resort: true
-    when: gpu.gpus is defined
-    suspect_if: gpu.others
-    ruled_out_if: not gpu.others
-    because: "Also on it: {{ gpu.others | join(', ') }}."
-    remedy: Move that process, or the server, to another GPU.
 
   - id: cpu-contention
     claim: Other processes take the cores that the server computes on.
@@ -326,7 +326,8 @@ hypotheses:
     suspect_if: host.other_load and host.spare_cores < 0.8 * [threads, host.cores] | min
     ruled_out_if: not host.other_load or host.spare_cores >= 0.8 * [threads, host.cores] | min
     because: "Only {{ host.spare_cores }} cores are spare: {{ host.other_load | join('; ') }}."
-    remedy: Move the other work, or lower --threads to the spare cores.
+    cleared_because: &spare "{{ host.spare_cores }} cores are spare."
+    remedy: Move the other work, or lower the threads to the spare cores.
 
   - id: host-busy
     claim: Other processes leave the server's schedulers too little CPU.
@@ -334,6 +335,7 @@ hypotheses:
     suspect_if: host.other_load and host.spare_cores < 1
     ruled_out_if: not host.other_load or host.spare_cores >= 1
     because: "Only {{ host.spare_cores }} cores are spare: {{ host.other_load | join('; ') }}."
+    cleared_because: *spare
     remedy: Move the other work, and measure again.
 
   - id: other-traffic
@@ -342,6 +344,7 @@ hypotheses:
     suspect_if: disturbed
     ruled_out_if: not disturbed
     because: Other people's requests ran during the measurement.
+    cleared_because: No other request was seen during the measurement.
     remedy: Measure again when it is quiet.
 
   - id: software-changed
@@ -351,6 +354,7 @@ hypotheses:
     suspect_if: changes.software
     ruled_out_if: not changes.software
     because: "Since {{ earlier.date }}: {{ changes.software | join('; ') }}."
+    cleared_because: The engine and its libraries have the versions of {{ earlier.date }}.
     remedy: Install the earlier versions in an environment of their own, and measure there.
 
   - id: acceptance-fell
@@ -359,21 +363,23 @@ hypotheses:
     when: then.accept_length | default(1) > 1
     suspect_if: accept_length < 0.85 * then.accept_length
     ruled_out_if: accept_length >= 0.85 * then.accept_length
-    because: Accept length was {{ then.accept_length }}, and is {{ accept_length }}.
+    because: &then_and_now Accept length was {{ then.accept_length }}, and is {{ accept_length }}.
+    cleared_because: *then_and_now
     remedy: Run the low_accept_length playbook.
 
   - id: prefix-cache-off
     claim: The prefix cache is off, so shared prompts are computed again for every request.
-    suspect_if: server.prefix_cache == false
-    ruled_out_if: server.prefix_cache
+    suspect_if: settings.prefix_cache == false
+    ruled_out_if: settings.prefix_cache
     because: It is off. Our prompts avoid the cache, so this slows your traffic and not our figure.
+    cleared_because: The prefix cache is on.
     remedy: Turn the prefix cache on.
 
 comparisons:
   speculation_off:
-    when: compare_off and spec.active
+    when: compare_off and speculates
     changes:
-      - {tool: server_restart, unset: "{{ draft_flags }}"}
+      - {tool: server_restart, settings: {speculation: "off"}}
 
 notes:
   - when: changes.same_server
@@ -381,6 +387,14 @@ notes:
       Since run {{ earlier.run }} of {{ earlier.date }}, which measured {{ earlier.tok_s }} tok/s:
       {{ changes.text }}
   - "reference: {{ reference }} tok/s, {{ 'as given' if baseline is defined else 'from the earlier run' if then is defined else 'measured without the slow commit' }}"
+  - when: load == 1
+    say: The reference and these figures are decoding alone. For the wait before the first token, run high_latency.
+  - when: load > 1
+    say: >-
+      The reference and these figures are tokens written by all requests together. For the wait before the
+      first token, run high_latency.
+  - when: prefill_is_slow
+    say: Prefill looks slow, so the server does not count as healthy by its tok/s alone.
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"
   - when: host.other_load and host.spare_cores < 1
     say: >-
@@ -399,11 +413,11 @@ notes:
     say: "The baseline was not reached, and these are still suspect: {{ unsettled | join(', ') }}."
   - when: outcome == 'healthy' and depths is defined
     say: The server reaches the baseline, so no depth was swept. Leave out --var baseline to sweep anyway.
-  - when: outcome == 'healthy' and server.prefix_cache == false
+  - when: outcome == 'healthy' and settings.prefix_cache == false
     say: The prefix cache is off. Our prompts avoid it, but traffic with shared prefixes is slower for it.
-  - when: server.cuda_graph_max_batch < server.max_running and load <= server.cuda_graph_max_batch
+  - when: settings.graph_max_batch < settings.max_running and load <= settings.graph_max_batch
     say: >-
-      Graphs cover {{ server.cuda_graph_max_batch }} requests at once, of {{ server.max_running }} admitted.
+      Graphs cover {{ settings.graph_max_batch }} requests at once, of {{ settings.max_running }} admitted.
       If your load is higher, give it with --var concurrency=N.
   - when: server.ranks > 1 and server.env is defined and host is defined and host.nccl_missing is undefined
     say: >-

@@ -83,10 +83,22 @@ def _strict(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: function(*_known(args))
 
 
+def _keys_matching(mapping: Any, pattern: str) -> list[str]:
+    """At any depth, as dotted paths."""
+    found = []
+    for key, value in mapping.items() if isinstance(mapping, dict) else []:
+        if re.search(pattern, key):
+            found.append(key)
+        else:
+            found += [f"{key}.{inner}" for inner in _keys_matching(value, pattern)]
+    return found
+
+
 _ENV = _DataOnly(undefined=StrictUndefined, optimized=False)
 _ENV.globals.clear()
 _ENV.filters = {name: _ENV.filters[name] for name in _FILTERS.split()} | {
     "plus": _strict(lambda numbers, amount: [number + amount for number in numbers]),
+    "keys_matching": _strict(_keys_matching),
     "percent": _strict(lambda share: f"{share:.0%}"),
     "matching": _strict(lambda lines, pattern: [line for line in lines if re.search(pattern, line)]),
 }

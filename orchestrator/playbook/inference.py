@@ -216,6 +216,8 @@ class Inference:
             return _item(subject)
         if name in _KEEP_ITEMS:
             return list_of(_item(subject))
+        if name == "keys_matching":
+            return list_of(TEXT)
         return list_of(NUMBER if name == "plus" else picked)
 
     def _picked(self, node: nodes.Filter, item: Kind) -> Kind:

@@ -1,0 +1,89 @@
+given: {engine: sglang, baseline: 100, tok_s: 50}
+
+graphs-off:
+  - given: {server.settings.cuda_graphs: false, server.requested: {--disable-cuda-graph: true}}
+    status: proved
+    sets: {cuda_graphs: true}
+  # The device has none, so there is nothing to turn on.
+  - {given: {server.settings.cuda_graphs: false, server.requested: {}}, status: suspected, tries: []}
+  - {given: {server.settings.cuda_graphs: true}, status: ruled_out, says: with CUDA graphs}
+graphs-miss-batch:
+  - given: {concurrency: 20, server.settings: {cuda_graphs: true, graph_max_batch: 8, max_running: 48}}
+    status: proved
+    sets: {graph_max_batch: 20}
+  - given: {concurrency: 20, server.settings: {cuda_graphs: true, graph_max_batch: 8, max_running: 8}}
+    status: ruled_out
+    says: cover 8
+admission-limit:
+  - {given: {concurrency: 32, server.settings.max_running: 6}, status: proved, sets: {max_running: 32}}
+  # Eight workers of 6 each.
+  - {given: {concurrency: 32, server.settings.max_running: 48, server.max_running: 6}, status: ruled_out, says: admits 48}
+  - {given: {concurrency: 32, server.settings.max_running: 6, tok_s: 100}, status: open}
+too-many-threads:
+  - {given: {server.settings.threads: 16, host: {cores: 2, spare_cores: 1.9}}, status: proved, sets: {threads: 2}}
+  - {given: {server.settings.threads: 2, host.cores: 2}, status: ruled_out, says: 2 threads}
+gpu-shared:
+  - {given: {gpu: {gpus: [], others: [train.py], busy_others: [train.py]}}, status: proved, says: train.py}
+  - {given: {gpu: {gpus: [], others: [jupyter], busy_others: []}}, status: ruled_out, says: idle}
+slow-prefill:
+  - {given: {tok_s: 100, server.settings.prefill_batch: 1}, status: proved, says: only 1}
+  - given: {tok_s: 100, long_prompt: {prompt_tokens: 420, ttft_s: 3, tok_s: 100}}
+    status: suspected
+    says: reads 140
+  - {given: {tok_s: 100, ttft_s: 2, then: {ttft_s: 0.2}}, status: suspected, says: took 0.2}
+  # Speculation speeds up decoding, which says nothing against prefill.
+  - given: {tok_s: 100, long_prompt: {prompt_tokens: 420, ttft_s: 3, tok_s: 100, accept_length: 3}}
+    status: ruled_out
+  - {given: {tok_s: 100, prompt_tokens: 45, ttft_s: 0.05}, status: ruled_out, says: 0.05 s}
+debug-variables:
+  - {given: {host.debugging: {CUDA_LAUNCH_BLOCKING: null}}, status: suspected, sets: {CUDA_LAUNCH_BLOCKING: null}}
+  - {given: {host.debugging: {}}, status: ruled_out}
+debug-prints:
+  - {given: {server.source_root: /src, prints: {count: 1, prints: [{path: a.py, line: 7}]}}, status: suspected, says: "a.py:7"}
+  - {given: {server.source_root: /src, prints.count: 0}, status: ruled_out}
+too-deep:
+  - given: {speculates: true, server.settings.draft_depth: 8, accept_length: 2.5, drafted_per_step: 8}
+    status: suspected
+    tries: [speculation off, depth 2, depth 4]
+    sets: {speculation: "off"}
+  - given: {speculates: true, server.settings.draft_depth: 3, accept_length: 2.5, drafted_per_step: 3}
+    status: ruled_out
+    says: 1.5 are accepted
+slow-commit:
+  - given: {good: v1, history.root: /src, commits: {count: 1, items: [{id: b, parent: a, label: New kernel}]}}
+    status: suspected
+    tries: [New kernel]
+  - {given: {good: v1, history.root: /src, commits.count: 0}, status: ruled_out, says: since v1}
+slow-interconnect:
+  - {given: {server.ranks: 2, host.slow_links: {NCCL_P2P_DISABLE: null}}, status: suspected, sets: {NCCL_P2P_DISABLE: null}}
+  - {given: {server.ranks: 1, host.slow_links: {NCCL_P2P_DISABLE: null}}, status: skipped}
+nccl-variables-lost:
+  - {given: {server.ranks: 2, host.nccl_missing: [NCCL_IB_HCA]}, status: suspected, says: NCCL_IB_HCA}
+  - {given: {server.ranks: 2, host.nccl_missing: []}, status: ruled_out}
+too-few-threads:
+  - {given: {engine: llamacpp, server.settings.threads: 1, host.spare_cores: 16}, status: suspected, sets: {threads: 4}}
+  - {given: {engine: llamacpp, server.settings.threads: 12, host.spare_cores: 16}, status: ruled_out}
+speculation-does-not-pay:
+  - {given: {speculates: true, server.settings.speculation: draft, accept_length: 3}, status: suspected, sets: {speculation: "off"}}
+  - {given: {speculates: true, server.settings.speculation: eagle3, accept_length: 3}, status: ruled_out, says: eagle3}
+gpu-slowed:
+  - {given: {gpu: {gpus: [], faults: [GPU 0 is too hot]}}, status: suspected, says: too hot}
+  - {given: {gpu: {gpus: [], faults: []}}, status: ruled_out}
+cpu-contention:
+  - {given: {engine: llamacpp, threads: 4, host: {cores: 4, spare_cores: 2, other_load: [make]}}, status: suspected, says: make}
+  - {given: {engine: llamacpp, threads: 2, host: {cores: 4, spare_cores: 2, other_load: [make]}}, status: ruled_out}
+host-busy:
+  - {given: {host: {spare_cores: 0.4, other_load: [make]}}, status: suspected, says: make}
+  - {given: {host: {spare_cores: 3, other_load: [make]}}, status: ruled_out, says: 3 cores}
+other-traffic:
+  - {given: {disturbed: true}, status: suspected}
+  - {given: {disturbed: false}, status: ruled_out}
+software-changed:
+  - {given: {earlier.date: May 1, changes: {same_server: true, software: [torch 2.8 to 2.9]}}, status: suspected, says: torch}
+  - {given: {earlier.date: May 1, changes: {same_server: true, software: []}}, status: ruled_out, says: May 1}
+acceptance-fell:
+  - {given: {then: {accept_length: 3}, accept_length: 2}, status: suspected}
+  - {given: {then: {accept_length: 3}, accept_length: 2.9}, status: ruled_out, says: was 3}
+prefix-cache-off:
+  - {given: {server.settings.prefix_cache: false}, status: suspected}
+  - {given: {server.settings.prefix_cache: true}, status: ruled_out}
