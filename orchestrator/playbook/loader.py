@@ -26,6 +26,7 @@ class Checked:
     text: str  # flat and without examples, as a transcript holds it
     playbook: Playbook
     warnings: list[str]
+    own: list[str]  # the ids of the hypotheses that it does not take from a shipped file
 
 
 def read(name: str) -> tuple[str, Playbook]:
@@ -55,7 +56,11 @@ def check(name: str, with_examples: bool = True) -> Checked:
         for hypothesis in document.data.get("hypotheses") or []:
             hypothesis.pop("examples", None)
         text = as_yaml(document.data)
-    return Checked(text, playbook, warnings)
+    places = {
+        each.id: document.place(("hypotheses", at, "claim")) for at, each in enumerate(playbook.hypotheses)
+    }
+    own = [id for id, place in places.items() if not place.startswith(str(library.SHIPPED))]
+    return Checked(text, playbook, warnings, own)
 
 
 def as_yaml(data: Any) -> str:

@@ -29,6 +29,7 @@ def test_ten_lines_from_the_docs_add_a_hypothesis_to_a_shipped_playbook():
     first, *rest = checked.playbook.hypotheses
     assert len(FROM_THE_DOCS.splitlines()) <= 10
     assert (first.id, len(first.examples), checked.warnings) == ("tracing-left-on", 2, [])
+    assert checked.own == ["tracing-left-on"]
     assert [each.id for each in rest] == [each.id for each in parent.hypotheses]
 
 
