@@ -20,6 +20,7 @@ class Site(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)
 
     port: int | None = None
+    url: str | None = None  # with no login: all that is known of the server is what it says there
     launch: str | None = None  # a command line, for when no process is there to adopt
     cwd: str | None = None
     log: str | None = None

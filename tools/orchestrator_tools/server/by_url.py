@@ -1,0 +1,48 @@
+"""A server known only by its URL: no process, no log and no files, just what it says over HTTP."""
+
+import os
+from urllib.parse import urlsplit
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.engines import ENGINES
+from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.errors import CannotContinueError, UserError
+from orchestrator_tools.host.values import HttpRequest
+from orchestrator_tools.server.launch import Launch
+
+KEY_VARIABLE = "ORCHESTRATOR_SERVER_KEY"
+_OWN_ROUTES = {"llamacpp": "/props", "sglang": "/model_info"}
+
+
+def key_header() -> dict[str, str]:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def launch_behind(context: Context, url: str) -> Launch:
+    """All that is known of it is the engine."""
+    routes = ["/v1/models", *_OWN_ROUTES.values()]
+    models, *own = context.host.http(
+        [HttpRequest(url + route, None, key_header(), 15) for route in routes], 3
+    )
+    if models.status == 0:
+        raise CannotContinueError(
+            f"Nothing answers at {url}: {models.text}. With --host, doctor reads its log."
+        )
+    if any(reply.status == 401 for reply in (models, *own)):
+        advice = "Correct" if key_header() else "Put it in"
+        raise CannotContinueError(f"The server at {url} wants a key (HTTP 401). {advice} {KEY_VARIABLE}.")
+    if models.status >= 500:
+        raise CannotContinueError(
+            f"The server at {url} is not ready: HTTP {models.status}, {models.text[:200]}"
+        )
+    cards = dig(json_body(models), "data")
+    if not isinstance(cards, list):
+        raise UserError(f"{url}/v1/models lists no model (HTTP {models.status}). Give the server's own URL.")
+    owner = dig(cards[0], "owned_by") if cards else None
+    by_route = (name for name, reply in zip(_OWN_ROUTES, own, strict=True) if json_body(reply))
+    engine = owner if owner in tuple(ENGINES) else next(by_route, "vllm")  # its requests are the plainest
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    return Launch(engine=engine, argv=[], env=None, cwd=None, port=port)
