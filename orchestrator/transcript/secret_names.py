@@ -19,7 +19,7 @@ _LINKS = [
     # YAML, on the next line
     r":[ \t]{0,9}(?:[|>]-?)?\r?\n[ \t]{0,40}(?:- +|(?<=[ \t])(?=[^\s:]{1,300}+\r?$))",
     r"[\"']?[ \t]{0,40}\\?\r?\n[ \t]{0,40}(?:- +)?",  # a flag's value on the next line
-    r"(?:\\?[\"']\]?)?[ \t]{0,40}(?:=>|:=|[=:])[ \t]{0,40}",
+    r"(?:\\?[\"']\]?)?[ \t]{0,40}(?:=>|[:?]=|[=:])[ \t]{0,40}",
     r"[ \t\0]{1,40}",
     r"[\"'],\s{0,40}(?=[\"'])",
     r">(?=[^<\n]{1,300}+</)",
@@ -30,18 +30,20 @@ _NAME_ENDS = re.compile(
     rf"(?P<link>{'|'.join(_LINKS)})(?![=>-]|(?<=:)[?+])",
     re.MULTILINE,
 )
+_COMPOUND_NAME = re.compile(r"(?i)(?:api|access|secret)[-_]key$")
 _SETS_BY_POSITION = re.compile(
     r"""(?:(?:get|getenv|setdefault|putenv|setenv)\(["']|\b(?:ENV|setenv|set -g?x) +)\Z"""
 )
 _NAME_BACKWARDS = re.compile(r"[\w-]+")
 _VALUE = re.compile(
-    r"""(?!\[secret:)(?:\[\s{0,40}|"?\$\{\w{1,60}:?[-=])?+"""
+    r"""(?!\[secret:)(?:\[\s{0,40}|"?\$\{\w{1,60}:?[-=]"""
+    r"""|(?:b|(?:SecretStr)?\(|""(?="\w))(?=["']))?+"""
     r"""(?:(?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))[^\n]){1,300}+)(?=(?P=quote))"""
     r"""|["']?(?P<bare>[^\s"'`\\,;&(){}\[\]\0]{1,2000}+)(?![(\[]))"""
 )
 _ARGUMENT_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\0\"'\\|>&]|-)")
 _LINE_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\0#]|\\n)")
-_MASKED = re.compile(rf"""(?:\[\s{{0,40}}(?!secret:))?(?:\\?["'])?{MASK.pattern}""")
+_MASKED = re.compile(rf"""(?:[\[(]\s{{0,40}}(?!secret:))?(?:\\?["'])?{MASK.pattern}""")
 _NEXT_IN_LIST = re.compile(
     r"""(?:\\?["'])?(?:(?P<comma>,\s{0,40})"""
     r"""|(?P<dash>\r?\n[ \t]{0,40}- +)|(?P<blank>[ \0]|[ ]?\\\n[ \t]{0,40}))"""
@@ -57,14 +59,16 @@ def after_names(text: str, known: Container[str]) -> Iterator[Span]:
         in_mask = text.startswith("[secret:", max(0, found.start() - 1))
         if at < done or in_mask or not names_secret(name) or not _gives_a_value(name, found):
             continue
+        in_brackets = text.startswith(("[", "("), found.end()) and not MASK.match(text, found.end())
         if masked := _MASKED.match(text, found.end()):
             done = masked.end()
         elif (span := _first_value(name, found, known)) is not None:
             yield span
             done = span[1]
+        elif in_brackets and (word := _VALUE.match(text, found.end())):
+            done = word.end()
         else:
             continue
-        in_brackets = text.startswith("[", found.end()) and not MASK.match(text, found.end())
         is_list = in_brackets or link.rstrip().endswith("-")
         for span in _further_values(text, done, name, is_list):
             yield span
@@ -74,6 +78,12 @@ def after_names(text: str, known: Container[str]) -> Iterator[Span]:
 def _gives_a_value(name: str, found: re.Match[str]) -> bool:
     link, begins = found["link"], found.start("link") - len(name)
     if _assigns(link) or link == ">" or FLAG.fullmatch(name):
+        return True
+    # As in `aws configure set aws_secret_access_key VALUE`.
+    following = (
+        _VALUE.match(found.string, found.end()) if link == " " and _COMPOUND_NAME.search(name) else None
+    )
+    if following and looks_random(following["bare"] or ""):
         return True
     return bool(_SETS_BY_POSITION.search(found.string[max(0, begins - 20) : begins]))
 
@@ -126,7 +136,9 @@ def _further_values(text: str, at: int, name: str, is_list: bool) -> Iterator[Sp
 
 def could_be_another_key(word: str) -> bool:
     """And not the model, the file or the setting that may follow a key."""
-    if not re.fullmatch(r"\w[\w+-]{5,}=*", word):
+    if word.endswith("="):  # base64, or the next keyword argument
+        return looks_random(word.rstrip("=")) and "_" not in word
+    if not re.fullmatch(r"\w[\w+-]{5,}", word):
         return (
             looks_random(word) and len(word) >= 32 and word.count("/") < 2 and not re.search(r"[=:].", word)
         )

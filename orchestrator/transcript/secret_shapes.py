@@ -76,6 +76,8 @@ SHAPES = [
         _is_no_port,
     ),
     Shape("mysql redis-cli", rf"\b(?:mysql\w{{0,5}}{_SAME_COMMAND}-p|redis-cli{_SAME_COMMAND}-a ){_WORD}"),
+    Shape("api key", r"(?i)\bapi key(?: is)?[:=]? +[\"']?([\w+/=-]{12,})", looks_random),
+    Shape("value:", r"""- value: ["']?([^\s"']{1,2000}+)["']?\s+name: \w*(?:TOKEN|KEY|PASSWORD|SECRET)\b"""),
     Shape("wandb", rf"\bwandb login (?:--\w+ )?{_WORD}", looks_random),
 ]
 _COMPILED = [(shape.cues.split(" "), re.compile(shape.pattern), shape.accepts) for shape in SHAPES]

@@ -52,6 +52,7 @@ def test_hashes_revisions_and_flags_stay_readable(case):
         ("--api-key k3y-123456 org/Llama-3-8B --port 1", "--api-key X org/Llama-3-8B --port 1"),
         ("api_key='k3y-123456', model='llama3-8b'", "api_key='X', model='llama3-8b'"),
         ('{"api_key": "k3y-123456", "top_k1": 1}', '{"api_key": "X", "top_k1": 1}'),
+        ("f(api_key='k3y-123456', tp_size='2')", "f(api_key='X', tp_size='2')"),
         ("API_KEY=k3y-123456 python3 serve", "API_KEY=X python3 serve"),
     ],
 )

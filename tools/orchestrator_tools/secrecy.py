@@ -20,7 +20,7 @@ _WHICH_ONE = (
 _SURE_NAME = re.compile(rf"(?:{NAME}|client_key_data|_pwd(?<!old_pwd)){_WHICH_ONE}$")
 _SURE_FLAGS = ("--token", "-hft")
 _LIKELY_NAME = re.compile(  # but also EOS_TOKEN, so the value must look random
-    rf"{NAME}|(?:^|_)(?:token|pass|pw|auth|jwt|pat|cookie|session_?id)\d*(?:_|$)|_keys?\d*(?:_|$)|^tokens$"
+    rf"{NAME}|(?:^|_)(?:token|pass|pw|auth|creds|jwt|pat|cookie|session_?id)\d*(?:_|$)|_keys?\d*(?:_|$)|^tokens$"
 )
 _ABOUT_A_SECRET = re.compile(
     r"_(?:file|path|dir|url|uri|endpoint|name|ids?|env|var|header|type|mode|format|method|ref|len|length|size"
@@ -31,6 +31,8 @@ _ABOUT_A_SECRET = re.compile(
 _WORD_BREAK = re.compile(r"[-.]|(?<=[a-z])(?=[A-Z])")
 _RANDOM = re.compile(r"[\w+=-][\w+/=.~%:-]{11,}")
 _PLACE = re.compile(r"://|/[\w-]{1,80}\.[a-z]{2,5}$")
+_CAMEL_WORD = re.compile(r"[A-Z][a-z]{2,}")
+_SNAKE_CASE = re.compile(r"[a-z]{1,12}(?:[_.][a-z\d]{1,12}){2,}")
 _CASE_FLIP = re.compile(r"[a-z][A-Z]")
 _IDENTIFIER = re.compile(r"(?i)(?:[a-z]*+\d{0,2}+[a-z]?+(?:[._]|$))++")
 _PLACEHOLDER = re.compile(
@@ -46,7 +48,8 @@ def _certainty(name: str) -> Literal["sure", "likely", "no"]:
     words = _WORD_BREAK.sub("_", name[-60:]).lower()
     if name in _SURE_FLAGS or _SURE_NAME.search(words):
         return "sure"
-    return "likely" if _LIKELY_NAME.search(words) and not _ABOUT_A_SECRET.search(words) else "no"
+    is_likely = name == "KEY" or _LIKELY_NAME.search(words)
+    return "likely" if is_likely and not _ABOUT_A_SECRET.search(words) else "no"
 
 
 def names_secret(name: str) -> bool:
@@ -56,7 +59,14 @@ def names_secret(name: str) -> bool:
 def is_secret(name: str, value: str) -> bool:
     if _certainty(name) == "sure":
         return not _PLACEHOLDER.fullmatch(value)
-    return names_secret(name) and looks_random(value)
+    # Engines' code is full of `token_to_kv_pool: MHATokenToKVPool`. Variables and flags are not code.
+    may_be_code = not name.isupper() and not name.startswith("-")
+    return names_secret(name) and looks_random(value) and not (may_be_code and _is_made_of_words(value))
+
+
+def _is_made_of_words(value: str) -> bool:
+    in_words, letters = sum(map(len, _CAMEL_WORD.findall(value))), sum(map(str.isalpha, value))
+    return in_words > 0.65 * letters or bool(_SNAKE_CASE.fullmatch(value))
 
 
 def looks_random(value: str) -> bool:
@@ -65,8 +75,8 @@ def looks_random(value: str) -> bool:
     has_digit, has_letter = re.search(r"\d", value), re.search("[A-Za-z]", value)
     if has_digit and has_letter and not _IDENTIFIER.fullmatch(value):
         return True
-    # In CamelCase a capital starts a word. Among random letters, about one in four follows a small one.
-    return len(_CASE_FLIP.findall(value)) * 5 > len(value)
+    # Among random letters, about one in four is a capital after a small one.
+    return len(_CASE_FLIP.findall(value)) * 6 > len(value) and not _is_made_of_words(value)
 
 
 def secrets_among(named: Mapping[str, Any]) -> list[str]:
