@@ -35,9 +35,11 @@ facts:
   # Short prompts can only hint at slow prefill, since a request's overhead weighs so much in them.
   long_prompt:
     tool: benchmark
-    when: prompt_tokens / ttft_s < 3 * tok_s / accept_length | default(1)
-    prompt_tokens: "{{ [400, settings.context_length | default(800) // 2] | min }}"
-    requests: 2
+    when: >-
+      not slow and settings.prefill_batch | default(16) >= 16
+      and prompt_tokens / ttft_s < 3 * tok_s / accept_length | default(1)
+    prompt_tokens: "{{ [256, settings.context_length | default(800) // 2] | min }}"
+    requests: 1
     max_tokens: 16
 
 let:
