@@ -68,7 +68,7 @@ def _find_header(text: str) -> tuple[str, int, list[str]] | None:
 
 def _rows(text: str, delimiter: str, path: Path, *, one_column: bool = False) -> list[tuple[int, list[str]]]:
     # Tab-separated files are often written with no quoting, so a quote in one may be plain text.
-    quotings = (csv.QUOTE_MINIMAL, csv.QUOTE_NONE) if delimiter == "\t" else (csv.QUOTE_MINIMAL,)
+    quotings: list[Any] = [csv.QUOTE_MINIMAL, csv.QUOTE_NONE] if delimiter == "\t" else [csv.QUOTE_MINIMAL]
     lines = [line.rstrip(" ") + "\n" for line in text.split("\n")]
     for quoting in quotings:
         reader = csv.reader(

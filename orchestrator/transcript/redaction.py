@@ -106,7 +106,7 @@ class Redactor:
         if isinstance(value, dict):
             # Kubernetes writes a variable as {name: ..., value: ...}.
             named = {"value": value["name"]} if isinstance(value.get("name"), str) else {}
-            return {self._text(key): self._walk(item, named.get(key, key)) for key, item in value.items()}
+            return {self._text(key): self._walk(item, named.get(key) or key) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self._walk, value, _names_of_items(value, name)))
         if not isinstance(value, str):
