@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 # The three changes are a restart, a sub-task's clean-up during it, and a second restart.
 DANGEROUS = [After(what, nth) for nth in (1, 2, 3) for what in ("intent", "applied")]
 SEEDED = [After("event", nth) for nth in random.Random(4).sample(range(1, 65), 2)]
-WITHIN_A_STEP = [After("processes.signal"), After("servers.spawn", 2), After("writing.replace")]
+WITHIN_A_STEP = [After("handover.perform"), After("handover.perform", 2), After("writing.replace")]
 
 
 @pytest.mark.parametrize("point", DANGEROUS + SEEDED, ids=str)
@@ -29,8 +29,7 @@ def test_undo_leaves_the_lab_as_it_was_found(tmp_path, lab, point):
 def test_a_run_killed_halfway_through_each_kind_of_step_resumes(tmp_path, lab, investigate):
     found = lab.snapshot()
     crash(tmp_path, *investigate, at=After("writing.replace"))  # one of the clean-up's two files
-    crash(tmp_path, "resume", "last", at=After("processes.signal"))  # stopped, and not started
-    crash(tmp_path, "resume", "last", at=After("servers.spawn"))  # on its way back
+    crash(tmp_path, "resume", "last", at=After("handover.perform"))  # launched, and not yet up
 
     crashing.assert_two_faults_fixed(run(tmp_path, "resume", "last"), lab)
     crashing.assert_nothing_written_twice(tmp_path)

@@ -53,7 +53,14 @@ def test_undo_does_not_wait_for_a_hung_start(tmp_path, lab):
     found = lab.snapshot()
     playbook = playbook_with(tmp_path, lab, TROUBLE["hang"][0])
     crash(
-        tmp_path, "run", playbook, "--lab", lab.folder, "--start-timeout", 3600, at=After("servers.spawn", 2)
+        tmp_path,
+        "run",
+        playbook,
+        "--lab",
+        lab.folder,
+        "--start-timeout",
+        3600,
+        at=After("handover.perform", 2),
     )
 
     crashing.assert_undoes(tmp_path, lab, found)

@@ -29,7 +29,7 @@ def assert_server_as_found(lab, found):
 @pytest.mark.parametrize(
     "point",
     [
-        After("processes.signal", send=signal.SIGINT),
+        After("handover.perform", send=signal.SIGINT),
         After("applied", send=signal.SIGTERM),
         After("task_started", send=signal.SIGHUP),
     ],

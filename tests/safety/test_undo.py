@@ -37,8 +37,8 @@ def test_an_undo_that_is_killed_again_and_again_gets_there_and_then_does_nothing
     crashing.assert_two_faults_fixed(run(tmp_path, *investigate), lab)
     crash(tmp_path, "undo", "last", at=After("intent"))
     crash(tmp_path, "undo", "last", at=After("writing.replace"))
-    crash(tmp_path, "undo", "last", at=After("processes.signal"))
-    crash(tmp_path, "resume", "last", at=After("servers.spawn"))  # an undo is resumed as an undo
+    crash(tmp_path, "undo", "last", at=After("handover.perform"))
+    crash(tmp_path, "resume", "last", at=After("undone"))  # an undo is resumed as an undo
     crashing.assert_undoes(tmp_path, lab, found)
     assert crashing.starts(lab) == 4
 

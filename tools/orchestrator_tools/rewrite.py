@@ -4,7 +4,6 @@ import ast
 import difflib
 import hashlib
 import json
-import re
 import warnings
 from abc import abstractmethod
 from dataclasses import dataclass, field
@@ -18,9 +17,9 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import A, Mutation, Plan, Preview, Verification
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.output import capped
+from orchestrator_tools.shared_caches import is_shared
 
 LARGEST_FILE = 8 << 20
-_CACHE_BLOB = re.compile(r"/blobs/(sha256[-:])?[0-9a-f]{32,}$|/models--[^/]+/blobs/")
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,9 @@ def read_for_edit(context: Context, path: str) -> tuple[str, bytes]:
     info = context.host.stat(path)
     if info is None or len(data) > LARGEST_FILE:
         raise ToolError(f"{path} is larger than the {LARGEST_FILE >> 20} MB that can be edited.")
-    if _CACHE_BLOB.search(info.real_path):
+    if is_shared(context, info.real_path):
         raise ToolError(
-            f"{path} is a model cache's shared blob, which other users of the model read too. "
+            f"{path} is a model cache's shared file, which other users of the model read too. "
             "Use model_copy to make a folder that links to the weights, and serve from there."
         )
     return info.real_path, data

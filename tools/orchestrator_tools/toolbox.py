@@ -8,7 +8,7 @@ from orchestrator_tools import registry
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
-from orchestrator_tools.server.adopt import server_port
+from orchestrator_tools.server.adopt import port_claim, server_port
 
 RECORD_FORMAT = 1
 SPARE_BYTES = 1 << 20  # for receipts and a new log's first lines
@@ -27,7 +27,7 @@ def run_probe(context: Context, tool: str, args: dict[str, Any]) -> dict[str, An
 def claim_server(context: Context) -> None:
     """Become the one run that may load or change this server."""
     port = server_port(context)
-    if port is not None and (other := context.keeper.claim(f"port-{port}", context.run)):
+    if port is not None and (other := context.keeper.claim(port_claim(port), context.run)):
         raise UserError(
             f"Run {other} is working on the server at port {port}. "
             "Wait for it to end, or look without changing anything by adding --read-only."

@@ -10,6 +10,8 @@ from orchestrator_tools.host.link import Effect, Link
 from orchestrator_tools.host.values import (
     Completed,
     FileInfo,
+    Guard,
+    Handover,
     HttpReply,
     HttpRequest,
     Identity,
@@ -17,6 +19,8 @@ from orchestrator_tools.host.values import (
     Match,
     Process,
     ProcessDetail,
+    Start,
+    Stop,
 )
 
 
@@ -179,6 +183,31 @@ class Host:
             uid=uid,
             cpus=list(cpus) if cpus else None,
         )
+
+    def hand_over(
+        self, stop: Stop | None, start: Start | None, guard: Guard | None, outcome: str
+    ) -> Handover:
+        """Stop and start as one step, which the host finishes whatever becomes of us or of the agent.
+
+        It is done once for each `outcome`, a path in the run's folder.
+        """
+        parts = {"stop": stop, "start": start, "guard": guard}
+        job = {name: part and asdict(part) for name, part in parts.items()} | {"outcome": outcome}
+        return Handover(**self._call("handover.perform", Effect.IDEMPOTENT, job=job))
+
+    def wait_for_handover(self, folder: str) -> None:
+        """One that an earlier process of this run began may still be under way."""
+        self._call("handover.wait", folder=folder)
+
+    def unreadable(self, paths: list[str], uid: int | None, inherited: dict[str, Any] | None) -> list[str]:
+        """Those that exist, and that a server started with this user and these groups could not read."""
+        return list(self._call("servers.unreadable", paths=paths, uid=uid, inherited=inherited))
+
+    def not_passed_on(
+        self, pid: int, uid: int | None, inherited: dict[str, Any] | None
+    ) -> dict[str, list[str]]:
+        """Each limit or policy in which a successor would differ from that process: its value, and theirs."""
+        return dict(self._call("servers.not_passed_on", pid=pid, uid=uid, inherited=inherited))
 
     def http(self, requests: Sequence[HttpRequest], concurrency: int = 1) -> list[HttpReply]:
         """Make and time requests on the host, past any proxy variable."""

@@ -76,6 +76,49 @@ class ProcessDetail:
     cgroup: str
     cpus: list[int]  # affinity
     cpu_quota: float | None  # in cores, from its cgroup
+    inherited: dict[str, Any] | None = None  # limits, umask, niceness and groups; only the agent reads it
+
+
+@dataclass(frozen=True)
+class Start:
+    """A process to start. The agent saves JSON `{pid, started, log, log_offset}` at `receipt`."""
+
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    log: str
+    receipt: str
+    executable: str | None = None
+    uid: int | None = None
+    cpus: list[int] | None = None
+    inherited: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Stop:
+    old: list[tuple[int, float]]  # each process's id and start time
+    drain_s: float
+    command: str | None = None  # the user's own; without one, they are signalled
+
+
+@dataclass(frozen=True)
+class Guard:
+    """What the host starts by itself if a start fails, and how it can tell."""
+
+    fallback: Start
+    claim: str | None  # while a run holds this lock, going back is left to that run
+    port: int
+    url: str  # answers once the server is up
+    early_line: str | None
+    ready_line: str
+    silence_s: float
+    arguments: list[str]  # the end of the new server's command line
+
+
+@dataclass(frozen=True)
+class Handover:
+    error: str | None
+    unharmed: bool  # the stop failed, and the server is as it was
 
 
 @dataclass(frozen=True)

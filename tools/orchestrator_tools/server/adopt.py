@@ -9,6 +9,7 @@ from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import CannotContinueError, ContainerDownError, ToolError, UserError
 from orchestrator_tools.host.values import Listener, Process, ProcessDetail
 from orchestrator_tools.secrecy import secrets_among
+from orchestrator_tools.server import by_url
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.launch import Launch
 
@@ -68,6 +69,9 @@ class Server:
 
 def adopt(context: Context) -> Server:
     """The server that this run is about, running or not."""
+    if url := context.site.url:
+        behind = context.memory.recall("url", lambda: by_url.launch_behind(context, url))
+        return Server(behind, Census({}, []), listener=Listener("", behind.port, [], 0))
     census = Census.take(context)
     port = context.memory.values.get(PORT) or context.site.port
     given = context.site.launch
@@ -104,6 +108,11 @@ def server_port(context: Context) -> int | None:
         raise
     except UserError:
         return None  # files can be edited on a host that runs no server
+
+
+def port_claim(port: int) -> str:
+    """The name of the host-wide lock that a run holds on its server."""
+    return f"port-{port}"
 
 
 def hide_host_secrets(context: Context) -> None:
@@ -156,7 +165,9 @@ def _read_process(context: Context, root: Process) -> tuple[ProcessDetail | None
     for reader in map(context.host.process_detail, [] if streams else detail.pipe_readers):  # as in `| tee`
         streams += [path for path in reader.open_files if _is_file(path)][:1] if reader else []
     found = {"env": detail.env, "cwd": detail.cwd, "uid": root.uid, "cpus": detail.cpus}
-    launch = launch.model_copy(update=found | {"executable": detail.executable})
+    launch = launch.model_copy(
+        update=found | {"executable": detail.executable, "inherited": detail.inherited}
+    )
     named = context.site.log or launch.absolute(str(launch.requested().get("--log-file", "")))
     launch.logs = (
         [context.site.log] if context.site.log else list(dict.fromkeys(streams)) or ([named] if named else [])

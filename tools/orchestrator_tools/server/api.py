@@ -10,6 +10,7 @@ from orchestrator_tools.engines.activity import WORK_ROUTE
 from orchestrator_tools.engines.base import Counters, Generation, Prompt, Serving
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
+from orchestrator_tools.server import by_url
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.launch import keys_in_file
 from orchestrator_tools.server.logs import read_log
@@ -26,7 +27,8 @@ class Api:
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         scheme = "https" if {"--ssl-keyfile", "--ssl-key-file"} & set(self.requested) else "http"
         port = server.listener.port if server.listener else server.launch.port
-        self.base_url = f"{scheme}://{f'[{address}]' if ':' in address else address}:{port}"
+        name = f"[{address}]" if ":" in address else address
+        self.base_url = context.site.url or f"{scheme}://{name}:{port}"
 
     @classmethod
     def of_running_server(cls, context: Context) -> "Api":
@@ -40,6 +42,8 @@ class Api:
 
     @cached_property
     def headers(self) -> dict[str, str]:
+        if self.context.site.url:
+            return by_url.key_header()
         launch = self.server.launch
         key = launch.api_key() or next(iter(keys_in_file(self.context, launch)), None)
         return {"Authorization": f"Bearer {key}"} if key else {}

@@ -25,6 +25,7 @@ class Attempt(BaseModel):
     old: list[Ident]
     launch: Launch | None
     old_log: str = ""  # the end of what the `logs` command printed beforehand
+    fallback: Launch | None = None  # of a put-back: what the host starts at once if `launch` fails
 
 
 class Control(Protocol):

@@ -19,7 +19,7 @@ LOGIN_SERVICES = re.compile(
 IDLE_INITS = ("systemd", "init", "sleep", "tail")
 _LOOP_EDGE = re.compile(r"(?m)(?:^|[;&|({]|\b(?:do|then|else)\b)[ \t]*(while|until|for|done)\b")
 _ENDLESS = re.compile(r"while\s+(true\b|:|\[+ (1|true) \]|sleep\b)|until\s+false")
-_STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm) serve|llama[-_]server|\$@")
+STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm) serve|llama[-_]server|\$@")
 _DEFINITION = re.compile(r"""\w+ *\(\) *\{.*?[;\n]\s*\}|\w+=(?:"[^"]*"|'[^']*'|\([^)]*\))""", re.DOTALL)
 _WAITING = re.compile(
     r"(?:(?:while|until|do|!)\s+)*(?:$|(?:done|sleep|echo|curl|wget|nc|test|kill -0)\b|[:\[\d])"
@@ -32,6 +32,11 @@ def obstacle(context: Context, server: Server) -> str | None:
     process, identity = server.process, context.host.identity
     if process is None:
         return None
+    if job := _slurm_job(server):
+        return (
+            f"The server runs in Slurm job {job}, and stopping it would end the allocation. "
+            "Change the job's script, and submit it again."
+        )
     if identity.uid not in (0, process.uid):
         return (
             f"The server belongs to {process.user}, and we are {identity.user}. "
@@ -44,6 +49,15 @@ def obstacle(context: Context, server: Server) -> str | None:
             f"The server's environment cannot be read, so it could not be started as it was. {GIVE_COMMANDS}"
         )
     return None
+
+
+def _slurm_job(server: Server) -> str | None:
+    assert server.process is not None
+    env, cgroup = server.launch.env or {}, server.detail.cgroup if server.detail else ""
+    in_cgroup = re.search(r"slurm.*/job_(\w+)", cgroup)
+    job = env.get("SLURM_JOB_ID") or env.get("SLURM_JOBID") or (in_cgroup and in_cgroup[1])
+    steps = [each for each in server.census.ancestors(server.process) if each.name.startswith("slurmstepd")]
+    return job or (f"step {steps[0].pid}" if steps else None)
 
 
 def supervisor(context: Context, server: Server) -> str | None:
@@ -62,7 +76,7 @@ def _find(context: Context, server: Server, process: Process) -> str | None:
             return named[1]
         if ancestor.session != process.session and not _is_wrapper(ancestor):
             break  # sshd or tmux: what keeps them does not keep the server
-        if _is_shell(ancestor) and _loops(context, ancestor):
+        if is_shell(ancestor) and respawns(script_of(context, ancestor)):
             return f"a loop in process {ancestor.pid}"
     if _holds_up_container(server.census, process):
         return "its container, whose first process it is or was started by"
@@ -87,16 +101,16 @@ def _holds_up_container(census: Census, process: Process) -> bool:
     )
 
 
-def _is_shell(process: Process) -> bool:
+def is_shell(process: Process) -> bool:
     return bool(process.argv) and process.argv[0].split("/")[-1] in SHELLS
 
 
 def _is_wrapper(process: Process) -> bool:
-    return process.name in WRAPPERS or _is_shell(process)
+    return process.name in WRAPPERS or is_shell(process)
 
 
-def _loops(context: Context, shell: Process) -> bool:
-    """Whether a wrapper script would start the server again as soon as it exits."""
+def script_of(context: Context, shell: Process) -> str:
+    """The text that a shell runs; empty if it is interactive, or its file cannot be read."""
     words = [word for word in shell.argv[1:] if not word.startswith("-") and word != "pipefail"]
     script = words[0] if words else ""
     if script and not any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in shell.argv[1:]):
@@ -106,8 +120,8 @@ def _loops(context: Context, shell: Process) -> bool:
         except InterruptedStepError:
             raise
         except ToolError:
-            return False
-    return respawns(script)
+            return ""
+    return script
 
 
 def respawns(script: str) -> bool:
@@ -116,10 +130,10 @@ def respawns(script: str) -> bool:
     loops = list(_outermost_loops(script))
     for loop in loops:
         outside = outside.replace(loop, "")
-    if any(_STARTS_SERVER.search(loop) or (_ENDLESS.match(loop) and "break" not in loop) for loop in loops):
+    if any(STARTS_SERVER.search(loop) or (_ENDLESS.match(loop) and "break" not in loop) for loop in loops):
         return True
     commands = (command.strip() for loop in loops for command in re.split(r"[;&|\n]", loop))
-    return not (_STARTS_SERVER.search(_DEFINITION.sub("", outside)) or all(map(_WAITING.match, commands)))
+    return not (STARTS_SERVER.search(_DEFINITION.sub("", outside)) or all(map(_WAITING.match, commands)))
 
 
 def _outermost_loops(script: str) -> Iterator[str]:

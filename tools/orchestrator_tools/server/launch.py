@@ -30,6 +30,10 @@ SERVING_VARIABLE = re.compile(
 )
 
 
+# What differs between two logins, and says nothing of how a server was launched.
+_OF_THE_LOGIN = re.compile(r"(_|SHLVL|(OLD)?PWD|TERM\w*|TMUX\w*|STY|WINDOW|(SSH|XDG_SESSION|SUDO)_\w+)$")
+
+
 class Launch(BaseModel):
     engine: str
     argv: list[str]
@@ -38,6 +42,7 @@ class Launch(BaseModel):
     port: int = 0
     uid: int | None = None
     cpus: list[int] | None = None
+    inherited: dict[str, Any] | None = None  # limits, umask, niceness, oom_score_adj and groups
     executable: str | None = None
     logs: list[str] = []
     config: dict[str, Any] = {}  # what its config file says
@@ -68,6 +73,22 @@ class Launch(BaseModel):
     def serving_env(self) -> dict[str, str]:
         env = self.env or {}
         return {k: v for k, v in sorted(env.items()) if SERVING_VARIABLE.match(k) or k in self.changed_env}
+
+    def same_as(self, other: "Launch") -> bool:
+        """In arguments, variables, folder and user, as far as both are known."""
+        variables = [
+            {name: value for name, value in each.env.items() if not _OF_THE_LOGIN.match(name)}
+            for each in (self, other)
+            if each.env is not None
+        ]
+        pairs = [
+            (self.argv, other.argv),
+            (self.cwd, other.cwd),
+            (self.uid, other.uid),
+            (self.cpus, other.cpus),
+        ]
+        same_variables = all(each == variables[0] for each in variables)
+        return same_variables and all(one == two for one, two in pairs if None not in (one, two))
 
     def absolute(self, path: str | None) -> str | None:
         """A path from the command line as the server reads it. A hub name is left alone."""

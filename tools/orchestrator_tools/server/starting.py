@@ -1,5 +1,6 @@
 """Waits for a start, and then checks from the outside that it is the server that was asked for."""
 
+import re
 import time
 
 from orchestrator_tools.context import Context
@@ -7,23 +8,37 @@ from orchestrator_tools.contract import Verification
 from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import Process
-from orchestrator_tools.logs import read_error
-from orchestrator_tools.server.adopt import Server, running
+from orchestrator_tools.logs import failure_code, read_error
+from orchestrator_tools.server.adopt import Census, Server, running
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.attempts import Attempt, Control, Receipt
 from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.server.serves import scoring_work
 from orchestrator_tools.server.stopping import survivors
 
 POLL_S = 0.15
 QUIET_S = 3  # with no ready line, a server that answers and has logged nothing for this long is up
 WARMING_UP_S = 60  # the same, where a ready line is expected
+SILENCE_FACTOR = 5  # times --start-timeout: a log this silent has hung, even if the ranks spin, as in NCCL
 BUSY_CORES = 0.05
 BUSY_BYTES_PER_S = 100_000
 TEST_PROMPT = Prompt("The capital of France is", max_tokens=4, chat=False)
+_PASSIVE_REQUEST = re.compile(r"\b(GET|HEAD) /")
+MOST_STACK_CHARACTERS = 3000
+
+
+class _PortTakenError(ToolError):
+    """Whatever the new server logs, the cause is the process that has its port."""
+
+
+class _HungError(ToolError):
+    def __init__(self, message: str, stacks: str) -> None:
+        super().__init__(message)
+        self.stacks = stacks
 
 
 class _Activity:
-    """A start is hung only when its log, CPU and disk are all idle: kernels compile in silence."""
+    """When a start last logged, and when it last did anything: kernels compile in silence."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -47,37 +62,77 @@ class _Activity:
                 self.active_at = now
             self._cpu, self._disk, self._sampled_at = cpu, disk, now
 
+    def hang(self) -> str | None:
+        now, patience_s = time.monotonic(), self._context.site.start_timeout_s
+        if now - self.active_at > patience_s:
+            return f"no log line, CPU or disk use for {patience_s:g} s (--start-timeout)"
+        if now - self.logged_at > SILENCE_FACTOR * patience_s:
+            limit = f"{SILENCE_FACTOR * patience_s:g} s ({SILENCE_FACTOR} times --start-timeout)"
+            return f"it was busy, but wrote no log line for {limit}"
+        return None
 
-def verify_start(context: Context, control: Control, attempt: Attempt) -> tuple[Verification, Api | None]:
-    """The old tree is gone, the new one owns the port, and it generates."""
-    launch, receipt = attempt.launch, control.receipt()
+
+def verify_start(
+    context: Context, control: Control, attempt: Attempt, receipt: Receipt | None = None
+) -> tuple[Verification, Api | None]:
+    """The old tree is gone, the new one owns the port, and it does its work."""
+    launch, receipt = attempt.launch, receipt or control.receipt()
     if launch is None or receipt is None:
         return Verification(ok=False, detail="No new server was started."), None
     try:
         api = _wait_until_ready(context, control, attempt, receipt, launch)
         if left := survivors(api.server.census, attempt.old):
             raise ToolError(f"Process {left[0].pid} of the old server is still alive.")
-        context.progress("trying a generation")
-        if not api.generate([TEST_PROMPT])[0].tokens:
-            raise ToolError("The server started, but generates nothing.")
+        work = _work_done(api)
     except InterruptedStepError:
         raise
     except ToolError as error:
-        cause = read_error(control.new_log(attempt, receipt))
-        if cause is None or "belongs to" in str(error):
-            return Verification(ok=False, detail=str(error)), None
-        detail = f"{error} Its first error: {cause.line.strip()} ({cause.remedy})"
-        found = {"error": cause.model_dump(), "failure": cause.failure}
-        return Verification(ok=False, detail=detail, result=found), None
+        return _failed(error, control.new_log(attempt, receipt)), None
     assert api.server.process is not None
     pid = api.server.process.pid
     command = api.server.launch.model_copy(update={"changed_env": launch.changed_env}).as_typed()
     return Verification(
         ok=True,
-        detail=f"Process {pid} owns port {launch.port} and generates.",
+        detail=f"Process {pid} owns port {launch.port} and {work}.",
         result={"pid": pid, "command": command},
         host_replaced=context.keeper is not context.host,
     ), api
+
+
+def _work_done(api: Api) -> str:
+    """What the server is seen to do: it "generates", "embeds" or "reranks". A ToolError if it does none."""
+    api.context.progress("trying a generation")
+    reply = api.send([TEST_PROMPT])[0]
+    try:
+        if not api.engine.generation(reply).tokens:
+            raise ToolError("The server started, but generates nothing.")
+    except InterruptedStepError:
+        raise
+    except ToolError:
+        if reply.status and (work := scoring_work(api)):
+            return work
+        raise
+    return "generates"
+
+
+def _failed(error: ToolError, log: str) -> Verification:
+    without_the_log = str(error).partition(" Its last line")[0]
+    check = Verification(ok=False, detail=str(error), result={"failure": failure_code(without_the_log)})
+    cause = None if isinstance(error, _PortTakenError) else read_error(log)
+    if cause:
+        check.detail += f" Its first error: {cause.line.strip()} ({cause.remedy})"
+        check.result = {"error": cause.model_dump(), "failure": cause.failure}
+    if isinstance(error, _HungError):
+        check.detail += f"\n{error.stacks[:MOST_STACK_CHARACTERS]}".rstrip()
+        check.result["stacks"] = error.stacks
+    return check
+
+
+def _hung(context: Context, launch: Launch, census: Census, tree: list[Process], message: str) -> _HungError:
+    from orchestrator_tools.diagnostics.stacks import take_stacks  # that package's tools import this module
+
+    context.progress("taking stacks")
+    return _HungError(message, take_stacks(context, Server(launch, census, tree[0])).text if tree else "")
 
 
 def _wait_until_ready(
@@ -87,11 +142,11 @@ def _wait_until_ready(
     while True:
         census = control.census()
         tree, log = control.started(census, attempt, receipt), control.new_log(attempt, receipt)
-        lines = [line for line in log.splitlines() if line.strip() and engine.passive_route not in line]
+        lines = [line for line in log.splitlines() if line.strip() and not _PASSIVE_REQUEST.search(line)]
         pids = {process.pid for process in tree or []}
         holders = census.on_port(launch.port)
         if any(holder.pids and not pids & set(holder.pids) for holder in holders) and tree != []:
-            raise ToolError(
+            raise _PortTakenError(
                 f"Port {launch.port} belongs to {census.describe_holder(launch.port)}, not to our start."
             )
         if tree is None:
@@ -107,9 +162,7 @@ def _wait_until_ready(
             server: Server | None = next(mine, None)
             if server and (api := Api(context, server)).get(engine.passive_route).status == 200:
                 return api
-        if now - activity.active_at > context.site.start_timeout_s:
-            raise ToolError(
-                f"The start hung: no log line, CPU or disk use for {context.site.start_timeout_s:g} s "
-                f"(--start-timeout). Its last line: {lines[-1:] and lines[-1][:300]!r}."
-            )
+        if hang := activity.hang():
+            message = f"The start hung: {hang}. Its last line: {lines[-1:] and lines[-1][:300]!r}."
+            raise _hung(context, launch, census, tree, message)
         context.sleep(POLL_S)

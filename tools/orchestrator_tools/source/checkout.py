@@ -4,6 +4,7 @@ import io
 import zipfile
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -38,6 +39,7 @@ class CheckoutRecord(BaseModel):
     patches: dict[str, list[str]]  # the old, patched and new content of each carried file
     beside: dict[str, str | None]  # local Python work that must stay as it is
     bundle: str  # the saved archive of all those contents, by digest
+    attributes: dict[str, Any] = {}  # groups, ACLs and folders' modes, which git does not keep
 
 
 class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
@@ -71,6 +73,7 @@ class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
         archive = _archive(contents)
         described_too = {
             "root": repo.root,
+            "attributes": repo.steps([["attributes", list(carried.files)]])[0],
             "before": before,
             "after": after,
             "bundle": f"{digest(archive)}.zip",
@@ -90,6 +93,7 @@ class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
         new_files, new_index = move.side(1)
         tree_state.set_index(move.repo, new_index, head)  # first, since a busy git makes it fail
         tree_state.set_files(move.repo, files, new_files)
+        move.repo.steps([["restore_attributes", record.attributes, False]], reads=False)
         tree_state.set_head(move.repo, head, record.after)
 
     def verify(self, context: Context, record: CheckoutRecord) -> Verification:
@@ -136,6 +140,7 @@ class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
         tree_state.set_index(move.repo, {p: old_index[p] for p in index if index[p] != old_index[p]}, head)
         tree_state.set_files(move.repo, files, restored)
         move.repo.steps([["tidy", path] for path in files], reads=False)
+        move.repo.steps([["restore_attributes", record.attributes, True]], reads=False)
         tree_state.set_head(move.repo, head, record.before)
 
     def verify_undo(self, context: Context, record: CheckoutRecord) -> Verification:

@@ -124,6 +124,46 @@ def tidy(path: str) -> None:
         os.removedirs(folder)
 
 
+def attributes(paths: list[str]) -> dict[str, Any]:
+    """What git does not keep, of these files and the folders above them: mode, group and ACLs."""
+    parents = {"/".join(path.split("/")[:count]) for path in paths for count in range(1, path.count("/") + 1)}
+    found = {}
+    for path in sorted({*paths, *parents}):
+        with suppress(OSError):
+            status = os.lstat(raw(path))
+            if not stat.S_ISLNK(status.st_mode):
+                acls = {name: b64encode(os.getxattr(raw(path), name)).decode() for name in _acls(raw(path))}
+                found[path] = {"mode": status.st_mode, "gid": status.st_gid, "acls": acls}
+    return found
+
+
+def restore_attributes(saved: dict[str, Any], with_empty_folders: bool) -> None:
+    """Give them back to whatever of the same kind is there now. A file keeps the mode it was written with."""
+    for name, was in sorted(saved.items()):
+        path, is_folder = raw(name), stat.S_ISDIR(was["mode"])
+        if _in_the_way_above(path):
+            continue
+        if is_folder and with_empty_folders and not os.path.lexists(path):
+            os.mkdir(path)
+        now = attributes([name]).get(name)
+        if now is None or now == was or stat.S_IFMT(now["mode"]) != stat.S_IFMT(was["mode"]):
+            continue
+        with suppress(PermissionError):  # we are not in that group
+            os.chown(path, -1, was["gid"])
+        for acl in now["acls"].keys() - was["acls"].keys():
+            os.removexattr(path, acl)
+        for acl, value in was["acls"].items():
+            os.setxattr(path, acl, b64decode(value))
+        os.chmod(path, stat.S_IMODE((was if is_folder else now)["mode"]))
+
+
+def _acls(path: str) -> list[str]:
+    try:
+        return [name for name in os.listxattr(path) if name.startswith("system.posix_acl_")]
+    except (OSError, AttributeError):  # this file system, or this Python, knows of none
+        return []
+
+
 def installed(path: str) -> dict[str, Any] | None:
     """How the files at `path` differ from the RECORD of the wheel that installed them."""
     path = site = raw(path)
@@ -191,7 +231,8 @@ def become_owner() -> None:
 def main() -> None:
     steps = json.load(sys.stdin)
     operations: dict[str, Any] = {
-        each.__name__: each for each in (git, read, obstacles, write, tidy, installed)
+        each.__name__: each
+        for each in (git, read, obstacles, write, tidy, attributes, restore_attributes, installed)
     }
     try:
         if any(name != "installed" for name, *_ in steps):

@@ -1,24 +1,34 @@
 """What `direct` and `commands` share: no supervisor can be asked, so we watch the processes ourselves."""
 
 import json
+import time
 from abc import abstractmethod
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.client import Host
-from orchestrator_tools.host.values import Process
-from orchestrator_tools.server import logs
-from orchestrator_tools.server.adopt import Census, running
+from orchestrator_tools.host.values import Guard, Listener, Process, Start, Stop
+from orchestrator_tools.server import launch as launches
+from orchestrator_tools.server import logs, way_back
+from orchestrator_tools.server.adopt import Census, Server, port_claim, running
+from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.attempts import Attempt, Receipt
 from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.starting import verify_start
+from orchestrator_tools.server.starting import SILENCE_FACTOR, verify_start
 from orchestrator_tools.server.stopping import Ident, survivors
-from orchestrator_tools.supervisors.base import Checked, RestartRecord, Supervisor
+from orchestrator_tools.supervisors.base import Checked, Request, RestartRecord, Supervisor
+
+FALLBACK_WITHIN_S = 30
 
 
 def saved_json(host: Host, path: str) -> dict[str, object] | None:
     return json.loads(host.read(path)) if host.stat(path) else None
+
+
+def way_back_of(record: RestartRecord) -> Launch:
+    """The last launch known to be good. In place of an experiment, it is the one before that experiment."""
+    return Launch.model_validate(record.plan["way_back"]) if "way_back" in record.plan else record.before
 
 
 class ByProcess(Supervisor):
@@ -26,39 +36,68 @@ class ByProcess(Supervisor):
         super().__init__(context)
         self.receipt_path = context.saved(f"receipt-{context.step}.json")
         self._attempt_path = context.saved(f"attempt-{context.step}.json")
+        self._outcome_path = context.saved(f"handover-{context.step}")
+        self._fallback_receipt_path = context.saved(f"receipt-{context.step}-fallback.json")
+
+    def prepare(self, request: Request) -> list[str]:
+        if request.base and request.base.was_running:
+            request.record.plan["way_back"] = request.base.before.model_dump()
+        if request.server.listener:
+            self.require_way_back(request.server, way_back_of(request.record))
+        return self.warnings(request)
+
+    def require_way_back(self, server: Server, launch: Launch) -> None:
+        if why := way_back.refusal(self.missing(server, launch)):
+            raise ToolError(why)
 
     def change(self, record: RestartRecord) -> None:
-        if record.old and not survivors(self.census(), record.old[:1]):
+        census, good = self.census(), way_back_of(record)
+        if record.old and not survivors(census, record.old[:1]):
             raise ToolError("The server was restarted by someone else since this change was prepared.")
-        self.relaunch(record.old, record.after)
+        if server := self._serving(census, good.port):
+            self.require_way_back(server, good)  # again: the approval may have waited for long
+        fallback = good if record.was_running else None
+        self._hand_over(record.old, record.after, fallback, claim=port_claim(good.port))
 
     def verify(self, record: RestartRecord) -> Checked:
+        self._wait_for_handover()
         if (attempt := self.attempt()) is None:
-            return Verification(ok=False, detail="The server was not restarted.", untouched=True), None
-        return verify_start(self.context, self, attempt)
+            return Verification(ok=False, detail=self.not_restarted(), untouched=True), None
+        return self._verify_start(attempt)
 
     def put_back(self, record: RestartRecord) -> None:
+        self._wait_for_handover()
         census, port = self.census(), record.before.port
         old = self.ours(census, record.before)
         holders = {pid for listener in census.on_port(port) for pid in listener.pids}
-        if record.was_running and holders - {pid for pid, _ in old}:
-            self.relaunch(old, None)
-            raise ToolError(
-                f"Port {port} now belongs to {census.describe_holder(port)}, which this run did not start, "
-                f"so it was left alone. The earlier launch was: {record.before.as_typed()}"
-            )
-        self.relaunch(old, record.before if record.was_running else None)
+        if holders - {pid for pid, _ in old}:
+            self._leave_port_alone(old)
+            if record.was_running:
+                raise ToolError(
+                    f"Port {port} now belongs to {census.describe_holder(port)}, which this run did not "
+                    f"start, so it was left alone. The earlier launch was: {record.before.as_typed()}"
+                )
+        elif not record.was_running:
+            self._hand_over(old, None, None, claim=None)
+        else:
+            server = self._serving(census, port)
+            if server:
+                self.require_way_back(server, record.before)
+            differs = server is not None and not server.launch.same_as(record.before)
+            # If the earlier launch no longer starts, the one that works is better than none.
+            self._hand_over(old, record.before, server.launch if server and differs else None, claim=None)
 
     def verify_put_back(self, record: RestartRecord) -> Checked:
+        self._wait_for_handover()
         attempt = self.attempt()
         if attempt is None:
-            return Verification(ok=False, detail="The server was not put back."), None
+            return Verification(ok=False, detail="The server was not put back.", untouched=True), None
         if attempt.launch:
-            return verify_start(self.context, self, attempt)
+            return self._verify_start(attempt)
         census = self.census()
         if record.was_running:
             servers = running(self.context, census)
-            as_before = any(each.listener and each.launch.argv == record.before.argv for each in servers)
+            as_before = any(each.listener and each.launch.same_as(record.before) for each in servers)
             detail = f"Someone else's server is {'' if as_before else 'not '}as before."
             return Verification(ok=as_before, detail=detail), None
         if left := self.ours(census, record.before):
@@ -72,13 +111,85 @@ class ByProcess(Supervisor):
     def saw_a_start(self) -> bool:
         return bool(self.history()[1])
 
-    def relaunch(self, old: list[Ident], launch: Launch | None) -> None:
-        old_log = logs.command_output(self.context)[-500:] if self.context.site.logs else ""
-        attempt = Attempt(old=old, launch=launch, old_log=old_log)
+    def not_restarted(self) -> str:
+        return "The server was not restarted."
+
+    def _hand_over(
+        self, old: list[Ident], launch: Launch | None, fallback: Launch | None, claim: str | None
+    ) -> None:
+        context = self.context
+        start = self.start_of(launch, self.receipt_path) if launch else None
+        guard = self._guard(launch, fallback, claim) if launch and fallback else None
+        stop = self.stop_of(old)
+        old_log = logs.command_output(context)[-500:] if context.site.logs else ""
+        self._note(Attempt(old=old, launch=launch, old_log=old_log, fallback=None if claim else fallback))
+        context.progress(f"stopping the server (process {old[0][0]})" if old else "starting the server")
+        outcome = context.keeper.hand_over(stop, start, guard, self._outcome_path)
+        if outcome.unharmed:
+            context.keeper.run(["rm", "-f", self._attempt_path])  # so nothing needs putting back
+        if outcome.error:
+            raise ToolError(outcome.error)
+
+    def _leave_port_alone(self, old: list[Ident]) -> None:
+        """What is left of ours is signalled. The user's `stop` command would stop the stranger."""
+        self._note(Attempt(old=old, launch=None))
+        stop = Stop(self.stop_of(old).old, self.context.site.drain_timeout_s)
+        self.context.keeper.hand_over(stop, None, None, self._outcome_path)
+
+    def _guard(self, launch: Launch, fallback: Launch, claim: str | None) -> Guard:
+        engine, asked = launch.adapter, launch.requested().get("--host", "127.0.0.1")
+        listener = Listener(str(asked), launch.port, [], 0)
+        return Guard(
+            fallback=self.start_of(fallback, self._fallback_receipt_path),
+            claim=claim,
+            port=launch.port,
+            url=Api(self.context, Server(launch, Census({}, []), listener=listener)).base_url
+            + engine.passive_route,
+            early_line=engine.early_line,
+            ready_line=engine.ready_line,
+            silence_s=SILENCE_FACTOR * self.context.site.start_timeout_s,
+            arguments=launch.argv[len(launch.entry) :],
+        )
+
+    def _verify_start(self, attempt: Attempt) -> Checked:
+        check, api = verify_start(self.context, self, attempt)
+        if api:
+            self.context.keeper.save(f"{self._outcome_path}.verified", launches.dump(api.server.launch))
+        elif self._has_fallen_back(attempt):
+            cause = "" if attempt.fallback else " Nobody was connected."
+            detail = f"The server did not start.{cause} The host then started the launch that ran before it."
+            error = check.result.get("error")
+            check = check.model_copy(
+                update={"detail": f"{detail} {error['line'].strip()}" if error else detail}
+            )
+        return check, api
+
+    def _has_fallen_back(self, attempt: Attempt) -> bool:
+        """After a put-back that failed, the host does so at once, and we wait for that server."""
+        keeper, deadline = self.context.keeper, time.monotonic() + FALLBACK_WITHIN_S
+        while not (saved := saved_json(keeper, self._fallback_receipt_path)):
+            if attempt.fallback is None or time.monotonic() > deadline:
+                return False
+            self.context.sleep(0.2)
+        if attempt.fallback:
+            again = Attempt(old=attempt.old, launch=attempt.fallback, old_log=attempt.old_log)
+            return verify_start(self.context, self, again, Receipt.model_validate(saved))[0].ok
+        return True
+
+    def _serving(self, census: Census, port: int) -> Server | None:
+        return next((s for s in running(self.context, census) if s.listener and s.launch.port == port), None)
+
+    def _wait_for_handover(self) -> None:
+        self.context.keeper.wait_for_handover(self.context.saved(""))
+
+    def _note(self, attempt: Attempt) -> None:
         self.context.keeper.save(self._attempt_path, json.dumps(attempt.model_dump()).encode())
-        self.stop(old)
-        if launch:
-            self.start(launch)
+
+    def verified_launches(self) -> list[Launch]:
+        """This run's starts as they were seen once they served, which a supervisor may have added to."""
+        keeper = self.context.keeper
+        entries = keeper.walk(self.context.saved(""), "handover-*.verified", depth=1)[0]
+        return [Launch.model_validate(json.loads(keeper.read(entry.path))) for entry in entries]
 
     def attempt(self) -> Attempt | None:
         saved = saved_json(self.context.keeper, self._attempt_path)
@@ -106,10 +217,17 @@ class ByProcess(Supervisor):
         """The live processes that this run started or has set out to stop, with any that they orphaned."""
 
     @abstractmethod
-    def stop(self, old: list[Ident]) -> None: ...
+    def missing(self, server: Server, launch: Launch) -> list[str]:
+        """What would keep `launch` from starting, once `server` is stopped."""
 
     @abstractmethod
-    def start(self, launch: Launch) -> None: ...
+    def warnings(self, request: Request) -> list[str]: ...
+
+    @abstractmethod
+    def stop_of(self, old: list[Ident]) -> Stop: ...
+
+    @abstractmethod
+    def start_of(self, launch: Launch, receipt: str) -> Start: ...
 
     @abstractmethod
     def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:

@@ -3,16 +3,16 @@
 import shlex
 import time
 
-from orchestrator_tools.errors import ToolError
-from orchestrator_tools.host.values import Process
-from orchestrator_tools.server import logs
-from orchestrator_tools.server.adopt import Census, Server, running
+from orchestrator_tools.host.values import Process, Start, Stop
+from orchestrator_tools.server import logs, way_back
+from orchestrator_tools.server.adopt import Census, Server, running, shares_namespace
 from orchestrator_tools.server.attempts import Attempt, Receipt
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.stopping import Ident, idents, survivors
-from orchestrator_tools.supervisors.base import Request
+from orchestrator_tools.supervisors.base import Checked, Request, RestartRecord
 from orchestrator_tools.supervisors.by_process import ByProcess
 
+SAME_START_S = 0.05
 APPEAR_WITHIN_S = 15  # after the user's start command has returned
 _NOTE_STATUS = 'command=$1 status=$2; shift 2; sh -c "$command" start "$@"; echo $? > "$status"'
 
@@ -25,32 +25,63 @@ class Commands(ByProcess):
     def obstacle(self, server: Server) -> str | None:
         return None
 
-    def prepare(self, request: Request) -> list[str]:
-        if self.context.site.exec_prefix:
-            return ["If `start` makes a new container, files changed inside the old one are lost."]
-        return []
+    def missing(self, server: Server, launch: Launch) -> list[str]:
+        """The program, the folder and the log are the `start` command's affair."""
+        sees_its_files = server.process and shares_namespace(self.context, server.process.pid, "mnt")
+        return way_back.missing_files(self.context, launch) if sees_its_files else []
+
+    def warnings(self, request: Request) -> list[str]:
+        site = self.context.site
+        warnings = [
+            f"It runs your `{name}` command: {command.strip()}"
+            for name, command in (("stop", site.stop), ("start", site.start))
+            if command
+        ]
+        if site.exec_prefix:
+            warnings.append("If `start` makes a new container, files changed inside the old one are lost.")
+        return warnings
+
+    def not_restarted(self) -> str:
+        if self.context.keeper.stat(self._outcome_path) is None:
+            return super().not_restarted()
+        return (
+            "The `stop` command ran and failed, and the server is still up. Check what else the command did."
+        )
+
+    def verify_put_back(self, record: RestartRecord) -> Checked:
+        check, api = super().verify_put_back(record)
+        if check.ok and api:
+            check.detail += (
+                " Your `start` command ran: what it wrote, such as a launch file, is not put back."
+            )
+        return check, api
 
     def ours(self, census: Census, launch: Launch) -> list[Ident]:
-        recorded = [ident for attempt in self.history()[0] for ident in attempt.old]
+        attempts, receipts = self.history()
+        recorded = [ident for attempt in attempts for ident in attempt.old]
+        known = self.verified_launches()
+        # What a start that we never saw serving looks like is not known, so then any server may be ours.
+        all_seen = len(known) >= len(receipts)
         for server in running(self.context, census):
-            if server.launch.port == launch.port:  # its supervisor may have begun it anew
+            alike = any(_same_to_serve(server.launch, each) for each in [launch, *known])
+            if server.launch.port == launch.port and (alike or not all_seen):  # it may have been begun anew
                 recorded += idents(server.tree)
         return idents(survivors(census, recorded))
 
-    def stop(self, old: list[Ident]) -> None:
-        site = self.context.site
-        self.context.progress("stopping the server by the `stop` command")
-        done = self.context.keeper.run(site.stop or "", timeout_s=site.drain_timeout_s + 60)
-        deadline = time.monotonic() + site.drain_timeout_s
-        while left := survivors(self.census(), old):
-            if time.monotonic() > deadline:  # even a command that failed may have set the server draining
-                if done.code and len(left) >= len(old):
-                    self.context.keeper.run(["rm", "-f", self._attempt_path])  # so nothing needs putting back
-                said = (done.stderr or done.stdout).strip()[-300:]
-                raise ToolError(f"The `stop` command left process {left[0].pid} running. It said: {said!r}")
-            time.sleep(0.1)
+    def stop_of(self, old: list[Ident]) -> Stop:
+        context, site = self.context, self.context.site
+        if context.keeper is not context.host:  # outside a container its processes have other ids
+            inside = survivors(self.census(), old)
+            old = [
+                (outside.pid, outside.started)
+                for outside in context.keeper.processes()
+                if any(
+                    abs(outside.started - p.started) < SAME_START_S and outside.argv == p.argv for p in inside
+                )
+            ]
+        return Stop(old, site.drain_timeout_s, site.stop)
 
-    def start(self, launch: Launch) -> None:
+    def start_of(self, launch: Launch, receipt: str) -> Start:
         """In a session of its own, so that it may stay in the foreground or leave the server behind it."""
         keeper, arguments = self.context.keeper, launch.argv[len(launch.entry) :]
         agent = keeper.process_detail(keeper.identity.pid)
@@ -62,12 +93,12 @@ class Commands(ByProcess):
             "ORCHESTRATOR_ENV": shlex.join(variables),
             "ORCHESTRATOR_UNSET": " ".join(name for name, new in launch.changed_env.items() if new is None),
         }
-        keeper.spawn(
-            ["sh", "-c", _NOTE_STATUS, "sh", self.context.site.start or "", self._status_path, *arguments],
+        return Start(
+            ["sh", "-c", _NOTE_STATUS, "sh", self.context.site.start or "", f"{receipt}.status", *arguments],
             cwd=keeper.identity.home,
             env=((agent.env or {}) if agent else {}) | told,
-            log=f"{self.receipt_path}.log",
-            receipt=self.receipt_path,
+            log=f"{receipt}.log",
+            receipt=receipt,
         )
 
     def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:
@@ -76,7 +107,8 @@ class Commands(ByProcess):
             if attempt.launch and server.launch.port == attempt.launch.port and server.process not in old:
                 self._returned_at = float("-inf")  # it has been seen, so if it goes it has died
                 return server.tree
-        code = keeper.read(self._status_path).strip() if keeper.stat(self._status_path) else b""
+        status = receipt.log.removesuffix(".log") + ".status"
+        code = keeper.read(status).strip() if keeper.stat(status) else b""
         if code and self._returned_at is None:
             self._returned_at = time.monotonic()
         overdue = self._returned_at is not None and time.monotonic() - self._returned_at > APPEAR_WITHIN_S
@@ -89,6 +121,8 @@ class Commands(ByProcess):
         log = logs.command_output(self.context)
         return said + (log.split(attempt.old_log, 1)[-1] if attempt.old_log else log)
 
-    @property
-    def _status_path(self) -> str:
-        return f"{self.receipt_path}.status"
+
+def _same_to_serve(one: Launch, other: Launch) -> bool:
+    """A supervisor gives each start variables of its own, so only those that bear on serving count."""
+    variables = [each.model_copy(update={"changed_env": {}}).serving_env() for each in (one, other)]
+    return one.argv == other.argv and one.api_key() == other.api_key() and variables[0] == variables[1]

@@ -1,12 +1,12 @@
 """A server that nothing keeps: we signal its processes, and start the next one ourselves."""
 
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.host.values import Process
-from orchestrator_tools.server import custody, logs
+from orchestrator_tools.host.values import Process, Start, Stop
+from orchestrator_tools.server import custody, logs, way_back, wrappers
 from orchestrator_tools.server.adopt import Census, Server, running
 from orchestrator_tools.server.attempts import Attempt, Receipt
-from orchestrator_tools.server.launch import Launch, run_like
-from orchestrator_tools.server.stopping import Ident, idents, stop_tree, survivors
+from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.server.stopping import Ident, idents, survivors
 from orchestrator_tools.supervisors.base import Request
 from orchestrator_tools.supervisors.by_process import ByProcess
 
@@ -15,15 +15,38 @@ SPARE_BYTES = 1 << 20
 
 class Direct(ByProcess):
     def obstacle(self, server: Server) -> str | None:
-        return custody.obstacle(self.context, server)
+        if why := custody.obstacle(self.context, server):
+            return why
+        as_found = server.listener is not None and not self.saw_a_start()
+        return way_back.refusal(self.missing(server, server.launch)) if as_found else None
 
-    def prepare(self, request: Request) -> list[str]:
-        log = logs.log_path(self.context, request.record.after)
+    def missing(self, server: Server, launch: Launch) -> list[str]:
+        return way_back.missing_for_direct_start(self.context, launch) or wrappers.removals(
+            self.context, server
+        )
+
+    def warnings(self, request: Request) -> list[str]:
+        server, log = request.server, logs.log_path(self.context, request.record.after)
         if self.context.host.free_bytes(log) < SPARE_BYTES:
             raise ToolError(
                 f"The disk that holds {log} is full, so a new server could not log. Free some room."
             )
-        return custody.warnings(request.server, log)
+        return custody.warnings(server, log) + wrappers.warnings(server) + self._not_as_it_runs(server)
+
+    def _not_as_it_runs(self, server: Server) -> list[str]:
+        launch = server.launch
+        if server.process is None:
+            return []
+        lost = self.context.host.not_passed_on(server.process.pid, launch.uid, launch.inherited)
+        warnings = [
+            f"The server's {name} cannot be kept: it is {old}, and will be {new}, also after an undo."
+            for name, (old, new) in lost.items()
+        ]
+        if (launch.executable or "").endswith(way_back.DELETED):
+            warnings.append(
+                "The program was replaced after it started. A restart runs the new one, for good."
+            )
+        return warnings
 
     def ours(self, census: Census, launch: Launch) -> list[Ident]:
         attempts, receipts = self.history()
@@ -32,32 +55,30 @@ class Direct(ByProcess):
             leader = census.processes.get(receipt.pid)
             if leader is None or census.alive(receipt.pid, receipt.started):
                 recorded += idents([p for p in census.processes.values() if p.session == receipt.pid])
-        launched = [attempt.launch.argv for attempt in attempts if attempt.launch]
+        launched = [attempt.launch for attempt in attempts if attempt.launch] + self.verified_launches()
         for server in running(self.context, census):
-            begun_anew = server.listener and server.launch.argv in launched  # by a later run's undo
+            begun_anew = server.listener and any(
+                map(server.launch.same_as, launched)
+            )  # by a later run's undo
             if server.launch.port == launch.port and begun_anew:
                 recorded += idents(server.tree)
         return idents(survivors(census, recorded))
 
-    def stop(self, old: list[Ident]) -> None:
-        stop_tree(self.context, old)
+    def stop_of(self, old: list[Ident]) -> Stop:
+        return Stop(old, self.context.site.drain_timeout_s)
 
-    def start(self, launch: Launch) -> None:
-        host, log = self.context.host, logs.log_path(self.context, launch)
-        if not launch.logs and host.stat(log) is None:
-            host.save(log, b"")
-        on_path = (
-            run_like(self.context, launch, ["/bin/sh", "-c", 'command -v "$0"', launch.argv[0]]).code == 0
-        )
-        host.spawn(
+    def start_of(self, launch: Launch, receipt: str) -> Start:
+        host = self.context.host
+        return Start(
             launch.argv,
             cwd=launch.cwd or host.identity.home,
             env=launch.env or {},
-            log=log,
-            receipt=self.receipt_path,
-            executable=None if on_path else launch.executable,
-            uid=launch.uid if launch.uid != host.identity.uid else None,
+            log=logs.log_path(self.context, launch),
+            receipt=receipt,
+            executable=way_back.program_of(self.context, launch),
+            uid=launch.uid,
             cpus=launch.cpus,
+            inherited=launch.inherited,
         )
 
     def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:

@@ -25,7 +25,7 @@ def claim(name: str, holder: str, link: str, resuming: bool) -> str | None:
     Otherwise two copies of one run would take the lock from each other for ever.
     """
     processes.require_proc()
-    address = "\0orchestrator/" + hashlib.sha256(os.fsencode(name)).hexdigest()
+    address = _address(name)
     for _ in range(50):
         if _take(address, {"holder": holder, "link": link, "pid": os.getpid()}):
             return None
@@ -40,6 +40,18 @@ def claim(name: str, holder: str, link: str, resuming: bool) -> str | None:
             return None
         _displace(pid, holder)
     raise OperationError(f"The lock on {name} is taken by a process that does not say who it is.")
+
+
+def is_held(name: str) -> bool:
+    try:
+        _ask(_address(name))
+    except ConnectionError:
+        return False
+    return True
+
+
+def _address(name: str) -> str:
+    return "\0orchestrator/" + hashlib.sha256(os.fsencode(name)).hexdigest()
 
 
 def _take(address: str, card: dict[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from . import inheritance
 from .base import OperationError, shown
 
 TICKS = os.sysconf("SC_CLK_TCK")
@@ -93,7 +94,7 @@ def start_time(pid: int) -> float | None:
     return _started(status[1]) if status else None
 
 
-def _is_alive(pid: int, started: float) -> bool:
+def is_alive(pid: int, started: float) -> bool:
     status = _live_status(pid)
     return status is not None and abs(_started(status[1]) - started) < SAME_START_S
 
@@ -200,6 +201,18 @@ def _cpu_quota(cgroup: str) -> float | None:
     return min(quotas, default=None)
 
 
+def group_limits(pid: int) -> dict[str, str]:
+    """In words. A new process is in the agent's control group, not in its predecessor's."""
+    cgroup = (_read(f"/proc/{pid}/cgroup") or "").strip()
+    parts = cgroup.rpartition("0::")[2].split("/")
+    folders = ["/sys/fs/cgroup" + "/".join(parts[:length]) for length in range(1, len(parts) + 1)]
+    memory = [(_read(f"{folder}/memory.max") or "").strip() for folder in folders]
+    return {
+        "cgroup's CPU quota": str(_cpu_quota(cgroup) or "none"),
+        "cgroup's memory limit": min(filter(str.isdigit, memory), key=int, default="none"),
+    }
+
+
 def process_detail(pid: int) -> dict[str, Any] | None:
     require_proc()
     if not _live_status(pid):
@@ -222,6 +235,7 @@ def process_detail(pid: int) -> dict[str, Any] | None:
         "cgroup": shown(cgroup),
         "cpus": cpus,
         "cpu_quota": _cpu_quota(cgroup),
+        "inherited": inheritance.read(pid),
     }
 
 
@@ -246,7 +260,7 @@ def listeners() -> list[dict[str, Any]]:
 
 def signal(pid: int, started: float, number: int) -> bool:
     require_proc()
-    if not _is_alive(pid, started):
+    if not is_alive(pid, started):
         return False
     try:
         os.kill(pid, number)
@@ -263,11 +277,11 @@ def signal(pid: int, started: float, number: int) -> bool:
 def end_agent(pid: int, started: float) -> None:
     """Make another agent leave, and wait until it can do nothing more."""
     for numbers in ((signals.SIGTERM, signals.SIGCONT), (signals.SIGKILL,)):
-        if pid == os.getpid() or not _is_alive(pid, started):
+        if pid == os.getpid() or not is_alive(pid, started):
             return
         for number in numbers:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
         deadline = time.monotonic() + 4
-        while _is_alive(pid, started) and time.monotonic() < deadline:
+        while is_alive(pid, started) and time.monotonic() < deadline:
             time.sleep(0.005)

@@ -8,10 +8,10 @@ import pwd
 import signal
 import subprocess
 import threading
-from typing import Callable
+from typing import Any, Callable
 
-from . import processes
-from .base import OperationError, changing, existing, resolve
+from . import inheritance, processes
+from .base import OperationError, changing, existing, resolve, shown
 from .writing import make_private_folder, write_private
 
 
@@ -24,6 +24,7 @@ def spawn(
     executable: str | None,
     uid: int | None,
     cpus: list[int] | None,
+    inherited: dict[str, Any] | None = None,
 ) -> None:
     processes.require_proc()
     log, receipt = resolve(log), resolve(receipt)
@@ -50,13 +51,41 @@ def spawn(
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=_preparation(uid, cpus),
+                preexec_fn=_preparation(uid, cpus, inherited),
             )
         except subprocess.SubprocessError:
             raise OperationError(f"The host refused to start {argv[0]} as uid {uid}, CPUs {cpus}.") from None
         finally:
             os.close(output)
         _write_receipt(server, receipt, log, offset)
+
+
+def unreadable(paths: list[str], uid: int | None, inherited: dict[str, Any] | None) -> list[str]:
+    """Those that are there, and that a server started by `spawn` could not read."""
+    script = 'for path; do test -r "$path" || printf "%s\\0" "$path"; done'
+    with _rehearsal(script, [path for path in paths if os.path.exists(path)], uid, inherited) as shell:
+        return [shown(os.fsdecode(path)) for path in shell.communicate()[0].split(b"\0")[:-1]]
+
+
+def not_passed_on(pid: int, uid: int | None, inherited: dict[str, Any] | None) -> dict[str, list[str]]:
+    """What that process has and a successor would have, wherever they differ. Found out by trying."""
+    with _rehearsal("read line", [], uid, inherited) as shell:
+        old, new = (
+            {**inheritance.described(each), **processes.group_limits(each)} for each in (pid, shell.pid)
+        )
+    return {name: [old[name], new[name]] for name in old if name in new and old[name] != new[name]}
+
+
+def _rehearsal(
+    script: str, arguments: list[str], uid: int | None, inherited: dict[str, Any] | None
+) -> subprocess.Popen[bytes]:
+    """A shell that is started as the server would be."""
+    prepare = _preparation(None if uid == os.geteuid() else uid, None, inherited)
+    argv, pipe = ["/bin/sh", "-c", script, "sh", *arguments], subprocess.PIPE
+    try:
+        return subprocess.Popen(argv, stdin=pipe, stdout=pipe, preexec_fn=prepare)
+    except subprocess.SubprocessError:
+        raise OperationError(f"The host refuses to start a process as uid {uid}.") from None
 
 
 def _write_receipt(server: subprocess.Popen[bytes], receipt: str, log: str, offset: int) -> None:
@@ -83,7 +112,9 @@ def _open_log(path: str, uid: int | None) -> int:
     return descriptor
 
 
-def _preparation(uid: int | None, cpus: list[int] | None) -> Callable[[], None]:
+def _preparation(
+    uid: int | None, cpus: list[int] | None, inherited: dict[str, Any] | None
+) -> Callable[[], None]:
     """What runs between fork and exec. It makes system calls only: look-ups could take a lock."""
     groups = [] if uid is None else _groups(uid)
 
@@ -93,6 +124,9 @@ def _preparation(uid: int | None, cpus: list[int] | None) -> Callable[[], None]:
         if uid is not None:
             os.setgroups(groups)
             os.setgid(groups[0])
+        if inherited:
+            inheritance.take_on(inherited)
+        if uid is not None:
             os.setuid(uid)
 
     return prepare

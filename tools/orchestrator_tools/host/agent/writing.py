@@ -11,6 +11,8 @@ from contextlib import suppress
 from .base import OperationError, changing, existing, resolve
 from .reading import digest
 
+ACL = "system.posix_acl_access"
+
 
 def replace(path: str, data: str | None, expect: str | None, mode: int | None) -> None:
     path = os.path.realpath(resolve(path))
@@ -101,6 +103,7 @@ def _write_atomically(path: str, data: bytes, mode: int | None, old: os.stat_res
             file.flush()
             if old:
                 _keep_owner(descriptor, old, path)
+                _keep_attributes(descriptor, path)
             if mode is not None:
                 os.fchmod(descriptor, mode)  # after the owner, whose change clears set-id bits
             os.fsync(descriptor)
@@ -123,6 +126,22 @@ def _keep_owner(descriptor: int, old: os.stat_result, path: str) -> None:
                 f"Replacing {path} would change its owner (uid {old.st_uid}, gid {old.st_gid}), so it was "
                 "left alone. Log in as that user, or pass --exec-prefix 'sudo -n -u USER'."
             ) from None
+
+
+def _keep_attributes(descriptor: int, path: str) -> None:
+    """The ACL is one. A new file may have been given its folder's default, which the old one did not have."""
+    try:
+        old, new = os.listxattr(path), os.listxattr(descriptor)
+    except (OSError, AttributeError):  # this file system, or this Python, knows of none
+        return
+    if ACL in new and ACL not in old:
+        os.removexattr(descriptor, ACL)
+    for name in old:
+        try:
+            os.setxattr(descriptor, name, os.getxattr(path, name))
+        except OSError:
+            if name == ACL:
+                raise  # others, such as a security label, may be the kernel's to set
 
 
 def _temporary_beside(path: str) -> str:

@@ -1,0 +1,156 @@
+"""Whether a running launch could be started again. A server outlives its files, so ask before any stop."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from orchestrator_tools.context import Context, together
+from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.launch_edit import installed_help
+from orchestrator_tools.server.logs import log_path
+
+DELETED = " (deleted)"
+_NAMES_NO_INPUT = re.compile(
+    r"alias|name|prefix$|root-path|url|hf-|docker|key$|prompt$|regex|host|endpoint|route"  # no file at all
+    r"|log-file|log-dir|-log$|dump|output|export|cache|trace|profil|storage|download|socket|target"  # outputs
+)
+_NAMES_A_PATH = re.compile(r"(file|paths?|dir|^config|mmproj|lora|lora-scaled|control-vector)$")
+_NAMES_A_MODEL = re.compile(r"(^|draft-)(model|tokenizer)(-path|-draft)?$|lora-(paths|modules)$")
+_LOOKS_LIKE_A_PATH = re.compile(
+    r"^(/|~/|\.\.?/)|\.(gguf|safetensors|bin|pt|json|jinja2?|ya?ml|txt|pem|crt|key|py|gbnf)$"
+)
+_CANNOT_LOAD = re.compile(r"No module named.*|error while loading shared libraries.*|can't open file.*")
+
+
+def refusal(problems: list[str]) -> str | None:
+    if not problems:
+        return None
+    return (
+        f"The server was not stopped, because it could not be started again: {'; '.join(problems)}. "
+        "Put that right, and try again."
+    )
+
+
+def missing_for_direct_start(context: Context, launch: Launch) -> list[str]:
+    """What is wrong with the folder, the program, the log, and the files that the launch names."""
+    if launch.cwd and not _exists(context, launch.cwd):
+        return [f"its working folder {launch.cwd.removesuffix(DELETED)} is gone"]
+    checks = (_program_problems, _log_problems, missing_files, _unreadable_files)
+    found: list[list[str]] = together(*(partial(check, context, launch) for check in checks))
+    return [problem for problems in found for problem in problems]
+
+
+def missing_files(context: Context, launch: Launch) -> list[str]:
+    """Of the paths that its arguments, its config file and its engine's variables name."""
+    named = named_paths(launch)
+    there = together(*(partial(_exists, context, path) for path in named))
+    return [
+        f"{path} ({flag}) is gone"
+        for (path, (flag, word)), exists in zip(named.items(), there, strict=True)
+        if not exists and not _is_hub_model(context, launch, word)
+    ]
+
+
+def named_paths(launch: Launch) -> dict[str, tuple[str, str]]:
+    """Each absolute path, with its flag and the word that names it."""
+    arguments = launch.argv[len(launch.entry) :]
+    # A flag may be given twice, and `requested` keeps the last.
+    typed = [(flag, word) for flag, word in pairwise(arguments) if flag.startswith("--") and "=" not in flag]
+    paths = {}
+    for flag, value in [*launch.requested().items(), *typed]:
+        for name, word in _words(flag.lstrip("-").replace("_", "-"), value):
+            is_path = (
+                _NAMES_A_PATH.search(name) or _NAMES_A_MODEL.search(name) or _LOOKS_LIKE_A_PATH.search(word)
+            )
+            if is_path and not _NAMES_NO_INPUT.search(name) and (launch.cwd or word.startswith("/")):
+                home = (launch.env or {}).get("HOME", "~")
+                expanded = home + word[1:] if word.startswith("~/") else word
+                paths[posixpath.join(launch.cwd or "", expanded.removeprefix("./"))] = (flag, word)
+    return paths
+
+
+def _words(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            is_method_name = key == "model" and "/" not in str(inner)  # as in {"model": "ngram"}
+            if not is_method_name:
+                yield from _words(str(key).replace("_", "-"), inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _words(name, inner)
+    elif isinstance(value, str) and value and not re.search(r"^-|^\[|://|[{\n]", value):
+        if re.search("lora|control-vector", name):  # NAME=PATH, or PATH:SCALE, parted by commas
+            yield from ((name, re.sub(r"^[\w.-]+=|:[-\d.]+$", "", word)) for word in value.split(","))
+        else:
+            yield name, value
+
+
+def _is_hub_model(context: Context, launch: Launch, word: str) -> bool:
+    """`org/model` is a folder beside the server, or else a model in one of the hub's caches."""
+    if launch.adapter.package is None or _LOOKS_LIKE_A_PATH.match(word):
+        return False
+    env = launch.env or {}
+    if launch.env is None or any("MODELSCOPE" in name for name in env):
+        return True  # we cannot say where it is kept
+    user_cache = env.get("XDG_CACHE_HOME") or f"{env.get('HOME', '~')}/.cache"
+    caches = [f"{env.get('HF_HOME') or f'{user_cache}/huggingface'}/hub"]
+    caches += [env[name] for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE") if name in env]
+    caches += [str(folder)] if (folder := launch.requested().get("--download-dir")) else []
+    entry = "--".join(["models", *word.partition(":")[0].split("/")[:2]])
+    return any(_exists(context, posixpath.join(launch.cwd or "", cache, entry)) for cache in caches)
+
+
+def program_of(context: Context, launch: Launch) -> str | None:
+    """The file to run: what its first word leads to, or else the one that the process was loaded from."""
+    script = (
+        'for each; do path=$(command -v "$each") && test -f "$path" -a -x "$path" && exec echo "$path"; done'
+    )
+    candidates = [launch.argv[0], *([launch.executable.removesuffix(DELETED)] if launch.executable else [])]
+    return run_like(context, launch, ["/bin/sh", "-c", script, "sh", *candidates]).stdout.strip() or None
+
+
+def _program_problems(context: Context, launch: Launch) -> list[str]:
+    # With a venv's link gone, the Python that it led to is still there, and knows none of its packages.
+    named_in_full = "/" in launch.argv[0] and launch.adapter.package is not None
+    scripts = [word for at, word in enumerate(launch.entry) if "/" in word and (at or named_in_full)]
+    gone = [word for word in scripts if not _exists(context, posixpath.join(launch.cwd or "", word))]
+    if gone or program_of(context, launch) is None:
+        return [f"its program {(gone or launch.argv)[0]} is gone, or cannot be run"]
+    return [] if installed_help(context, launch) else _load_failure(context, launch)
+
+
+def _load_failure(context: Context, launch: Launch) -> list[str]:
+    """Whether the program still finds its libraries and its package."""
+    done = run_like(context, launch, [*launch.entry, launch.adapter.help_flag])
+    error = _CANNOT_LOAD.search(done.stderr) if done.code else None
+    return [f"`{shlex.join(launch.entry)}` no longer runs ({error[0][:200]})"] if error else []
+
+
+def _log_problems(context: Context, launch: Launch) -> list[str]:
+    log = place = log_path(context, launch)
+    while (info := context.host.stat(place)) is None:
+        place = posixpath.dirname(place)
+    if info.writable:
+        return []
+    return [f"{context.host.identity.user} cannot write its log {log} (or name another with --log FILE)"]
+
+
+def _unreadable_files(context: Context, launch: Launch) -> list[str]:
+    paths = context.host.unreadable(list(named_paths(launch)), launch.uid, launch.inherited)
+    return [f"its user cannot read {path}" for path in paths]
+
+
+def _exists(context: Context, path: str) -> bool:
+    try:
+        info = context.host.stat(path)
+        is_broken_link = info is not None and info.kind == "other" and not context.host.stat(info.real_path)
+    except InterruptedStepError:
+        raise
+    except ToolError:
+        return True  # we may not look, which says nothing of the server's user
+    return info is not None and not is_broken_link
