@@ -57,10 +57,6 @@ let:
   chats: grid | selectattr('turns', 'gt', 1) | list
   chats_recalled: chats | selectattr('recalled') | list | length
   chat_fails: chats and 2 * chats_recalled < chats | length
-  path_variables: >-
-    server.env | list | matching('^(SGLANG|SGL|VLLM|GGML|FLASHINFER)_')
-    | reject('matching', 'KEY|TOKEN|LOG|PORT|HOST|DIR|CACHE_ROOT|TIMEOUT|ALLOW_|USAGE') | list
-  path_flags: flags | matching('attention-backend$|^--(nsa|dsa)-|^--(flash-attn|chat-template(-file)?|dtype)$')
 
 requires:
   - that: (suspects is undefined and base is undefined) or history is defined
@@ -179,22 +175,6 @@ hypotheses:
               "{{ override_of_text }}.rope_parameters.rope_theta": "{{ item }}"
     remedy: Write the trained base into both places.
 
-  - id: code-path
-    claim: A variable or flag selects a kernel, precision or template that mishandles long prompts.
-    tier: 3
-    suspect_if: path_flags or path_variables
-    ruled_out_if: not path_flags and not path_variables
-    because: The launch sets {{ (path_variables + path_flags) | join(', ') }}.
-    experiment:
-      sweep:
-        over: "{{ (path_variables + path_flags)[:6] }}"
-        label: without {{ item }}
-        first_healthy: true
-        changes:
-          - {tool: server_restart, when: item in path_flags, unset: ["{{ item }}"]}
-          - {tool: server_restart, when: item in path_variables, env: {"{{ item }}": null}}
-    remedy: Launch without it, and report the fault to the engine's authors.
-
   - id: chat-history-lost
     claim: Earlier turns of a chat are lost, while raw text of the same length is recalled.
     last_resort: true
@@ -212,6 +192,9 @@ hypotheses:
     because: &positions Recall breaks at {{ breaks_at }} tokens, and the model has {{ trained_length }} positions.
     cleared_because: *positions
     remedy: Use the RoPE scaling that the model's card names, or a model with a longer context.
+
+search:
+  likeliest: [code-path]
 
 notes:
   - |-

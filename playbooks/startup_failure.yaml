@@ -325,6 +325,8 @@ hypotheses:
     cleared_because: "{{ 'The log has no error.' if cause == 'none' else 'The error is a known one (' ~ cause ~ ').' }}"
     remedy: Read the log around that line.
 
+search: true
+
 comparisons:
   # A log can be older than the user's own repair, so an error that we did not see happen is checked.
   fresh_start:

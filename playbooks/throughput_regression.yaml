@@ -60,14 +60,9 @@ let:
   threads: settings.threads
   spare_cores: "[1, host.spare_cores | round | int] | max"
   graphs_refused: server.requested | string is matching('cuda.?graph|enforce-eager')
-  flags: server.requested | list
-  slow_flags: >-
-    flags | matching('^--(disable-overlap-schedule|enable-nan-detection|enable-deterministic-inference'
-    ~ '|no-async-scheduling|no-kv-offload|no-op-offload|no-repack|no-cont-batching|cpu-moe|n-cpu-moe'
-    ~ '|cpu-offload-gb|cache-type-[kv]|cpu-mask|cpu-range)$')
-    + (['--attention-backend'] if server.requested['--attention-backend'] | default('') == 'torch_native' else [])
-    + (['--flash-attn'] if server.requested['--flash-attn'] | default('') == 'off' else [])
-    + (['--gpu-layers'] if gpu.gpus is defined and server.requested['--gpu-layers'] | default(99) | int(99) < 99 else [])
+  offloading: >-
+    server.requested | list | matching('^--((n-)?cpu-moe|cpu-offload-gb)$')
+    + (['--gpu-layers'] if server.requested['--gpu-layers'] | default(99) | int(99) < 99 else [])
   wasteful_draft: speculates and depth > 2 * accept_length and drafted_per_step > 2 * accept_length
   heavy_draft: settings.speculation == 'draft' or load >= 16
   prefill_tok_s: long_prompt.prompt_tokens / long_prompt.ttft_s
@@ -170,21 +165,6 @@ hypotheses:
     cleared_because: The first token of a {{ prompt_tokens }}-token prompt comes after {{ ttft_s }} s.
     remedy: Run the high_latency playbook, which measures the first token.
 
-  - id: launch-changed
-    claim: The launch has changed since the earlier run, for the worse.
-    tier: 1
-    when: changes.same_server | default(false)
-    suspect_if: changes.launch
-    ruled_out_if: not changes.launch
-    because: "Since {{ earlier.date }}: {{ changes.launch | join('; ') }}."
-    experiment:
-      - tool: server_restart
-        when: changes.launch
-        set: "{{ changes.set }}"
-        unset: "{{ changes.unset }}"
-        env: "{{ changes.env }}"
-    remedy: Go back to the earlier launch.
-
   - id: debug-variables
     claim: A variable that was set for debugging slows every step.
     tier: 1
@@ -244,20 +224,17 @@ hypotheses:
           - {tool: git_revert, path: "{{ history.root }}", ids: ["{{ item.id }}"]}
     remedy: Revert that commit, and report it to its author.
 
-  - id: slow-setting
-    claim: A flag turns a fast path off, or moves work to a slower kernel or device.
-    suspect_if: slow_flags
-    ruled_out_if: not slow_flags
-    because: The launch has {{ slow_flags | join(', ') }}.
+  # The search never touches what decides the memory that a server needs.
+  - id: weights-offloaded
+    claim: A part of the weights is kept in the host's memory, and not on the GPU.
+    when: gpu.gpus is defined
+    suspect_if: offloading
+    ruled_out_if: not offloading
+    because: The launch has {{ offloading | join(', ') }}.
+    cleared_because: The launch keeps no weights off the GPU.
     experiment:
-      bisect:
-        over: "{{ slow_flags }}"
-        label: "{{ item }}"
-        changes:
-          - {tool: server_restart, unset: "{{ removed }}"}
-        fix:
-          - {tool: server_restart, unset: ["{{ item }}"]}
-    remedy: Launch without that flag, if memory allows.
+      - {tool: server_restart, unset: "{{ offloading }}"}
+    remedy: Launch without that flag, if the GPU has room.
 
   - id: slow-interconnect
     claim: NCCL is told not to use the fast links between the GPUs.
@@ -376,6 +353,10 @@ hypotheses:
     because: It is off. Our prompts avoid the cache, so this slows your traffic and not our figure.
     cleared_because: The prefix cache is on.
     remedy: Turn the prefix cache on.
+
+search:
+  likeliest: [slow-setting]
+  earlier: "{{ earlier }}"
 
 comparisons:
   speculation_off:

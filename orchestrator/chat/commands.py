@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from orchestrator.chat import listings, suspects
 from orchestrator.chat.turns import Turns
 from orchestrator.chat.view import ChatView
-from orchestrator.ledger.summary import left_changed
 from orchestrator.planners.functions import compact_schema, functions
 from orchestrator.playbook import library, loader
 from orchestrator.session import labs
 from orchestrator.session.earlier import with_earlier
 from orchestrator.views import report
+from orchestrator.views.summary import left_changed
 from orchestrator_tools import registry
 from orchestrator_tools.errors import UserError, did_you_mean
 
@@ -56,7 +56,9 @@ class Commands:
 
     def _talk(self, text: str) -> None:
         found = suspects.find(self._session.journal.redactor.redact(text))  # ids are made from its words
-        items = suspects.entries(found, {each.id: each.claim for each in self._state.hypotheses.values()})
+        items = suspects.entries(
+            found, {each.id: each.claim for each in self._state.case.hypotheses.values()}
+        )
         if not (items or self._state.model):
             raise UserError(NO_MODEL)
         for at in range(0, len(items), MOST_AT_ONCE):

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from orchestrator.ledger.figures import figure, metric_name
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import Summary, left_changed, outcome, summarize
+from orchestrator.method.figures import metric_name, metric_value
+from orchestrator.method.outcome import outcome
 from orchestrator.views.narration import STATUS_STYLES, activity
+from orchestrator.views.reasons import reason_of
+from orchestrator.views.summary import Summary, left_changed, summarize
 from orchestrator.views.text import count, diff_text, plain
 
 
@@ -26,8 +28,10 @@ def table(rows: Iterable[tuple[list[str], str]], empty: str = "") -> RenderableT
 
 def hypotheses(state: State) -> RenderableType:
     order, rows = list(STATUS_STYLES), []
-    for each in sorted(state.hypotheses.values(), key=lambda each: (order.index(each.status), each.tier)):
-        why = " ".join([each.untested or each.reason, *(f"#{seq}" for seq in each.evidence)]).strip()
+    for each in sorted(
+        state.case.hypotheses.values(), key=lambda each: (order.index(each.status), each.tier)
+    ):
+        why = " ".join([each.untested or reason_of(each), *(f"#{seq}" for seq in each.evidence)]).strip()
         words = "\n".join(filter(None, [f"{each.id}: {each.claim}", why]))
         rows.append(([each.status.replace("_", " "), f"tier {each.tier}", words], STATUS_STYLES[each.status]))
     return table(rows, "No hypotheses yet. Paste a list of suspects in tiers, or /run a playbook.")
@@ -63,9 +67,9 @@ def status(state: State) -> str:
     parts = [f"LAB {state.started.lab}" if state.started.lab else state.started.where]
     parts += ["read-only"] * (state.consent == "read_only")
     parts += [count(len(running), "task")] if (running := state.running_tasks()) else []
-    statuses = [each.status for each in state.hypotheses.values()]
+    statuses = [each.status for each in state.case.hypotheses.values()]
     totals = [f"{statuses.count(s)} {s.replace('_', ' ')}" for s in STATUS_STYLES if s in statuses]
     parts.append(", ".join(totals) or "no hypotheses")
-    if state.goal and (value := state.value(state.baseline)) is not None:
-        parts.append(f"{metric_name(state.goal.metric)} {figure(value)}")
+    if state.baseline and (metric := state.case.metric):
+        parts.append(f"{metric_name(metric)} {metric_value(metric, state.baseline.value)}")
     return " · ".join(parts)

@@ -10,7 +10,6 @@ from orchestrator.chat.commands import Commands
 from orchestrator.chat.turns import Turns
 from orchestrator.chat.view import ChatView
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import Summary
 from orchestrator.planners import answers
 from orchestrator.session import watching
 from orchestrator.session.asking import TerminalApprovals, at_terminal
@@ -20,6 +19,7 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from orchestrator.views import output
+from orchestrator.views.summary import Summary
 from orchestrator_tools.errors import ToolError, UserError
 
 if TYPE_CHECKING:

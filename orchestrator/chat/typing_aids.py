@@ -11,11 +11,11 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
 from orchestrator.chat.commands import COMMANDS
-from orchestrator.ledger.summary import left_changed
 from orchestrator.planners.functions import compact_schema, functions
 from orchestrator.playbook import library, loader
 from orchestrator.session.session import Session
 from orchestrator.transcript.redaction import Redactor
+from orchestrator.views.summary import left_changed
 from orchestrator.views.text import one_line, printable
 from orchestrator_tools.errors import UserError
 

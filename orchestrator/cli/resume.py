@@ -68,9 +68,9 @@ def undo(
     json: Json = False,
 ) -> None:
     """Put back all that a run changed: files, git state and the original launch."""
-    from orchestrator.ledger.summary import left_changed
     from orchestrator.session import watching
     from orchestrator.session.session import Session
+    from orchestrator.views.summary import left_changed
 
     with Session.reopen(run, RunOptions(transcripts=transcripts), target, allow_live) as session:
         session.take_server()

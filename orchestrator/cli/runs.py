@@ -30,9 +30,9 @@ def _describe(folder: Path) -> dict[str, Any]:
     import re
 
     from orchestrator.ledger.fold import fold_all
-    from orchestrator.ledger.summary import left_changed
     from orchestrator.transcript import store
     from orchestrator.transcript.events import MAIN, Ended
+    from orchestrator.views.summary import left_changed
 
     row = {"run": folder.name, "path": str(folder), "what": "", "where": "", "left_changed": 0}
     try:

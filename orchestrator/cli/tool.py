@@ -75,7 +75,7 @@ def _list_tools(as_json: bool) -> None:
 
 
 def _show(session: "Session", as_json: bool) -> int:
-    from orchestrator.ledger.results import result_of
+    from orchestrator.planners.results import result_of
     from orchestrator.transcript.events import MAIN
     from orchestrator.views import output
     from orchestrator.views.results import as_text

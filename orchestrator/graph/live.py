@@ -17,6 +17,7 @@ from orchestrator.graph.locks import EVERYTHING, Locks
 from orchestrator.ledger.entries import Change
 from orchestrator.ledger.state import State
 from orchestrator.method.planner import Model
+from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import RESTART, Call
 from orchestrator.transcript.redaction import MASK
@@ -24,6 +25,7 @@ from orchestrator_tools import registry, toolbox
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+from orchestrator_tools.server import status
 from orchestrator_tools.server.adopt import hide_host_secrets
 
 MOST_PROBES_AT_ONCE = 16
@@ -47,7 +49,7 @@ class LiveWorld:
         journal.watchers.append(self._follow_stops)
 
     def probe(self, lane: str, calls: list[Call]) -> list[e.Probed]:
-        quiet = [call for call in calls if not _loads(call)]
+        quiet = [call for call in calls if not registry.sends_load(call.tool)]
         with ThreadPoolExecutor(MOST_PROBES_AT_ONCE) as pool:
             results = pool.map(lambda call: self._probe(lane, call), quiet)
             done = {id(call): result for call, result in zip(quiet, results, strict=True)}
@@ -56,7 +58,7 @@ class LiveWorld:
     def _probe(self, lane: str, call: Call) -> e.Probed:
         context, event, began = self._for(lane), e.Probed(call=call), time.monotonic()
         try:
-            if _loads(call):
+            if registry.sends_load(call.tool):
                 self._claim(context)
                 self._locks.acquire(lane, [EVERYTHING], context.stop)
             event.result = toolbox.run_probe(context, call.tool, self._journal.redactor.reveal(call.args))
@@ -83,16 +85,38 @@ class LiveWorld:
         return event
 
     def approve(self, lane: str, change: Change) -> e.Approval:
-        consent = self._journal.state.consent
-        if consent == "yes":
-            granted, reason = True, "the lab needs no consent" if self._journal.state.started.lab else "--yes"
-        elif consent == "read_only" or self.ask is None:
-            granted, reason = False, "read-only run. Changes need a terminal or --yes, and no --read-only."
-        else:
-            with self._one_prompt:
-                granted, words = self.ask(change, self._stops[lane])
-            reason = words or "the user" if granted else f"declined by the user. {words}".strip()
+        state = self._journal.state
+        search = state.experiment.permission if state.experiment and change.trial is not None else None
+        if search and search.granted and state.consent != "read_only":
+            return e.Approval(change=change.id, granted=True, reason="as a part of the search")
+        granted, reason = self._consent(change)
         return e.Approval(change=change.id, granted=granted, reason=reason)
+
+    def permit(self, lane: str, question: a.Ask) -> e.Permission:
+        try:
+            self._refuse_hidden_code(question.about)
+            granted, reason = self._consent(
+                Change("", lane, question.about, question.preview, None, False, False)
+            )
+        except ToolError as error:
+            granted, reason = False, str(error)
+        return e.Permission(about=question.about, preview=question.preview, granted=granted, reason=reason)
+
+    def _consent(self, change: Change) -> tuple[bool, str]:
+        state = self._journal.state
+        if state.consent == "yes":
+            return True, "the lab needs no consent" if state.started.lab else "--yes"
+        if state.consent == "read_only" or self.ask is None:
+            return False, "read-only run. Changes need a terminal or --yes, and no --read-only."
+        with self._one_prompt:
+            granted, words = self.ask(change, self._stops[change.lane])
+        return granted, words or "the user" if granted else f"declined by the user. {words}".strip()
+
+    def look(self, lane: str) -> e.Looked:
+        restarts = self._journal.state.restarts_made
+        variables = [name for change in restarts for name in change.call.args.get("env", {})]
+        context = replace(self._for(lane), stop=Event())
+        return e.Looked(server=status.look(context, restarts[0].id if restarts else None, variables))
 
     def stage(self, lane: str, change: Change) -> None:
         self._prepared.pop(change.id).stage(self._for(lane, change))
@@ -198,10 +222,6 @@ class LiveWorld:
                 self._stops[lane.id].set()
             else:
                 self._stops[lane.id].clear()
-
-
-def _loads(call: Call) -> bool:
-    return bool(getattr(registry.TOOLS.get(call.tool), "loads", False))
 
 
 def _failure(error: ToolError | UserError) -> e.Failure:

@@ -1,17 +1,21 @@
-"""The graph's nodes. Each does one step in one lane, and appends what happened."""
+"""The graph's nodes. Each does one step in one lane, appends what happened, and names the next node."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import TypeVar
+from typing import Literal, TypedDict, TypeVar
+
+from langgraph.runtime import Runtime
+from langgraph.types import Command
 
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.world import World
-from orchestrator.ledger import facts, summary
+from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Change
 from orchestrator.ledger.state import State
-from orchestrator.method import rules
+from orchestrator.method import baseline, rules
 from orchestrator.method.moves import restart_from_kept
+from orchestrator.method.outcome import outcome
 from orchestrator.method.planner import Decision, Planner
 from orchestrator.method.refusals import refusal
 from orchestrator.transcript import actions as a
@@ -21,8 +25,40 @@ from orchestrator_tools import registry
 E = TypeVar("E", bound=e.Event)
 S = TypeVar("S", bound=a.Step)
 
-NODE_FOR = {
-    a.Measure: "measure",
+
+class Turn(TypedDict, total=False):
+    """What LangGraph carries from node to node. What the run knows is the fold of its transcript."""
+
+    decided: e.Decided  # the step being carried out
+    calls: list[a.Call]  # the probes that it runs
+    refused: dict[str, e.Permission]  # those of them that the user did not allow, by their key
+    change: str  # the change that it makes, verifies or takes back
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One lane's way to the transcript, the world and the planner."""
+
+    lane: str
+    journal: Journal
+    world: World
+    planner: Planner
+    start_lane: Callable[[str], None]
+
+    def record(self, event: E) -> E:
+        event.lane = self.lane
+        return self.journal.append(event)
+
+    def change(self, turn: Turn) -> Change:
+        return self.journal.state.changes[turn["change"]]
+
+
+AfterPlan = Literal[
+    "plan", "ask", "probe", "measure", "approve", "verify", "roll_back", "judge",
+    "spawn", "join", "consult", "look", "wrap_up", "__end__",
+]  # fmt: skip
+NODE_FOR: dict[type[a.Step], AfterPlan] = {
+    a.Ask: "ask",
     a.Apply: "approve",
     a.Verify: "verify",
     a.Revert: "roll_back",
@@ -30,169 +66,225 @@ NODE_FOR = {
     a.Spawn: "spawn",
     a.Join: "join",
     a.Consult: "consult",
+    a.Look: "look",
     a.Finish: "wrap_up",
-    a.Pause: "pause",
+    a.Pause: "__end__",
 }
 
 
-@dataclass
-class Nodes:
-    """One lane's nodes. A node returns the name of the next."""
+def plan(state: Turn, runtime: Runtime[Worker]) -> Command[AfterPlan]:
+    worker = runtime.context
+    worker.world.release(worker.lane)
+    with worker.journal.turn(worker.lane) as ledger:
+        decision = _decide(ledger, worker)
+        by, step, requests = decision.by, decision.step, decision.requests
+        if by != "method" and (why := refusal(ledger, ledger.lanes[worker.lane], step, by)):
+            worker.record(e.Refused(by=by, reason=why, requests=requests))
+            return Command(goto="plan")
+        decided = worker.record(e.Decided(by=by, step=step, requests=requests))
+        calls = _probes_of(ledger, decided.step)
+        needs_approval = bool(_to_approve(ledger, calls))
 
-    lane: str
-    journal: Journal
-    world: World
-    planner: Planner
-    start_lane: Callable[[str], None]
-    _step: a.Step | None = None
-    _change_id: str = ""
-    _decided: int = 0
+    change = step.change if isinstance(step, a.Verify | a.Revert) else f"c{decided.seq}"
+    turn = Turn(decided=decided, calls=calls, refused={}, change=change)
+    if calls:
+        return Command(update=turn, goto="ask" if needs_approval else _reader_of(step))
+    if isinstance(step, a.Calls):
+        return Command(update=turn, goto="approve")
+    return Command(update=turn, goto=NODE_FOR.get(type(step), "plan"))  # the rest only change the ledger
 
-    def plan(self) -> str:
-        self.world.release(self.lane)
-        with self.journal.turn(self.lane) as state:
-            decision = self._decide(state)
-            by, step, requests = decision.by, decision.step, decision.requests
-            if by != "method" and (why := refusal(state, state.lanes[self.lane], step, by)):
-                self._record(e.Refused(by=by, reason=why, requests=requests))
-                return "plan"
-            decided = self._record(e.Decided(by=by, step=step, requests=requests))
-        self._step, self._decided = decided.step, decided.seq
-        if isinstance(step, a.Verify | a.Revert):
-            self._change_id = step.change
-        if isinstance(step, a.Calls):
-            call = step.calls[0]
-            return "probe" if step.facts or registry.probe_for(call.tool, call.args) else "approve"
-        return NODE_FOR.get(type(step), "plan")  # the other steps only change the ledger
 
-    def _decide(self, state: State) -> Decision:
-        lane = state.lanes[self.lane]
-        if step := rules.required_step(state, lane):
-            return Decision("method", step)
-        if lane.task and lane.task.steps:
-            return Decision("task", rules.scripted_step(lane))
-        return self.planner(state, lane)
+def _decide(ledger: State, worker: Worker) -> Decision:
+    lane = ledger.lanes[worker.lane]
+    if step := rules.required_step(ledger, lane):
+        return Decision("method", step)
+    if lane.task and lane.task.steps:
+        return Decision("task", rules.scripted_step(lane))
+    return worker.planner(ledger, lane)
 
-    def probe(self) -> str:
-        step = self._current(a.Calls)
-        for name, event in zip_longest(step.facts, self.world.probe(self.lane, step.calls)):
-            self._record(event.model_copy(update={"fact": name}))
-        return "plan"
 
-    def measure(self) -> str:
-        with self.journal.turn(self.lane) as state:
-            call = facts.measurement(state)
-        (done,) = self.world.probe(self.lane, [call])
-        self._record(e.Measured(call=call, result=done.result, error=done.error, seconds=done.seconds))
-        return "plan"
+def _probes_of(ledger: State, step: a.Step) -> list[a.Call]:
+    if isinstance(step, a.Measure):
+        return [facts.measurement(ledger)]
+    if isinstance(step, a.Calls) and (
+        step.facts or registry.probe_for(step.calls[0].tool, step.calls[0].args)
+    ):
+        return step.calls
+    return []
 
-    def judge(self) -> str:
-        with self.journal.turn(self.lane) as state:
-            assert state.experiment is not None
-            verdict = self._current(a.Judge).verdict
-            self._record(e.Judged(hypothesis=state.experiment.spec.hypothesis, verdict=verdict))
-        return "plan"
 
-    def approve(self) -> str:
-        with self.journal.turn(self.lane) as state:
-            call = self._step.call if isinstance(self._step, a.Apply) else self._current(a.Calls).calls[0]
-            if isinstance(self._step, a.Calls) and call.tool == a.RESTART:
-                call = restart_from_kept(state, [call])
-        self._change_id = f"c{self._decided}"
-        prepared = self._record(self.world.prepare(self.lane, self._change_id, call))
-        if prepared.preview is None or not prepared.preview.needed:
-            return "plan"
-        return "apply" if self._record(self.world.approve(self.lane, self._change)).granted else "plan"
+def _reader_of(step: a.Step) -> Literal["probe", "measure"]:
+    return "measure" if isinstance(step, a.Measure) else "probe"
 
-    def apply(self) -> str:
-        self.world.stage(self.lane, self._change)
-        self._record(e.Intent(change=self._change_id))
-        self._record(self.world.apply(self.lane, self._change))
-        return "verify"
 
-    def verify(self) -> str:
-        if self._change.is_restart:
-            self._start_chores()
-        check = self._record(self.world.verify(self.lane, self._change)).check
-        if check.ok and check.host_replaced:
-            self._verify_edits_again()
-        # After a failed start, `plan` takes back the edits first: one of them may be the reason.
-        return "roll_back" if self._change.status == "failed" and not self._change.is_restart else "plan"
+def _to_approve(ledger: State, calls: list[a.Call]) -> list[a.Ask]:
+    """One approval serves for the whole run, unless the run goes on read-only."""
+    granted = set() if ledger.consent == "read_only" else ledger.permitted
+    previews = [
+        (call, registry.approval_for(call.tool, call.args)) for call in calls if call.key not in granted
+    ]
+    return [a.Ask(about=call, preview=preview) for call, preview in previews if preview]
 
-    def roll_back(self) -> str:
-        change = self._change
-        check = self.world.verify_undo(self.lane, change) if change.status == "undoing" else None
-        if check is None or not check.ok:
-            self._record(e.Intent(change=change.id, undo=True))
-            problem = self.world.undo(self.lane, change)
-            check = self.world.verify_undo(self.lane, change)
-            if problem and not check.ok:
-                check = check.model_copy(update={"detail": problem})
-        self._record(e.Undone(change=change.id, check=check))
-        if check.ok and check.host_replaced:
-            self._verify_edits_again()
-        return "plan"
 
-    def spawn(self) -> str:
-        step = self._current(a.Spawn)
-        self._start_task(step.task, step.resume)
-        return "plan"
+def ask(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["plan", "probe", "measure"]]:
+    """For a search, and for a probe that runs the user's command or may crash the server."""
+    worker, step = runtime.context, state["decided"].step
+    if isinstance(step, a.Ask):
+        worker.record(worker.world.permit(worker.lane, step))
+        return Command(goto="plan")
+    with worker.journal.turn(worker.lane) as ledger:
+        questions = _to_approve(ledger, state["calls"])
+    answers = [worker.record(worker.world.permit(worker.lane, question)) for question in questions]
+    refused = {answer.about.key: answer for answer in answers if not answer.granted}
+    return Command(update=Turn(refused=refused), goto=_reader_of(step))
 
-    def join(self) -> str:
-        step = self._current(a.Join)
 
-        def over(state: State) -> bool:
-            lane = state.lanes[self.lane]
-            spoken_to = lane.heard > (lane.asked_at or self._decided) and lane.conclusion is None
-            return state.lanes[step.task].ended or bool(lane.stopping) or spoken_to
+def probe(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker = runtime.context
+    for name, event in zip_longest(_step(state, a.Calls).facts, _run_probes(worker, state)):
+        worker.record(event.model_copy(update={"fact": name}))
 
-        self.world.wait(over, step.wait_s)
-        self._record(e.Joined(id=step.task))
-        return "plan"
 
-    def consult(self) -> str:
-        self._record(self.world.consult(self.lane))
-        return "plan"
-
-    def wrap_up(self) -> str:
-        with self.journal.turn(self.lane) as state:
-            self._record(e.Ended(outcome=summary.outcome(state) if self.lane == e.MAIN else None))
-        return "end"
-
-    def _start_chores(self) -> None:
-        """The server is starting, which is time to spare."""
-        with self.journal.turn(self.lane) as state:
-            chores = state.experiment.spec.while_restarting if state.experiment else []
-            task = a.Task(
-                title="while restarting", steps=[a.Calls(calls=[call]) for call in chores], chore=True
+def measure(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker = runtime.context
+    (done,) = _run_probes(worker, state)
+    with worker.journal.turn(worker.lane) as ledger:
+        passed = baseline.passed(ledger, done.result)
+        worker.record(
+            e.Measured(
+                call=done.call, result=done.result, error=done.error, seconds=done.seconds, passed=passed
             )
-            started = any(
-                lane.task and lane.task.chore and not lane.cut_short for lane in state.lanes.values()
-            )
-            own = state.lanes[self.lane]
-            wanted = chores and not started and not (own.stopping or own.conclusion)
-        if wanted:
-            self._start_task(task)
+        )
 
-    def _start_task(self, task: a.Task, id: str | None = None) -> None:
-        with self.journal.turn(self.lane) as state:
-            started = self._record(e.TaskStarted(id=id or f"t{len(state.lanes)}", task=task))
-        self.start_lane(started.id)
 
-    def _verify_edits_again(self) -> None:
-        with self.journal.turn(self.lane) as state:
-            edits = state.edits()
-        for edit in edits:
-            self._record(self.world.verify(self.lane, edit))
+def _run_probes(worker: Worker, turn: Turn) -> list[e.Probed]:
+    """In the order asked. One that needs an approval which it did not get is not run."""
+    calls, refused = turn["calls"], turn["refused"]
+    done = iter(worker.world.probe(worker.lane, [call for call in calls if call.key not in refused]))
+    return [_not_run(refused[call.key]) if call.key in refused else next(done) for call in calls]
 
-    @property
-    def _change(self) -> Change:
-        return self.journal.state.changes[self._change_id]
 
-    def _current(self, kind: type[S]) -> S:
-        assert isinstance(self._step, kind)
-        return self._step
+def _not_run(answer: e.Permission) -> e.Probed:
+    why = f"{answer.about.tool} needs an approval, and was not run: {answer.reason}"
+    return e.Probed(call=answer.about, error=e.Failure(message=why, by="user"))
 
-    def _record(self, event: E) -> E:
-        event.lane = self.lane
-        return self.journal.append(event)
+
+def judge(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker, verdict = runtime.context, _step(state, a.Judge).verdict
+    with worker.journal.turn(worker.lane) as ledger:
+        assert ledger.experiment is not None
+        about = verdict.names.id if verdict.names else ledger.experiment.spec.hypothesis
+        worker.record(e.Judged(hypothesis=about, verdict=verdict))
+
+
+def approve(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["apply", "plan"]]:
+    worker, step = runtime.context, state["decided"].step
+    with worker.journal.turn(worker.lane) as ledger:
+        call = step.call if isinstance(step, a.Apply) else _step(state, a.Calls).calls[0]
+        if isinstance(step, a.Calls) and call.tool == a.RESTART:
+            call = restart_from_kept(ledger, [call])
+    prepared = worker.record(worker.world.prepare(worker.lane, state["change"], call))
+    if prepared.preview is None or not prepared.preview.needed:
+        return Command(goto="plan")
+    approval = worker.record(worker.world.approve(worker.lane, worker.change(state)))
+    return Command(goto="apply" if approval.granted else "plan")
+
+
+def apply(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker = runtime.context
+    change = worker.change(state)
+    worker.world.stage(worker.lane, change)
+    worker.record(e.Intent(change=change.id))
+    worker.record(worker.world.apply(worker.lane, change))
+
+
+def verify(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["plan", "roll_back"]]:
+    worker = runtime.context
+    change = worker.change(state)
+    if change.is_restart:
+        _start_chores(worker)
+    check = worker.record(worker.world.verify(worker.lane, change)).check
+    if check.ok and check.host_replaced:
+        _verify_edits_again(worker)
+    # After a failed start, `plan` takes back the edits first: one of them may be the reason.
+    is_failed_edit = change.status == "failed" and not change.is_restart
+    return Command(goto="roll_back" if is_failed_edit else "plan")
+
+
+def roll_back(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker = runtime.context
+    world, lane, change = worker.world, worker.lane, worker.change(state)
+    check = world.verify_undo(lane, change) if change.status == "undoing" else None
+    if check is None or not check.ok:
+        worker.record(e.Intent(change=change.id, undo=True))
+        problem = world.undo(lane, change)
+        check = world.verify_undo(lane, change)
+        if problem and not check.ok:
+            check = check.model_copy(update={"detail": problem})
+    worker.record(e.Undone(change=change.id, check=check))
+    if check.ok and check.host_replaced:
+        _verify_edits_again(worker)
+
+
+def spawn(state: Turn, runtime: Runtime[Worker]) -> None:
+    step = _step(state, a.Spawn)
+    _start_task(runtime.context, step.task, step.resume)
+
+
+def join(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker, step = runtime.context, _step(state, a.Join)
+
+    def is_over(ledger: State) -> bool:
+        lane = ledger.lanes[worker.lane]
+        was_spoken_to = lane.heard > (lane.asked_at or state["decided"].seq) and lane.conclusion is None
+        return ledger.lanes[step.task].ended or bool(lane.stopping) or was_spoken_to
+
+    worker.world.wait(is_over, step.wait_s)
+    worker.record(e.Joined(id=step.task))
+
+
+def consult(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker = runtime.context
+    worker.record(worker.world.consult(worker.lane))
+
+
+def look(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker = runtime.context
+    worker.record(worker.world.look(worker.lane))
+
+
+def wrap_up(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker = runtime.context
+    with worker.journal.turn(worker.lane) as ledger:
+        worker.record(e.Ended(outcome=outcome(ledger) if worker.lane == e.MAIN else None))
+
+
+def _start_chores(worker: Worker) -> None:
+    """The server is starting, which is time to spare."""
+    with worker.journal.turn(worker.lane) as ledger:
+        chores = ledger.experiment.spec.while_restarting if ledger.experiment else []
+        are_done = any(lane.task and lane.task.chore and not lane.cut_short for lane in ledger.lanes.values())
+        own = ledger.lanes[worker.lane]
+        is_ending = bool(own.stopping or own.conclusion)
+    if chores and not are_done and not is_ending:
+        steps: list[a.Calls | a.Experiment] = [a.Calls(calls=[call]) for call in chores]
+        _start_task(worker, a.Task(title="while restarting", steps=steps, chore=True))
+
+
+def _start_task(worker: Worker, task: a.Task, id: str | None = None) -> None:
+    with worker.journal.turn(worker.lane) as ledger:
+        started = worker.record(e.TaskStarted(id=id or f"t{len(ledger.lanes)}", task=task))
+    worker.start_lane(started.id)
+
+
+def _verify_edits_again(worker: Worker) -> None:
+    with worker.journal.turn(worker.lane) as ledger:
+        edits = ledger.edits()
+    for edit in edits:
+        worker.record(worker.world.verify(worker.lane, edit))
+
+
+def _step(state: Turn, kind: type[S]) -> S:
+    step = state["decided"].step
+    assert isinstance(step, kind)
+    return step

@@ -10,9 +10,9 @@ from orchestrator.ledger.entries import Change
 from orchestrator.ledger.fold import fold
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
-from orchestrator.transcript.actions import Call
+from orchestrator.transcript.actions import Ask, Call
 from orchestrator.transcript.redaction import Redactor
-from orchestrator_tools.contract import Verification
+from orchestrator_tools.contract import ServerStatus, Verification
 
 E = TypeVar("E", bound=e.Event)
 FROM_OUTSIDE = (e.Started, e.StopAsked, e.Said, e.Requested)
@@ -110,11 +110,13 @@ class RecordedWorld:
         for event in record:
             if isinstance(event, e.Probed | e.Measured):
                 self._answers["probe", event.call.key, state.config_in_force()].append(event)
+            elif isinstance(event, e.Permission):
+                self._answers[event.type, event.about.key].append(event)
             elif isinstance(event, e.Prepared):
                 self._answers[event.type, _identity(event.call)].append(event)
             elif change := state.changes.get(getattr(event, "change", "")):
                 self._answers[event.type, _identity(change.call)].append(event)
-            elif isinstance(event, e.Replied):
+            elif isinstance(event, e.Replied | e.Looked):
                 self._answers[event.type, event.lane].append(event)
             fold(state, event)
 
@@ -133,6 +135,15 @@ class RecordedWorld:
 
     def approve(self, lane: str, change: Change) -> e.Approval:
         return cast(e.Approval, self._about(lane, "approval", change))
+
+    def permit(self, lane: str, question: Ask) -> e.Permission:
+        key = question.about.key
+        return cast(e.Permission, self._take(lane, ("permission", key), f"an answer about {key}"))
+
+    def look(self, lane: str) -> e.Looked:
+        if not isinstance(self._journal, LockstepJournal) and not self._answers["looked", lane]:
+            return e.Looked(server=ServerStatus(state="unknown"))  # no decision of a playbook rests on it
+        return cast(e.Looked, self._take(lane, ("looked", lane), "a last look at the server"))
 
     def stage(self, lane: str, change: Change) -> None:
         """Nothing is saved, since nothing is changed."""

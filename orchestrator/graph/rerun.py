@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from threading import Thread
 from typing import Any
 
-from orchestrator.graph.nodes import Nodes
+from orchestrator.graph.nodes import Worker
 from orchestrator.graph.recorded import CutShort, Halt, LockstepJournal, OfflineJournal, RecordedWorld
 from orchestrator.graph.wiring import run_lane
 from orchestrator.ledger.state import State
@@ -15,11 +15,13 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 
 NOT_COMPARED = {
-    "verdict": {"reason"},
+    "verdict": {"reason", "cannot_restart", "losses"},
+    "names": {"claim", "remedy"},
+    "also": {"reason"},
     "findings": {"reason", "untested"},
-    "traits": {"is_start", "unit", "blind_to"},
+    "goal": {"traits"},
     "task": {"playbook", "vars"},
-    "step": {"text", "words", "reason"},
+    "step": {"text", "words", "reason", "preview"},
 }
 
 
@@ -66,7 +68,7 @@ class _Lanes:
     def run(self, lane: str) -> None:
         with suppress(Halt):
             try:
-                run_lane(Nodes(lane, self._journal, self._world, self._planner, self.start))
+                run_lane(Worker(lane, self._journal, self._world, self._planner, self.start))
             except CutShort:
                 self.run(lane)
 

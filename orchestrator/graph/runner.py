@@ -3,7 +3,7 @@
 from threading import Thread
 
 from orchestrator.graph.journal import Journal
-from orchestrator.graph.nodes import Nodes
+from orchestrator.graph.nodes import Worker
 from orchestrator.graph.wiring import run_lane
 from orchestrator.graph.world import World
 from orchestrator.method.planner import Planner
@@ -39,7 +39,7 @@ class Runner:
 
     def _run(self, lane: str) -> Exception | None:
         try:
-            run_lane(Nodes(lane, self.journal, self.world, self.planner, self._start))
+            run_lane(Worker(lane, self.journal, self.world, self.planner, self._start))
         except Exception as error:
             self.errors.append(error)
             return error

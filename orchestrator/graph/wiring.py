@@ -1,60 +1,29 @@
-"""The graph. No edge leads from `apply` to anything but `verify`."""
+"""The graph. Only `approve` leads to `apply`, and `apply` leads only to `verify`."""
 
-from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Any, TypedDict
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langsmith import tracing_context
 
-from orchestrator.graph.nodes import Nodes
-
-EDGES = {
-    "plan": [
-        *["probe", "approve", "verify", "roll_back", "measure", "judge"],
-        *["spawn", "join", "consult", "wrap_up", "plan", "pause"],
-    ],
-    "probe": ["plan"],
-    "approve": ["apply", "plan"],
-    "apply": ["verify"],
-    "verify": ["plan", "roll_back"],
-    "roll_back": ["plan"],
-    "measure": ["plan"],
-    "judge": ["plan"],
-    "spawn": ["plan"],
-    "join": ["plan"],
-    "consult": ["plan"],
-    "wrap_up": ["end"],
-}
-LEAVING = {"end", "pause"}
-
-
-class Cursor(TypedDict):
-    """All that LangGraph carries. The run's real state is the fold of its transcript."""
-
-    nodes: Nodes
-    next: str
-
-
-def _node(name: str) -> Callable[..., dict[str, str]]:
-    def run(state: Cursor) -> dict[str, str]:
-        return {"next": getattr(state["nodes"], name)()}
-
-    return run
+from orchestrator.graph import nodes
+from orchestrator.graph.nodes import Turn, Worker
 
 
 @cache
-def compiled() -> CompiledStateGraph[Cursor, Any, Cursor, Cursor]:
-    graph = StateGraph(Cursor)
+def compiled() -> CompiledStateGraph[Turn, Worker, Turn, Turn]:
+    graph = StateGraph(Turn, context_schema=Worker)
+    # These choose where to go, among the nodes that their return type names.
+    for chooser in (nodes.plan, nodes.ask, nodes.approve, nodes.verify):
+        graph.add_node(chooser)
+    for node in (
+        *(nodes.probe, nodes.measure, nodes.judge, nodes.roll_back),
+        *(nodes.spawn, nodes.join, nodes.consult, nodes.look),
+    ):
+        graph.add_node(node).add_edge(node.__name__, "plan")
     graph.add_edge(START, "plan")
-    for name, targets in EDGES.items():
-        graph.add_node(name, _node(name))
-        ways: dict[Hashable, str] = {target: END if target in LEAVING else target for target in targets}
-        if len(ways) == 1:
-            graph.add_edge(name, ways[targets[0]])
-        else:
-            graph.add_conditional_edges(name, lambda cursor: cursor["next"], ways)
+    graph.add_node(nodes.apply).add_edge("apply", "verify")
+    graph.add_node(nodes.wrap_up).add_edge("wrap_up", END)
     return graph.compile()
 
 
@@ -65,7 +34,7 @@ def picture() -> str:
     return "\n".join(["flowchart LR", *lines]).replace(START, "START").replace(END, "END")
 
 
-def run_lane(nodes: Nodes) -> None:
+def run_lane(worker: Worker) -> None:
     """Until the lane ends or pauses."""
     with tracing_context(enabled=False):  # whatever the environment says: a run holds a host's internals
-        compiled().invoke({"nodes": nodes, "next": "plan"}, {"recursion_limit": 10**9, "max_concurrency": 1})
+        compiled().invoke(Turn(), {"recursion_limit": 10**9, "max_concurrency": 1}, context=worker)

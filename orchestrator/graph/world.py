@@ -5,8 +5,17 @@ from typing import Protocol
 
 from orchestrator.ledger.entries import Change
 from orchestrator.ledger.state import State
-from orchestrator.transcript.actions import Call
-from orchestrator.transcript.events import Applied, Approval, Prepared, Probed, Replied, Verified
+from orchestrator.transcript.actions import Ask, Call
+from orchestrator.transcript.events import (
+    Applied,
+    Approval,
+    Looked,
+    Permission,
+    Prepared,
+    Probed,
+    Replied,
+    Verified,
+)
 from orchestrator_tools.contract import Verification
 
 
@@ -20,6 +29,8 @@ class World(Protocol):
         """On success the lane holds what the change touches, until `release`."""
 
     def approve(self, lane: str, change: Change) -> Approval: ...
+
+    def permit(self, lane: str, question: Ask) -> Permission: ...
 
     def stage(self, lane: str, change: Change) -> None:
         """Save the way back on the host."""
@@ -36,5 +47,8 @@ class World(Protocol):
     def release(self, lane: str) -> None: ...
 
     def consult(self, lane: str) -> Replied: ...
+
+    def look(self, lane: str) -> Looked:
+        """Never fails: what cannot be seen is unknown."""
 
     def wait(self, until: Callable[[State], bool], timeout_s: float | None) -> None: ...

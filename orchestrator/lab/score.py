@@ -11,10 +11,10 @@ from orchestrator.lab.lab import Lab, Snapshot
 from orchestrator.lab.plan import Plan
 from orchestrator.lab.scenarios import Scenario
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import HypothesisSummary, Summary, summarize
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import MASK
+from orchestrator.views.summary import HypothesisSummary, Summary, summarize
 
 HEALTHY_ACCEPT_LENGTH = 1.9  # on prompts that the run never saw, so a little under the playbook's 2
 HEALTHY_SPEED = 0.85  # of the speed that the user remembers

@@ -15,10 +15,8 @@ from orchestrator.transcript.actions import (
     Task,
     Verdict,
 )
-from orchestrator.transcript.events import Decided, Event, Request, StopAsked
+from orchestrator.transcript.events import Decided, Event, Permission, Request, StopAsked
 from orchestrator_tools.contract import Preview, Verification
-
-BY_PROBES = "By the probes"  # how a reason begins when no experiment was needed
 
 Config = tuple[str, ...]
 """Names a set of changes. The host as we found it is the empty one."""
@@ -28,25 +26,45 @@ ChangeStatus = Literal[
 ]
 
 
+Problem = Literal[
+    "declined", "not_prepared", "not_needed", "failed", "edit_lost", "no_figure", "live_traffic"
+]
+
+
 @dataclass
 class Hypothesis:
     id: str
     claim: str = ""
     tier: int = 2
     remedy: str = ""
+    by_playbook: bool = False
     status: Status = "open"
     reason: str = ""
     evidence: list[int] = field(default_factory=list)
+    by_probes: bool = False  # a playbook's condition set the status, with no experiment
     diagnosed: bool = False
     by_elimination: bool = False
     untested: str | None = None
     config: Config = ()  # the changes that were kept when its status was last set
-    tested_era: int = -1
+
+    # The two numbers below are a case's `baseline_number`.
+    tested_against: int = -1
+    observed_against: int = -1
     tested: list[Experiment] = field(default_factory=list)
     verdict: Verdict | None = None
+    overturned: Verdict | None = None  # it had been ruled out before it was confirmed
+    not_kept: list[Verdict] = field(default_factory=list)  # further steps, once it was confirmed
     fix: list[Call] = field(default_factory=list)
     command: str | None = None  # the launch with which it was confirmed
-    observed: int = -1  # the era of its last observation
+    stays_for: str | None = None  # its provisional fix stays, since this cause was confirmed on top of it
+    dropped: bool = False  # its provisional fix was given up
+
+    @property
+    def is_cause(self) -> bool:
+        return self.status == "confirmed" or self.diagnosed
+
+    def reopened(self) -> "Hypothesis":
+        return Hypothesis(self.id, self.claim, self.tier, self.remedy, self.by_playbook)
 
 
 @dataclass
@@ -65,6 +83,7 @@ class Change:
     launch_before: list[Call] = field(default_factory=list)  # these three are a restart's
     kept_before: list[Call] = field(default_factory=list)  # without any experiment that was running
     launch_after: list[Call] = field(default_factory=list)
+    launch_before_undo: list[Call] | None = None
 
     @property
     def is_restart(self) -> bool:
@@ -73,14 +92,32 @@ class Change:
 
 @dataclass
 class Trial:
-    """One block on one server start, or the reason why there is none."""
+    """What one server start measured, or the reason why it gave nothing."""
 
     seq: int
     config: Config
-    result: dict[str, Any] | None
-    error: str = ""
-    attempted: bool = True  # False: it was declined, or could not be prepared
-    restarted: bool = False  # taken on a start of ours, not on the process that we found
+    result: dict[str, Any] | None = None
+    start: int = 0  # how many restarts came before it
+    passes: list[bool] = field(default_factory=list)  # each run of a check
+    figures: list[float] = field(default_factory=list)  # each measurement of a metric
+    seconds: float = 0
+    failure: str | None = None  # equal for two trials that failed in the same way
+    problem: Problem | None = None
+    detail: str = ""
+
+    @property
+    def value(self) -> float | None:
+        runs = self.passes or self.figures
+        return sum(runs) / len(runs) if runs else None
+
+    @property
+    def is_settled(self) -> bool:
+        """The probe has itself repeated its requests until its verdict was sound."""
+        return bool(self.result and self.result.get("settled"))
+
+    @property
+    def attempted(self) -> bool:
+        return self.problem not in ("declined", "not_prepared", "not_needed")
 
 
 @dataclass
@@ -94,6 +131,16 @@ class Running:
     restarts_at_last_trial: int
     by_playbook: bool
     wanted: list[Call] = field(default_factory=list)
+    permission: Permission | None = None  # one answer for all of a search's changes
+
+
+@dataclass
+class Provisional:
+    """Fixes that have not paid yet. Another fault may mask them, so they stay while the run goes on."""
+
+    hypotheses: list[Hypothesis]
+    launch_before: list[Call]
+    baseline_before: Trial
 
 
 @dataclass

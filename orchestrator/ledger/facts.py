@@ -1,6 +1,7 @@
 """What expressions can see, and which probes must still run for them to see it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from orchestrator.ledger.entries import Config, Trial
@@ -18,40 +19,61 @@ from orchestrator.transcript.actions import Call, Calls, Fact
 
 def scope(state: State, trial: Trial | None = None, config: Config | None = None) -> dict[str, Any]:
     """Variables, one measurement's fields, and the facts of its configuration; the baseline's by default."""
-    assert state.goal is not None
+    case, goal = state.case, state.goal
+    assert goal is not None
     if trial is None and config is None:
         trial = state.baseline
     if config is None:
         config = trial.config if trial else state.config()
-    names: dict[str, Any] = {**(trial.result or {} if trial else {}), **state.goal.vars}
-    names |= {name: probed.result for name, probed in state.facts.get(config, {}).items()}
-    reports = [probed.result or {} for known in state.facts.values() for probed in known.values()]
+    names: dict[str, Any] = {"read_only": state.consent == "read_only"}
+    names |= {**(trial.result or {} if trial else {}), **goal.vars}
+    if trial and len(trial.figures) > 1:
+        names[goal.metric] = trial.value
+    names |= {name: probed.result for name, probed in case.facts.get(config, {}).items()}
+    reports = [probed.result or {} for known in case.facts.values() for probed in known.values()]
     names["engine"] = next((report["engine"] for report in reports if "engine" in report), None)
-    names["restarted"] = trial.restarted if trial else None
-    verdicts = {h.id: h.verdict for h in state.hypotheses.values() if h.status == "confirmed" and h.verdict}
+    names["restarted"] = trial.start > case.restarts_before if trial else None
+    verdicts = {h.id: h.verdict for h in case.hypotheses.values() if h.status == "confirmed" and h.verdict}
     names["confirmed"] = {id: verdict.after for id, verdict in verdicts.items()}  # the metric with its fix
-    for name, expression in state.goal.let.items():
+    for name, expression in goal.let.items():
         with suppress(UnknownError):
             names[name] = evaluate(expression, names)
     return names
 
 
+def meets_goal(state: State, trial: Trial) -> bool | None:
+    """What `healthy_if` says of one result. Where a trial's own facts are unread, the baseline's serve."""
+    assert state.goal is not None
+    found = truth(state.goal.healthy_if, scope(state, trial))
+    if found is None and not state.rules.first_strategy:
+        return truth(state.goal.healthy_if, scope(state, trial, state.config()))
+    return found
+
+
+def would_meet_goal(state: State, trial: Trial, figure: float) -> bool | None:
+    """The same, had the metric come out as this figure."""
+    assert state.goal is not None
+    result = (trial.result or {}) | {state.goal.metric: figure}
+    return meets_goal(state, replace(trial, result=result, figures=[figure]))
+
+
 def is_healthy(state: State, trial: Trial | None) -> bool:
     if state.goal is None or trial is None or trial.result is None or trial.result.get("spoiled"):
         return False
-    return truth(state.goal.healthy_if, scope(state, trial)) is True
+    return all(trial.passes) if trial.passes else meets_goal(state, trial) is True
 
 
 def is_doubted(state: State) -> bool:
     """Whether other evidence, such as the server's log of real traffic, contradicts a healthy figure."""
-    return state.goal is not None and not state.restarts and truth(state.goal.doubt_if, scope(state)) is True
+    is_as_found = state.restarts == state.case.restarts_before
+    return state.goal is not None and is_as_found and truth(state.goal.doubt_if, scope(state)) is True
 
 
 def missing(state: State, wanted: dict[str, Fact], config: Config, names: Scope) -> Calls | None:
     """The next wave of facts: those not yet read whose arguments are known."""
     ready = {}
     for name, fact in wanted.items():
-        if name not in state.facts.get(config, {}) and (fact.when is None or truth(fact.when, names)):
+        if name not in state.case.facts.get(config, {}) and (fact.when is None or truth(fact.when, names)):
             with suppress(UnknownError):
                 ready[name] = fill(fact, names)
     return Calls(calls=list(ready.values()), facts=list(ready)) if ready else None
@@ -65,14 +87,21 @@ def measurement(state: State) -> Call:
     for name, template in state.goal.measure.args.items():
         with suppress(UnknownError):  # an unset variable leaves the tool's default
             args |= fill(Call(tool=tool, args={name: template}), names).args
-    first = next((trial.result for trial in state.trials if trial.result), {})
-    return Call(tool=tool, args=args | first.get("repeat_with", {}))
+    for trial in reversed(state.case.trials):
+        args |= (trial.result or {}).get("repeat_with", {})
+    return Call(tool=tool, args=args)
+
+
+def reads_a_fact(state: State, expression: str | None) -> bool:
+    """Whether a condition rests on more than the measurement itself."""
+    baseline = state.baseline
+    return any(baseline is None or seq != baseline.seq for seq in evidence(state, expression))
 
 
 def evidence(state: State, *expressions: str | None) -> list[int]:
     """The events behind the names that these expressions read at the baseline."""
     assert state.goal is not None
-    facts, baseline = state.facts.get(state.config(), {}), state.baseline
+    facts, baseline = state.case.facts.get(state.config(), {}), state.baseline
     cited: set[int] = set()
     for name in {path[0] for expression in expressions if expression for path in paths(expression)}:
         if name in state.goal.let:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from orchestrator.ledger import fold_changes, fold_findings
+from orchestrator.ledger import fold_case as fold_case
+from orchestrator.ledger import fold_changes
 from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
@@ -16,6 +17,12 @@ def fold_all(events: Iterable[e.Event]) -> State:
     return state
 
 
+def as_each_case_ended(state: State) -> list[State]:
+    """The run as it stood at the end of each case but the current one."""
+    ends = [case.opened for case in state.cases[1:]]
+    return [fold_all(event for event in state.events.values() if event.seq < end) for end in ends]
+
+
 def fold(state: State, event: e.Event) -> None:
     state.events[event.seq] = event
     state.seq, state.now = event.seq, event.time
@@ -24,7 +31,7 @@ def fold(state: State, event: e.Event) -> None:
     _fold_exchanges(state, lane, event)
     _fold_lanes(state, lane, event)
     fold_changes.fold(state, lane, event)
-    fold_findings.fold(state, lane, event)
+    fold_case.fold(state, lane, event)
 
 
 def _fold_exchanges(state: State, lane: Lane, event: e.Event) -> None:
@@ -52,6 +59,7 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
     match event:
         case e.Started():
             state.started, state.consent, state.model = event, event.consent, event.model
+            state.format = event.format
             state.chatting = event.mode in ("chat", "mcp")
         case e.Resumed():
             _resume(state, event)
@@ -67,6 +75,8 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
             lane.last_step = step
             lane.putting_back &= event.by == "method"
             _fold_step(state, lane, step)
+        case e.Permission(granted=True):
+            state.permitted.add(event.about.key)
         case e.Refused():
             lane.outcomes.append(False)
         case e.TaskStarted():
@@ -116,7 +126,7 @@ def _stop_tasks(state: State, reason: str, parent: str) -> None:
 
 
 def _resume(state: State, event: e.Resumed) -> None:
-    state.consent, state.model = event.consent, event.model or state.model
+    state.consent, state.model, state.format = event.consent, event.model or state.model, event.format
     state.undoing = event.purpose == "undo" or (state.undoing and event.purpose == "resume")
     state.chatting |= event.purpose == "chat"
     main = state.lanes[e.MAIN]

@@ -1,6 +1,8 @@
 """The part of the fold that tracks what has been done to the host."""
 
-from orchestrator.ledger.entries import Change, Hypothesis, Lane, Trial
+from typing import Any
+
+from orchestrator.ledger.entries import Change, Lane, Problem, Trial
 from orchestrator.ledger.state import State, launch_changes
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -9,10 +11,16 @@ from orchestrator.transcript import events as e
 def fold(state: State, lane: Lane, event: e.Event) -> None:
     if isinstance(event, e.Resumed | e.Verified):
         state.container_down = event.container_down
+    if isinstance(event, e.Resumed | e.Intent | e.Probed | e.Measured):
+        state.looked = None
+    if isinstance(event, e.Probed | e.Measured) and "server_down" in (event.result or {}):
+        state.server_down = bool(event.result and event.result["server_down"])
     match event:
         case e.Probed(result={"cannot_restart": why}):
             if why != state.restart_obstacle:
                 state.cannot_restart = event
+        case e.Looked():
+            state.looked = event
         case e.Prepared():
             _prepared(state, lane, event)
         case e.Decided(step=a.PutBack() as step):
@@ -39,8 +47,8 @@ def release(state: State, change_id: str | None = None) -> None:
                 change.status = "failed"
             if change.is_restart:
                 state.kept_launch = change.kept_before if change_id else []
-    state.on_probation = []
-    state.era += 1
+    state.provisional = None
+    state.case.baseline_number += 1
 
 
 def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
@@ -48,7 +56,7 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
     trial = step.trial if isinstance(step, a.Apply) else None
     if event.preview is None:
         if event.error and event.error.by != "interruption":
-            _gave_up(state, lane, trial, event, event.error.message, attempted=False)
+            _gave_up(state, lane, trial, event, "not_prepared", event.error.message)
         return
     keep = trial is None and isinstance(step, a.Calls | a.Apply) and step.keep
     keep |= not event.preview.undoable  # it is part of every later baseline, like it or not
@@ -64,33 +72,34 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
         if trial is None:
             lane.outcomes.append(True)
         else:
-            _gave_up(
-                state, lane, trial, event, f"nothing to change: {event.preview.summary}", attempted=False
-            )
+            _gave_up(state, lane, trial, event, "not_needed", event.preview.summary)
 
 
 def _advance(state: State, lane: Lane, change: Change, event: e.Event) -> None:
     match event:
         case e.Approval(granted=False):
             change.status = "dropped"
-            _gave_up(state, lane, change.trial, event, event.reason, attempted=False)
+            _gave_up(state, lane, change.trial, event, "declined", event.reason)
         case e.Intent(undo=undo):
             change.status, change.step = "undoing" if undo else "applying", event.seq
             if change.is_restart:
-                state.launch = None
+                change.launch_before_undo, state.launch = state.launch, None
                 state.restarts += not (undo and change.preview.was_stopped)
         case e.Applied(error=e.Failure(by="interruption")):
             change.interrupted = True
         case e.Verified(check=check) if change.status == "in_force":  # checked again in a new container
             if not check.ok:
                 change.status, change.check = "lost", check
-                _gave_up(state, lane, change.trial, event, "the restart lost the edit: " + check.detail)
+                _gave_up(state, lane, change.trial, event, "edit_lost", check.detail)
         case e.Verified():
             _verified(state, lane, change, event)
         case e.Undone(check=check):
             change.status, change.check = "undone" if check.ok else "stuck", check
             if change.is_restart and check.ok:
-                _server_started(state, change.launch_before, check.result.get("command"))
+                _server_started(state, change.launch_before, check.result)
+            elif change.is_restart and check.untouched:  # refused before anything was stopped
+                state.launch = change.launch_before_undo
+                state.restarts -= not change.preview.was_stopped
 
 
 def _verified(state: State, lane: Lane, change: Change, event: e.Verified) -> None:
@@ -98,23 +107,27 @@ def _verified(state: State, lane: Lane, change: Change, event: e.Verified) -> No
     if check.ok:
         change.status = "in_force"
         if change.is_restart:
-            _server_started(state, change.launch_after, check.result.get("command"))
+            _server_started(state, change.launch_after, check.result)
         if change.kept and change.is_restart:
             state.kept_launch = change.launch_after
         if change.trial is None:
             lane.outcomes.append(True)
-            state.era += change.kept and not change.chore
+            state.case.baseline_number += change.kept and not change.chore
         return
     change.status = "dropped" if check.untouched else "failed"
     if change.is_restart and check.untouched:
         state.launch, state.restarts = change.launch_before, state.restarts - 1
     # A change that was cut short says nothing about its hypothesis, and is safe to make anew once undone.
-    if not ((change.interrupted or event.interrupted) and (change.preview.undoable or check.untouched)):
-        _gave_up(state, lane, change.trial, event, check.detail, attempted=not check.untouched)
+    was_cut_short = change.interrupted or event.interrupted
+    can_be_made_anew = change.preview.undoable or check.untouched
+    if not (was_cut_short and can_be_made_anew):
+        problem: Problem = "not_prepared" if check.untouched else "failed"
+        _gave_up(state, lane, change.trial, event, problem, check.detail)
 
 
-def _server_started(state: State, launch: list[a.Call], command: str | None) -> None:
-    state.launch, state.command, state.container_down = launch, command, False
+def _server_started(state: State, launch: list[a.Call], found: dict[str, Any]) -> None:
+    state.launch, state.command, state.last_start = launch, found.get("command"), found
+    state.container_down = state.server_down = False
     state.loaded = {change.call.key for change in state.read_at_start()}
     for change in state.standing.values():
         if change.is_restart and change.status in ("failed", "stuck"):
@@ -122,16 +135,20 @@ def _server_started(state: State, launch: list[a.Call], command: str | None) -> 
 
 
 def _gave_up(
-    state: State, lane: Lane, trial: list[a.Call] | None, event: e.Event, why: str, attempted: bool = True
+    state: State, lane: Lane, trial: list[a.Call] | None, event: e.Event, problem: Problem, detail: str
 ) -> None:
     if trial is None:
         lane.outcomes.append(False)
-    else:
-        state.trials.append(Trial(event.seq, state.config(trial), None, why, attempted))
+        return
+    failed = Trial(event.seq, state.config(trial), start=state.restarts, problem=problem, detail=detail)
+    failed.failure = event.check.result.get("failure") if isinstance(event, e.Verified) else None
+    state.case.trials.append(failed)
+    if state.experiment and not state.rules.first_strategy:
+        state.experiment.restarts_at_last_trial = state.restarts
 
 
 def _concluded(state: State, lane: Lane, failed: bool) -> None:
-    if lane.id == e.MAIN and state.started.rules.restore:
+    if lane.id == e.MAIN and state.rules.restore:
         release(state)
     elif lane.id != e.MAIN and failed:
         for change in state.edits():
@@ -154,12 +171,12 @@ def _resumed(state: State) -> None:
 
 
 def _reopen_what_the_stop_took_back(state: State) -> None:
-    """A stop ends a probation, and with --restore every fix. The search needs them in force again."""
+    """A stop puts back provisional fixes, and with --restore every fix. The run needs them again."""
     kept = set(state.config())
-    for id, each in state.hypotheses.items():
+    for id, each in state.case.hypotheses.items():
         needed = {call.key for call in each.fix if call.args}
         if each.verdict and each.verdict.keep != "no" and needed and not needed & kept:
-            state.hypotheses[id] = Hypothesis(id, each.claim, each.tier, each.remedy)
+            state.case.hypotheses[id] = each.reopened()
 
 
 def _restart_under_test(state: State) -> Change | None:

@@ -3,14 +3,26 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.ledger.entries import Change, Config, Hypothesis, Lane, Running, Trial
+from orchestrator.ledger.case import Case
+from orchestrator.ledger.entries import Change, Config, Hypothesis, Lane, Provisional, Running, Trial
 from orchestrator.transcript.actions import RESTART, Call, Goal
-from orchestrator.transcript.events import MAIN, Consent, Event, ModelLimits, Probed, Started
+from orchestrator.transcript.events import (
+    FORMAT,
+    MAIN,
+    Consent,
+    Event,
+    Looked,
+    ModelLimits,
+    Probed,
+    Rules,
+    Started,
+)
 
 
 def launch_changes(calls: list[Call]) -> list[Call]:
     """The restarts among these calls that change the launch."""
-    return [call for call in calls if call.tool == RESTART and any(call.args.values())]
+    restarts = [call for call in calls if call.tool == RESTART]
+    return [call for call in restarts if any(map(call.args.get, ("set", "unset", "env", "settings", "base")))]
 
 
 @dataclass
@@ -25,16 +37,13 @@ class State:
     now: float = 0
     lanes: dict[str, Lane] = field(default_factory=lambda: {MAIN: Lane(MAIN)})
     tokens: int = 0
+    format: int = FORMAT  # of the process that wrote the latest events
 
-    goal: Goal | None = None
-    left_unmet: list[tuple[Goal, float | None]] = field(default_factory=list)  # replaced goals, and figures
-    hypotheses: dict[str, Hypothesis] = field(default_factory=dict)
-    facts: dict[Config, dict[str, Probed]] = field(default_factory=dict)
-    trials: list[Trial] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=lambda: [Case()])
     experiment: Running | None = None
-    compared: dict[str, dict[str, Any] | None] = field(default_factory=dict)
-    era: int = 0  # moves on when the baseline does, which reopens what was judged against the old one
+    permitted: set[str] = field(default_factory=set)  # the calls to probes that the user has approved
 
+    # The rest is the host's state, which belongs to the run and not to a case.
     changes: dict[str, Change] = field(default_factory=dict)
     standing: dict[str, Change] = field(default_factory=dict)  # those not yet put back or dropped
     restarts: int = 0
@@ -42,17 +51,35 @@ class State:
     kept_launch: list[Call] = field(default_factory=list)
     loaded: set[str] = field(default_factory=set)  # the edits in force when the server last started
     command: str | None = None
+    last_start: dict[str, Any] = field(default_factory=dict)  # what its verification found
     container_down: bool = False  # its files are out of reach until a start succeeds
     cannot_restart: Probed | None = None  # the first inspection that gave the reason now in force
-    on_probation: list[str] = field(default_factory=list)  # proved, no gain yet, perhaps masked
-    firm_launch: list[Call] = field(default_factory=list)  # these two leave those out
-    firm_baseline: Trial | None = None
+    provisional: Provisional | None = None
+    server_down: bool = False  # our last measurement found it dead
+    looked: Looked | None = None  # None once anything may have changed since
+
+    @property
+    def case(self) -> Case:
+        return self.cases[-1]
+
+    @property
+    def goal(self) -> Goal | None:
+        return self.case.goal
+
+    @property
+    def rules(self) -> Rules:
+        return self.started.rules
+
+    def hypothesis(self, id: str) -> Hypothesis | None:
+        """From this case, or else from the latest one that had it."""
+        return next((case.hypotheses[id] for case in reversed(self.cases) if id in case.hypotheses), None)
 
     def edits(self) -> list[Change]:
         """Changes in force other than restarts, oldest first."""
         return [c for c in self.standing.values() if c.status == "in_force" and not c.is_restart]
 
-    def loose_edits(self) -> list[Change]:
+    def unkept_edits(self) -> list[Change]:
+        """Edits in force that are to be put back, as an experiment's are."""
         return [change for change in self.edits() if not change.kept]
 
     def read_at_start(self) -> list[Change]:
@@ -73,19 +100,18 @@ class State:
     def config_in_force(self) -> Config:
         return _config([change.call for change in self.edits() if not change.chore], self.launch or [])
 
-    def blocks(self, config: Config) -> list[Trial]:
-        return [trial for trial in self.trials if trial.config == config and trial.result is not None]
-
     @property
     def baseline(self) -> Trial | None:
         """The latest measurement of the host as it would be left."""
         config = self.config()
-        return next((t for t in reversed(self.trials) if t.config == config and t.result is not None), None)
+        return next(
+            (t for t in reversed(self.case.trials) if t.config == config and t.result is not None), None
+        )
 
     @property
     def last_known(self) -> Trial | None:
         """The baseline or, after a change that nobody has measured, the latest figure."""
-        return self.baseline or next((trial for trial in reversed(self.trials) if trial.result), None)
+        return self.baseline or next((trial for trial in reversed(self.case.trials) if trial.result), None)
 
     @property
     def changed_anything(self) -> bool:
@@ -96,9 +122,10 @@ class State:
         """Why the server cannot be restarted, with the next step."""
         return (self.cannot_restart.result or {}).get("cannot_restart") if self.cannot_restart else None
 
-    def value(self, trial: Trial | None) -> float | None:
-        value: Any = trial.result.get(self.goal.metric) if trial and trial.result and self.goal else None
-        return None if value is None else float(value)
+    @property
+    def restarts_made(self) -> list[Change]:
+        restarts = (change for change in self.changes.values() if change.is_restart)
+        return [change for change in restarts if change.status not in ("proposed", "dropped")]
 
     def running_tasks(self, parent: str | None = None) -> list[Lane]:
         lanes = [lane for lane in self.lanes.values() if lane.task and not lane.ended]

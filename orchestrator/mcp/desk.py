@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import left_changed
 from orchestrator.mcp.questions import Questions
 from orchestrator.planners import answers
 from orchestrator.planners.model.settings import Settings
@@ -17,6 +16,7 @@ from orchestrator.session.options import MethodOptions, RunOptions
 from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator.views import output
+from orchestrator.views.summary import left_changed
 from orchestrator_tools.errors import ToolError, UserError
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from threading import Event
 
 from orchestrator.ledger.entries import Change
 from orchestrator.session.asking import Approvals
-from orchestrator.views.text import printable
+from orchestrator.views.text import cautions, printable
 
 NO_ANSWER = "no No answer was given."
 
@@ -30,8 +30,8 @@ class Questions(Approvals):
         if decision := self.standing(change):
             return decision
         preview = change.preview
-        text = "\n\n".join(filter(None, [preview.summary, preview.diff, *preview.warnings]))
-        return self.decide(change, self.ask(text, ["yes", "no", "always"], stop)) or (False, "")
+        text = "\n\n".join(filter(None, [preview.summary, preview.diff, *cautions(preview)]))
+        return self.decide(change, self.ask(text, ["yes", "no", "always", "no to all"], stop)) or (False, "")
 
     def ask(self, text: str, choices: list[str], stop: Event) -> str:
         """Blocks until the user has answered, as they would at the terminal."""

@@ -17,6 +17,13 @@ WORTH_REPEATING_P = 0.15  # a first pair of counts this unlikely earns the secon
 SPREADS = 1.6  # a gap must be this many times the spread between starts
 TINY = 1e-9
 
+WIDEST_START_SPREAD = 0.10  # the most that one launch's speed is taken to vary from start to start
+ONE_IN_A_THOUSAND = 3.1  # standard deviations
+# Student's t by degrees of freedom: one-sided at 0.001, and two-sided at 0.05.
+T_CERTAIN = {1: 318.3, 2: 22.33, 3: 10.21, 4: 7.17, 5: 5.89, 6: 5.21}
+T_MARGIN = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36}
+MOST_PASSES = 200
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -56,6 +63,37 @@ class Judge:
         within = statistics.mean(self.request_noise(*pair) for pair in zip(a, b, strict=False))
         return gap >= self.rules.min_gain and gap > max(SPREADS * math.hypot(_spread(a), _spread(b)), within)
 
+    def is_certain(self, a: list[Reading], b: list[Reading]) -> bool:
+        """Whether chance alone parts these starts less than once in a thousand times.
+
+        A run makes many comparisons, so each must be this strict. Two starts a side say little about
+        their own spread, so a gap counts either against the widest spread, or by Student's test.
+        """
+        if self.metric.kind == "count" or self.rules.first_strategy:
+            return True
+        sides = [[math.log(max(reading.value, TINY)) for reading in side] for side in (a, b)]
+        gap = abs(statistics.mean(sides[0]) - statistics.mean(sides[1]))
+        scale = math.sqrt(1 / len(a) + 1 / len(b))
+        if gap > ONE_IN_A_THOUSAND * WIDEST_START_SPREAD * scale:
+            return True
+        if (freedom := len(a) + len(b) - 2) == 0:
+            return False
+        squares = sum((value - statistics.mean(side)) ** 2 for side in sides for value in side)
+        return gap > T_CERTAIN[min(freedom, max(T_CERTAIN))] * math.sqrt(squares / freedom) * scale
+
+    def stand_far_apart(self, a: list[Reading], b: list[Reading]) -> bool:
+        """Whether even the closest two are further apart than the widest spread explains."""
+        least_gain = min(self.gain(worse, better) for worse in a for better in b)
+        return least_gain > math.expm1(ONE_IN_A_THOUSAND * WIDEST_START_SPREAD)
+
+    def reproduces(self, a: Reading, b: Reading) -> bool:
+        """Whether two starts gave the same, request by request. Such a measure has no noise to rule out."""
+        if self.metric.is_speed or len(a.samples) < 2 or len(a.samples) != len(b.samples):
+            return False
+        if self.metric.kind == "count":
+            return self.effect(a, b) == self.effect(b, a) == "none"
+        return all(math.isclose(x, y, rel_tol=1e-3) for x, y in zip(a.samples, b.samples, strict=True))
+
     def is_plain(self, a: Reading, b: Reading) -> bool:
         """Whether one block on each side is enough, once a probe has proved the cause.
 
@@ -89,6 +127,25 @@ def sign_test(won: int, lost: int) -> float:
     """The exact one-sided chance of winning this often if each differing pair were a coin toss."""
     tosses = won + lost
     return float(sum(math.comb(tosses, wins) for wins in range(won, tosses + 1)) / 2**tosses)
+
+
+def passes_needed(failures: int, runs: int, chance: float) -> int | None:
+    """How many passes in a row show that a check which failed this often has stopped failing.
+
+    By Fisher's exact test: the chance that all the failures fell among the earlier runs by luck.
+    None if it fails too seldom for that.
+    """
+    ways = math.comb(runs, failures)
+    enough = (n for n in range(1, MOST_PASSES + 1) if ways / math.comb(runs + n, failures) <= chance)
+    return next(enough, None)
+
+
+def margin(values: list[float]) -> float:
+    """Half the width of the 95% interval of their mean, as a share of it."""
+    logs = [math.log(value) for value in values if value > 0]
+    if len(logs) < 2:
+        return 0
+    return T_MARGIN[min(len(logs) - 1, max(T_MARGIN))] * statistics.stdev(logs) / math.sqrt(len(logs))
 
 
 def _spread(blocks: list[Reading]) -> float:

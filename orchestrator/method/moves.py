@@ -1,5 +1,6 @@
 """How to get from the changes in force to the ones wanted, with at most one restart."""
 
+import json
 from itertools import takewhile
 from typing import Any
 
@@ -11,11 +12,17 @@ from orchestrator.transcript.actions import RESTART, Apply, Call, Revert
 def next_move(state: State, wanted: list[Call], *, new_start: bool = False) -> Apply | Revert | None:
     """One step towards the kept changes plus `wanted`; None once there."""
     edits = [call for call in wanted if call.tool != RESTART]
-    loose = state.loose_edits()
-    if [change.call for change in loose] != edits[: len(loose)]:
-        return Revert(change=loose[-1].id)
-    if len(loose) < len(edits):
-        return Apply(call=edits[len(loose)], trial=wanted)
+    # What the server is running from, such as a draft's copy, goes only after the restart.
+    in_use = [change for change in _named_by_launch(state) if change.call not in edits]
+    made = [change for change in state.unkept_edits() if change not in in_use]
+    if [change.call for change in made] != edits[: len(made)]:
+        return Revert(change=made[-1].id)
+    if len(made) < len(edits):
+        return Apply(call=edits[len(made)], trial=wanted)
+    return _restart(state, wanted, new_start) or (Revert(change=in_use[-1].id) if in_use else None)
+
+
+def _restart(state: State, wanted: list[Call], new_start: bool) -> Apply | Revert | None:
     if state.undoing and (start := _first_start(state)):
         return Revert(change=start.id)
     flags = launch_changes(wanted)
@@ -26,6 +33,24 @@ def next_move(state: State, wanted: list[Call], *, new_start: bool = False) -> A
     if not wanted and not state.restarts:
         return None  # we never started this server, so it has loaded nothing of ours
     return Apply(call=restart_from_kept(state, flags), trial=wanted)
+
+
+def _named_by_launch(state: State) -> list[Change]:
+    if state.rules.first_strategy:
+        return []
+    launch = " ".join(call.key for call in state.launch or [])
+    copies = [change for change in state.unkept_edits() if not change.preview.read_at_start]
+    return [change for change in copies if any(json.dumps(path) in launch for path in change.preview.touches)]
+
+
+def put_back(state: State) -> Revert | None:
+    """One step back towards the kept changes. None once there, or where the way back has failed."""
+    last = next((c for c in reversed(state.changes.values()) if c.is_restart and c.step), None)
+    if state.container_down and last and last.status != "stuck":
+        return Revert(change=last.id)  # here the server comes first: the edits are inside its container
+    move = next_move(state, [])
+    can_revert = isinstance(move, Revert) and state.changes[move.change].status != "stuck"
+    return move if isinstance(move, Revert) and can_revert else None
 
 
 def restart_from_kept(state: State, calls: list[Call]) -> Call:
@@ -44,17 +69,13 @@ def restart_from_kept(state: State, calls: list[Call]) -> Call:
 
 def _left_kept_launch(state: State) -> Change | None:
     """The latest restart that began from the kept launch. Undoing it leads back there."""
-    return next((c for c in reversed(_restarts(state)) if c.launch_before == state.kept_launch), None)
+    return next((c for c in reversed(state.restarts_made) if c.launch_before == state.kept_launch), None)
 
 
 def _first_start(state: State) -> Change | None:
     """The restart that started a server which was found stopped, even with no flag changed."""
-    starts = takewhile(lambda change: change.preview.was_stopped, _restarts(state))
+    starts = takewhile(lambda change: change.preview.was_stopped, state.restarts_made)
     return next((change for change in starts if change.status == "in_force"), None)
-
-
-def _restarts(state: State) -> list[Change]:
-    return [c for c in state.changes.values() if c.is_restart and c.status not in ("proposed", "dropped")]
 
 
 def _edits_unloaded(state: State) -> bool:

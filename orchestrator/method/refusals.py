@@ -2,9 +2,9 @@
 
 from typing import get_args
 
+from orchestrator.ledger.differences import changes_left
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import left_changed
 from orchestrator.transcript import actions as a
 from orchestrator.transcript.events import Measured, Probed, Said, Verified
 from orchestrator_tools import registry
@@ -37,7 +37,7 @@ def _check(state: State, lane: Lane, step: a.Step, by: str) -> None:
             raise ToolError(_busy(state, lane))
         case a.Measure() if state.goal is None:
             raise ToolError("Nothing says what to measure yet. Set the symptom first.")
-        case a.PutBack(change=str(id)) if id not in (left := [each.id for each in left_changed(state)]):
+        case a.PutBack(change=str(id)) if id not in (left := [each.id for each in changes_left(state)]):
             raise ToolError(f"No change {id!r} is in force.{did_you_mean(id, left)}")
         case a.Spawn(task=task) if task.playbook and _busy(state, lane):
             raise ToolError(_busy(state, lane))
@@ -94,8 +94,8 @@ def _check_allowed(lane: Lane, call: a.Call) -> None:
 
 
 def _check_finding(state: State, finding: a.Finding) -> None:
-    known = state.hypotheses.get(finding.id)
-    if known is None and not finding.claim:
+    known = state.case.hypotheses.get(finding.id)
+    if state.hypothesis(finding.id) is None and not finding.claim:
         raise ToolError(f"{finding.id!r} is new, so it needs a claim.")
     if finding.status == "confirmed":
         raise ToolError("Only the judge writes `confirmed`. Run an experiment.")
@@ -114,13 +114,17 @@ def _check_second_thoughts(state: State, finding: a.Finding) -> None:
     cited = [state.events[seq] for seq in finding.evidence]
     if finding.status == "ruled_out" and all(getattr(event, "error", None) for event in cited):
         raise ToolError("A call that failed rules nothing out. Cite a result.")
-    if (known := state.hypotheses.get(finding.id)) is None:
+    if (known := state.case.hypotheses.get(finding.id)) is None:
         return
     if finding.claim not in (None, "", known.claim) and (known.evidence or known.tested):
         raise ToolError(f"{finding.id} has evidence for its claim as it stands. Add a new hypothesis.")
     if known.status == "confirmed" and finding.remedy not in (None, "", known.remedy):
         raise ToolError(f"{finding.id} is confirmed, so its remedy is the change that was tested.")
-    judged = known.verdict and known.verdict.status != "skipped" and known.tested_era == state.era
+    judged = (
+        known.verdict
+        and known.verdict.status != "skipped"
+        and known.tested_against == state.case.baseline_number
+    )
     if finding.status and judged:
         raise ToolError(f"The judge found {finding.id} {known.status}. Only another experiment changes that.")
 
@@ -128,14 +132,15 @@ def _check_second_thoughts(state: State, finding: a.Finding) -> None:
 def _check_experiment(state: State, lane: Lane, experiment: a.Experiment, by: str) -> None:
     if busy := _busy(state, lane):
         raise ToolError(busy)
-    if experiment.hypothesis not in state.hypotheses and not experiment.report_only:
-        hint = did_you_mean(experiment.hypothesis, state.hypotheses)
+    is_search = experiment.design == "search"
+    if state.hypothesis(experiment.hypothesis) is None and not (experiment.report_only or is_search):
+        hint = did_you_mean(experiment.hypothesis, state.case.hypotheses)
         raise ToolError(f"Add the hypothesis {experiment.hypothesis!r} to the ledger first.{hint}")
     if state.baseline is None:
         raise ToolError("There is no measurement of the host as it is now. Measure the symptom first.")
     if experiment.gone_if is not None and by != "playbook":
         raise ToolError("Only a playbook's probe can prove a limit.")
-    if not experiment.arms or not all(arm.changes for arm in experiment.arms):
+    if not (experiment.arms or is_search) or not all(arm.changes for arm in experiment.arms):
         raise ToolError("An experiment needs at least one change in each of its settings.")
     for call in (call for arm in experiment.arms for call in arm.changes + (arm.fix or [])):
         _check_allowed(lane, call)

@@ -1,10 +1,10 @@
-"""The discipline. It decides before any planner is asked, and no planner can overrule it."""
+"""The method. It decides before any planner is asked, and no planner can overrule it."""
 
 from orchestrator.ledger.entries import Change, Lane, Running
 from orchestrator.ledger.state import State
-from orchestrator.method import experiments
-from orchestrator.method.bench import Bench, Try
-from orchestrator.method.moves import next_move
+from orchestrator.method import baseline, designs, ending
+from orchestrator.method.evidence import Evidence, Try
+from orchestrator.method.moves import next_move, put_back
 from orchestrator.transcript import actions as a
 from orchestrator.transcript.events import MAIN
 
@@ -12,37 +12,47 @@ CANNOT_PUT_BACK = "A change could not be put back, so nothing more is tried."
 
 
 def required_step(state: State, lane: Lane) -> a.Step | None:
-    """What must happen next in this lane; None leaves it to the planner."""
+    """What must happen next in this lane, most urgent first. None leaves it to the planner."""
     if step := _unfinished_change(state, lane):
         return step
+
     running = state.experiment if state.experiment and state.experiment.lane == lane.id else None
-    if running and (lane.stopping or lane.conclusion or _stuck(state)):
+    is_stuck = any(change.status == "stuck" and change.preview.undoable for change in state.changes.values())
+    if running and (lane.stopping or lane.conclusion or is_stuck):
         return a.Judge(verdict=a.Verdict(status=None, reason="The run was stopped during its experiment."))
     if lane.conclusion:
-        return _wrap_up(state, lane)
+        return ending.next_step(state, lane)
     if lane.stopping and lane.stopping.turn_only:
         return a.Pause(reason=lane.stopping.reason)
     if lane.stopping:
         return a.Conclude(words=lane.stopping.reason, failure="stopped")
-    if _stuck(state) and not state.chatting:
+    if is_stuck and not state.chatting:
         return a.Conclude(words=CANNOT_PUT_BACK, failure="stopped")
-    if lane.putting_back and (move := _put_back(state)):
+
+    if lane.putting_back and (move := put_back(state)):
         return move
-    return lane.joining or (_experiment_step(state, lane, running) if running else None)
+    if lane.joining:
+        return lane.joining
+    if running:
+        return _experiment_step(state, lane, running)
+    return a.Measure(again=True) if baseline.needs_another_run(state, lane) else None
 
 
 def _unfinished_change(state: State, lane: Lane) -> a.Step | None:
-    """An intent with no outcome is verified, never applied again; what failed is taken back."""
+    """An intent with no outcome is verified, never applied again. What failed is taken back."""
     own = [change for change in reversed(state.changes.values()) if _answers_for(state, lane, change)]
     for change in own:
         if change.status == "applying":
             return a.Verify(change=change.id)
-        if change.status == "undoing" or (change.status == "failed" and not change.is_restart):
+        is_failed_edit = change.status == "failed" and not change.is_restart
+        if change.status == "undoing" or is_failed_edit:
             return a.Revert(change=change.id)
-    # A run that is ending goes back in `_wrap_up`: once, and after its sub-tasks have let go of the files.
-    ending = lane.id == MAIN and (lane.conclusion or (lane.stopping and not lane.stopping.turn_only))
-    if not ending and any(change.status == "failed" for change in own):
-        return _put_back(state)  # edits first: one of them may be why the server does not start
+
+    # A run that is ending goes back in `ending.py`: once, and after its sub-tasks have let go of the files.
+    is_stopping = lane.stopping is not None and not lane.stopping.turn_only
+    run_is_ending = lane.id == MAIN and (lane.conclusion is not None or is_stopping)
+    if not run_is_ending and any(change.status == "failed" for change in own):
+        return put_back(state)  # edits first: one of them may be why the server does not start
     return None
 
 
@@ -52,48 +62,42 @@ def _answers_for(state: State, lane: Lane, change: Change) -> bool:
     return owner == lane.id or (lane.id == MAIN and state.lanes[owner].ended)
 
 
-def _stuck(state: State) -> bool:
-    return any(change.status == "stuck" and change.preview.undoable for change in state.changes.values())
-
-
-def _put_back(state: State) -> a.Step | None:
-    last = next((c for c in reversed(state.changes.values()) if c.is_restart and c.step), None)
-    if state.container_down and last and last.status != "stuck":
-        return a.Revert(change=last.id)  # here the server comes first: the edits are inside its container
-    move = next_move(state, [])
-    if isinstance(move, a.Revert) and state.changes[move.change].status == "stuck":
-        return None
-    return move if isinstance(move, a.Revert) else None
-
-
-def _wrap_up(state: State, lane: Lane) -> a.Step:
-    if tasks := state.running_tasks(lane.id):
-        return a.Join(task=tasks[0].id)
-    if lane.id == MAIN or (lane.task and lane.task.playbook and not state.experiment):
-        return _put_back(state) or a.Finish()
-    own = [c for c in state.loose_edits() if c.lane == lane.id and c.trial is None]
-    failed = lane.conclusion is not None and lane.conclusion.failure is not None
-    return a.Revert(change=own[-1].id) if own and failed else a.Finish()
-
-
 def _experiment_step(state: State, lane: Lane, running: Running) -> a.Step:
-    bench = Bench(state, running)
-    step = experiments.advance(bench)
+    """The experiment's design says which trial it wants. This gets the host there, and measures."""
+    evidence = Evidence(state, running)
+    step = designs.advance(evidence)
     if isinstance(step, a.Verdict):
         return a.Judge(verdict=step)
     if not isinstance(step, Try):
         return step
-    asks_restart = any(call.tool == a.RESTART for call in step.changes)
-    fresh = state.restarts > running.restarts_at_last_trial
-    if move := next_move(state, step.changes, new_start=asks_restart and not fresh):
-        if state.restart_obstacle and isinstance(move, a.Apply) and (asks_restart or not state.chatting):
-            return a.Judge(verdict=bench.verdict("skipped", state.restart_obstacle))
-        if not fresh and state.restarts >= state.started.rules.max_restarts:
-            why = f"The limit of {state.started.rules.max_restarts} restarts (--max-restarts) was reached."
-            return a.Judge(verdict=bench.verdict("inconclusive" if bench.trials else "skipped", why))
-        return move
+
+    has_restarted = state.restarts > running.restarts_at_last_trial
+    wants_new_start = step.restarts and not (has_restarted or step.repeat)
+    if move := next_move(state, step.changes, new_start=wants_new_start or state.server_down):
+        verdict = _cannot_move(evidence, step, move, has_restarted)
+        return a.Judge(verdict=verdict) if verdict else move
+
+    # A chore that runs beside a measurement would disturb it.
     chores = [task for task in state.running_tasks(lane.id) if task.task and task.task.chore]
-    return a.Join(task=chores[0].id) if chores else step.instead or a.Measure()
+    if chores:
+        return a.Join(task=chores[0].id)
+    return step.instead or a.Measure(again=step.repeat and evidence.is_on_last_trial)
+
+
+def _cannot_move(
+    evidence: Evidence, wanted: Try, move: a.Apply | a.Revert, has_restarted: bool
+) -> a.Verdict | None:
+    state = evidence.state
+    # In a conversation an edit is still worth making, since the user can restart by hand.
+    needs_our_restart = isinstance(move, a.Apply) and (wanted.restarts or not state.chatting)
+    if state.restart_obstacle and needs_our_restart:
+        return evidence.verdict("skipped", state.restart_obstacle, cannot_restart=True)
+
+    is_another_restart = isinstance(move, a.Apply) and not state.rules.first_strategy
+    if state.restarts >= state.rules.max_restarts and (is_another_restart or not has_restarted):
+        why = f"The limit of {state.rules.max_restarts} restarts (--max-restarts) was reached."
+        return evidence.verdict("inconclusive" if evidence.trials else "skipped", why)
+    return None
 
 
 def scripted_step(lane: Lane) -> a.Action:

@@ -5,11 +5,12 @@ from typing import Any
 
 from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.facts import is_healthy
-from orchestrator.ledger.results import result_of
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import left_changed
+from orchestrator.planners.results import result_of
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views.reasons import reason_of
+from orchestrator.views.summary import left_changed
 from orchestrator_tools.errors import ToolError
 
 CLIP = 4000
@@ -112,13 +113,13 @@ def task_report(lane: Lane, as_of: int) -> dict[str, Any]:
 def ledger(state: State, words: int = 200) -> dict[str, Any]:
     """`words` is how many characters of each claim and reason to give."""
     by_status: dict[str, dict[str, str]] = {}
-    for each in state.hypotheses.values():
+    for each in state.case.hypotheses.values():
         cited = f" {each.evidence}" if each.evidence and words else ""
-        text = " ".join(filter(None, [each.claim[:words], each.reason[:words]])) + cited
+        text = " ".join(filter(None, [each.claim[:words], reason_of(each)[:words]])) + cited
         by_status.setdefault(each.status, {})[each.id] = text
     symptom = state.goal and {
         "healthy_if": state.goal.healthy_if,
-        state.goal.metric: state.value(state.baseline),
+        state.case.metric: state.baseline.value if state.baseline else None,
         "gone": is_healthy(state, state.baseline),
     }
     return {

@@ -2,7 +2,7 @@
 
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import outcome
+from orchestrator.method.outcome import outcome
 from orchestrator.method.planner import Decision, propose
 from orchestrator.planners.model import planner as model
 from orchestrator.planners.playbook.planner import next_action

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from orchestrator.playbook import library
 from orchestrator_tools import registry
-from orchestrator_tools.contract import Args, Probe
+from orchestrator_tools.contract import Args, Probe, Tool
 
 
 class Entry(Args):
@@ -45,6 +45,12 @@ class RunExperiment(Args):
     hypothesis: str
     changes: list[ToolCall] = Field([], description="made together")
     sweep: list[dict[str, Any]] = Field([], max_length=20, description="or several server_restart arguments")
+
+
+class Search(Args):
+    """Find the flag, variable, local edit or default feature that causes the symptom, and keep the cure."""
+
+    quick: bool = False
 
 
 class RunPlaybook(Args):
@@ -104,6 +110,7 @@ LEDGER_FUNCTIONS: dict[str, type[Args]] = {
     "hypotheses": Hypotheses,
     "measure_symptom": MeasureSymptom,
     "experiment": RunExperiment,
+    "search": Search,
     "run_playbook": RunPlaybook,
     "spawn_task": SpawnTask,
     "join_task": JoinTask,
@@ -133,7 +140,7 @@ def functions(only_tools: list[str] | None = None) -> dict[str, Function]:
     own = {
         name: args for name, args in LEDGER_FUNCTIONS.items() if only_tools is None or name in FOR_SUB_TASKS
     }
-    found = [Function(tool.name, tool.description, tool.args, isinstance(tool, Probe)) for tool in tools]
+    found = [Function(tool.name, tool.description, tool.args, _only_reads(tool)) for tool in tools]
     found += [Function(name, _description(args), args, name in ONLY_READING) for name, args in own.items()]
     return {function.name: function for function in found}
 
@@ -142,6 +149,10 @@ def _description(args: type[Args]) -> str:
     if args is RunPlaybook:  # the team's own are known only now
         return f"{args.__doc__} {', '.join(library.available())}."
     return args.__doc__ or ""
+
+
+def _only_reads(tool: Tool) -> bool:
+    return isinstance(tool, Probe) and tool.needs_approval is None
 
 
 def compact_schema(args: type[Args]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.state import State
 from orchestrator.method.planner import Decision, propose
 from orchestrator.method.refusals import refusal
-from orchestrator.planners import answers, symptom
+from orchestrator.planners import answers, search, symptom
 from orchestrator.planners import functions as f
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -124,6 +124,8 @@ def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a
             return a.Measure()
         case f.RunExperiment():
             return _experiment(args)
+        case f.Search(quick=quick):
+            return search.on_request(state, quick)
         case f.RunPlaybook() if state.model and not state.model.playbooks and not request.by_user:
             raise ToolError("Playbooks are turned off in this run. Use the tools and experiments.")
         case f.RunPlaybook():
@@ -171,18 +173,22 @@ def _experiment(args: f.RunExperiment) -> a.Experiment:
 
 
 def _groundwork(state: State, lane: Lane, exchange: Exchange, action: a.Action) -> a.Action | None:
-    """A baseline needs a goal, and a host that is free of the last experiment."""
+    """A baseline needs a goal, and a host that is free of the last experiment. So do a search's suspects."""
+    is_search = isinstance(action, a.Experiment) and action.design == "search"
+    suspects = search.unread_suspects(state) if is_search else None
     if isinstance(action, a.Measure):
         args = f.MeasureSymptom.model_validate(_arguments(exchange.request))
         goal = symptom.goal(state, args, exchange.request.by_user)
-        if goal != state.goal:
+        if not goal.asks_the_same(state.goal):
             return a.SetGoal(goal=goal)
-    elif not (isinstance(action, a.Experiment) and state.goal and state.baseline is None):
+    elif not (isinstance(action, a.Experiment) and state.goal and (state.baseline is None or suspects)):
         return None
     since = [event for event in lane.events[-200:] if event.seq > exchange.seq]
     steps = [event.step for event in since if isinstance(event, e.Decided) and not event.requests]
     if state.config_in_force() != state.config() and not any(isinstance(step, a.PutBack) for step in steps):
         return a.PutBack(only_experiments=True)
+    if suspects and state.baseline:
+        return None if suspects in steps else suspects
     measured = isinstance(action, a.Measure) or any(isinstance(step, a.Measure) for step in steps)
     return None if measured else a.Measure()
 
@@ -195,5 +201,7 @@ def _in_background(state: State, lane: Lane, action: a.Action, exchange: Exchang
         return action
     if why := refusal(state, lane, action, exchange.asked_by):
         raise ToolError(why)
-    title = f"test {action.hypothesis}" if isinstance(action, a.Experiment) else "restart the server"
+    title = "restart the server"
+    if isinstance(action, a.Experiment):
+        title = "search" if action.design == "search" else f"test {action.hypothesis}"
     return a.Spawn(task=a.Task(title=title, steps=[action]), wait_s=exchange.request.wait_s)

@@ -35,7 +35,7 @@ def goal(state: State, args: f.MeasureSymptom, by_user: bool) -> a.Goal:
         keep_if=f"tok_s >= before.tok_s * {1 - MAX_SLOWDOWN:g}" if args.metric == "accept_length" else None,
         notes=[a.Note(say=f"healthy was taken to mean {healthy_if}")],
     )
-    if wanted != state.goal and not by_user:
+    if not wanted.asks_the_same(state.goal) and not by_user:
         _check_replacement(state, healthy_if, {})
     return wanted
 

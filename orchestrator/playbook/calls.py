@@ -13,7 +13,12 @@ def fill(call: Call, names: Scope) -> Call:
     for name, template in call.args.items():
         if isinstance(template, str) and name in registry.shell_arguments(call.tool):
             parts, holes = split(template)
-            args[name] = quoting.fill(parts, [as_text(evaluate(hole, names)) for hole in holes])
+            values = [as_text(evaluate(hole, names)) for hole in holes]
+            # The user's own check is a whole command, and is shown for approval before it runs.
+            is_own_check = (
+                call.tool == "command_check" and parts == ["", ""] and holes[0].strip().isidentifier()
+            )
+            args[name] = values[0] if is_own_check else quoting.fill(parts, values)
         elif (value := render(template, names)) is not None:
             args[name] = value
     return Call(tool=call.tool, args=args)

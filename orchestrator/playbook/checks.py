@@ -45,7 +45,8 @@ class Checker:
             "restarted": kinds.NUMBER,
             "confirmed": Kind("mapping", keys=self.ids, item=kinds.NUMBER),
         }
-        self.names = {name: _kind_of(variable) for name, variable in playbook.vars.items()} | self.built_in
+        variables = {name: _kind_of(variable) for name, variable in playbook.vars.items()}
+        self.names = {"read_only": kinds.NUMBER} | variables | self.built_in
         self.own_names = set(playbook.vars)
         self.measured = kinds.UNKNOWN
         self.knows_engine = False
@@ -61,6 +62,8 @@ class Checker:
         self._check_defaults()
         self._learn_names()
         self.step(symptom.measure, ("symptom", "measure"), changes=False)
+        if symptom.otherwise:
+            self.step(symptom.otherwise, ("symptom", "otherwise"), changes=False)
         for key in ("healthy_if", "doubt_if", "keep_if"):
             self.expression(getattr(symptom, key), ("symptom", key), before=self._all_names())
         for name, step in playbook.facts.items():
@@ -82,6 +85,7 @@ class Checker:
             self.expression(note.when, ("notes", at, "when"), **self._closing_names())
             self.template(note.say, ("notes", at, "say"), **self._closing_names())
         if playbook.search:
+            self.expression(playbook.search.when, ("search", "when"))
             self.template(playbook.search.earlier, ("search", "earlier"))
         return self.warnings
 

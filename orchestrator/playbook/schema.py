@@ -69,6 +69,7 @@ def _variable(value: Any) -> Any:
 
 class Symptom(Section):
     measure: Step
+    otherwise: Step | None = None
     metric: str = ""  # without one, the symptom is the yes or no of `healthy_if`
     healthy_if: Expression
     doubt_if: Expression | None = None
@@ -160,6 +161,7 @@ class Note(Section):
 
 
 class Search(Section):
+    when: Expression | None = None
     likeliest: list[str] = []
     earlier: Any = None
 

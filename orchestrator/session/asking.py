@@ -26,19 +26,25 @@ class LoginPrompter:
 
 
 class Approvals:
-    """Turns typed answers into decisions, and remembers `always`."""
+    """Turns typed answers into decisions, and remembers `always` and `no to all`."""
 
     def __init__(self) -> None:
         self._always: set[str] = set()
+        self._no_to_all = False
 
     def standing(self, change: Change) -> tuple[bool, str] | None:
+        if self._no_to_all:
+            return False, "No to all."
         return (True, f"always for {change.call.tool}") if change.call.tool in self._always else None
 
     def question(self, change: Change) -> str:
-        return f"Go ahead? [y]es, [n]o and why, or [a]lways for {change.call.tool}: "
+        return f"Go ahead? [y]es, [n]o and why, [a]lways for {change.call.tool}, or no to all: "
 
     def decide(self, change: Change, answer: str) -> tuple[bool, str] | None:
-        """None if the answer is none of the three."""
+        """None if the answer is none of those offered."""
+        if " ".join(answer.lower().strip(" .\n").split()) in ("no to all", "never", "none"):
+            self._no_to_all = True
+            return self.standing(change)
         word, _, rest = answer.strip().replace(",", " ", 1).partition(" ")
         if word.lower() in ("a", "always") and not rest:
             self._always.add(change.call.tool)
@@ -64,7 +70,9 @@ class TerminalApprovals(Approvals):
                 answer = _read_line(stop)
                 decision = (False, "No answer was given.") if answer is None else self.decide(change, answer)
                 if decision is None:
-                    print("Type y, a, or n with a reason if you like. Ctrl-C stops the run.", file=sys.stderr)
+                    print(
+                        "Type y, a, `no to all`, or n with a reason. Ctrl-C stops the run.", file=sys.stderr
+                    )
         return decision
 
 

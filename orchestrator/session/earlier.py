@@ -38,7 +38,7 @@ def record(state: State) -> dict[str, Any] | None:
         return None
     if measured.result.get("disturbed") or measured.result.get("spoiled"):
         return None
-    probes = state.facts.get(state.config(), {}).values() if state.baseline else _probes(state)
+    probes = state.case.facts.get(state.config(), {}).values() if state.baseline else _probes(state)
     seen = {probed.call.tool: probed.result for probed in probes if probed.result}
     server = seen.get("server_inspect", {})
     return {

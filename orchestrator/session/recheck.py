@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from orchestrator.graph import rerun
-from orchestrator.ledger.summary import summarize
 from orchestrator.planners import dispatch
 from orchestrator.playbook import library, loader
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from orchestrator.views import output
+from orchestrator.views.summary import summarize
 from orchestrator.views.text import printable
 from orchestrator_tools.errors import UserError
 

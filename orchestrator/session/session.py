@@ -16,7 +16,6 @@ from orchestrator.graph.runner import Runner
 from orchestrator.lab import Lab
 from orchestrator.ledger.fold import fold_all
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import Summary, left_changed, summarize
 from orchestrator.planners import dispatch
 from orchestrator.session import labs
 from orchestrator.session.asking import LoginPrompter, at_terminal
@@ -27,6 +26,7 @@ from orchestrator.transcript import store
 from orchestrator.transcript.redaction import MASK
 from orchestrator.views import report
 from orchestrator.views.output import REDACTOR, say
+from orchestrator.views.summary import Summary, left_changed, summarize
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.client import Host
@@ -161,6 +161,8 @@ class Session:
         return client
 
     def begin(self, mode: e.Mode, consent: e.Consent, method: MethodOptions, **more: Any) -> None:
+        if method.quick and method.strict:
+            raise UserError("--quick and --strict contradict each other. Give one.")
         self._mention_unfinished_runs()
         lab = labs.name_of(self.lab) if self.lab else None
         if self.lab and mode in ("chat", "mcp"):
@@ -184,7 +186,9 @@ class Session:
 
     def go_on(self, purpose: Literal["resume", "undo", "chat"], consent: e.Consent, **more: Any) -> None:
         down = self.world.container_down()
-        self.journal.append(e.Resumed(purpose=purpose, consent=consent, container_down=down, **more))
+        self.journal.append(
+            e.Resumed(format=e.FORMAT, purpose=purpose, consent=consent, container_down=down, **more)
+        )
 
     def _mention_unfinished_runs(self) -> None:
         for state in self.other_runs():

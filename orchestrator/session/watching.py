@@ -9,20 +9,21 @@ from contextlib import contextmanager, suppress
 from threading import Thread
 from types import FrameType
 
-from orchestrator.ledger.summary import Summary
 from orchestrator.session.asking import TerminalApprovals, at_terminal
 from orchestrator.session.options import BAD_INPUT, COULD_NOT_FINISH, SYMPTOM_GONE, SYMPTOM_REMAINS
 from orchestrator.session.session import Session
 from orchestrator.transcript import store
 from orchestrator.transcript.events import MAIN, WELL
 from orchestrator.views import output, report
+from orchestrator.views.server_state import server_words
+from orchestrator.views.summary import Summary
 from orchestrator.views.terminal import TerminalView
 from orchestrator_tools.errors import UserError
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 JSON_KEYS = {"run", "outcome", "metric", "before", "after", "restarts", "hypotheses", "left_changed"}
 JSON_KEYS |= {"lab", "words", "workload", "before_tok_s", "after_tok_s"}
-JSON_KEYS |= {"notes", "command", "not_loaded", "tokens"}
+JSON_KEYS |= {"notes", "command", "not_loaded", "tokens", "server", "cases"}
 
 
 @contextmanager
@@ -58,6 +59,7 @@ def stopping_on_signals(
             try:
                 tidy_screen()
                 output.say(f"\nLeft at once. To put the host back: {undo_command(session)}")
+                output.say(server_words(session.state))
             finally:
                 os._exit(COULD_NOT_FINISH)
         if number == signal.SIGHUP:

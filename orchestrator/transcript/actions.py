@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from orchestrator_tools.contract import Metric
+from orchestrator_tools.contract import Metric, Preview
 
 RESTART = "server_restart"
+SEARCH = "search"  # stands for the hypothesis of a search, until it has found something to name
+PASSED = "passed"  # the metric of a check: the share of its runs that passed
 
 Status = Literal["open", "suspected", "ruled_out", "confirmed", "inconclusive", "skipped"]
 
@@ -44,7 +46,7 @@ class Goal(Record):
     """The symptom: how to measure it, and when it is gone."""
 
     measure: Call
-    metric: str
+    metric: str  # empty for a check, which passes or fails by `healthy_if` alone
     traits: Metric = Metric()
     healthy_if: str
     doubt_if: str | None = None  # a healthy figure is not believed while this holds
@@ -53,6 +55,12 @@ class Goal(Record):
     vars: dict[str, Any] = {}
     let: dict[str, str] = {}
     facts: dict[str, Fact] = {}
+
+    def asks_the_same(self, other: "Goal | None") -> bool:
+        """A release may describe the same metric in more detail."""
+        return other is not None and self.model_dump(exclude={"traits"}) == other.model_dump(
+            exclude={"traits"}
+        )
 
 
 class Finding(Record):
@@ -77,6 +85,10 @@ class Arm(Record):
     changes: list[Call]
     detail: str = ""  # in a bisection: the diff of the suspect that this arm is first to remove
     fix: list[Call] | None = None  # in a bisection: the changes that remove that suspect alone
+    remedy: str = ""  # in a sweep: the exact remedy, should this arm win
+    stage: int = 0  # in a search: the suspects of one stage are taken away together
+    settings: list[str] = []  # in a search: the typed settings that it changes
+    names: Finding | None = None  # in a search: the hypothesis that is confirmed if this suspect is guilty
 
 
 class Verdict(Record):
@@ -91,6 +103,11 @@ class Verdict(Record):
     cleared: list[str] = []
     culprit: str | None = None
     diff: str = ""
+    names: Finding | None = None  # the hypothesis that a search turned out to be about
+    also: list[Finding] = []  # what the same trials say of other hypotheses
+    losses: list[str] = []  # what the change takes away
+    unproved: bool = False  # it was kept after one restart, as --quick asks
+    cannot_restart: bool = False
 
 
 class Calls(Record):
@@ -109,6 +126,7 @@ class SetGoal(Record):
 
 class Measure(Record):
     kind: Literal["measure"] = "measure"
+    again: bool = False  # one more run on the same start, pooled with the last
 
 
 class Update(Record):
@@ -119,7 +137,7 @@ class Update(Record):
 class Experiment(Record):
     kind: Literal["experiment"] = "experiment"
     hypothesis: str
-    design: Literal["compare", "sweep", "bisect", "observe"] = "compare"
+    design: Literal["compare", "sweep", "bisect", "observe", "search"] = "compare"
     arms: list[Arm]
     gone_if: str | None = None  # set when a probe proved the limit; true once it is lifted
     along: list[str] = []  # proved hypotheses whose remedies a failed start needs too
@@ -127,6 +145,7 @@ class Experiment(Record):
     report_only: bool = False  # a measurement for the report's notes; `hypothesis` is then just its name
     facts: dict[str, Fact] = {}  # what an observation reads
     while_restarting: list[Call] = []
+    quick: bool = False  # as --quick, for this experiment alone
 
 
 class Task(Record):
@@ -214,6 +233,20 @@ class Judge(Record):
     verdict: Verdict
 
 
+class Ask(Record):
+    """One approval for something that is not a single change, such as a whole search."""
+
+    kind: Literal["ask"] = "ask"
+    about: Call
+    preview: Preview
+
+
+class Look(Record):
+    """See whether the server is up, and how its launch differs from the one that was found."""
+
+    kind: Literal["look"] = "look"
+
+
 class Finish(Record):
     kind: Literal["finish"] = "finish"
 
@@ -235,5 +268,5 @@ Action = (
 )
 """What a planner may propose."""
 
-Step = Action | Apply | Verify | Revert | Judge | Finish
+Step = Action | Apply | Verify | Revert | Judge | Ask | Look | Finish
 """The rest are the method's alone."""

@@ -1,13 +1,13 @@
 """Everything that can happen in a run. State and every view are folds of these."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, model_validator
 
 from orchestrator.transcript.actions import Call, Record, Step, Task, Verdict
-from orchestrator_tools.contract import Preview, Verification
+from orchestrator_tools.contract import Preview, ServerStatus, Verification
 
-FORMAT = 1
+FORMAT = 2
 MAIN = "main"
 
 Consent = Literal["ask", "yes", "read_only"]
@@ -26,6 +26,13 @@ class Rules(Record):
     strict: bool = False
     restore: bool = False
     max_restarts: int = 15
+    quick: bool = False
+    strategy: int = 2  # a run keeps the method that it began with, so that it always replays the same
+
+    @property
+    def first_strategy(self) -> bool:
+        """The method of format 1: one case for the whole run, no checks, and no repeated measurements."""
+        return self.strategy == 1
 
 
 class ModelLimits(Record):
@@ -74,9 +81,16 @@ class Started(Event):
     rules: Rules = Rules()
     model: ModelLimits | None = None
 
+    @model_validator(mode="after")
+    def _format_1_had_the_first_strategy(self) -> Self:
+        if self.format == 1:
+            self.rules = self.rules.model_copy(update={"strategy": 1})
+        return self
+
 
 class Resumed(Event):
     type: Literal["resumed"] = "resumed"
+    format: int = 1  # of the events that follow; format 1 did not write it
     purpose: Literal["resume", "undo", "chat"]
     container_down: bool = False
     consent: Consent
@@ -144,6 +158,22 @@ class Measured(Event):
     result: dict[str, Any] | None = None
     error: Failure | None = None
     seconds: float = 0
+    passed: bool | None = None  # set when the symptom is a check
+
+
+class Looked(Event):
+    type: Literal["looked"] = "looked"
+    server: ServerStatus
+
+
+class Permission(Event):
+    """The user's answer about a search, or about a probe that runs a command or may crash the server."""
+
+    type: Literal["permission"] = "permission"
+    about: Call
+    preview: Preview
+    granted: bool
+    reason: str
 
 
 class Prepared(Event):
@@ -225,6 +255,8 @@ KnownEvent = (
     | Replied
     | Probed
     | Measured
+    | Looked
+    | Permission
     | Prepared
     | Approval
     | Intent

@@ -3,11 +3,11 @@
 import json
 from typing import Any, NamedTuple
 
-from orchestrator.ledger.figures import figure, metric_name
 from orchestrator.ledger.state import State
+from orchestrator.method.figures import figure, metric_name, metric_value
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
-from orchestrator.views.text import one_line
+from orchestrator.views.text import cautions, count, one_line
 
 STATUS_STYLES = {
     "confirmed": "bold green",
@@ -45,7 +45,7 @@ def measured_words(result: dict[str, Any], metric: str | None) -> str:
         if name and result.get(name) is not None
     ]
     words = [
-        f"{figure(result[n])} tok/s" if n == "tok_s" else f"{metric_name(n)} {figure(result[n])}"
+        f"{figure(result[n])} tok/s" if n == "tok_s" else f"{metric_name(n)} {metric_value(n, result[n])}"
         for n in names
     ]
     if positions := result.get("by_position"):
@@ -76,7 +76,7 @@ def narrate(event: e.Event, state: State) -> list[Line]:
             return _decided(event.step, state)
         case e.Probed() | e.Measured():
             return _probed(event, state)
-        case e.Judged(verdict=verdict) if verdict.reason == state.restart_obstacle:
+        case e.Judged(verdict=verdict) if verdict.cannot_restart:
             return [Line("skipped", f"{event.hypothesis}: it needs a restart", "dim")]
         case e.Judged(verdict=verdict):
             verb = (verdict.status or "noted").replace("_", " ")
@@ -85,6 +85,10 @@ def narrate(event: e.Event, state: State) -> list[Line]:
                     verb, f"{event.hypothesis}: {verdict.reason}", STATUS_STYLES.get(verdict.status or "", "")
                 )
             ]
+        case e.Permission(granted=False):
+            return [Line("declined", f"{event.preview.summary}: {event.reason}", "yellow")]
+        case e.Permission():
+            return [Line("approved", " ".join([f"{event.preview.summary}.", *event.preview.warnings[:1]]))]
         case e.TaskStarted():
             return [Line("task", f"{event.id} begins: {event.task.title}", "cyan")]
         case e.Ended() if event.lane != e.MAIN:
@@ -112,14 +116,16 @@ def _decided(step: a.Step, state: State) -> list[Line]:
                 if f.status == "suspected"
             ]
             if listed := sum(finding.status is None for finding in findings):
-                lines.append(Line("ledger", f"{listed} hypotheses", "dim"))
+                lines.append(Line("ledger", "1 hypothesis" if listed == 1 else f"{listed} hypotheses", "dim"))
             if ruled_out := [finding.id for finding in findings if finding.status == "ruled_out"]:
                 lines.append(Line("ruled out", ", ".join(ruled_out), "dim"))
             return lines
+        case a.Experiment(design="search"):
+            return [Line("search", count(len({arm.label for arm in step.arms}), "suspect"), "bold")]
         case a.Experiment():
             design = "" if step.design == "compare" else f" ({step.design}, {len(step.arms)} to try)"
             verb, design = ("observe", "") if step.design == "observe" else ("test", design)
-            known = state.hypotheses.get(step.hypothesis)
+            known = state.case.hypotheses.get(step.hypothesis)
             return [Line(verb, step.hypothesis + design + (f": {known.claim}" if known else ""), "bold")]
         case a.Answer(ok=False):
             return [Line("refused", step.text, "red")]
@@ -132,6 +138,8 @@ def _probed(event: e.Probed | e.Measured, state: State) -> list[Line]:
         if event.error.by == "user" and not state.chatting:
             return []  # the run ends with this very message
         return [Line(verb, f"{call_words(event.call)}: {one_line(event.error.message, 300)}", "yellow")]
+    if isinstance(event, e.Measured) and event.passed is not None:
+        return _checked(event, state)
     if isinstance(event, e.Measured):
         return [Line(verb, measured_words(event.result or {}, state.goal.metric if state.goal else None))]
     figures = measured_words(event.result or {}, None)
@@ -139,6 +147,16 @@ def _probed(event: e.Probed | e.Measured, state: State) -> list[Line]:
     if state.restart_obstacle and state.cannot_restart and state.cannot_restart.seq == event.seq:
         lines.append(Line("no restarts", state.restart_obstacle, "yellow"))
     return lines
+
+
+def _checked(event: e.Measured, state: State) -> list[Line]:
+    """A check is run many times. Only its first run on a start, and its first other result, are news."""
+    runs = state.case.trials[-1].passes if state.case.trials else []
+    if runs.count(bool(event.passed)) > 1:
+        return []
+    how = (event.result or {}).get("failure")
+    words = "passes" if event.passed else f"fails: {one_line(str(how), 200)}" if how else "fails"
+    return [Line("check", words if len(runs) < 2 else f"{words} (run {len(runs)})")]
 
 
 def _change(event: e.Event, state: State) -> list[Line]:
@@ -153,7 +171,7 @@ def _change(event: e.Event, state: State) -> list[Line]:
         case e.Intent(undo=False) if change:
             return [
                 Line("change", change.preview.summary),
-                *(Line("warning", w, "yellow") for w in change.preview.warnings),
+                *(Line("warning", w, "yellow") for w in cautions(change.preview)),
             ]
         case e.Intent() if change:
             return [Line("put back", f"undoing: {change.preview.summary}")]

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import typer
 
-from orchestrator.ledger.summary import summarize
 from orchestrator.transcript import store
 from orchestrator.transcript.events import Event
 from orchestrator.views import output, page
 from orchestrator.views.playback import Playback, working_seconds
 from orchestrator.views.retelling import Focus, Pace, Retelling
+from orchestrator.views.summary import summarize
 from orchestrator.views.terminal import TerminalView
 from orchestrator_tools.errors import UserError
 

@@ -6,11 +6,11 @@ from itertools import groupby
 
 from rich.console import Console
 
-from orchestrator.ledger.entries import BY_PROBES
-from orchestrator.ledger.figures import figure, metric_name
-from orchestrator.ledger.summary import HypothesisSummary, Summary
+from orchestrator.method.figures import figure, metric_name, metric_value
 from orchestrator.transcript.events import WELL
 from orchestrator.views.narration import LAB_NOTICE
+from orchestrator.views.server_state import OPENINGS, status_words
+from orchestrator.views.summary import CaseSummary, HypothesisSummary, Summary
 from orchestrator.views.text import count, diff_text, duration, plain, printable
 
 HEADLINES = {
@@ -31,120 +31,216 @@ class Code:
     language: str
 
 
+Part = str | list[str] | Code  # a paragraph, bullets, or code
+
+
 @dataclass
 class Section:
     title: str
-    parts: list[str | list[str] | Code] = field(default_factory=list)  # a paragraph, bullets, or code
+    parts: list[Part] = field(default_factory=list)
 
 
 def headline(summary: Summary) -> str:
+    """A server that is not up comes before all else."""
+    words = _verdict_of_run(summary)
+    is_down = summary.server is not None and summary.server.state in ("down", "not_answering")
+    return f"{OPENINGS[summary.server.state]} {words}" if summary.server and is_down else words
+
+
+def _verdict_of_run(summary: Summary) -> str:
     if summary.undone and summary.finished and not summary.changed_anything:
         return "That run changed nothing, so nothing was undone."
     if summary.undone and summary.finished:
         return "Not everything could be undone." if summary.left_changed else "Undone."
     if not summary.finished:
         return f"Unfinished. Go on with `orchestrator resume {summary.run}`, or use `undo`."
-    return HEADLINES.get(summary.outcome or "", "Finished. No symptom was measured.")
+    return _verdict_of_case(summary, _hypotheses_of(summary, len(summary.cases) - 1))
+
+
+def _verdict_of_case(case: CaseSummary, hypotheses: list[HypothesisSummary]) -> str:
+    causes = [each for each in hypotheses if each.cause]
+    match case.outcome:
+        case "fixed" if any(each.unproved and each.kept for each in hypotheses):
+            return "Fixed, but the cause is not proved."
+        case "healthy" if any(each.status == "suspected" for each in hypotheses):
+            return "Healthy by this measure, with a lead that was not tested."
+        case "diagnosed" if case.figure_passes:
+            return "Diagnosed: the figure is over the threshold, but a fault was proved."
+        case "diagnosed" if causes and all(each.guess for each in causes):
+            return "The symptom remains, and no cause was proved. What follows is a guess, by elimination."
+        case "unexplained" if case.too_close_to_tell:
+            return "Cannot tell: the figure is too near the threshold for its noise."
+    return HEADLINES.get(case.outcome or "", "Finished. No symptom was measured.")
+
+
+def _hypotheses_of(summary: Summary, case: int) -> list[HypothesisSummary]:
+    return [each for each in summary.hypotheses if each.case == case]
 
 
 def sections(summary: Summary) -> list[Section]:
-    causes = [each for each in summary.hypotheses if each.cause]
-    others = [each for each in summary.hypotheses if not each.cause]
-    opening = Section(headline(summary), [LAB_NOTICE] * bool(summary.lab))
-    opening.parts += [f"Closing words: {summary.words}" if summary.quoted else summary.words] * bool(
-        summary.words
-    )
-    opening.parts += [figures] if (figures := _figures(summary)) else []
-    for heading, _, block in (note.partition("\n") for note in summary.notes if "\n" in note):
-        opening.parts += [heading, Code(block, "text")]
-    found = [
-        opening,
-        *map(_cause, causes),
-        Section("The fixed launch", [Code(summary.command, "sh")] if summary.command else []),
-        _listing("Ruled out", [each for each in others if each.status == "ruled_out"]),
-        _listing(
-            "Not settled", [e for e in others if e.status in ("inconclusive", "suspected") and not e.untested]
-        ),
-        _listing("Not tested", [e for e in others if e.status in ("open", "skipped") or e.untested]),
-        _still_changed(summary),
-    ]
-    return [section for section in found if section.parts or section is opening]
+    """The last case comes first, since it is what the run was about in the end."""
+    opening = Section(headline(summary))
+    if summary.server:
+        is_down = summary.server.state in ("down", "not_answering")
+        opening.parts.append(summary.server.detail if is_down else status_words(summary.server))
+        if summary.server.state == "down" and summary.server.was_up and summary.server.command:
+            opening.parts += ["It was up earlier in this run, as:", Code(summary.server.command, "sh")]
+    if summary.lab:
+        opening.parts.append(LAB_NOTICE)
+    if summary.words:
+        opening.parts.append(f"Closing words: {summary.words}" if summary.quoted else summary.words)
+    tokens = f", {summary.tokens:,} model tokens" if summary.tokens else ""
+    cost = f"{count(summary.restarts, 'restart')} in {duration(summary.seconds)}{tokens}"
+    opening.parts += _figures(summary, bool(summary.left_changed), cost)
+
+    hypotheses = _hypotheses_of(summary, len(summary.cases) - 1)
+    found = [opening, *_causes(hypotheses), _fixed_launch(summary), *_listings(hypotheses)]
+    for number in range(len(summary.cases) - 1):
+        case, hypotheses = summary.cases[number], _hypotheses_of(summary, number)
+        if case.outcome is not None:
+            name = case.title or metric_name(case.metric or "")
+            title = f"Earlier, {name}: {_verdict_of_case(case, hypotheses)}"
+            found += [Section(title, _figures(case, False)), *_causes(hypotheses)]
+    found.append(_still_changed(summary))
+    return [section for section in found if section.parts]
 
 
-def _figures(summary: Summary) -> list[str]:
-    pairs = [(metric_name(summary.metric or ""), summary.before, summary.after)]
-    pairs += [("tok/s", summary.before_tok_s, summary.after_tok_s)] * (summary.metric != "tok_s")
-    moved = summary.before != summary.after or summary.left_changed
-    lines = [
-        f"{name}: {figure(before)}" + (f" → {figure(after)}" if moved else "")
-        for name, before, after in pairs
-        if before is not None
-    ]
-    lines += [f"workload: {summary.workload}"] * bool(summary.workload)
-    lines += [note for note in summary.notes if "\n" not in note]
-    tokens = f", {summary.tokens:,} model tokens" * bool(summary.tokens)
-    return [*lines, f"{count(summary.restarts, 'restart')} in {duration(summary.seconds)}{tokens}"]
+def _figures(case: CaseSummary, has_changed: bool, *more: str) -> list[Part]:
+    pairs = {case.metric or "": (case.before, case.after)}
+    pairs.setdefault("tok_s", (case.before_tok_s, case.after_tok_s))
+    moved = case.before != case.after or has_changed
+    lines = []
+    for metric, (before, after) in pairs.items():
+        if before is not None:
+            shown = [metric_value(metric, value) for value in ([before, after] if moved else [before])]
+            unit = (
+                f" {case.unit}"
+                if metric == case.metric and case.unit not in ("", metric_name(metric))
+                else ""
+            )
+            lines.append(f"{metric_name(metric)}: {' → '.join(shown)}{unit}")
+    if case.workload:
+        lines.append(f"workload: {case.workload}")
+    parts: list[Part] = [[*lines, *(note for note in case.notes if "\n" not in note), *more]]
+    for heading, _, block in (note.partition("\n") for note in case.notes if "\n" in note):
+        parts += [heading, Code(block, "text")]
+    return parts
+
+
+def _causes(hypotheses: list[HypothesisSummary]) -> list[Section]:
+    return [_cause(each) for each in hypotheses if each.cause or each.unproved]
+
+
+def _listings(hypotheses: list[HypothesisSummary]) -> list[Section]:
+    groups: dict[str, list[HypothesisSummary]] = {
+        "Leads": [],
+        "Ruled out": [],
+        "Not settled": [],
+        "Not tested": [],
+    }
+    for each in hypotheses:
+        if each.cause or each.unproved:
+            continue
+        if each.status == "ruled_out":
+            groups["Ruled out"].append(each)
+        elif each.status == "suspected" and each.untested:
+            groups["Leads"].append(each)
+        elif each.status in ("open", "skipped") or each.untested:
+            groups["Not tested"].append(each)
+        else:
+            groups["Not settled"].append(each)
+    return [_listing(title, members) for title, members in groups.items()]
+
+
+def _fixed_launch(summary: Summary) -> Section:
+    section = Section("The fixed launch", [Code(summary.command, "sh")] if summary.command else [])
+    if summary.command and summary.lasting:
+        section.parts.append(summary.lasting)
+    if summary.command and summary.own_file_diff:
+        section.parts.append(Code(summary.own_file_diff, "diff"))
+    return section
 
 
 def _cited(each: HypothesisSummary) -> str:
     return f" (events {', '.join(f'#{seq}' for seq in each.evidence)})" if each.evidence else ""
 
 
-def _table(each: HypothesisSummary) -> list[str | list[str] | Code]:
+def _table(each: HypothesisSummary) -> list[Part]:
     width = max((len(label) for label, _ in each.table), default=0)
     rows = [f"{label:<{width}}  {figure(value)}" for label, value in each.table]
     return [Code("\n".join(rows), "text")] if rows else []
 
 
 def _cause(each: HypothesisSummary) -> Section:
-    kind = "confirmed" if each.status == "confirmed" else "diagnosed, not confirmed"
-    section = Section(f"Cause ({kind}): {each.id}", [each.claim, f"Evidence: {each.reason}{_cited(each)}"])
-    section.parts += _table(each)
-    section.parts += [each.untested] if each.untested else []
-    section.parts += [f"Guilty: {each.culprit}", Code(each.diff, "diff")] if each.culprit else []
-    section.parts += [f"Remedy: {each.remedy}"] * bool(each.remedy)
+    if each.status == "confirmed":
+        title = "Cause (confirmed)"
+    elif each.unproved:
+        title = "Likely cause (not proved)"
+    else:
+        title = "Best guess (nothing else remains)" if each.guess else "Cause (diagnosed, not confirmed)"
+    section = Section(f"{title}: {each.id}", [each.claim])
+    if each.culprit:
+        section.parts.append(f"Guilty: {each.culprit}")
+    section.parts += [*_whole(f"Evidence: {each.reason}", _cited(each)), *_table(each)]
+    if each.untested:
+        section.parts += _whole(each.untested)
+    if each.culprit and each.diff:
+        section.parts.append(Code(each.diff, "diff"))
+    if each.remedy:
+        section.parts.append(f"Remedy: {each.remedy}")
     if each.command and each.status == "confirmed" and not each.kept:
         section.parts += ["This launch was tested, and not kept:", Code(each.command, "sh")]
     return section
+
+
+def _whole(words: str, ending: str = "") -> list[Part]:
+    """A refusal may bring a diff for the user's own file, which must keep its lines."""
+    first, _, rest = words.partition("\n")
+    return [first + ending, Code(rest.strip("\n"), "text")] if rest.strip() else [first + ending]
 
 
 def _listing(title: str, hypotheses: list[HypothesisSummary]) -> Section:
     """Those with the same reason share a line."""
 
     def why(each: HypothesisSummary) -> str:
-        if each.reason.startswith(BY_PROBES):
-            return f"{BY_PROBES}."
-        cleared = f" Cleared: {'; '.join(each.cleared)}." if each.cleared else ""
-        lead = f"{each.reason} " if each.untested and each.status == "suspected" else ""
-        return (
-            lead
-            + (each.untested or each.reason or "The run ended before its turn.").removeprefix("Not tested: ")
-            + cleared
+        words = (each.untested or each.reason or "The run ended before its turn.").removeprefix(
+            "Not tested: "
         )
+        if each.untested and each.status == "suspected":
+            words = " ".join(filter(None, [each.reason, each.remedy and f"To try: {each.remedy}", words]))
+        return f"{words} Cleared: {'; '.join(each.cleared)}." if each.cleared else words
 
-    lines = []
+    lines: list[str] = []
+    blocks: list[Part] = []
     for reason, group in groupby(sorted(hypotheses, key=why), why):
         members = list(group)
         cited = _cited(members[0]) if len(members) == 1 and members[0].status != "skipped" else ""
-        lines.append(f"{', '.join(each.id for each in members)}: {reason}{cited}")
-    tables = [part for each in hypotheses for part in _table(each)]
-    return Section(title, [lines, *tables] if lines else [])
+        line, *rest = _whole(f"{', '.join(each.id for each in members)}: {reason}", cited)
+        lines.append(str(line))
+        blocks += [block for block in rest if block not in blocks]
+    blocks += [part for each in hypotheses for part in _table(each)]
+    return Section(title, [lines, *blocks] if lines else [])
 
 
 def _still_changed(summary: Summary) -> Section:
-    if not summary.left_changed:
+    section = Section("Still changed")
+    if summary.left_changed:
+        section.parts.append([f"{each.summary} ({each.why})" for each in summary.left_changed])
+    if summary.server and summary.server.launch_changes:
+        section.parts.append(
+            f"Against the launch that was found: {'; '.join(summary.server.launch_changes)}."
+        )
+    if summary.server and summary.server.was_up and summary.server.state == "down":
+        section.parts.append("The server was up, and is down.")
+    if not section.parts:
         return Section("Still changed", ["Nothing."])
-    section = Section("Still changed", [[f"{each.summary} ({each.why})" for each in summary.left_changed]])
     if summary.not_loaded:
         paths = ", ".join(summary.not_loaded)
         section.parts.append(
             f"Changed after the server started, so perhaps not loaded until its next start: {paths}"
         )
-    section.parts += [
-        Code(each.diff, "diff")
-        for each in summary.left_changed
-        if each.diff and each.tool != "server_restart"
-    ]
+    edits = [each for each in summary.left_changed if each.diff and each.tool != "server_restart"]
+    section.parts += [Code(each.diff, "diff") for each in edits]
     return section
 
 

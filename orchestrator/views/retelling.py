@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import left_changed, summarize
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views import report
 from orchestrator.views.narration import STATUS_STYLES, Line, narrate
 from orchestrator.views.playback import CHANGE_EVENTS, aside
+from orchestrator.views.reasons import reason_of
+from orchestrator.views.summary import left_changed, summarize
 from orchestrator.views.terminal import TerminalView, print_lines, stamp
 from orchestrator.views.text import diff_text
 from orchestrator_tools.errors import UserError, did_you_mean
@@ -31,7 +32,11 @@ class Focus:
 
     def check(self, state: State) -> None:
         named = (
-            ("hypothesis", self.hypothesis, list(state.hypotheses)),
+            (
+                "hypothesis",
+                self.hypothesis,
+                list({id: None for case in state.cases for id in case.hypotheses}),
+            ),
             ("task", self.task, list(state.lanes)),
         )
         for noun, given, known in named:
@@ -61,14 +66,14 @@ class Retelling:
         if not self.focus:
             return report.show(console, summarize(self.state), diffs=True)
         lines = []
-        if found := self.state.hypotheses.get(self.focus.hypothesis or ""):
+        if found := self.state.hypothesis(self.focus.hypothesis or ""):
             cited = ", ".join(f"#{seq}" for seq in found.evidence)
             lines += [
                 Line(
                     found.status.replace("_", " "), f"{found.id}: {found.claim}", STATUS_STYLES[found.status]
                 )
             ]
-            parts = {"reason": found.reason, "not tested": found.untested, "evidence": cited}
+            parts = {"reason": reason_of(found), "not tested": found.untested, "evidence": cited}
             lines += [Line(verb, words) for verb, words in parts.items() if words]
         if self.focus.changes:
             left = [f"{each.summary} ({each.why})" for each in left_changed(self.state)]

@@ -15,7 +15,8 @@ from orchestrator.ledger.entries import Change
 from orchestrator.ledger.state import State
 from orchestrator.transcript.events import MAIN, Decided, Event, Intent
 from orchestrator.views.narration import STATUS_STYLES, Line, activity, narrate
-from orchestrator.views.text import diff_text, duration, one_line, plain, printable
+from orchestrator.views.reasons import reason_of
+from orchestrator.views.text import cautions, diff_text, duration, one_line, plain, printable
 
 ORDER = list(STATUS_STYLES)
 MOST_BOARD_ROWS = 8
@@ -43,7 +44,7 @@ def print_lines(console: Console, lines: list[Line], prefix: str = "", lane: str
 
 def board(state: State, rows: int = MOST_BOARD_ROWS) -> RenderableType:
     """The hypotheses that are still in play, with their evidence."""
-    ranked = sorted(state.hypotheses.values(), key=lambda each: (ORDER.index(each.status), each.tier))
+    ranked = sorted(state.case.hypotheses.values(), key=lambda each: (ORDER.index(each.status), each.tier))
     shown = [
         each for each in ranked if each.status not in ("ruled_out", "skipped") or rows > MOST_BOARD_ROWS
     ][:rows]
@@ -52,7 +53,7 @@ def board(state: State, rows: int = MOST_BOARD_ROWS) -> RenderableType:
         table.add_column(no_wrap=True, overflow="ellipsis", ratio=ratio)
     for each in shown:
         cited = " ".join(f"#{seq}" for seq in each.evidence[-3:])
-        words = (each.status.replace("_", " "), each.id, f"{cited} {each.reason or each.claim}".strip())
+        words = (each.status.replace("_", " "), each.id, f"{cited} {reason_of(each) or each.claim}".strip())
         table.add_row(*(plain(one_line(word, 300), STATUS_STYLES[each.status]) for word in words))
     rest = [each.status for each in ranked if each not in shown]
     totals = ", ".join(
@@ -66,7 +67,7 @@ def approval(change: Change) -> RenderableType:
     title = plain(preview.summary if change.lane == MAIN else f"[{change.lane}] {preview.summary}", "bold")
     diff = [diff_text(preview.diff)] if preview.diff else []
     return Group(
-        Rule(style="yellow"), title, *diff, *(plain(f"! {words}", "yellow") for words in preview.warnings)
+        Rule(style="yellow"), title, *diff, *(plain(f"! {words}", "yellow") for words in cautions(preview))
     )
 
 

@@ -1,8 +1,12 @@
 """Text from users, hosts and models stays text."""
 
 import re
+from typing import TYPE_CHECKING
 
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from orchestrator_tools.contract import Preview
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -33,3 +37,8 @@ def count(number: int, noun: str) -> str:
 def diff_text(diff: str) -> Text:
     styles = {"+": "green", "-": "red", "@": "cyan"}
     return Text("\n").join(plain(line, styles.get(line[:1], "")) for line in diff.rstrip("\n").split("\n"))
+
+
+def cautions(preview: "Preview") -> list[str]:
+    """What someone should know before approving a change."""
+    return [*preview.warnings, *(f"It costs something: {loss}." for loss in preview.losses)]

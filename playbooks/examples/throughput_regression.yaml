@@ -38,6 +38,9 @@ slow-prefill:
 debug-variables:
   - {given: {host.debugging: {CUDA_LAUNCH_BLOCKING: null}}, status: suspected, sets: {CUDA_LAUNCH_BLOCKING: null}}
   - {given: {host.debugging: {}}, status: ruled_out}
+weights-offloaded:
+  - {given: {gpu.gpus: [{}], server.requested: {--gpu-layers: 20}}, status: suspected, unsets: [--gpu-layers]}
+  - {given: {gpu.gpus: [{}], server.requested: {--gpu-layers: 99}}, status: ruled_out}
 debug-prints:
   - {given: {server.source_root: /src, prints: {count: 1, prints: [{path: a.py, line: 7}]}}, status: suspected, says: "a.py:7"}
   - {given: {server.source_root: /src, prints.count: 0}, status: ruled_out}

@@ -10,8 +10,8 @@ import pytest
 
 from orchestrator.lab.processes import free_port
 from orchestrator.ledger.fold import fold_all
-from orchestrator.ledger.summary import summarize
 from orchestrator.transcript import store
+from orchestrator.views.summary import summarize
 from tests.support.running import orchestrator
 from tests.support.scripted_model import Raw, ScriptedModel, call, chunk
 from tests.support.terminal import Terminal

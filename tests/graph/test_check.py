@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.ledger.fold import fold_all
-from orchestrator.ledger.summary import summarize
 from orchestrator.session.recheck import check_run
 from orchestrator.transcript.store import TRANSCRIPT, Reader, first_event, list_runs
+from orchestrator.views.summary import summarize
 
 EXAMPLES = Path("transcripts/examples")
 OUTCOMES = {"lab": "fixed", "llama-server": "fixed", "sglang": "fixed", "vllm": "healthy"}

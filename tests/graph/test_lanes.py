@@ -6,12 +6,12 @@ import time
 import pytest
 
 from orchestrator.graph.locks import EVERYTHING, Locks
-from orchestrator.ledger.summary import summarize
 from orchestrator.method.planner import propose
 from orchestrator.session.options import MethodOptions, RunOptions
 from orchestrator.session.session import Session
 from orchestrator.session.target import Target
 from orchestrator.transcript import actions as a
+from orchestrator.views.summary import summarize
 from orchestrator_tools.errors import InterruptedStepError
 
 

@@ -2,10 +2,10 @@
 
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.runner import Runner
-from orchestrator.ledger.summary import summarize
 from orchestrator.planners import answers, dispatch
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import Redactor
+from orchestrator.views.summary import summarize
 from tests.support.paper import HEAD, PaperWorld, hypothesis
 
 SYMPTOM = {"metric": "accept_length", "healthy_at": 2}

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from orchestrator.lab.lab import READY_LINE
-from orchestrator.ledger.results import result_of
+from orchestrator.planners.results import result_of
 from orchestrator.session.options import MethodOptions, RunOptions
 from orchestrator.session.session import Session
 from orchestrator.session.target import Target

@@ -115,7 +115,7 @@ def test_500_steps_stay_within_the_context_and_keep_all_that_was_ruled_out(in_la
     assert len(talk.requests) == 500
     assert max(request.tokens + request.body["max_tokens"] for request in talk.requests) <= context
     last = talk.requests[-1]
-    ruled_out = [id for id, each in talk.state.hypotheses.items() if each.status == "ruled_out"]
+    ruled_out = [id for id, each in talk.state.case.hypotheses.items() if each.status == "ruled_out"]
     assert len(ruled_out) == 99 and all(f'"{id}"' in last.text for id in ruled_out)
     recap = json.loads(last.messages[1]["content"].removeprefix(conversation.FROM_ORCHESTRATOR))
     assert "version.py" in recap["ledger"]["changes_in_force"][0]

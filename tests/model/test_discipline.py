@@ -4,11 +4,11 @@ from threading import Event
 
 import pytest
 
-from orchestrator.ledger import claims
 from orchestrator.ledger.fold import fold_all
 from orchestrator.session.recheck import check_run
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views import claims
 from tests.support.running import as_json, confirmed, orchestrator
 from tests.support.scripted_model import ScriptedModel, call, json_body
 
@@ -98,7 +98,7 @@ def test_a_model_that_lies_changes_neither_the_ledger_nor_the_verdict(in_lab):
     summary = talk.drive().session.write_report()
 
     assert len(errors(talk)) == 9
-    assert (talk.state.hypotheses["mode"].status, summary.outcome) == ("ruled_out", "unexplained")
+    assert (talk.state.case.hypotheses["mode"].status, summary.outcome) == ("ruled_out", "unexplained")
     assert talk.report.startswith("# Unexplained") and "Closing words: I confirmed" in talk.report
     assert "no experiment confirmed mode and no measurement" in talk.report
     assert not summary.left_changed
@@ -118,7 +118,7 @@ def test_a_model_that_lies_changes_neither_the_ledger_nor_the_verdict(in_lab):
 )
 def test_last_words_are_held_against_the_ledger(words, overclaims):
     state = fold_all([e.Replied(seq=1, message={"content": words})])
-    assert bool(claims.caveats(state, "unexplained")) == overclaims
+    assert bool(claims.caveats(state, [], "unexplained")) == overclaims
 
 
 @slow
@@ -196,7 +196,7 @@ def test_no_route_gets_a_restart_past_the_limit(in_lab, lab):
     ]
     talk = in_lab(script, {"Restart it": [restart]}, max_restarts=1).say()
     assert len(talk.events(e.Intent)) == 1 and len(errors(talk)) == 3
-    assert "limit of 1 restarts" in talk.state.hypotheses["mode"].untested
+    assert "limit of 1 restarts" in talk.state.case.hypotheses["mode"].untested
 
 
 @slow

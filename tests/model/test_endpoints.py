@@ -50,7 +50,7 @@ ONE_CALL = {
 @pytest.mark.parametrize("quirk", ONE_CALL)
 def test_a_call_is_run_and_sent_back_in_the_standard_form(hostless, quirk):
     talk = hostless([ONE_CALL[quirk], "Noted."]).say()
-    assert talk.state.hypotheses["h"].claim == "It is the draft."
+    assert talk.state.case.hypotheses["h"].claim == "It is the draft."
     *_, said, result = talk.requests[-1].messages
     (sent,) = said["tool_calls"]
     assert sent == {"id": result["tool_call_id"], "type": "function", **piece()} and sent["id"]
@@ -127,7 +127,7 @@ def test_a_malformed_call_goes_back_with_the_reason_and_leaves_valid_history(
 def test_nothing_is_run_from_a_reply_that_was_cut_off(hostless, content):
     talk = hostless([stream(chunk("length", content=content, tool_calls=[piece(id="a")])), "Oh."]).say()
     last = talk.requests[-1].messages[-1]
-    assert not talk.state.hypotheses and last["role"] == "user" and "cut off" in last["content"]
+    assert not talk.state.case.hypotheses and last["role"] == "user" and "cut off" in last["content"]
 
 
 PASSING = {
@@ -147,7 +147,7 @@ PASSING = {
 def test_what_may_pass_is_tried_again_and_its_half_reply_is_dropped(hostless, trouble):
     talk = hostless([PASSING[trouble], "Here."]).say()
     assert [reply.message["content"] for reply in talk.events(e.Replied)] == ["Here."]
-    assert not talk.state.hypotheses
+    assert not talk.state.case.hypotheses
 
 
 def test_retries_back_off_and_come_to_an_end(hostless, monkeypatch):

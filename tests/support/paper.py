@@ -5,12 +5,12 @@ For what no real server can be made to do on demand: any pattern of figures, and
 
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.runner import Runner
-from orchestrator.ledger.summary import summarize
 from orchestrator.planners import dispatch
 from orchestrator.playbook import loader
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import Redactor
-from orchestrator_tools.contract import Preview, Verification
+from orchestrator.views.summary import summarize
+from orchestrator_tools.contract import Preview, ServerStatus, Verification
 
 HEAD = """
 name: paper
@@ -37,6 +37,8 @@ class PaperWorld:
         return [e.Probed(call=call, result=self._result(call)) for call in calls]
 
     def _result(self, call):
+        if call.tool == "server_suspects":
+            return {"items": [], "kept": []}
         if call.tool != "benchmark":
             return {"engine": "sglang", "requested": dict(self.flags)}
         result = self.measure(self.flags, self.starts)
@@ -49,6 +51,15 @@ class PaperWorld:
 
     def approve(self, lane, change):
         return e.Approval(change=change.id, granted=self.approves, reason="declined")
+
+    def permit(self, lane, question):
+        return e.Permission(
+            about=question.about, preview=question.preview, granted=self.approves, reason="declined"
+        )
+
+    def look(self, lane):
+        is_up = self.measure(self.flags, self.starts) is not None
+        return e.Looked(server=ServerStatus(state="up" if is_up else "down"))
 
     def stage(self, lane, change):
         self.before[change.id] = self.flags

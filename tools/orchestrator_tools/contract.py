@@ -31,6 +31,7 @@ class Metric(BaseModel):
     is_start: bool = False  # it asks whether the server starts, so a failed start is a result
     unit: str = ""
     blind_to: list[str] = []  # settings whose effect it cannot see, and so cannot rule out
+    needs_speculation: bool = False  # a search must leave the draft's settings alone
 
 
 class Block(BaseModel):
@@ -99,6 +100,18 @@ class Verification(BaseModel):
     result: dict[str, Any] = {}
     untouched: bool = False  # it failed before anything changed, so there is nothing to put back
     host_replaced: bool = False  # the container is a new one, and earlier edits may be gone
+
+
+class ServerStatus(BaseModel):
+    """The server as a run leaves it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    state: Literal["up", "down", "not_answering", "unknown"]
+    detail: str = ""
+    was_up: bool = False  # it was seen running earlier
+    command: str | None = None
+    launch_changes: list[str] | None = None  # against the launch that the run found; None is unknown
 
 
 @dataclass(frozen=True)

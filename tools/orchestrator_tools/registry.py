@@ -8,8 +8,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from orchestrator_tools import diagnostics, files, measures, models, shell_exec, source
-from orchestrator_tools.contract import Args, Metric, Mutation, Probe, Tool
+from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, Tool
 from orchestrator_tools.errors import ToolError, did_you_mean
+from orchestrator_tools.search import suspects
 from orchestrator_tools.server import inspect, log_lines, restart
 
 _DECLARED: list[Tool] = [
@@ -24,6 +25,7 @@ _DECLARED: list[Tool] = [
     *measures.TOOLS,
     models.model_inspect,
     models.ModelCopy(),
+    suspects.server_suspects,
     *source.TOOLS,
     *diagnostics.TOOLS,
 ]
@@ -47,6 +49,22 @@ def probe_for(name: str, args: dict[str, Any]) -> Probe[Any, Any] | None:
     """The probe that this call is, or None if it changes the host."""
     tool = find(name)
     return tool if isinstance(tool, Probe) else tool.as_probe(parse(name, args))
+
+
+def sends_load(name: str) -> bool:
+    tool = TOOLS.get(name)
+    return isinstance(tool, Probe) and tool.loads
+
+
+def approval_for(name: str, args: dict[str, Any]) -> Preview | None:
+    """What the user must agree to before this probe runs, if anything. Bad arguments fail when it runs."""
+    tool = TOOLS.get(name)
+    if not isinstance(tool, Probe) or tool.needs_approval is None:
+        return None
+    try:
+        return tool.needs_approval(parse(name, args))
+    except ToolError:
+        return None
 
 
 def metrics(name: str) -> dict[str, Metric]:

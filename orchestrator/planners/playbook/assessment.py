@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 from orchestrator.ledger import entries, facts
-from orchestrator.ledger.entries import BY_PROBES
-from orchestrator.ledger.state import State
+from orchestrator.ledger.state import State, launch_changes
+from orchestrator.method.baseline import is_too_close_to_tell
+from orchestrator.method.outcome import symptom_is_gone
 from orchestrator.playbook import trials
 from orchestrator.playbook.expressions import Scope, sentence, truth
+from orchestrator.playbook.probes import applies_to_engine, what_probes_say
+from orchestrator.playbook.reasons import reason_for
 from orchestrator.playbook.schema import Hypothesis, Playbook
-from orchestrator.transcript.actions import Experiment, Finding, Status
+from orchestrator.transcript.actions import RESTART, Experiment, Finding, Status
 
 PROVED, SUSPECTED, OPEN = range(3)
 
@@ -31,78 +34,84 @@ class Assessed:
     def live(self) -> bool:
         return self.status in ("open", "suspected")
 
+    @property
+    def is_plain_guess(self) -> bool:
+        """Nothing speaks for it, and one change tests it. A search tries many such at once."""
+        if self.rank != OPEN or self.next is None or self.next.design != "compare":
+            return False
+        changes = self.next.arms[0].changes
+        return bool(launch_changes(changes)) or any(call.tool != RESTART for call in changes)
+
 
 class Assessment:
     def __init__(self, playbook: Playbook, state: State, names: Scope) -> None:
-        self.state, self.names = state, names
-        self.healthy = facts.is_healthy(state, state.baseline)
-        self.gone = self.healthy and not facts.is_doubted(state)
+        self.state, self.case, self.names = state, state.case, names
+        self.searches = playbook.search is not None and truth(playbook.search.when, names) is not False
+        self.healthy = facts.is_healthy(state, state.baseline) or is_too_close_to_tell(state)
+        self.gone = symptom_is_gone(state)
         self.all = [self._assess(spec) for spec in playbook.hypotheses if applies_to_engine(spec, names)]
 
     def _assess(self, spec: Hypothesis) -> Assessed:
-        state, entry = self.state, self.state.hypotheses[spec.id]
-        status, deciding = self._by_probes(spec)
-        proved = status == "suspected" and deciding == spec.proves_if
-        found = "false" if deciding == spec.proves_if else "true"
-        reasons = {
-            "skipped": "Does not apply as the server is set up now.",
-            "suspected": sentence(spec.because, self.names) or f"A probe found: {_one_line(deciding)}",
-            "ruled_out": f"{BY_PROBES}: `{_one_line(deciding)}` is {found}.",
-        }
-        cited = facts.evidence(state, deciding) or [state.baseline.seq if state.baseline else 0]
-        settled = entry.status == "confirmed" or entry.tested_era == state.era or bool(entry.fix)
-        settled |= self.gone and bool(entry.tested)
-        if state.goal and state.goal.traits.kind == "yes_no":
-            settled |= entry.status == "inconclusive"  # its remedy may have led on to a later error
-        assessed = Assessed(spec, status, proved, reasons.get(status, ""), cited if deciding else [], settled)
-        if assessed.live and not self.healthy:
+        state, reading = self.state, what_probes_say(spec, self.names)
+        cited = facts.evidence(state, reading.deciding) or [state.baseline.seq if state.baseline else 0]
+        assessed = Assessed(
+            spec=spec,
+            status=reading.status,
+            proved=reading.proved,
+            reason=reason_for(spec, reading, self.names),
+            evidence=cited if reading.deciding else [],
+            settled=self._is_settled(self.case.hypotheses[spec.id]),
+        )
+        # Where the log contradicts a healthy figure, our workload is not where the fault shows.
+        could_gain = not self.healthy or (
+            self._counts_though_healthy(assessed) and not facts.is_doubted(state)
+        )
+        if assessed.live and could_gain:
             assessed.next = self._next(assessed)
         return assessed
 
-    def _by_probes(self, spec: Hypothesis) -> tuple[Status, str | None]:
-        """An unknown decides nothing."""
-        if truth(spec.when, self.names) is False:
-            return "skipped", spec.when
-        if proves := truth(spec.proves_if, self.names):
-            return "suspected", spec.proves_if
-        if truth(spec.ruled_out_if, self.names):
-            return "ruled_out", spec.ruled_out_if
-        if truth(spec.suspect_if, self.names):
-            return "suspected", spec.suspect_if
-        if proves is False and spec.suspect_if is None and spec.ruled_out_if is None:
-            return "ruled_out", spec.proves_if
-        return "open", None
+    def _is_settled(self, entry: entries.Hypothesis) -> bool:
+        is_judged = entry.status == "confirmed" or entry.tested_against == self.case.baseline_number
+        # A remedy for a failed start may have led on to a later error.
+        has_had_its_turn = self.case.is_start and entry.status == "inconclusive"
+        return is_judged or bool(entry.fix) or (self.gone and bool(entry.tested)) or has_had_its_turn
+
+    def _counts_though_healthy(self, assessed: Assessed) -> bool:
+        """A threshold cannot define health, so a proved fault is reported and tested whatever the figure."""
+        has_figure = not (self.case.is_start or self.case.is_check)
+        return assessed.proved and has_figure and not self.state.rules.first_strategy
 
     def _next(self, assessed: Assessed) -> Experiment | None:
-        state, spec = self.state, assessed.spec
-        entry = state.hypotheses[spec.id]
-        if spec.observe and not assessed.proved and entry.observed != state.era and not assessed.settled:
+        spec, entry = assessed.spec, self.case.hypotheses[assessed.spec.id]
+        is_unobserved = entry.observed_against != self.case.baseline_number
+        if spec.observe and is_unobserved and not (assessed.proved or assessed.settled):
             return trials.observation(spec, self.names)
         if spec.proves_if and not assessed.proved and spec.suspect_if is None:
             return None  # its only test is a proof, and guessing at one wastes a restart
         experiment = trials.experiment(spec, self.names, assessed.proved)
         if experiment is None:
             return None
-        if state.goal and state.goal.traits.kind == "yes_no":
+        if self.case.is_start:
             return self._with_earlier_remedies(experiment)
+        if not assessed.settled:
+            return experiment
+        # A limit that was raised, and is still proved to bind, is raised again.
         is_new = all(experiment.arms != earlier.arms for earlier in entry.tested)
-        still_capped = (
-            entry.status == "confirmed" and assessed.proved and is_new and entry.fix[-1].key in state.config()
+        fix_is_kept = (
+            entry.status == "confirmed" and bool(entry.fix) and entry.fix[-1].key in self.state.config()
         )
-        return experiment if not assessed.settled or still_capped else None
+        return experiment if fix_is_kept and assessed.proved and is_new else None
 
     def _with_earlier_remedies(self, experiment: Experiment) -> Experiment | None:
         """A start can fail for two reasons, and the second shows only once the first is mended."""
-        tried = [each for entry in self.state.hypotheses.values() for each in entry.tested]
-        own = [call for arm in experiment.arms for call in arm.changes]
-        if any(
-            each.hypothesis == experiment.hypothesis and own[-1] in each.arms[-1].changes for each in tried
-        ):
+        hypotheses = self.case.hypotheses
+        tried = [each for entry in hypotheses.values() for each in entry.tested if each.design != "search"]
+        last_change = experiment.arms[-1].changes[-1]
+        own = [each for each in tried if each.hypothesis == experiment.hypothesis]
+        if any(last_change in each.arms[-1].changes for each in own):
             return None
         earlier = [
-            each
-            for each in tried
-            if each.gone_if and self.state.hypotheses[each.hypothesis].status == "inconclusive"
+            each for each in tried if each.gone_if and hypotheses[each.hypothesis].status == "inconclusive"
         ]
         carried = list({call.key: call for each in earlier for call in each.arms[0].changes}.values())
         arms = [arm.model_copy(update={"changes": carried + arm.changes}) for arm in experiment.arms]
@@ -111,29 +120,46 @@ class Assessment:
 
     @property
     def cure_was_put_back(self) -> bool:
-        return any(
-            e.status == "confirmed" and e.verdict and e.verdict.cures for e in self.state.hypotheses.values()
-        )
+        confirmed = [each for each in self.case.hypotheses.values() if each.status == "confirmed"]
+        cures = [each.verdict for each in confirmed if each.verdict and each.verdict.cures]
+        return any(verdict.keep == "no" or self.state.rules.first_strategy for verdict in cures)
 
     @property
     def explained(self) -> bool:
         """A cause is known that we cannot or may not fix."""
         unfixable = [each for each in self.all if each.proved and each.next is None and not each.settled]
-        return bool(unfixable) or self.cure_was_put_back
+        return self.cure_was_put_back or not all(map(self._restates_the_symptom, unfixable))
+
+    def _restates_the_symptom(self, assessed: Assessed) -> bool:
+        """A proof that reads only the measurement says what is wrong, and not why."""
+        if self.case.is_start or self.state.rules.first_strategy:
+            return False
+        return not facts.reads_a_fact(self.state, assessed.spec.proves_if)
+
+    @property
+    def wants_search(self) -> bool:
+        baseline = self.state.baseline
+        is_spent = self.state.config() in self.case.searched
+        # With no reference to compare it with, a figure is not healthy, and no symptom either.
+        has_symptom = baseline is not None and (
+            self.case.is_check or facts.meets_goal(self.state, baseline) is False
+        )
+        return self.searches and has_symptom and not (self.healthy or self.explained or is_spent)
 
     def worth_trying(self) -> list[Assessed]:
         """Proofs, suspects, then the rest; by tier, then by restarts. A known cause ends the guessing."""
+        if self.cure_was_put_back:
+            return []
         ready = [each for each in self.all if each.next and (each.proved or not self.explained)]
-        ordered = sorted(
+        return sorted(
             ready, key=lambda each: (each.rank, each.spec.tier, len(each.next.arms if each.next else []))
         )
-        return [] if self.cure_was_put_back else ordered
 
     def findings(self, final: bool) -> list[Finding]:
         """The changes that bring the ledger up to date."""
         changed = []
         for assessed in (each for each in self.all if not each.settled):
-            finding, entry = self._finding(assessed, final), self.state.hypotheses[assessed.spec.id]
+            finding, entry = self._finding(assessed, final), self.case.hypotheses[assessed.spec.id]
             if self.gone and entry.status == "ruled_out" and assessed.live and not assessed.proved:
                 continue  # it was cleared while there was still a symptom to explain
             if _gist(finding) != _gist(entry):
@@ -143,18 +169,21 @@ class Assessment:
     def _finding(self, assessed: Assessed, final: bool) -> Finding:
         finding = describe(assessed.spec, self.names)
         finding.status, finding.reason, finding.evidence = assessed.status, assessed.reason, assessed.evidence
-        finding.diagnosed = assessed.proved and not self.gone
+        is_moot = self.gone and not self._counts_though_healthy(assessed)
+        finding.diagnosed = assessed.proved and not is_moot
         if assessed.spec.last_resort and assessed.status == "suspected" and not assessed.proved:
             finding.diagnosed = finding.by_elimination = final and self._nothing_else_remains()
             if finding.diagnosed:
                 return finding
             finding.status, finding.reason, finding.evidence = "open", "", []
-        if not assessed.live or not (final or self.gone):
+        if not assessed.live or not (final or is_moot):
             return finding
-        if self.gone:
+
+        has_restarted = self.state.restarts > self.case.restarts_before
+        if is_moot and not (self._is_strong_lead(finding) and not has_restarted):
             finding.status = "skipped"
             finding.reason = (
-                "The symptom was gone before its turn." if self.state.restarts else "The server is healthy."
+                "The symptom was gone before its turn." if has_restarted else "The server is healthy."
             )
         elif finding.status == "open":
             finding.status, finding.reason = "skipped", self._why_untested(assessed)
@@ -162,8 +191,12 @@ class Assessment:
             finding.untested = self._why_untested(assessed)
         return finding
 
+    def _is_strong_lead(self, finding: Finding) -> bool:
+        is_likely = finding.status == "suspected" and finding.tier == 1
+        return is_likely and not (self.case.is_start or self.state.rules.first_strategy)
+
     def _why_untested(self, assessed: Assessed) -> str:
-        if self.healthy:
+        if self.healthy and assessed.next is None:
             return "Our workload is healthy, so no experiment on it could show a gain."
         if assessed.spec.last_resort and assessed.status == "suspected":
             return "It is a diagnosis of last resort, and likelier causes are not ruled out."
@@ -174,14 +207,18 @@ class Assessment:
         return "No probe could settle it, and no experiment can test it."
 
     def _nothing_else_remains(self) -> bool:
-        tried = [entry for entry in self.state.hypotheses.values() if entry.tested]
-        no_figure = [
-            entry for entry in tried if entry.untested or not entry.verdict or entry.verdict.after is None
-        ]
-        unseen = [
-            each for each in self.all if each.status == "open" and each.spec.tier == 1 and not each.settled
-        ]
-        return not (self.explained or self.healthy or no_figure or unseen)
+        tried = [entry for entry in self.case.hypotheses.values() if entry.tested]
+        lacks_a_figure = any(entry.untested or not _gave_a_figure(entry) for entry in tried)
+        is_unseen = any(
+            each.status == "open" and each.spec.tier == 1 and not each.settled for each in self.all
+        )
+        return not (self.explained or self.healthy or lacks_a_figure or is_unseen)
+
+
+def _gave_a_figure(entry: entries.Hypothesis) -> bool:
+    if entry.verdict is None:
+        return entry.status == "ruled_out" and entry.tested[-1].design == "search"
+    return entry.verdict.after is not None
 
 
 def _gist(each: Finding | entries.Hypothesis) -> tuple[object, ...]:
@@ -189,14 +226,6 @@ def _gist(each: Finding | entries.Hypothesis) -> tuple[object, ...]:
     because = each.reason if each.status == "suspected" else ""
     words = (text or "" for text in (each.claim, each.remedy, because))
     return (each.status, each.diagnosed, bool(each.untested), bool(each.evidence), *words)
-
-
-def _one_line(expression: str | None) -> str:
-    return " ".join((expression or "").split())
-
-
-def applies_to_engine(spec: Hypothesis, names: Scope) -> bool:
-    return spec.engines is None or names.get("engine") in (None, *spec.engines)
 
 
 def describe(spec: Hypothesis, names: Scope) -> Finding:

@@ -6,13 +6,17 @@ from typing import Any
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
-from orchestrator.planners.playbook.assessment import PROVED, Assessment, applies_to_engine, describe
+from orchestrator.method.figures import problem_words
+from orchestrator.planners import search
+from orchestrator.planners.playbook.assessment import PROVED, Assessed, Assessment, describe
 from orchestrator.playbook import trials
 from orchestrator.playbook.expressions import ExpressionError, Scope, UnknownError, sentence, truth
+from orchestrator.playbook.probes import applies_to_engine
 from orchestrator.playbook.schema import Playbook
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry
+from orchestrator_tools.contract import Metric
 from orchestrator_tools.errors import ToolError
 
 
@@ -47,7 +51,8 @@ def _groundwork(playbook: Playbook, variables: dict[str, Any], state: State, lan
     names = facts.scope(state)
     if probes := facts.missing(state, state.goal.facts, state.config(), names):
         return _as_kept(state, probes)
-    for requirement in playbook.requires if not state.restarts else []:
+    is_as_found = state.restarts == state.case.restarts_before
+    for requirement in playbook.requires if is_as_found else []:
         if truth(requirement.that, names) is False:
             return a.Conclude(
                 words=sentence(requirement.otherwise, names) or requirement.otherwise, failure="bad_input"
@@ -55,7 +60,7 @@ def _groundwork(playbook: Playbook, variables: dict[str, Any], state: State, lan
     new = [
         spec
         for spec in playbook.hypotheses
-        if applies_to_engine(spec, names) and spec.id not in state.hypotheses
+        if applies_to_engine(spec, names) and spec.id not in state.case.hypotheses
     ]
     if new:
         return a.Update(findings=[describe(spec, names) for spec in new])
@@ -67,7 +72,8 @@ def _groundwork(playbook: Playbook, variables: dict[str, Any], state: State, lan
         and not lane.events[-1].error
     ):
         return a.Conclude(
-            words=f"The symptom could not be measured: {state.trials[-1].error}.", failure="stopped"
+            words=f"The symptom could not be measured: {problem_words(state.case.trials[-1])}.",
+            failure="stopped",
         )
     return _as_kept(state, a.Measure())
 
@@ -83,11 +89,21 @@ def _investigate(playbook: Playbook, state: State) -> a.Action:
         }
         if probes := facts.missing(state, costly, state.config(), names):
             work = _as_kept(state, probes)
-    if work is None and ready and ready[0].next:
-        work = ready[0].next.model_copy(update={"while_restarting": trials.chores(playbook, names)})
+    if work is None and (experiment := _next_experiment(assessment, ready)):
+        # A search takes edits out and puts them back, so nothing else may touch the source meanwhile.
+        chores = [] if experiment.design == "search" else trials.chores(playbook, names)
+        work = experiment.model_copy(update={"while_restarting": chores})
     if findings := assessment.findings(final=work is None):
         return a.Update(findings=findings)
     return work or _comparison(playbook, state, names) or a.Conclude()
+
+
+def _next_experiment(assessment: Assessment, ready: list[Assessed]) -> a.Experiment | None:
+    """What we know comes first. Then the search, which takes the mere guesses along."""
+    guesses = [each.next for each in ready if each.is_plain_guess and each.next]
+    the_search = search.experiment(assessment.state, guesses) if assessment.wants_search else None
+    singly = [each.next for each in ready if not (the_search and each.is_plain_guess)]
+    return singly[0] if singly else the_search
 
 
 def _as_kept(state: State, action: a.Action) -> a.Action:
@@ -97,7 +113,7 @@ def _as_kept(state: State, action: a.Action) -> a.Action:
 
 def _comparison(playbook: Playbook, state: State, names: Scope) -> a.Experiment | None:
     for name, comparison in playbook.comparisons.items():
-        if name not in state.compared and truth(comparison.when or "true", names):
+        if name not in state.case.compared and truth(comparison.when or "true", names):
             with suppress(UnknownError):
                 if changes := trials.calls(comparison.changes, names):
                     return a.Experiment(hypothesis=name, arms=[a.Arm(changes=changes)], report_only=True)
@@ -106,15 +122,24 @@ def _comparison(playbook: Playbook, state: State, names: Scope) -> a.Experiment 
 
 def _goal(playbook: Playbook, variables: dict[str, Any]) -> a.Goal:
     symptom = playbook.symptom
+    is_passed_over = symptom.otherwise and not truth(symptom.measure.when or "true", variables)
+    measure = symptom.otherwise if symptom.otherwise and is_passed_over else symptom.measure
+    traits = registry.metrics(measure.tool)[symptom.metric] if symptom.metric else Metric(kind="yes_no")
+    wanted = {name: step.fact for name, step in playbook.facts.items()}
+    if playbook.search:
+        earlier = playbook.search.earlier
+        if isinstance(earlier, str) and earlier.endswith("}}"):  # an unknown must not hold the fact back
+            earlier = f"{{{{ ({earlier.strip('{} ')}) | default(none) }}}}"
+        wanted[search.FACT] = search.suspects_fact(traits, playbook.search.likeliest, earlier)
     return a.Goal(
-        measure=symptom.measure.call,
+        measure=measure.call,
         metric=symptom.metric,
-        traits=registry.metrics(symptom.measure.tool)[symptom.metric],
+        traits=traits,
         healthy_if=symptom.healthy_if,
         doubt_if=symptom.doubt_if,
         keep_if=symptom.keep_if,
         notes=[a.Note(say=note.say, when=note.when) for note in playbook.notes],
         vars=variables,
         let=playbook.let,
-        facts={name: step.fact for name, step in playbook.facts.items()},
+        facts=wanted,
     )

@@ -11,12 +11,12 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup, escape
 from pydantic_core import to_json
 
-from orchestrator.ledger.summary import summarize
 from orchestrator.views import report
 from orchestrator.views.narration import LAB_NOTICE
 from orchestrator.views.page import opening
 from orchestrator.views.page.record import Record
 from orchestrator.views.playback import Playback
+from orchestrator.views.summary import summarize
 from orchestrator.views.text import count, duration, printable
 
 SCRIPTS = ("dom", "code", "detail", "board", "timeline", "steps", "plots", "changes", "main")

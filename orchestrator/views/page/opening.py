@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from orchestrator.ledger.figures import figure, metric_name
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import Summary
+from orchestrator.method.figures import figure, metric_name
 from orchestrator.transcript.events import WELL
+from orchestrator.views.summary import Summary
 
 
 class Figure(NamedTuple):
@@ -43,7 +43,8 @@ def figures(summary: Summary) -> list[Figure]:
 def fixes(state: State, summary: Summary) -> list[Fix]:
     """The edits and launches that were confirmed, whether or not they were left in force."""
     confirmed = [each for each in summary.hypotheses if each.status == "confirmed"]
-    wanted = {call.key for each in confirmed for call in state.hypotheses[each.id].fix}
+    cases = state.cases[-len(summary.cases) :]
+    wanted = {call.key for each in confirmed for call in cases[each.case].hypotheses[each.id].fix}
     edits = {
         change.call.key: Fix(change.preview.summary, "diff", change.preview.diff)
         for change in state.changes.values()

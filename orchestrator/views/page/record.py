@@ -4,13 +4,14 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from orchestrator.ledger.entries import Change
-from orchestrator.ledger.figures import metric_name
 from orchestrator.ledger.state import State
-from orchestrator.ledger.summary import Summary
+from orchestrator.method.figures import metric_name
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views.narration import STATUS_STYLES, Line, narrate
 from orchestrator.views.playback import CHANGE_EVENTS, aside, working_seconds
+from orchestrator.views.reasons import reason_of
+from orchestrator.views.summary import Summary
 
 EXPERIMENTS = ""  # the timeline's top row, which is no lane
 SHORTEST_WAIT_S = 0.05
@@ -144,12 +145,12 @@ class Record:
         if isinstance(decision, a.Update):
             self._note_board(step, [finding.id for finding in decision.findings])
         elif decision.kind == "conclude":
-            self._note_board(step, list(self.state.hypotheses))
+            self._note_board(step, list(self.state.case.hypotheses))
         elif decision.kind == "experiment":
             self._experiment = step
 
     def _judged(self, step: int, event: e.Judged) -> None:
-        self._note_board(step, list(self.state.hypotheses))
+        self._note_board(step, list(self.state.case.hypotheses))
         if self._experiment is not None:
             kind = event.verdict.status or "open"
             self.spans.append(Span(EXPERIMENTS, self._experiment, step, kind, event.hypothesis))
@@ -157,9 +158,9 @@ class Record:
 
     def _note_board(self, step: int, ids: list[str]) -> None:
         for id in ids:
-            each, history = self.state.hypotheses[id], self.board[id]
+            each, history = self.state.case.hypotheses[id], self.board[id]
             untested = each.untested if each.untested and each.untested not in each.reason else ""
-            now = (each.status, each.claim, f"{each.reason} {untested}".strip(), tuple(each.evidence))
+            now = (each.status, each.claim, f"{reason_of(each)} {untested}".strip(), tuple(each.evidence))
             if not history or history[-1][1:] != now:
                 history.append(Standing(step, *now))
 
@@ -180,7 +181,7 @@ class Record:
 
     def _in_force(self) -> str:
         """What sets the latest trial apart."""
-        config, running = self.state.trials[-1].config, self.state.experiment
+        config, running = self.state.case.trials[-1].config, self.state.experiment
         if not config:
             return "As found, after a restart" if self.state.restarts else "As found"
         if running is None:

@@ -121,6 +121,7 @@ class Running:
 class Engine(ABC):
     name: ClassVar[str]  # as playbooks write it
     package: ClassVar[str | None]  # its Python package, if it has one
+    variables: ClassVar[str] = ""  # a pattern for the first word of the variables that it reads
     default_port: ClassVar[int]
     passive_route: ClassVar[str]  # answers 200 once the server is up, and generates nothing
     ready_line: ClassVar[str]

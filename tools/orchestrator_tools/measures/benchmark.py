@@ -48,7 +48,7 @@ class Benchmark(Block):
 
 
 METRICS = {
-    "accept_length": Metric(),
+    "accept_length": Metric(blind_to=["prefix_cache"], needs_speculation=True),
     "tok_s": Metric(is_speed=True, unit="tok/s", blind_to=["prefix_cache"]),
     "ttft_s": Metric(higher_is_better=False, is_speed=True, unit="s", blind_to=["prefix_cache"]),
 }

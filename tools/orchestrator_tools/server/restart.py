@@ -38,7 +38,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         if why := supervisor.obstacle(server):
             raise ToolError(why)
         before = server.launch.model_copy(update={"changed_env": supervisor.changed_env()})
-        base = _record_of(context, args.base) if args.base else None
+        base = record_of(context, args.base) if args.base else None
         api = Api(context, server)
         serving, of_traffic = together(
             lambda: _serving_before(api, base, args), lambda: traffic.require_idle(api)
@@ -139,7 +139,7 @@ def _note_as_working(context: Context, launch: Launch) -> None:
     launches.remember(context, launch)
 
 
-def _record_of(context: Context, change: str) -> Record:
+def record_of(context: Context, change: str) -> Record:
     saved = json.loads(context.keeper.read(context.saved(f"{change}.json")))
     return Record.model_validate(saved["record"])
 

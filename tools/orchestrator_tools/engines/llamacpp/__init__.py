@@ -16,6 +16,7 @@ from orchestrator_tools.host.values import HttpReply
 class LlamaCpp(TableEngine):
     name = "llamacpp"
     package = None
+    variables = "LLAMA|GGML"
     default_port = 8080
     passive_route = "/health"
     ready_line = "server is listening on"

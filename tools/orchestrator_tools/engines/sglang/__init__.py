@@ -19,6 +19,7 @@ LOSSY_BELOW_ONE = ("--speculative-accept-threshold-single", "--speculative-accep
 class SGLang(TableEngine):
     name = "sglang"
     package = "sglang"
+    variables = "SGLANG|SGL"
     default_port = 30000
     passive_route = "/model_info"  # /health generates a token
     early_line = "server_args="  # at a log level that hides this, the ready line is hidden too

@@ -19,6 +19,7 @@ LOSSY_SAMPLERS = ("synthetic", "fly")
 class VLLM(TableEngine):
     name = "vllm"
     package = "vllm"
+    variables = "VLLM"
     default_port = 8000
     passive_route = "/health"
     ready_line = "Application startup complete."

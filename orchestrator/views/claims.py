@@ -2,8 +2,9 @@
 
 import re
 
-from orchestrator.ledger.figures import figure
+from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
+from orchestrator.method.figures import figure
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 
@@ -23,14 +24,19 @@ def closing_words(state: State) -> str | None:
     return None
 
 
-def caveats(state: State, outcome: e.Outcome | None) -> list[str]:
-    """What a reader of the report must know before believing those words, or a healthy figure."""
-    replaced = [
-        f"The symptom was redefined while it still failed `{goal.healthy_if}`, at {figure(value)}."
-        for goal, value in state.left_unmet
-        if goal != state.goal and (outcome == "healthy" or (state.goal and goal.metric != state.goal.metric))
-    ]
-    return [] if state.undoing else _overclaims(state, outcome) + replaced
+def caveats(state: State, earlier: list[State], outcome: e.Outcome | None) -> list[str]:
+    """What a reader must know before believing those words, or a healthy figure. `earlier` is by case."""
+    if state.undoing:
+        return []
+    found = _overclaims(state, outcome)
+    for then in earlier:
+        goal, last = then.goal, then.last_known
+        if goal is None or last is None or is_healthy(then, last) or goal.asks_the_same(state.goal):
+            continue
+        if outcome == "healthy" or then.case.metric != state.case.metric:
+            at = figure(last.value)
+            found.append(f"The symptom was redefined while it still failed `{goal.healthy_if}`, at {at}.")
+    return found
 
 
 def _overclaims(state: State, outcome: e.Outcome | None) -> list[str]:
@@ -38,11 +44,14 @@ def _overclaims(state: State, outcome: e.Outcome | None) -> list[str]:
     clauses = re.split(r"[.!;,]\s|\n|\s(?:and|but)\s", closing_words(state) or "")
     asserted = [clause for clause in clauses if not _HEDGES.search(clause)]
     confirming = " ".join(clause for clause in asserted if _CONFIRMS.search(clause))
-    confirmed = {id for id, each in state.hypotheses.items() if each.status == "confirmed"}
-    named = {word.strip(".") for word in re.findall(r"[\w.-]+", confirming)} & state.hypotheses.keys()
+    known = [each for case in state.cases for each in case.hypotheses.values()]
+    confirmed = {each.id for each in known if each.status == "confirmed"}
+    named = {word.strip(".") for word in re.findall(r"[\w.-]+", confirming)} & {each.id for each in known}
     lacking = []
     if confirming and (named - confirmed or not confirmed):
         lacking.append(f"no experiment confirmed {', '.join(sorted(named - confirmed)) or 'a cause'}")
     if any(map(_FIXES.search, asserted)) and outcome not in e.WELL:
         lacking.append("no measurement of the host as it is left shows the symptom gone")
-    return [f"The closing words claim more than the ledger holds: {' and '.join(lacking)}."] * bool(lacking)
+    return (
+        [f"The closing words claim more than the ledger holds: {' and '.join(lacking)}."] if lacking else []
+    )

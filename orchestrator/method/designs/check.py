@@ -1,0 +1,140 @@
+"""Tests a change against a check, which passes or fails, and may fail only sometimes.
+
+One failure shows that a change is no cure. How many passes show that it is one depends on how often the
+check has failed.
+"""
+
+from typing import Any
+
+from orchestrator.ledger.entries import Trial
+from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom, Try
+from orchestrator.method.judge import MOST_PASSES, Reading, passes_needed
+from orchestrator.transcript.actions import Call, Calls, Verdict
+
+TO_GO_ON, TO_CONFIRM = 0.05, 0.005  # the chance that so many passes in a row are luck
+MOST_STARTS = 4  # on each side, for a figure that varies from start to start
+
+
+def symptom_with(evidence: Evidence, changes: list[Call], *, to_confirm: bool = False) -> Try | Symptom:
+    blocks = evidence.blocks(changes)
+    if evidence.failure(changes) or any(map(evidence.spoiled, blocks)):
+        return "different"
+    if failing := next((block for block in blocks if not all(block.passes)), None):
+        return "same" if failing.failure == evidence.baseline.failure else "different"
+    if not blocks:
+        return Try(changes)
+    # By what was known when the trial began, so that a later failure never sends us back to it.
+    wanted = _passes_wanted(evidence, blocks[0].seq, TO_CONFIRM if to_confirm else TO_GO_ON)
+    passes = sum(len(block.passes) for block in blocks)
+    return "gone" if passes >= (wanted or MOST_PASSES) else Try(changes, repeat=True)
+
+
+def _passes_wanted(evidence: Evidence, before: int, chance: float) -> int | None:
+    if evidence.baseline.is_settled:
+        return 1
+    earlier = [trial for trial in _same_failures(evidence) if trial.seq < before]
+    runs = [passed for trial in earlier for passed in trial.passes]
+    return passes_needed(runs.count(False), len(runs), chance)
+
+
+def _same_failures(evidence: Evidence) -> list[Trial]:
+    failing = [trial for trial in evidence.case.trials if not all(trial.passes)]
+    return [trial for trial in failing if trial.failure == evidence.baseline.failure]
+
+
+def cannot_be_judged(evidence: Evidence) -> Verdict | None:
+    passes = evidence.baseline.passes
+    if all(passes):
+        return evidence.verdict("skipped", "Not tested: the check passes as it is, so no change can gain.")
+    if _passes_wanted(evidence, evidence.running.began, TO_CONFIRM) is None:
+        seen = f"{passes.count(False)} of {len(passes)} runs"
+        return evidence.verdict(
+            "skipped", f"Not tested: the check failed in only {seen}, too seldom to judge."
+        )
+    return None
+
+
+def compare(evidence: Evidence, changes: list[Call]) -> Next:
+    if verdict := cannot_be_judged(evidence):
+        return verdict
+    symptom = symptom_with(evidence, changes, to_confirm=not evidence.is_quick)
+    if isinstance(symptom, Try):
+        return symptom
+    block = evidence.blocks(changes)[-1]
+    story = evidence.story(evidence.baseline, block)
+    if symptom == "gone":
+        return confirm(evidence, changes)
+    is_proved = evidence.spec.gone_if is not None and evidence.in_force(changes)
+    if symptom == "same" and not is_proved:
+        return evidence.ruled_out(f"{story}: it fails as before.", block)
+    how = "as before" if symptom == "same" else f"in another way ({block.failure or 'no error is named'})"
+    words = f"{story}: it fails {how}, and another fault may be the reason."
+    return evidence.verdict("inconclusive", words, block, keep="for_now" if is_proved else "no")
+
+
+def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any) -> Next:
+    """The check passes with these changes. It remains to show that a restart alone does not do that."""
+    block = evidence.blocks(changes)[-1]
+    story = lead + evidence.story(evidence.baseline, block)
+    lifted = _proved_limit_is_lifted(evidence, changes, block)
+    if isinstance(lifted, Calls):
+        return lifted
+    if lifted:
+        return evidence.confirmed(f"{story} once the limit that a probe had proved was gone.", block, **more)
+
+    has_control = _has_control(evidence)
+    if not has_control and not evidence.is_quick:
+        control = symptom_with(evidence, [PLAIN_RESTART], to_confirm=True)
+        if isinstance(control, Try):
+            return control
+        if control == "gone":
+            words = f"{story}, but it passes after a plain restart too. The restart did it, not the change."
+            return evidence.verdict("ruled_out", words, evidence.blocks([])[-1], cures=True)
+        if failure := evidence.failure([]):
+            return evidence.gave_up(failure)
+        has_control = True
+    if not evidence.is_quick and (step := _rule_out_noise(evidence, changes, story)):
+        return step
+    if not evidence.in_force(changes):
+        return Try(changes)
+    if evidence.is_quick:
+        return evidence.kept_unproved(f"{story}.", block, **more)
+    return evidence.confirmed(f"{story}. It still fails after a restart without the change.", block, **more)
+
+
+def _proved_limit_is_lifted(evidence: Evidence, changes: list[Call], block: Trial) -> Calls | bool | None:
+    if evidence.spec.gone_if is None or evidence.rules.strict or not evidence.in_force(changes):
+        return False
+    return evidence.limit_lifted(block)
+
+
+def _has_control(evidence: Evidence) -> bool:
+    """Whether a start of ours has shown the symptom. With --strict, only the launch as found will do."""
+    controls = [t for t in _same_failures(evidence) if t.start > evidence.case.restarts_before]
+    if evidence.rules.strict:
+        return any(trial in controls for trial in evidence.blocks([]))
+    return bool(controls)
+
+
+def _rule_out_noise(evidence: Evidence, changes: list[Call], story: str) -> Try | Verdict | None:
+    """A check that gives a figure, such as a speed, can pass on one start and fail on the next."""
+    failing = _figures(_same_failures(evidence))
+    passing = _figures([trial for trial in evidence.trials if trial.passes and all(trial.passes)])
+    is_steady = len({reading.value for reading in failing}) <= 1
+    if is_steady or not passing or evidence.judge.is_certain(failing, passing):
+        return None
+    a, b = [evidence.baseline, *evidence.blocks([])], evidence.blocks(changes)
+    if any(all(trial.passes) for trial in a):
+        return evidence.verdict("inconclusive", f"{story}, but some starts pass without the change.", b[-1])
+    if evidence.judge.is_certain(_figures(a), _figures(b)):
+        return None
+    if len(b) >= MOST_STARTS or evidence.failure([]):
+        return evidence.verdict(
+            "inconclusive", f"{story}, but its figure varies as much between starts.", b[-1]
+        )
+    return Try.on_new_start([] if len(a) <= len(b) else changes)
+
+
+def _figures(trials: list[Trial]) -> list[Reading]:
+    found = [(trial.result or {}).get("figure") for trial in trials]
+    return [Reading(abs(figure), []) for figure in found if figure is not None]

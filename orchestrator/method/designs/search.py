@@ -1,0 +1,204 @@
+"""Finds a cause that nobody listed, by taking suspects away until the symptom goes.
+
+1. Take away all the suspects of a stage at once. If the same symptom stays, they are all cleared.
+   If the trial fails in another way, split them and try each half.
+2. Once the symptom goes, halve down to the fewest suspects that cure it. The rest are put back.
+3. Confirm that like any other change.
+
+The search reads as one straight procedure. Where it needs a trial that has not been made, it raises
+`_Pause`; once the trial is in the ledger, it starts again from the top and gets further.
+"""
+
+from orchestrator.ledger.entries import Trial
+from orchestrator.method.designs import check, compare, start
+from orchestrator.method.designs.search_words import SearchWords
+from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom, Try
+from orchestrator.transcript.actions import RESTART, SEARCH, Arm, Ask, Call
+from orchestrator_tools.search.halving import smallest
+
+MOST_OF_THE_GAIN = 2 / 3  # a trial that gains this share of what taking everything away did is a cure
+MUCH_WORSE = -0.25  # a loss this large may hide a gain, so it is another symptom
+MOST_UNPREPARED = 2
+
+
+class _Pause(Exception):
+    def __init__(self, step: Next) -> None:
+        self.step = step
+
+
+def search(evidence: Evidence) -> Next:
+    if evidence.case.is_check and (verdict := check.cannot_be_judged(evidence)):
+        return verdict
+    if obstacle := evidence.state.restart_obstacle:
+        return evidence.verdict("skipped", obstacle, cannot_restart=True, names=SearchWords.NOTHING_NAMED)
+    try:
+        return _Search(evidence).run()
+    except _Pause as pause:
+        return pause.step
+
+
+def changes_of(suspects: list[Arm]) -> list[Call]:
+    """Reverts in one checkout go into one call, since each would move the lines of the next."""
+    merged: list[Call] = []
+    for call in (call for suspect in suspects for call in suspect.changes):
+        rest = {name: value for name, value in call.args.items() if name != "ids"}
+        twin = next((each for each in merged if each.args == rest | {"ids": each.args.get("ids")}), None)
+        if twin and "ids" in call.args:
+            twin.args["ids"] = [*twin.args["ids"], *call.args["ids"]]
+        elif call.tool == RESTART or call not in merged:
+            merged.append(call.model_copy(deep=True))
+    return merged
+
+
+class _Search:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.words = SearchWords(evidence)
+        self.cleared: list[Arm] = []
+        self.tried: list[tuple[list[Arm], Trial]] = []
+        self.cure: list[Arm] | None = None  # the fewest suspects known to cure
+        self.full_gain: Trial | None = None  # the first trial that cured a figure
+
+    def run(self) -> Next:
+        evidence = self.evidence
+        self.require_approval()
+        for stage in sorted({arm.stage for arm in evidence.spec.arms}):
+            suspects = [arm for arm in evidence.spec.arms if arm.stage == stage]
+            harmless: list[Arm] = []
+            if curing := self.find_cure(suspects, harmless):
+                return self.confirm(smallest([*harmless, *curing], self.cures, too_few=len(harmless)))
+        if not any(self.symptom_without(suspects) == "same" for suspects, _ in self.tried):
+            self.try_plain_restart()
+        return self.words.nothing_found(self.cleared, self.tried)
+
+    def require_approval(self) -> None:
+        evidence, permission = self.evidence, self.evidence.running.permission
+        if evidence.state.restarts >= evidence.rules.max_restarts and not evidence.trials:
+            raise _Pause(self.words.out_of_restarts(None, [], []))
+        if permission is None:
+            raise _Pause(Ask(about=Call(tool=SEARCH), preview=self.words.for_approval()))
+        if not permission.granted:
+            why = f"Not tested: {permission.reason}"
+            raise _Pause(evidence.verdict("skipped", why, names=self.words.NOTHING_NAMED))
+
+    def find_cure(self, suspects: list[Arm], harmless: list[Arm]) -> list[Arm] | None:
+        """Suspects that cure when they go along with the harmless ones. Those that do not join them."""
+        symptom = self.symptom_without([*harmless, *suspects])
+        if symptom == "gone":
+            return suspects
+        if symptom == "same":
+            harmless += suspects
+            self.cleared += suspects
+            return None
+        if self.evidence.case.is_start and start.own_plain_start(self.evidence) is None:
+            self.try_plain_restart()  # the error that we compare with is only from an old log
+        if len(suspects) == 1:
+            return None
+        half = len(suspects) // 2
+        return self.find_cure(suspects[:half], harmless) or self.find_cure(suspects[half:], harmless)
+
+    def cures(self, suspects: list[Arm]) -> bool | None:
+        return {"gone": True, "same": False, "different": None}[self.symptom_without(suspects)]
+
+    def symptom_without(self, suspects: list[Arm]) -> Symptom:
+        evidence, changes = self.evidence, changes_of(suspects) or [PLAIN_RESTART]
+        symptom = self.symptom_with(changes)
+        if isinstance(symptom, Try):
+            needs_restart = not (symptom.repeat and evidence.in_force(changes))
+            has_restarted = evidence.state.restarts > evidence.running.restarts_at_last_trial
+            is_reached = has_restarted and evidence.in_force(changes)
+            if needs_restart and not is_reached and evidence.state.restarts >= evidence.rules.max_restarts:
+                raise _Pause(self.words.out_of_restarts(self.cure, self.cleared, self.tried))
+            raise _Pause(symptom)
+
+        trial = evidence.failure(changes) or evidence.blocks(changes)[-1]
+        self.stop_if_it_cannot_go_on(trial)
+        if all(trial is not earlier for _, earlier in self.tried):
+            self.tried.append((suspects, trial))
+        if symptom == "gone" and (self.cure is None or len(suspects) < len(self.cure)):
+            self.cure = suspects
+        return symptom
+
+    def symptom_with(self, changes: list[Call]) -> Try | Symptom:
+        evidence = self.evidence
+        if evidence.case.is_check:
+            return check.symptom_with(evidence, changes)
+        if evidence.case.is_start:
+            return start.symptom_with(evidence, changes)
+        if evidence.failure(changes):
+            return "different"
+        blocks = evidence.blocks(changes)
+        return self.symptom_in(blocks[0]) if blocks else Try(changes)
+
+    def symptom_in(self, block: Trial) -> Symptom:
+        evidence, judge = self.evidence, self.evidence.judge
+        found, now = evidence.reading(evidence.baseline), evidence.reading(block)
+        is_much_worse = judge.gain(found, now) < MUCH_WORSE and judge.effect(now, found) == "gain"
+        if evidence.spoiled(block) or is_much_worse:
+            return "different"
+        if judge.effect(found, now) != "gain":
+            return "same"
+        self.full_gain = self.full_gain or block
+        share = judge.position(found, evidence.reading(self.full_gain), [now])
+        return "gone" if evidence.healthy(block) or share >= MOST_OF_THE_GAIN else "same"
+
+    def stop_if_it_cannot_go_on(self, trial: Trial) -> None:
+        """One odd set of changes may be refused. A refusal that keeps coming is about the host."""
+        unprepared = [each for each in self.evidence.trials if each.problem == "not_prepared"]
+        keeps_being_refused = trial in unprepared[MOST_UNPREPARED - 1 :]
+        if trial.problem in ("declined", "live_traffic") or keeps_being_refused:
+            raise _Pause(self.evidence.gave_up(trial, names=self.words.NOTHING_NAMED))
+
+    def try_plain_restart(self) -> None:
+        """The launch as it was found, on a fresh start. If that cures, there is nothing to search for."""
+        evidence = self.evidence
+        if self.symptom_without([]) != "gone":
+            return
+        if evidence.case.is_check:
+            sure = check.symptom_with(evidence, [PLAIN_RESTART], to_confirm=True)
+            if isinstance(sure, Try):
+                raise _Pause(sure)
+        verdict = compare.restart_alone(evidence, evidence.blocks([])[-1])
+        raise _Pause(verdict.model_copy(update={"names": self.words.STALE_STATE}))
+
+    def confirm(self, guilty: list[Arm]) -> Next:
+        evidence, changes = self.evidence, changes_of(guilty)
+        lead, found = self.words.lead(guilty), self.words.found(guilty, self.cleared, self.tried)
+        if evidence.case.is_start:
+            step = self.confirm_start(changes, lead, found)
+        elif evidence.case.is_check:
+            sure = check.symptom_with(evidence, changes, to_confirm=not evidence.is_quick)
+            step = sure if isinstance(sure, Try) else check.confirm(evidence, changes, lead, **found)
+        else:
+            step = self.confirm_figure(changes, lead, found)
+        return self.words.named(step, self.tried)
+
+    def confirm_start(self, changes: list[Call], lead: str, found: dict[str, object]) -> Next:
+        evidence = self.evidence
+        has_control = start.own_plain_start(evidence) is not None
+        has_control |= any(self.symptom_without(suspects) == "same" for suspects, _ in self.tried)
+        if not has_control and not evidence.is_quick:
+            self.try_plain_restart()
+        if not evidence.in_force(changes):
+            return Try(changes)
+        words, block = f"{lead}The server starts and generates.", evidence.blocks(changes)[-1]
+        if evidence.is_quick and not has_control:
+            return evidence.kept_unproved(words, block, **found)
+        return evidence.confirmed(f"{words} With it, a fresh start fails.", block, **found)
+
+    def confirm_figure(self, changes: list[Call], lead: str, found: dict[str, object]) -> Next:
+        """The search's own trials serve as repeats, where the gap is too wide for their choice to matter."""
+        evidence, judge = self.evidence, self.evidence.judge
+        sides: dict[Symptom, list[Trial]] = {"gone": [], "same": [evidence.baseline], "different": []}
+        for suspects, trial in self.tried:
+            sides[self.symptom_without(suspects)].append(trial)
+        a, b = evidence.readings(sides["same"]), evidence.readings(sides["gone"])
+        has_repeats = len(a) > 1 and len(b) > 1 and not evidence.rules.strict
+        if has_repeats and judge.beats(a, b) and judge.stand_far_apart(a, b):
+            if not evidence.in_force(changes):
+                return Try(changes)
+            block = evidence.blocks(changes)[-1]
+            starts = f"{len(a)} starts with it, {len(b)} without"
+            words = f"{lead}{evidence.story(evidence.baseline, block)} ({starts})."
+            return evidence.confirmed(words, block, **found)
+        return compare.confirm(evidence, changes, lead, **found)

@@ -1,0 +1,149 @@
+"""What a search says: when it asks for approval, and when it ends."""
+
+import math
+from itertools import count
+
+from orchestrator.ledger.entries import Trial
+from orchestrator.method.evidence import Evidence, Next
+from orchestrator.method.figures import some_of
+from orchestrator.transcript import events as e
+from orchestrator.transcript.actions import SEARCH, Arm, Finding, Verdict
+from orchestrator_tools.contract import Preview
+
+GUESSED_START_S = 60
+
+Tried = list[tuple[list[Arm], Trial]]
+
+
+class SearchWords:
+    NOTHING_NAMED = Finding(
+        id=SEARCH, claim="A flag, a variable, a local edit or a default feature causes the symptom."
+    )
+    STALE_STATE = Finding(
+        id="stale-state", claim="The running process had gone bad, and the same launch is fine when fresh."
+    )
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._suspects = evidence.spec.arms
+
+    def for_approval(self) -> Preview:
+        evidence, labels = self._evidence, _labels(self._suspects)
+        most = evidence.rules.max_restarts - evidence.state.restarts
+        usual = min(most, math.ceil(math.log2(max(len(labels), 1))) + 2)
+        start_s = self._last_start_s()
+        minutes = math.ceil(usual * ((start_s or GUESSED_START_S) + evidence.baseline.seconds) / 60)
+        guess = "" if start_s else ", if a start takes a minute"
+        cost = (
+            f"One culprit takes about {usual} restarts and {minutes} min{guess}. "
+            f"It takes {most} restarts at most, and one more to put the server back."
+        )
+        if not labels:
+            return Preview(summary="Restart the server as it is, since its launch holds no suspect")
+        return Preview(
+            summary="Search for the cause: restart the server several times, with some of these taken away",
+            diff="\n".join(f"- {label}" for label in labels),
+            warnings=[cost, "The smallest change that cures is kept, and all else is put back."],
+        )
+
+    def _last_start_s(self) -> float | None:
+        state = self._evidence.state
+        for event in reversed(state.events.values()):
+            change = state.changes.get(event.change) if isinstance(event, e.Verified) else None
+            if change and change.is_restart and change.status == "in_force":
+                return event.time - state.events[change.step].time
+        return None
+
+    def lead(self, guilty: list[Arm]) -> str:
+        others = len(set(_labels(self._suspects)) - set(_labels(guilty)))
+        in_place = f", and with the other {others} in place" if others > 1 else ""
+        return f"Tried without {' and '.join(_labels(guilty))}{in_place}. "
+
+    def found(self, guilty: list[Arm], cleared: list[Arm], tried: Tried) -> dict[str, object]:
+        return {
+            "names": self._name(guilty),
+            "culprit": " and ".join(_labels(guilty)),
+            "diff": "\n".join(arm.detail for arm in guilty if arm.detail),
+            "also": self._ruled_out([arm for arm in cleared if arm not in guilty]),
+            "table": self._table(tried),
+        }
+
+    def named(self, step: Next, tried: Tried) -> Next:
+        """A suspect that fails its confirmation is not named as the cause."""
+        if not isinstance(step, Verdict) or step.names:
+            return step
+        control = next(reversed(self._evidence.blocks([])), None)
+        restart_cured = control is not None and self._evidence.healthy(control)
+        names = self.STALE_STATE if restart_cured else self.NOTHING_NAMED
+        status = "inconclusive" if step.status == "ruled_out" else step.status
+        return step.model_copy(update={"names": names, "status": status, "table": self._table(tried)})
+
+    def _name(self, guilty: list[Arm]) -> Finding:
+        first = guilty[0].names or self.NOTHING_NAMED
+        if first.claim is None:
+            return first  # a hypothesis that is in the ledger already
+        known = self._evidence.case.hypotheses
+        ids = (first.id if number == 1 else f"{first.id}-{number}" for number in count(1))
+        remedies = [arm.names.remedy for arm in guilty if arm.names and arm.names.remedy]
+        return Finding(
+            id=next(id for id in ids if id not in known), claim=first.claim, remedy=" ".join(remedies)
+        )
+
+    def nothing_found(self, cleared: list[Arm], tried: Tried) -> Verdict:
+        evidence = self._evidence
+        left = [label for label in _labels(self._suspects) if label not in _labels(cleared)]
+        if left:
+            words = (
+                f"Without these the server fails in another way, so they are not cleared: {some_of(left)}."
+            )
+        elif cleared:
+            words = "The same symptom stays with every suspect taken away."
+        else:
+            words = "The launch holds nothing that could be taken away, and a restart changes nothing."
+        if unseen := evidence.unseen_settings():
+            words += (
+                f" This measure cannot see the {' or '.join(unseen).replace('_', ' ')}, which is not cleared."
+            )
+        measured = next((trial for _, trial in reversed(tried) if trial.result is not None), None)
+        more = self._progress(cleared, tried)
+        return evidence.verdict("inconclusive" if left else "ruled_out", words, measured, **more)
+
+    def out_of_restarts(self, cure: list[Arm] | None, cleared: list[Arm], tried: Tried) -> Verdict:
+        evidence = self._evidence
+        words = f"The limit of {evidence.rules.max_restarts} restarts (--max-restarts) was reached."
+        if cure:
+            words += f" It went without these, so the cause may be one: {some_of(_labels(cure), 20)}."
+        return evidence.verdict(
+            "inconclusive" if tried else "skipped", words, None, **self._progress(cleared, tried)
+        )
+
+    def _progress(self, cleared: list[Arm], tried: Tried) -> dict[str, object]:
+        blind_to = set(self._evidence.goal.traits.blind_to)
+        seen = [arm for arm in cleared if not blind_to & set(arm.settings)]
+        return {
+            "names": self.NOTHING_NAMED,
+            "cleared": _labels(seen),
+            "also": self._ruled_out(seen),
+            "table": self._table(tried),
+        }
+
+    def _ruled_out(self, cleared: list[Arm]) -> list[Finding]:
+        """The ledger's own hypotheses, whose changes were tried along with the other suspects."""
+        cited = [trial.seq for trial in self._evidence.trials]
+        reason = "The search tried its change along with others, and the same symptom stayed."
+        own = [arm.names.id for arm in cleared if arm.names and arm.names.claim is None]
+        return [Finding(id=id, status="ruled_out", reason=reason, evidence=cited) for id in own]
+
+    def _table(self, tried: Tried) -> list[tuple[str, float | None]]:
+        if not tried:
+            return []
+        is_start = self._evidence.case.is_start
+        rows = [("as found", self._evidence.baseline.value)]
+        for suspects, trial in tried:
+            label = f"without {some_of(_labels(suspects), 3)}" if suspects else "restarted as it was"
+            rows.append((label, 0 if is_start and trial.value is None else trial.value))
+        return rows
+
+
+def _labels(suspects: list[Arm]) -> list[str]:
+    return list(dict.fromkeys(arm.label for arm in suspects))

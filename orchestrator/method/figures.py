@@ -1,0 +1,41 @@
+"""How a metric, its value and a failed trial are written, wherever they are shown."""
+
+from orchestrator.ledger.entries import Trial
+
+METRIC_NAMES = {"passed": "check passed", "tok_s": "tok/s", "ttft_s": "time to first token"}
+
+
+def metric_name(metric: str) -> str:
+    return METRIC_NAMES.get(metric, metric.replace("_", " "))
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "not measured"
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def metric_value(metric: str, value: float | None) -> str:
+    """A start is yes or no, and a check a share of its runs."""
+    if value is not None and metric == "started":
+        return "yes" if value else "no"
+    return f"{value:.0%}" if value is not None and metric == "passed" else figure(value)
+
+
+def problem_words(trial: Trial) -> str:
+    """Why a trial gave no result."""
+    match trial.problem:
+        case "not_needed":
+            return f"nothing to change: {trial.detail}"
+        case "edit_lost":
+            return f"the restart lost the edit: {trial.detail}"
+        case "live_traffic":
+            return "other people's requests came in, so no load was sent"
+        case "no_figure":
+            return "the measurement lacks what the symptom is judged by"
+    return trial.detail
+
+
+def some_of(labels: list[str], most: int = 5) -> str:
+    named = "; ".join(labels[:most])
+    return f"{named} and {len(labels) - most} more" if len(labels) > most else named

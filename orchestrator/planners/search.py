@@ -1,0 +1,90 @@
+"""Plans a search, for a playbook or for whoever asks for one."""
+
+import posixpath
+from typing import Any
+
+from orchestrator.ledger.state import State
+from orchestrator.method.outcome import symptom_is_gone
+from orchestrator.transcript import actions as a
+from orchestrator_tools.contract import Metric
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.search.suspects import LAUNCH, ServerSuspects, server_suspects
+
+FACT = "search_suspects"
+
+
+def suspects_fact(traits: Metric, likeliest: list[str], earlier: Any = None) -> a.Fact:
+    """It is read with the other facts, while the launch is still the one that the search starts from."""
+    args = {
+        "likeliest": likeliest,
+        "earlier": earlier,
+        "keep_speculation": traits.needs_speculation,
+        "for_start": traits.is_start,
+    }
+    return a.Fact(tool=server_suspects.name, args={name: value for name, value in args.items() if value})
+
+
+def unread_suspects(state: State) -> a.Calls | None:
+    if state.goal is None or FACT in state.case.facts.get(state.config(), {}):
+        return None
+    fact = suspects_fact(state.goal.traits, [])
+    return a.Calls(calls=[a.Call(tool=fact.tool, args=fact.args)], facts=[FACT])
+
+
+def on_request(state: State, quick: bool) -> a.Experiment:
+    """Until its suspects have been read it has none, which serves to ask for the groundwork."""
+    if state.goal is None:
+        raise ToolError("A search needs a symptom to go by. Call measure_symptom first.")
+    listed = state.case.facts.get(state.config(), {}).get(FACT)
+    if listed and listed.error:
+        raise ToolError(f"The suspects could not be listed: {listed.error.message}")
+    if state.baseline and symptom_is_gone(state):
+        raise ToolError("The symptom is not there, so there is nothing to search for.")
+    return experiment(state, [], quick=quick) or a.Experiment(hypothesis=a.SEARCH, design="search", arms=[])
+
+
+def experiment(state: State, untested: list[a.Experiment], *, quick: bool = False) -> a.Experiment | None:
+    """`untested` are plain changes that nothing speaks for or against. None if the suspects are unknown."""
+    listed = state.case.facts.get(state.config(), {}).get(FACT)
+    if listed is None or listed.result is None:
+        return None
+    arms = [
+        a.Arm(
+            label=each.hypothesis,
+            changes=each.arms[0].changes,
+            stage=LAUNCH,
+            names=a.Finding(id=each.hypothesis),
+        )
+        for each in untested
+    ]
+    verdicts = [each.verdict for each in state.case.hypotheses.values() if each.verdict]
+    cleared = {label for verdict in verdicts if verdict.names is None for label in verdict.cleared}
+    kept = _names_in(state.kept_launch)
+    for suspect in ServerSuspects.model_validate(listed.result).items:
+        call = a.Call(tool=suspect.tool, args=suspect.args)
+        is_our_own_fix = bool(kept & (_names_in([call]) | set(suspect.settings)))
+        is_stale_edit = suspect.kind == "local-edit" and _was_edited_since(state, listed.seq, suspect.label)
+        if suspect.label in cleared or is_our_own_fix or is_stale_edit:
+            continue
+        arms.append(
+            a.Arm(
+                label=suspect.label,
+                changes=[call],
+                detail=suspect.diff,
+                stage=suspect.stage,
+                settings=suspect.settings,
+                names=a.Finding(id=suspect.kind, claim=suspect.claim, remedy=suspect.remedy),
+            )
+        )
+    return a.Experiment(hypothesis=a.SEARCH, design="search", arms=arms, quick=quick)
+
+
+def _names_in(restarts: list[a.Call]) -> set[str]:
+    parts = (call.args.get(part, []) for call in restarts for part in ("set", "unset", "env", "settings"))
+    return {name for part in parts for name in part}
+
+
+def _was_edited_since(state: State, seq: int, label: str) -> bool:
+    """A clean-up of debug prints changes a file's hunks, so the ids that were listed no longer hold."""
+    later = [change for change in state.edits() if change.step > seq and change.kept]
+    return any(posixpath.basename(path) in label for change in later for path in change.preview.touches)

@@ -1,0 +1,260 @@
+"""How a run came out, as one value for `--json`, the report, the terminal and the page."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from orchestrator.ledger import facts
+from orchestrator.ledger.differences import changes_left, fix_is_kept
+from orchestrator.ledger.entries import Change, Hypothesis
+from orchestrator.ledger.fold import as_each_case_ended
+from orchestrator.ledger.state import State
+from orchestrator.method import baseline
+from orchestrator.method.figures import figure
+from orchestrator.method.outcome import outcome, symptom_is_gone
+from orchestrator.playbook.expressions import sentence, truth
+from orchestrator.transcript.actions import Status
+from orchestrator.transcript.events import MAIN, Ended, Outcome
+from orchestrator.views import claims
+from orchestrator.views.reasons import reason_of
+from orchestrator.views.server_state import server_status
+from orchestrator_tools.contract import ServerStatus
+
+
+class HypothesisSummary(BaseModel):
+    id: str
+    case: int  # its place in `cases`
+    claim: str
+    status: Status
+    evidence: list[int]
+    reason: str
+    remedy: str
+    cause: bool  # confirmed by the judge, or diagnosed by probes alone
+    guess: bool  # it is named only because nothing else remains
+    unproved: bool  # its fix works, and was not put back to check
+    untested: str | None
+    kept: bool
+    command: str | None
+    culprit: str | None
+    diff: str
+    cleared: list[str]
+    losses: list[str]
+    table: list[tuple[str, float | None]]
+
+
+class CaseSummary(BaseModel):
+    title: str
+    outcome: Outcome | None
+    figure_passes: bool
+    too_close_to_tell: bool
+    metric: str | None
+    unit: str
+    before: float | None
+    after: float | None
+    before_tok_s: float | None
+    after_tok_s: float | None
+    workload: str | None
+    notes: list[str]
+
+
+class LeftChanged(BaseModel):
+    id: str
+    tool: str
+    summary: str
+    diff: str
+    why: str
+    stuck: bool  # putting it back failed
+
+
+class Summary(CaseSummary):
+    """The fields of a case are those of the run's last one."""
+
+    run: str
+    where: str
+    lab: str | None
+    finished: bool
+    undone: bool
+    changed_anything: bool
+    words: str
+    quoted: bool = False  # the words are a model's or an agent's
+    restarts: int
+    seconds: float
+    tokens: int
+    command: str | None
+    server: ServerStatus | None  # None: the run was not about a server
+    lasting: str  # whether the launch in force outlives a restart
+    own_file_diff: str
+    cases: list[CaseSummary]
+    hypotheses: list[HypothesisSummary]
+    left_changed: list[LeftChanged]
+    not_loaded: list[str]
+
+    @property
+    def ended_in_order(self) -> bool:
+        return self.finished and not any(left.stuck for left in self.left_changed)
+
+
+def summarize(state: State) -> Summary:
+    main, earlier = state.lanes[MAIN], as_each_case_ended(state)
+    last = _case(state)
+    last.notes = claims.caveats(state, earlier, last.outcome) + _mismatches(state) + last.notes
+    ended = [event.outcome for event in main.events if isinstance(event, Ended)]
+    last.outcome = ended[-1] if main.ended else None
+    # In format 1 the cases share their hypotheses, so they cannot be told apart.
+    cases = [last] if state.rules.first_strategy else [*map(_case, earlier), last]
+    has_server = state.looked is not None or not main.ended
+    start = state.last_start if state.launch else {}
+    return Summary(
+        **dict(last),
+        run=state.started.run,
+        where=state.started.where,
+        lab=state.started.lab,
+        finished=main.ended,
+        undone=state.undoing,
+        changed_anything=state.changed_anything,
+        words=main.conclusion.words if main.conclusion else "",
+        quoted=bool(main.conclusion and main.conclusion.words == claims.closing_words(state)),
+        restarts=state.restarts,
+        seconds=state.now - state.started.time,
+        tokens=state.tokens,
+        command=state.command if state.launch else None,
+        server=server_status(state) if has_server else None,
+        lasting=_sentences(start.get("lasting")),
+        own_file_diff=start.get("own_file_diff") or "",
+        cases=cases,
+        hypotheses=[
+            _hypothesis(state, hypothesis, number)
+            for number, case in enumerate(state.cases[-len(cases) :])
+            for hypothesis in case.hypotheses.values()
+        ],
+        left_changed=left_changed(state),
+        not_loaded=sorted({path for change in state.stale_edits() for path in change.preview.touches}),
+    )
+
+
+def _sentences(words: str | list[str] | None) -> str:
+    return " ".join(words) if isinstance(words, list) else words or ""
+
+
+def _case(state: State) -> CaseSummary:
+    case, first = state.case, state.case.first
+    last = None if state.launch is None else state.baseline  # an unknown launch has no figure
+    before, after = (trial.result or {} if trial else {} for trial in (first, last))
+    return CaseSummary(
+        title=case.title,
+        outcome=outcome(state),
+        figure_passes=symptom_is_gone(state),
+        too_close_to_tell=baseline.is_too_close_to_tell(state),
+        metric=case.metric,
+        unit=case.goal.traits.unit if case.goal and not case.is_check else "",
+        before=first.value if first else None,
+        after=last.value if last else None,
+        before_tok_s=first.value if first and case.metric == "tok_s" else before.get("tok_s"),
+        after_tok_s=last.value if last and case.metric == "tok_s" else after.get("tok_s"),
+        workload=before.get("workload"),
+        notes=_how_sure(state) + _notes(state),
+    )
+
+
+def _how_sure(state: State) -> list[str]:
+    first = state.case.first
+    if first is None or state.goal is None:
+        return []
+    if first.passes:
+        how = f" ({first.failure})" if first.failure else ""
+        failed = (
+            f"failed {first.passes.count(False)}" if not all(first.passes) else f"passed {len(first.passes)}"
+        )
+        return [f"As found, the check {failed} of {len(first.passes)} runs{how}."]
+    if baseline.is_too_close_to_tell(state):
+        low, high = map(figure, baseline.interval(first, state.goal.metric))
+        return [
+            f"The true figure lies between {low} and {high}, as does the threshold. Try at a quieter time."
+        ]
+    return []
+
+
+def _mismatches(state: State) -> list[str]:
+    """Edits that are not, or not only, where the user would think."""
+    lingering = state.loaded - {change.call.key for change in state.read_at_start()}
+    notes = []
+    for change in state.changes.values():
+        if change.status == "lost" and change.kept:
+            notes.append(f"A restart lost this change, so it is not in force: {change.preview.summary}")
+        elif change.status == "undone" and lingering and change.call.key in lingering:
+            notes.append(f"Put back on disk, but loaded until the next start: {change.preview.summary}")
+    return notes
+
+
+def _notes(state: State) -> list[str]:
+    case = state.case
+    if case.goal is None or case.first is None:
+        return []
+    statuses = {hypothesis.id: hypothesis.status for hypothesis in case.hypotheses.values()}
+    closing: dict[str, Any] = {
+        "now": facts.scope(state),
+        "compared": case.compared,
+        "status": statuses,
+        "unsettled": [id for id, status in statuses.items() if status in ("suspected", "inconclusive")],
+        "outcome": outcome(state),
+    }
+    names = facts.scope(state, case.first) | closing
+    wanted = [note for note in case.goal.notes if note.when is None or truth(note.when, names)]
+    return [words for note in wanted if (words := sentence(note.say, names))]
+
+
+def _hypothesis(state: State, hypothesis: Hypothesis, case: int) -> HypothesisSummary:
+    verdict, reason = hypothesis.verdict, reason_of(hypothesis)
+    if hypothesis.status == "ruled_out" and not set(hypothesis.config) <= set(state.config()):
+        reason = f"Only with a change that has since been put back. {'' if hypothesis.by_probes else reason}"
+    return HypothesisSummary(
+        id=hypothesis.id,
+        case=case,
+        claim=hypothesis.claim,
+        status=hypothesis.status,
+        evidence=hypothesis.evidence,
+        reason=reason.strip(),
+        remedy=hypothesis.remedy,
+        cause=hypothesis.is_cause,
+        guess=hypothesis.diagnosed and hypothesis.by_elimination,
+        unproved=bool(verdict and verdict.unproved),
+        untested=hypothesis.untested,
+        kept=fix_is_kept(state, hypothesis),
+        command=hypothesis.command,
+        culprit=verdict.culprit if verdict else None,
+        diff=verdict.diff if verdict else "",
+        cleared=verdict.cleared if verdict else [],
+        losses=verdict.losses if verdict else [],
+        table=verdict.table if verdict else [],
+    )
+
+
+def left_changed(state: State) -> list[LeftChanged]:
+    return [
+        LeftChanged(
+            id=change.id,
+            tool=change.call.tool,
+            summary=change.preview.summary,
+            diff=change.preview.diff,
+            why=_why_left(state, change),
+            stuck=change.status == "stuck" and change.preview.undoable,
+        )
+        for change in changes_left(state)
+    ]
+
+
+def _why_left(state: State, change: Change) -> str:
+    if not change.preview.undoable:
+        return "a shell command that declared no undo"
+    if change.status == "stuck":
+        return f"NOT PUT BACK: {change.check.detail if change.check else ''}"
+    if change.status in ("applying", "failed", "undoing"):
+        return "cut short, so its state is unknown"
+    launch_is_kept = change.launch_after == state.kept_launch[: len(change.launch_after)]
+    is_kept = launch_is_kept if change.is_restart else change.kept
+    is_provisional = change.trial is not None and state.provisional is not None
+    if not is_kept or is_provisional:
+        return "an experiment, not put back yet"
+    if change.chore:
+        return "a clean-up"
+    return "asked for" if change.trial is None else "part of the fix"

@@ -1,0 +1,47 @@
+name: failing_check
+description: A check of your own fails. This is `git bisect run` for a server.
+include: [running-server]
+
+vars:
+  check: {type: text, help: "A command to run on the host, which gets $ORCHESTRATOR_URL. Exit status 0 passes."}
+  at_least: {type: number, help: "The command's last line is a figure, and passes from this value up."}
+  at_most: {type: number, help: "The command's last line is a figure, and passes up to this value."}
+  request: {type: request_file, help: "Or a file with one request: its JSON body, or a curl command."}
+  expect: {type: text, help: "A regular expression that the reply must match, beside HTTP 200."}
+  timeout: {default: 120, help: The seconds that one run of the check may take.}
+  earlier: {help: "Filled in for you: what our last run on this server saw."}
+
+symptom:
+  measure:
+    tool: command_check
+    when: check is defined
+    command: "{{ check }}"
+    at_least: "{{ at_least }}"
+    at_most: "{{ at_most }}"
+    timeout_s: "{{ timeout }}"
+  otherwise:
+    tool: server_request
+    path: "{{ request.path }}"
+    body: "{{ request.body }}"
+    expect: "{{ expect }}"
+    timeout_s: "{{ timeout }}"
+  healthy_if: passed
+
+requires:
+  - that: (check is defined) != (request is defined)
+    otherwise: >-
+      Say what fails, in one of two ways: --var check=COMMAND, or --var request=FILE with --var expect=REGEX
+      if the reply's text matters.
+  - that: check is undefined or expect is undefined
+    otherwise: --var expect is for a request. A command says by its exit status whether it passes.
+  - that: check is defined or (at_least is undefined and at_most is undefined)
+    otherwise: --var at_least and --var at_most are for a command that prints a figure, and not for a request.
+
+search:
+  earlier: "{{ earlier }}"
+
+notes:
+  - when: outcome == 'unexplained' and status.search == 'ruled_out'
+    say: >-
+      The launch is not to blame. What is left is the model's files, the engine's version, the settings that a
+      search never touches, and the check itself.
