@@ -1,11 +1,13 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from orchestrator.lab.traffic import accept_length
 from orchestrator_tools import toolbox
 from orchestrator_tools.context import Site
-from orchestrator_tools.engines.base import Generation
+from orchestrator_tools.engines.base import Drafting, Generation
+from orchestrator_tools.measures import benchmark
 from orchestrator_tools.measures.benchmark import BenchmarkArgs, _size
 
 
@@ -19,6 +21,26 @@ def test_a_server_at_three_tokens_a_second_is_measured_in_under_a_minute():
 def test_a_slow_server_is_still_sent_every_prompt_that_was_drawn(concurrency):
     args = BenchmarkArgs(prompts=list("abcdefgh"), concurrency=concurrency)
     assert _size(args, Generation("", 16, 30, 0, 1.0, 6.0, None))[0] >= 8
+
+
+@pytest.mark.parametrize(
+    ("jitter", "age_s", "passes"),
+    [(0, 600, 1), (0.05, 600, 4), (0.3, 600, 22), (0.3, 30, 5), (0.3, 5, 1)],
+    ids=["steady", "until steady", "the whole budget", "a third of its age", "just started"],
+)
+def test_a_noisy_speed_is_measured_on_while_there_is_time(monkeypatch, jitter, age_s, passes):
+    steps = range(40, 48)  # prompts differ in how well they are drafted, which is no noise
+    seconds = [0.005 * count * (1 + jitter * (-1) ** count) for count in steps]
+    one_pass = [
+        Generation("", 128, 30, 0, 0, took, Drafting(127 - count, count, 3 * count))
+        for count, took in zip(steps, seconds, strict=True)
+    ]
+    monkeypatch.setattr(benchmark, "_run", lambda *_: (one_pass, 2.0, False))
+    api = SimpleNamespace(
+        context=SimpleNamespace(host=SimpleNamespace(now=lambda: age_s)),
+        server=SimpleNamespace(process=SimpleNamespace(started=0)),
+    )
+    assert len(benchmark._run_until_steady(api, [], 1)[0]) == 8 * passes
 
 
 @pytest.mark.slow

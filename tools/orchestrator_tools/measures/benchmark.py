@@ -11,7 +11,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
 from orchestrator_tools.engines.base import Counters, Drafting, Generation, Prompt
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.measures import workload
+from orchestrator_tools.measures import steadiness, workload
 from orchestrator_tools.own_prompts import DRAWN, OwnPrompt, drawn
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
@@ -43,6 +43,7 @@ class Benchmark(Block):
     by_position: list[float] | None = Field(None, description="share of steps that accepted each position")
     spread: dict[str, float] = Field({}, description="standard deviation across requests")
     prompt_tokens: int | None = None
+    passes: int = Field(1, description="times that the workload ran, until its speed was steady")
     cache_hits: int = 0
     texts: list[str] = []
 
@@ -69,8 +70,11 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
     chosen = drawn(args.prompts, count) if args.prompts else workload.PROMPTS
     like = replace(warm_up, max_tokens=tokens)
     prompts = [workload.request(chosen[n % len(chosen)], like, characters, n + 1) for n in range(count)]
-    generations, seconds, disturbed = _run(api, prompts, args.concurrency)
+    generations, seconds, disturbed = _run_until_steady(api, prompts, args.concurrency)
     result = _summarize(api, generations, seconds if args.concurrency > 1 else None)
+    if "accept_length" in result.samples:  # the same prompt again is no new evidence of acceptance
+        del result.samples["accept_length"][count:]
+    result.passes = len(generations) // count
     result.disturbed = disturbed or others.state == "live" or traffic.look(api, watch=False).requests > 0
     result.repeat_with = {"requests": count, "max_tokens": tokens}
     result.workload = (
@@ -126,6 +130,20 @@ def _size(args: BenchmarkArgs, warm_up: Generation) -> tuple[int, int]:
     rounds, tokens = fitting[0] if fitting else sizes[-1]
     rounds = rounds if args.concurrency == 1 else max(rounds // 2, fewest_rounds)
     return args.requests or rounds * args.concurrency, args.max_tokens or tokens
+
+
+def _run_until_steady(
+    api: Api, prompts: list[Prompt], concurrency: int
+) -> tuple[list[Generation], float, bool]:
+    """Whole passes, so that samples still pair up by prompt."""
+    age = api.context.host.now() - api.server.process.started if api.server.process else math.inf
+    allowed = steadiness.seconds_allowed(BUDGET_S, age)
+    generations, seconds, disturbed = _run(api, prompts, concurrency)
+    one_pass = seconds
+    while not disturbed and seconds + one_pass <= allowed and steadiness.is_noisy(generations, concurrency):
+        more, more_seconds, disturbed = _run(api, prompts, concurrency)
+        generations, seconds = generations + more, seconds + more_seconds
+    return generations, seconds, disturbed
 
 
 def _run(api: Api, prompts: list[Prompt], concurrency: int) -> tuple[list[Generation], float, bool]:
