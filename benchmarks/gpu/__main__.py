@@ -1,0 +1,47 @@
+"""Runs cases and scores them. Those joined by commas run at once, and those parted by spaces in turn."""
+
+import json
+import sys
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+
+from benchmarks.gpu.cases import CASES
+from benchmarks.gpu.score import DEADLINE, Mark
+from benchmarks.gpu.servers import RIG, say
+
+FIRST_PORT = 20100
+SHORTEST_CASE_S = 40
+
+
+def play(name: str) -> list[Mark]:
+    if time.monotonic() > DEADLINE - SHORTEST_CASE_S:
+        return [Mark(name, wrong=["there was no time to run it"])]
+    number = list(CASES).index(name)
+    folder, marks = RIG / "cases" / name, []
+    folder.mkdir(parents=True)
+    try:
+        for mark in CASES[name](folder, FIRST_PORT + 10 * number):
+            marks += [mark]
+    except Exception:  # one broken case must not cost the others their results
+        say(name, traceback.format_exc()[-2000:])
+        marks.append(Mark(name, wrong=["the rig itself failed"]))
+    return marks
+
+
+def main(waves: list[list[str]]) -> int:
+    if not waves or not {name for wave in waves for name in wave} <= set(CASES):
+        sys.exit(f"Name some of these cases: {', '.join(CASES)}")
+    marks = []
+    for wave in waves:
+        with ThreadPoolExecutor(len(wave)) as pool:
+            marks += [mark for found in pool.map(play, wave) for mark in found]
+    (RIG / "cases/marks.json").write_text(json.dumps([asdict(mark) for mark in marks], indent=1))
+    passed = sum(not mark.wrong for mark in marks)
+    print("", *(mark.row for mark in marks), f"{passed} of {len(marks)} runs ended rightly.", sep="\n")
+    return 0 if passed == len(marks) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main([wave.split(",") for wave in sys.argv[1:]]))

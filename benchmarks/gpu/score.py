@@ -1,0 +1,115 @@
+"""Runs the product on a server, and marks the run against the key and against the rig's own figures."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.gpu.servers import BEGAN, RIG, Server, say
+
+DEADLINE = BEGAN + float(os.environ.get("RIG_SECONDS", 3600))
+HEALTHY_ACCEPT_LENGTH = 2.6  # the draft reaches 2.9 or more, and 2.3 with its layers off by one
+WELL = ("healthy", "fixed")
+
+
+@dataclass(frozen=True)
+class Key:
+    """How a good run ends."""
+
+    outcomes: tuple[str, ...]
+    causes: tuple[str, ...] = ()
+    also_true: tuple[str, ...] = ()
+    leads: tuple[str, ...] = ()  # no probe can prove these, so suspecting them is enough
+    says: str = ""
+    most_restarts: int = 12
+
+
+@dataclass
+class Mark:
+    case: str
+    outcome: str = "-"
+    restarts: int = 0
+    seconds: int = 0
+    before: dict[str, float] | None = None
+    after: dict[str, float] | None = None
+    wrong: list[str] = field(default_factory=list)
+
+    @property
+    def row(self) -> str:
+        before, after = (
+            f"{each['accept_length']:.2f}, {each['tok_s']} tok/s" if each else "down"
+            for each in (self.before, self.after)
+        )
+        run = f"{self.case:<28} {self.outcome:<12} {self.restarts:>2} restarts {self.seconds:>4} s"
+        return f"{'FAIL' if self.wrong else 'ok  '} {run}  {before} -> {after}  {'; '.join(self.wrong)}"
+
+
+def product(server: Server, label: str, *words: object) -> tuple[int, str]:
+    """Its exit status and stdout. At the deadline it gets a Ctrl-C."""
+    folder = server.folder / "product"
+    folder.mkdir(exist_ok=True)
+    with (folder / f"{label}.out").open("w") as out, (folder / f"{label}.err").open("w") as err:
+        argv = [RIG / "product/bin/orchestrator", *map(str, words)]
+        run = subprocess.Popen(argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+        for seconds, then in ((max(1, DEADLINE - time.monotonic()), signal.SIGINT), (5, signal.SIGKILL)):
+            try:
+                run.wait(seconds)
+            except subprocess.TimeoutExpired:
+                run.send_signal(then)
+    return run.wait(), (folder / f"{label}.out").read_text()
+
+
+def investigate(server: Server, playbook: str, key: Key, *words: object, label: str = "") -> Mark:
+    mark = Mark(f"{server.folder.name} {label}".strip(), before=server.measure())
+    began, target = time.monotonic(), ["--local", "--port", server.port, "--yes", "--json"]
+    status, printed = product(server, label or "run", "run", playbook, *target, *words)
+    mark.seconds, mark.after = round(time.monotonic() - began), server.measure()
+    result = json.loads(printed) if printed.startswith("{") else {}
+    if "outcome" not in result:
+        mark.wrong = [f"no verdict, and exit status {status}"]
+    else:
+        mark.outcome, mark.restarts = result["outcome"], result["restarts"]
+        run = Path(server.folder, "product", result["transcript"]).parent
+        mark.wrong = against_the_key(key, result, (run / "report.md").read_text())
+        if mark.outcome in WELL and not key.leads and not is_well(playbook, mark):
+            mark.wrong.append("the server is not healthy")
+        if product(server, "check", "replay", run, "--check")[0]:
+            mark.wrong.append("it fails replay --check")
+    say(mark.row)
+    return mark
+
+
+def against_the_key(key: Key, result: dict, report: str) -> list[str]:
+    named = [each["id"] for each in result["hypotheses"] if each["cause"]]
+    suspected = [each["id"] for each in result["hypotheses"] if each["status"] == "suspected"]
+    wrong = [f"missed {cause}" for cause in key.causes if cause not in named]
+    wrong += [f"missed the lead {lead}" for lead in key.leads if lead not in named + suspected]
+    wrong += [f"falsely named {id}" for id in named if id not in (*key.causes, *key.also_true, *key.leads)]
+    if result["outcome"] not in key.outcomes:
+        wrong.append("wrong outcome")
+    if result["restarts"] > key.most_restarts:
+        wrong.append(f"more than {key.most_restarts} restarts")
+    if key.says not in report:
+        wrong.append(f"the report does not say {key.says!r}")
+    return wrong
+
+
+def is_well(playbook: str, mark: Mark) -> bool:
+    if mark.after is None:
+        return False
+    if playbook == "throughput_regression" and mark.outcome == "fixed":
+        return mark.after["tok_s"] > 1.3 * mark.before["tok_s"]
+    return playbook != "low_accept_length" or mark.after["accept_length"] >= HEALTHY_ACCEPT_LENGTH
+
+
+def check_up(server: Server) -> Mark:
+    """`doctor` must find no fault in a healthy server."""
+    began, figures = time.monotonic(), server.measure()
+    status, _ = product(server, "doctor", "doctor", "--local", "--port", server.port, "--json")
+    mark = Mark(f"{server.folder.name} doctor", f"exit {status}", 0, round(time.monotonic() - began), figures)
+    mark.after, mark.wrong = server.measure(), ["it finds a fault, or cannot look"] if status else []
+    say(mark.row)
+    return mark
