@@ -7,6 +7,7 @@ import pytest
 
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.source import tree_state
+from tests.support import acls
 
 pytestmark = pytest.mark.slow
 
@@ -195,3 +196,19 @@ def test_root_works_as_the_owner_of_another_users_checkout(tools, new_checkout):
         assert {path.lstat().st_uid for path in folder.rglob("*")} == {54321}
     finally:
         shutil.rmtree(folder)
+
+
+def test_a_checkout_and_its_undo_keep_acls_and_the_mode_of_a_folder_that_comes_and_goes(tools, checkout):
+    old = checkout.commit("First", {"a.py": "a = 1\n"})
+    checkout.commit("Second", {"a.py": "a = 2\n", "private/b.py": "b = 1\n"})
+    (checkout.root / "private").chmod(0o2750)
+    files = [checkout.root / "a.py", checkout.root / "private/b.py"]
+    for path in files:
+        acls.let_read(path, 4242)
+    before, found = checkout.state(), list(map(acls.of, files))
+
+    change = tools.change("git_checkout", path=checkout.root, ref=old)
+    assert acls.of(files[0]) == found[0] and not (checkout.root / "private").exists()
+    tools.undo(change)
+
+    assert (checkout.state(), list(map(acls.of, files))) == (before, found)

@@ -2,6 +2,7 @@ import pytest
 
 from orchestrator_tools import toolbox
 from orchestrator_tools.errors import ToolError
+from tests.support import acls
 
 
 def test_tilde_is_the_hosts_home(probe, tmp_path):
@@ -84,3 +85,23 @@ def test_one_edit_is_taken_out_from_under_a_later_one_of_ours(context, change, t
     assert (first.verify_undo(context).ok, path.read_text()) == (True, "one\nmiddle\n2\n")
     second.undo(context)
     assert (second.verify_undo(context).ok, path.read_text()) == (True, "one\nmiddle\ntwo\n")
+
+
+def test_an_edit_and_its_undo_keep_the_files_acl(context, change, tmp_path):
+    (path := tmp_path / "run.py").write_text("a = 1\n")
+    acls.let_read(path, 4242)
+    found = acls.of(path)
+    edit = change("file_edit", path=str(path), old="1", new="2")
+    assert acls.of(path) == found
+    edit.undo(context)
+    assert acls.of(path) == found
+
+
+@pytest.mark.parametrize("cache", [".cache/modelscope/hub/models", "elsewhere"])
+def test_modelscopes_cache_is_not_edited(change, tmp_path, cache):
+    (folder := tmp_path / cache / "Qwen" / "Qwen3-8B").mkdir(parents=True)
+    (folder / "config.json").write_text('{"a": 1}')
+    if cache == "elsewhere":
+        (folder / ".msc").touch()
+    with pytest.raises(ToolError, match="model cache's shared"):
+        change("file_edit", path=str(folder / "config.json"), old="1", new="2")

@@ -47,7 +47,7 @@ def missing_for_direct_start(context: Context, launch: Launch) -> list[str]:
 
 def missing_files(context: Context, launch: Launch) -> list[str]:
     """Of the paths that its arguments, its config file and its engine's variables name."""
-    named = named_paths(launch)
+    named = named_paths(launch, installed_help(context, launch))
     there = together(*(partial(_exists, context, path) for path in named))
     return [
         f"{path} ({flag}) is gone"
@@ -56,13 +56,13 @@ def missing_files(context: Context, launch: Launch) -> list[str]:
     ]
 
 
-def named_paths(launch: Launch) -> dict[str, tuple[str, str]]:
+def named_paths(launch: Launch, help_text: str | None) -> dict[str, tuple[str, str]]:
     """Each absolute path, with its flag and the word that names it."""
     arguments = launch.argv[len(launch.entry) :]
     # A flag may be given twice, and `requested` keeps the last.
     typed = [(flag, word) for flag, word in pairwise(arguments) if flag.startswith("--") and "=" not in flag]
     paths = {}
-    for flag, value in [*launch.requested().items(), *typed]:
+    for flag, value in [*launch.flags(help_text).items(), *typed]:
         for name, word in _words(flag.lstrip("-").replace("_", "-"), value):
             is_path = (
                 _NAMES_A_PATH.search(name) or _NAMES_A_MODEL.search(name) or _LOOKS_LIKE_A_PATH.search(word)
@@ -141,7 +141,8 @@ def _log_problems(context: Context, launch: Launch) -> list[str]:
 
 
 def _unreadable_files(context: Context, launch: Launch) -> list[str]:
-    paths = context.host.unreadable(list(named_paths(launch)), launch.uid, launch.inherited)
+    named = named_paths(launch, installed_help(context, launch))
+    paths = context.host.unreadable(list(named), launch.uid, launch.inherited)
     return [f"its user cannot read {path}" for path in paths]
 
 

@@ -41,7 +41,7 @@ def warnings(server: Server) -> list[str]:
 def removals(context: Context, server: Server) -> list[str]:
     """What a waiting shell script would take away on its way out, of all that the launch needs."""
     launch = server.launch
-    needed = [*named_paths(launch), launch.cwd or "/", posixpath.join(launch.cwd or "", launch.argv[0])]
+    needed = [*named_paths(launch, None), launch.cwd or "/", posixpath.join(launch.cwd or "", launch.argv[0])]
     return [
         f"the parent script that waits on it (process {shell.pid}) runs `{command}` on exit, "
         "which may remove files that it needs (to restart it through that script, give `start` and `stop`)"
