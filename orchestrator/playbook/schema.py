@@ -85,6 +85,7 @@ class Sweep(Section):
     over: Any
     changes: Steps
     label: str = "{{ item }}"
+    remedy: str | None = None  # takes the place of the hypothesis's, once this item is confirmed
     first_healthy: bool = False
 
 

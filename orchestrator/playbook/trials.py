@@ -68,6 +68,8 @@ def _arms(design: Design, names: Scope) -> list[Arm]:
     for at, item in enumerate(items):
         scope = {**names, "item": item, "removed": items[: at + 1]}
         arm = Arm(label=sentence(plan.label, scope) or str(item), changes=calls(plan.changes, scope))
+        if design.sweep:
+            arm.remedy = sentence(design.sweep.remedy, scope) or ""
         if design.bisect:
             arm.detail = sentence(design.bisect.diff, scope) or ""
             arm.fix = calls(design.bisect.fix, scope) if design.bisect.fix else None

@@ -1,5 +1,7 @@
 """The shipped playbook against each of its lab scenarios, through the real command line."""
 
+import re
+
 import pytest
 
 from orchestrator.lab import SCENARIOS
@@ -57,6 +59,9 @@ def test_two_faults_are_confirmed_in_two_restarts_with_the_clean_up_beside_the_f
 def test_one_fault_is_confirmed_and_fixed(tmp_path, make_lab, scenario, cause, restarts):
     result, _ = investigate(tmp_path, make_lab(scenario), scenario)
     assert (result["outcome"], confirmed(result), result["restarts"]) == ("fixed", {cause}, restarts)
+    if scenario == "wrong-layers":
+        remedy = next(each["remedy"] for each in result["hypotheses"] if each["id"] == cause)
+        assert re.fullmatch(r"Set eagle_config\.\w+ to \[1, 5, 8\] in /.*/config\.json\.", remedy)
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,24 @@
 """Servers that the lab cannot be: other engines, methods and checkpoints, with invented figures."""
 
+from dataclasses import replace
+
 import pytest
 
 from orchestrator.playbook import loader
+from orchestrator_tools.drafts.check import examine
+from orchestrator_tools.engines import ENGINES
+from orchestrator_tools.engines.base import Command, Running, Serving
+from tests.support.checkpoints import DRAFT, GGUF, TARGET, like
 from tests.support.paper import PaperWorld, run_playbook
-
-TARGET = {"architecture": "LlamaForCausalLM", "hidden_size": 4096, "layers": 32, "vocab_size": 128256}
-TARGET |= {"vocabulary": "t", "rope_theta": 5e5, "max_positions": 131072}
-DRAFT = {"path": "/draft", "architecture": "LlamaForCausalLMEagle3", "is_eagle3": True, "hidden_size": 4096}
-DRAFT |= {"tensor_names": ["fc.weight", "lm_head.weight", "d2t"], "damage": [], "rope_theta": 5e5}
-DRAFT |= {"max_positions": 2048, "config": {"draft_vocab_size": 32000}}
-GGUF = DRAFT | {
-    "is_eagle3": False,
-    "vocabulary": "nearly t",
-    "tensor_names": ["token_embd.weight"],
-    "config": {},
-}
 
 
 class Engine(PaperWorld):
-    def __init__(self, engine, speculation, measure, draft=DRAFT, **server):
+    """Its `flags` are the settings of its restarts. The adapter and the draft's check are the real ones."""
+
+    def __init__(self, engine, speculation, measure, draft=DRAFT, log="", **server):
         super().__init__(lambda flags, starts: 1)
+        self.engine, self.draft, self.benchmark, self.log = ENGINES[engine], draft, measure, log
+        self.speculation = {"active": True, "draft_path": "/draft", "depth": 4, "topk": 1} | speculation
         self.server = {
             "engine": engine,
             "running": True,
@@ -29,15 +27,14 @@ class Engine(PaperWorld):
             "pid": 2,
             "fakes": [],
         }
-        self.server |= {"model_path": "/target", "state_dir": "/state", "start_warnings": [], "requested": {}}
-        self.server |= {"effective": {}, "overridden": {}, "context_length": 8192} | server
-        self.server["speculation"] = {
-            "active": True,
-            "draft_path": "/draft",
-            "depth": 4,
-            "topk": 1,
-        } | speculation
-        self.draft, self.benchmark = draft, measure
+        self.server |= {"model_path": "/target", "state_dir": "/state", "context_length": 8192} | server
+
+    def apply(self, lane, change):
+        args = change.call.args
+        as_flags = change.call.model_copy(
+            update={"args": args | {"set": args.get("set", {}) | args.get("settings", {})}}
+        )
+        return super().apply(lane, replace(change, call=as_flags))
 
     def _result(self, call):
         if call.tool == "benchmark":
@@ -45,11 +42,18 @@ class Engine(PaperWorld):
             shares = figures.get("by_position", [0])
             usual = {"accept_length": 1 + sum(shares), "accept_rate": sum(shares) / 4, "drafted_per_step": 4}
             return usual | {"tok_s": 100, "prompt_tokens": 40, "repeat_with": {"max_tokens": 9}} | figures
-        if call.tool != "server_inspect":
-            return TARGET if "/target" in call.key else self.draft
-        layers = self.flags.get("--speculative-draft-model-path", "").partition("-layers-")[2]
-        captured = {"aux_layers": list(map(int, layers.split("-")))} if layers else {}
-        return self.server | {"speculation": self.server["speculation"] | captured}
+        speculation = self.speculation | {"aux_layers": self.flags.get("captured_layers")}
+        serving = Serving(**self.server, speculation=speculation)
+        if call.tool == "server_inspect":
+            settings = self.engine.settings(Running(Command([], {}), {}, serving))
+            return self.server | serving.model_dump() | {"settings": settings.model_dump()}
+        if call.tool not in ("model_inspect", "draft_check"):
+            return None
+        draft = TARGET if "/target" in call.key or speculation["draft_path"] is None else self.draft
+        if draft and call.tool == "draft_check":
+            trained = call.args.get("trained_layers")
+            return examine(self.engine, serving, self.log, TARGET, draft, trained).model_dump()
+        return draft and draft.model_dump()
 
 
 def investigate(world, **variables):
@@ -72,7 +76,7 @@ def test_ngram_has_no_draft_to_blame_or_to_switch(engine):
 def test_a_draft_that_cannot_be_read_is_neither_switched_blindly_nor_called_undertrained():
     world = Engine("sglang", {"method": "eagle3"}, always(0.05, 0, 0, 0), draft=None)
     assert investigate(world)[0] == set()
-    assert "--speculative-algorithm" not in " ".join(world.launches)
+    assert "speculation" not in " ".join(world.launches)
 
 
 def test_llama_servers_default_threshold_is_no_proof_and_a_confident_draft_is_not_undertrained():
@@ -88,22 +92,22 @@ def test_llama_servers_default_threshold_is_no_proof_and_a_confident_draft_is_no
 
 
 def test_a_draft_that_llama_server_refused_is_a_vocabulary_mismatch():
-    refusal = ["E srv load_model: failed to initialize speculative decoding context"]
-    world = Engine("llamacpp", {"active": False}, always(accept_rate=None), GGUF, start_warnings=refusal)
+    refusal = "E srv load_model: failed to initialize speculative decoding context"
+    world = Engine("llamacpp", {"active": False}, always(accept_rate=None), GGUF, log=refusal)
     assert (investigate(world)[0], world.launches) == ({"vocabulary-mismatch"}, [])
 
 
-def test_long_prompts_of_the_users_get_the_context_experiment_and_vllm_keeps_its_method():
+def test_long_prompts_of_the_users_get_the_context_experiment():
     def measure(flags, args):
         if "prompts" not in args:
             return {"by_position": [0.8, 0.6, 0.4, 0.3]}
-        lifted = "context" in flags.get("--speculative-config.model", "")
+        lifted = "context" in flags.get("draft_path", "")
         return {"by_position": [0.8, 0.6, 0.4, 0.3] if lifted else [0.2, 0, 0, 0], "prompt_tokens": 5000}
 
     world = Engine("vllm", {"method": "eagle3"}, measure)
     found, statuses = investigate(world, prompts=["long"])
     assert (found, statuses["draft-context-short"]) == ({"draft-context-short"}, "confirmed")
-    assert world.flags["--speculative-config.method"] == "eagle3"
+    assert world.flags == {"draft_path": "/state/drafts/1-2-context"}
 
 
 def test_poor_logged_traffic_blames_neither_a_cap_nor_batching_when_the_users_prompts_are_fine():
@@ -118,7 +122,7 @@ def test_poor_logged_traffic_blames_neither_a_cap_nor_batching_when_the_users_pr
     ("model_class", "ids"), [("DeepseekV3ForCausalLM", [2, 16, 29]), ("LlamaForCausalLM", [1, 15, 28])]
 )
 def test_layer_ids_are_read_in_the_numbering_of_the_targets_class(model_class, ids):
-    draft = DRAFT | {"config": {"eagle_config": {"eagle_aux_hidden_state_layer_ids": ids}}}
+    draft = like(DRAFT, eagle_config={"eagle_aux_hidden_state_layer_ids": ids})
     world = Engine("sglang", {"method": "eagle3"}, always(0.4, 0.1, 0, 0), draft, model_class=model_class)
     found, statuses = investigate(world, trained_layers=[2, 16, 29])
     assert (found, statuses["wrong-aux-layers"]) == ({"draft-undertrained"}, "ruled_out")
@@ -127,3 +131,24 @@ def test_layer_ids_are_read_in_the_numbering_of_the_targets_class(model_class, i
 def test_a_proved_mismatch_whose_repair_gains_nothing_is_not_named_beside_the_last_resort():
     world = Engine("sglang", {"method": "eagle3"}, always(0.4, 0.1, 0, 0))
     assert investigate(world, trained_layers=[3, 16, 29])[0] == {"draft-undertrained"}
+
+
+def test_one_step_of_mtp_at_88_percent_is_healthy():
+    world = Engine("sglang", {"method": "eagle", "draft_path": None, "depth": 1}, always(0.88))
+    text, playbook = loader.read("low_accept_length")
+    summary, _ = run_playbook(world, text, loader.bind(playbook, {}))
+    assert (summary.outcome, world.launches) == ("healthy", [])
+
+
+def test_a_log_a_little_under_the_threshold_is_not_healthy():
+    world = Engine("sglang", {"method": "eagle3"}, always(0.8, 0.6, 0.5), logged_accept_length=1.82)
+    assert investigate(world)[1]["traffic-unlike-training"] == "suspected"
+
+
+def test_the_usual_layers_are_tried_first():
+    def measure(flags, args):
+        return {"by_position": [0.8, 0.7, 0.5] if flags.get("captured_layers") == [2, 16, 29] else [0.1]}
+
+    draft = like(DRAFT, eagle_config={"eagle_aux_hidden_state_layer_ids": [0, 1, 2]})
+    world = Engine("sglang", {"method": "eagle3"}, measure, draft)
+    assert (investigate(world)[0], len(world.launches)) == ({"wrong-aux-layers"}, 3)  # there, back and there

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator_tools import diagnostics, files, measures, models, shell_exec, source
+from orchestrator_tools import diagnostics, drafts, files, measures, models, shell_exec, source
 from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, Tool
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.search import suspects
@@ -25,6 +25,7 @@ _DECLARED: list[Tool] = [
     *measures.TOOLS,
     models.model_inspect,
     models.ModelCopy(),
+    drafts.draft_check,
     suspects.server_suspects,
     *source.TOOLS,
     *diagnostics.TOOLS,

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
+from orchestrator_tools.engines.drafts import DraftRules
 from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.host.values import HttpReply
 
@@ -127,6 +128,7 @@ class Engine(ABC):
     ready_line: ClassVar[str]
     early_line: ClassVar[str | None] = None  # logged if it answers `passive_route` before its warm-up ends
     help_flag: ClassVar[str] = "--help"  # lists every flag
+    drafts: ClassVar[DraftRules] = DraftRules()
     config_flag: ClassVar[str | None] = None  # names a YAML file of further flags
 
     @abstractmethod

@@ -69,6 +69,19 @@ def edit(context: Context, launch: Launch, serving: Serving, args: RestartArgs) 
     )
 
 
+def in_flags(launch: Launch, serving: Serving, settings: Settings) -> str | None:
+    """What to type for these settings, for a remedy. None if they change nothing, or cannot be had."""
+    before = Running(launch.command, launch.config, serving)
+    try:
+        command = launch.adapter.configure(launch.command, settings, before, None)
+    except ToolError:
+        return None
+    added, _ = _differences(
+        launch, launch.model_copy(update={"argv": command.argv, "env": command.env}), None
+    )
+    return " ".join(added.values()) or None
+
+
 def installed_help(context: Context, launch: Launch) -> str | None:
     """The installed version's flags: every alias, and what it would refuse after the old server is gone."""
 

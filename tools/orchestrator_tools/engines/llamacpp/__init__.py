@@ -6,6 +6,7 @@ from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, integer, number
 from orchestrator_tools.engines.llamacpp import logs, replies, settings
+from orchestrator_tools.engines.llamacpp.drafts import LlamaDrafts
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX
 from orchestrator_tools.engines.llamacpp.settings import CONTEXT_PADDING
 from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
@@ -22,6 +23,7 @@ class LlamaCpp(TableEngine):
     ready_line = "server is listening on"
     entries = (r"llama[-_](cpp[-_])?server([-_]\w+)*",)
     syntax = SYNTAX
+    drafts = LlamaDrafts()
     lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks")
     first_line = r"verbosity = \d+ \(adjust|^build: \d+ \("
 

@@ -9,6 +9,7 @@ from orchestrator_tools.engines.common import TableEngine, number
 from orchestrator_tools.engines.replies import latest, openai_generation, openai_request, read_chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
+from orchestrator_tools.engines.sglang.drafts import SGLangDrafts
 from orchestrator_tools.engines.sglang.flags import NEW, OLD, SYNTAX
 from orchestrator_tools.host.values import HttpReply
 
@@ -27,6 +28,7 @@ class SGLang(TableEngine):
     config_flag = "--config"
     entries = (r"sglang\.launch_server", r"sglang(\.cli\.main)? serve")
     syntax = SYNTAX
+    drafts = SGLangDrafts()
     first_line = r"server_args=(ServerArgs\(|\{)"
     serving_frame = "launch_server"
 

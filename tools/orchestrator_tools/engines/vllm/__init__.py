@@ -9,6 +9,7 @@ from orchestrator_tools.engines.common import TableEngine, in_hub_cache
 from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.vllm import logs, replies, settings
+from orchestrator_tools.engines.vllm.drafts import VLLMDrafts
 from orchestrator_tools.engines.vllm.flags import SYNTAX, size
 from orchestrator_tools.host.values import HttpReply
 
@@ -28,6 +29,7 @@ class VLLM(TableEngine):
     key_variable = "VLLM_API_KEY"
     entries = (r"vllm\.entrypoints\.openai\.api_server", r"vllm(\.entrypoints\.cli\.main)? serve")
     syntax = SYNTAX
+    drafts = VLLMDrafts()
     first_line = "non-default args: "
     serving_frame = "run_server"
 

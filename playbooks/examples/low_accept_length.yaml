@@ -1,0 +1,147 @@
+# Run by `orchestrator check low_accept_length`. Unless an example says otherwise, the server is this one:
+# SGLang with a whole EAGLE3 draft of depth 3, of which little is accepted.
+given:
+  server: {engine: sglang, port: 30000, pid: 7, state_dir: /state, fakes: [], effective: {}, context_length: 8192}
+  server.settings: {speculation: eagle3, draft_path: /draft}
+  server.speculation: {active: true, depth: 3}
+  target: {architecture: LlamaForCausalLM, hidden_size: 4096, rope_theta: 500000}
+  draft: {path: /draft, architecture: LlamaForCausalLMEagle3, is_eagle3: true, damage: [], rope_theta: 500000, max_positions: 2048}
+  fit: {config_file: /draft/config.json, missing_weights: [], loader_warnings: [], differences: [], expects_width: 4096,
+    refused: false, lacks_token_map: false, has_other_tokens: false, right_method: eagle3}
+  methods: {path: /sglang/srt/models/llama.py, lacking: []}
+  accept_length: 1.1
+  by_position: [0.1, 0, 0]
+  accept_rate: 0.03
+  drafted_per_step: 3
+  prompt_tokens: 40
+
+speculation-off:
+  - given: {server.speculation.active: false, server.settings.speculation: "off"}
+    status: proved
+    sets: {speculation: eagle3}
+  - {given: {server.speculation.active: false, fit.refused: true}, status: ruled_out}
+  - {given: {}, status: ruled_out}
+
+missing-eagle3-methods:
+  - given: {server.settings.speculation: eagle, methods.lacking: [set_eagle3_layers_to_capture]}
+    status: proved
+    sets: {speculation: eagle3}
+  - given: {server.settings.speculation: eagle, methods.lacking: [get_embed_and_head], methods.cannot_add: It captures nothing.}
+    status: proved
+    says: It captures nothing.
+    tries: []
+  - {given: {methods.lacking: [get_embed_and_head]}, status: ruled_out}  # it runs as EAGLE3, so they are there
+
+eagle3-run-as-eagle:
+  - given: {server.settings.speculation: eagle, fit.right_method_flags: --speculative-algorithm EAGLE3}
+    status: proved
+    says: Launch with --speculative-algorithm EAGLE3.
+    sets: {speculation: eagle3}
+  - {given: {}, status: ruled_out, says: The mode in force is eagle3}
+
+eagle-run-as-eagle3:
+  - {given: {draft.is_eagle3: false}, status: proved, sets: {speculation: eagle}}
+  - {given: {draft.is_eagle3: false, by_position: [0.8, 0.6, 0.4]}, status: ruled_out}
+
+faked-acceptance:
+  - {given: {server.fakes: [SGLANG_SIMULATE_ACC_LEN], accept_length: 3}, status: proved, says: SGLANG_SIMULATE_ACC_LEN}
+  - {given: {}, status: ruled_out}
+
+drafting-suppressed:
+  - given: {engine: llamacpp, server.speculation.min_probability: 0.999, drafted_per_step: 0.1, accept_rate: 1}
+    status: proved
+    sets: {--spec-draft-p-min: 0}
+  - given: {engine: llamacpp, server.speculation.min_probability: 0.75, drafted_per_step: 0.8, accept_rate: 0.3}
+    status: ruled_out
+
+draft-capped:
+  - given: {server.speculation.depth: 1, accept_length: 1.8, by_position: [0.8]}
+    status: proved
+    sets: {draft_depth: 3}
+  - given: {server.settings.speculation: mtp, server.speculation.depth: 1, accept_length: 1.88, by_position: [0.88]}
+    status: ruled_out
+  - {given: {}, status: ruled_out, says: accepted 0% of the time}
+
+draft-weights-broken:
+  - {given: {fit.missing_weights: [fc.weight is not in its files.]}, status: proved, says: fc.weight}
+  - {given: {fit.missing_weights: [fc.weight is not in its files.], by_position: [0.7, 0.4, 0.2]}, status: ruled_out}
+  - {given: {}, status: ruled_out}
+
+draft-quantization:
+  - given: {server.effective.speculative_draft_model_quantization: fp8, draft.config: {hidden_size: 4096}}
+    status: suspected
+    sets: {--speculative-draft-model-quantization: unquant}
+  - {given: {}, status: ruled_out}
+
+vocabulary-mismatch:
+  - {given: {fit.lacks_token_map: true}, status: proved, says: no d2t tensor}
+  - {given: {fit.has_other_tokens: true, by_position: [0.7, 0.4, 0.2]}, status: ruled_out}
+
+draft-for-another-target:
+  - {given: {fit.expects_width: 2048}, status: proved, says: hidden size of 2048}
+  - {given: {by_position: [0.72, 0.2, 0]}, status: ruled_out, says: accepted 72% of the time}
+
+wrong-aux-layers:
+  - given:  # a proof holds over the threshold too
+      accept_length: 2.31
+      by_position: [0.7, 0.4, 0.21]
+      fit.layers: &off_by_one
+        {key: eagle_config.eagle_aux_hidden_state_layer_ids, in_use: [3, 7, 10], look_copied: true, are_usual: false,
+         to_try: [{layers: [2, 6, 9], ids: [1, 5, 8], edit: 'Set the ids to [1, 5, 8].'}]}
+      fit.layers.trained: [2, 6, 9]
+    status: proved
+    says: Set the ids to [1, 5, 8].
+    sets: {eagle_config.eagle_aux_hidden_state_layer_ids: [1, 5, 8], draft_path: /state/drafts/30000-7-layers-2-6-9}
+  - given: {accept_length: 2.31, by_position: [0.7, 0.4, 0.21], fit.layers: *off_by_one}
+    status: suspected
+    says: --var trained_layers=2,6,9
+  - given: {by_position: [0.8, 0.1, 0], fit.layers: {in_use: [2, 6, 9], look_copied: false, are_usual: true}}
+    status: ruled_out
+
+wrong-hidden-states:
+  - {given: {fit.hidden_states.width: 12288, seen.values: [12288, [0, 1.5, 1.5]]}, status: proved, says: same layer}
+  - {given: {fit.hidden_states.width: 16384, seen.values: [16384, [1, 2, 3, 4, 5, 6]]}, status: ruled_out}
+
+draft-context-short:
+  - given: {prompt_tokens: 5000, fit.same_context: {max_position_embeddings: 131072}}
+    status: suspected
+    sets: {max_position_embeddings: 131072}
+  - {given: {}, status: ruled_out}
+
+traffic-unlike-training:
+  - given: {accept_length: 2.9, server.logged_accept_length: 1.82}
+    status: suspected
+    says: The log of real traffic shows 1.82
+  - {given: {temperature: 1.3, reference.accept_length: 2.9}, status: proved, says: Greedy built-in prompts give 2.9}
+  - {given: {}, status: ruled_out}
+
+depends-on-batch:
+  - {given: {concurrency: 8, alone.accept_length: 2.9}, status: proved, says: and 1.1 in a batch}
+  - {given: {concurrency: 8, alone.accept_length: 1.2}, status: ruled_out}
+
+stale-state:
+  - {given: {}, status: open, sets: {}}
+  - {given: {restarted: true}, status: ruled_out}
+
+speculation-does-not-pay:
+  - given: {server.settings.speculation: draft, accept_length: 4, drafted_per_step: 16, fit.size_ratio: 0.4}
+    status: suspected
+    says: throughput_regression
+  - given: {server.settings.speculation: draft, accept_length: 3, fit.size_ratio: 0.1, timed.drafting_share: 0.9}
+    status: suspected
+    says: at best 0.3 times
+  - {given: {server.settings.speculation: draft, accept_length: 3, fit.size_ratio: 0.1}, status: ruled_out}
+
+draft-rope:
+  - {given: {draft.rope_theta: 10000, fit.same_rope: {rope_theta: 500000}}, status: suspected, sets: {rope_theta: 500000}}
+  - given: {draft.rope_theta: 10000, draft.path: /draft.gguf, fit.config_file: null}
+    status: suspected
+    says: to 500000 in /draft.gguf
+    sets: {--rope-freq-base: 500000}
+  - {given: {}, status: ruled_out}
+
+draft-undertrained:
+  - {given: {}, status: suspected, says: accepted 10% of the time}
+  - given: {server.settings.speculation: draft, fit.differences: [rms_norm_eps is 0.1 in the draft and 1e-05 in the target]}
+    status: open
+  - {given: {by_position: [0.8, 0.1, 0]}, status: ruled_out}

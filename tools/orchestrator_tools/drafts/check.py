@@ -1,0 +1,154 @@
+"""The probe: reads the server, its target and its draft, and reports how they fit."""
+
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from orchestrator_tools.context import Context, together
+from orchestrator_tools.contract import Args, probe
+from orchestrator_tools.drafts import files
+from orchestrator_tools.drafts.hidden_states import HiddenStates, plan_print
+from orchestrator_tools.drafts.layers import Layers, examine_layers
+from orchestrator_tools.engines.base import Engine, Running, Serving
+from orchestrator_tools.engines.drafts import Target
+from orchestrator_tools.engines.settings import Method, Settings
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.models import ModelArgs, ModelReport, model_inspect
+from orchestrator_tools.models.config import differences
+from orchestrator_tools.server.adopt import adopt
+from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.inspect import source_root
+from orchestrator_tools.server.launch_edit import in_flags
+
+OWN_HYPOTHESES = ("rope_theta", "max_position_embeddings")  # each can be tested, so each is told apart
+
+
+class DraftArgs(Args):
+    trained_layers: list[int] | None = Field(None, min_length=1, description="whose inputs it learnt from")
+
+
+class DraftReport(BaseModel):
+    right_method: Method | None = Field(description="the kind of speculation that the draft was made for")
+    right_method_flags: str | None = None
+    deeper: int | None = Field(description="a depth to try, if the draft is stopped too early")
+    deeper_flags: str | None = None
+    overruled: str = Field("", description="in words, the speculative flags that the engine silently changed")
+    config_file: str | None = Field(description="null for a GGUF file, which model_copy cannot edit")
+    missing_weights: list[str] = Field(description="in words; damaged files are in model_inspect")
+    loader_warnings: list[str] = Field(description="of the draft alone")
+    refused: bool = Field(description="the engine serves on without it")
+    lacks_token_map: bool | None
+    has_other_tokens: bool | None
+    expects_width: int | None = Field(description="the target's hidden size, as the draft assumes it")
+    size_ratio: float | None = Field(description="its weights' bytes to the target's")
+    differences: list[str] = Field(description="from the target's settings, but RoPE base and context")
+    layers: Layers | None = Field(description="null unless it fuses several of the target's")
+    same_rope: dict[str, Any] | None = Field(description="model_copy's config for the target's RoPE base")
+    same_context: dict[str, Any] | None
+    model_code: str | None = Field(None, description="the folder whose classes need EAGLE3's methods")
+    hidden_states: HiddenStates | None = None
+
+
+@probe()
+def draft_check(context: Context, args: DraftArgs) -> DraftReport:
+    """Check the server's draft against its target: method, weights, tokens, settings and EAGLE3 layers."""
+    api = Api(context, adopt(context))
+    launch, engine, serving = api.server.launch, api.engine, api.serving
+    settings = engine.settings(Running(launch.command, launch.config, serving))
+    draft_path = settings.draft_path or (serving.model_path if settings.speculation == "mtp" else None)
+    if not (draft_path and serving.model_path):
+        raise ToolError("The server names no draft model, so there is nothing to check.")
+    paths = [ModelArgs(path=launch.absolute(path) or path) for path in (serving.model_path, draft_path)]
+    target, draft = together(*(partial(model_inspect.run, context, path) for path in paths))
+    report = examine(engine, serving, api.log, target, draft, args.trained_layers)
+    report.right_method_flags = in_flags(launch, serving, Settings(speculation=report.right_method))
+    report.deeper_flags = in_flags(launch, serving, Settings(draft_depth=report.deeper))
+    report.overruled = _overruled(api)
+    rules = engine.drafts
+    if draft.is_eagle3 and rules.model_code and (root := source_root(context, launch)):
+        report.model_code = f"{root}/{rules.model_code}"
+    draft_class = serving.speculation.draft_class or draft.architecture
+    if report.model_code and report.layers and rules.draft_input and draft_class and target.hidden_size:
+        count = draft.config.get("num_aux_hidden_states") or len(report.layers.in_use)
+        report.hidden_states = plan_print(
+            context, report.model_code, draft_class, rules.draft_input, count, target.hidden_size
+        )
+    return report
+
+
+def examine(
+    engine: Engine,
+    serving: Serving,
+    log: str | None,
+    target: ModelReport,
+    draft: ModelReport,
+    trained_layers: list[int] | None = None,
+) -> DraftReport:
+    """All that needs no more of the host."""
+    rules, speculation = engine.drafts, serving.speculation
+    start_log = (log or "").split(engine.ready_line)[0]
+    model_class = serving.model_class or target.architecture or ""
+    shape = Target(model_class, target.layers or 0, target.vocab_size, serving.version)
+    is_folder = not draft.path.endswith(".gguf")
+
+    missing = [f"{name} is not in its files." for name in files.missing_weights(rules, draft, shape)]
+    if draft.mtp_missing and (speculation.method == "mtp" or draft.path == target.path):
+        missing.append(draft.mtp_missing)
+    other_tokens = files.has_other_tokens(draft, target)
+    refused = rules.refused(start_log)
+    if rules.checks_vocabulary:  # it bears small differences, and past those it does not draft
+        refused = refused or bool(log is None and speculation.active is False and other_tokens)
+        other_tokens = refused
+    layers = None
+    if files.fuses_layers(draft) and target.layers:
+        layers = examine_layers(rules, draft, shape, speculation.aux_layers, trained_layers)
+
+    def like_the_target(key: str, value: Any) -> dict[str, Any] | None:
+        return files.config_edit(draft.config, key, value) if is_folder and value else None
+
+    return DraftReport(
+        right_method=_right_method(draft, target),
+        deeper=2 * speculation.depth + 1 if speculation.depth else None,
+        config_file=f"{draft.path}/config.json" if is_folder else None,
+        missing_weights=missing,
+        loader_warnings=files.loader_warnings(rules.loading_log(start_log, serving.ranks or 1)),
+        refused=refused,
+        lacks_token_map=files.lacks_token_map(draft, target),
+        has_other_tokens=other_tokens,
+        expects_width=draft.text_config.get("target_hidden_size") or draft.hidden_size,
+        size_ratio=round(draft.size_bytes / target.size_bytes, 3) if target.size_bytes else None,
+        differences=[
+            f"{name} is {ours} in the draft and {theirs} in the target"
+            for name, (ours, theirs) in differences(draft.text_config, target.text_config).items()
+            if name not in OWN_HYPOTHESES
+        ],
+        layers=layers,
+        same_rope=like_the_target("rope_theta", target.rope_theta),
+        same_context=like_the_target("max_position_embeddings", target.max_positions),
+    )
+
+
+def _overruled(api: Api) -> str:
+    asked, in_force = api.engine.canonical(api.requested), api.engine.overridden(api.requested, api.serving)
+    cuts = [flag for flag, value in in_force.items() if flag.startswith("--spec") and isinstance(value, int)]
+    return " ".join(
+        f"The engine silently cut {flag} from {asked[flag]} to {in_force[flag]}." for flag in cuts
+    )
+
+
+def _right_method(draft: ModelReport, target: ModelReport) -> str | None:
+    name = (draft.architecture or "").lower()
+    if draft.path == target.path or "nextn" in name or "mtp" in name:
+        return "mtp"
+    if draft.is_eagle3:
+        return "eagle3"
+    if block_method := next((method for method in ("dspark", "dflash") if method in name), None):
+        return block_method
+    if draft.tensor_names is None:
+        return "eagle" if "eagle" in name else None
+    return (
+        "eagle"
+        if any(each.removeprefix("model.").startswith("fc.") for each in draft.tensor_names)
+        else "draft"
+    )

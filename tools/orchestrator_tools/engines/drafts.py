@@ -1,0 +1,72 @@
+"""How an engine treats a draft's files.
+
+Layers are always named here by whose input is captured, counting from 0. An engine's own numbers are "ids".
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Target:
+    model_class: str
+    layers: int
+    vocab_size: int | None = None
+    engine_version: str | None = None  # None: the latest that we know
+
+    @property
+    def default_layers(self) -> list[int]:
+        """What SGLang and vLLM capture when the draft does not say, and what most drafts are trained on."""
+        return [2, self.layers // 2, self.layers - 3]
+
+
+class DraftRules:
+    """As they stand, the rules of an engine that reads nothing of EAGLE3 from a draft's config."""
+
+    layers_key: ClassVar[str | None] = None  # where in the draft's config.json it looks for the ids
+    model_code: ClassVar[str | None] = None  # the folder in its package whose classes need EAGLE3's methods
+    draft_input: ClassVar[str | None] = None  # how a draft's code there names the target's hidden states
+    checks_vocabulary: ClassVar[bool] = False  # it never drafts with tokens that are not the target's
+
+    def stated_ids(self, draft: Config) -> list[int] | None:
+        """The ids in a draft's config that this engine reads."""
+        return None
+
+    def layers(self, ids: list[int], target: Target) -> list[int]:
+        """The layers that it captures when it is given these ids."""
+        return ids
+
+    def ids(self, layers: list[int], target: Target) -> list[int] | None:
+        """The ids that make it capture these layers. None if no ids do."""
+        candidates = (layers, [layer - 1 for layer in layers])
+        return next((ids for ids in candidates if self.layers(ids, target) == layers), None)
+
+    def needs_own_head(self, draft: Config, target: Target) -> bool:
+        """Whether an EAGLE3 draft must bring an `lm_head`, or is given the target's."""
+        own = draft.get("draft_vocab_size")
+        return bool(own and target.vocab_size and own < target.vocab_size)
+
+    def loading_log(self, start_log: str, ranks: int) -> str:
+        """The part of a start's log that follows the loading of the target, and so is about the draft."""
+        return ""
+
+    def refused(self, start_log: str) -> bool:
+        """Whether it loaded the draft, found it unfit, and serves on without it."""
+        return False
+
+    def drafting_share(self, log: str) -> float | None:
+        """The share of the time spent decoding that went into drafting, where the log tells."""
+        return None
+
+
+def whole_numbers(value: Any) -> list[int] | None:
+    is_list = isinstance(value, list) and value and all(isinstance(each, int) for each in value)
+    return value if is_list else None
+
+
+def after(marker: str, count: int, log: str) -> str:
+    """What follows the first `count` times that `marker` is logged."""
+    parts = log.split(marker, count)
+    return parts[count] if len(parts) > count else ""

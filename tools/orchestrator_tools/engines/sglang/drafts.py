@@ -1,0 +1,40 @@
+"""How SGLang treats a draft's files."""
+
+from orchestrator_tools.engines.drafts import Config, DraftRules, Target, after, whole_numbers
+from orchestrator_tools.engines.replies import dig
+
+# From 1.0, these classes guess the numbering from the ids. They are DeepSeek's, its heirs and its wrappers.
+NUMBERED_AS_DEEPSEEK = (
+    "DeepseekV2",
+    "DeepseekV3",
+    "Glm4MoeLite",
+    "GlmMoeDsa",
+    "KimiK25",
+    "MistralLarge3",
+    "MistralLarge4",
+)
+
+
+class SGLangDrafts(DraftRules):
+    layers_key = "eagle_config.eagle_aux_hidden_state_layer_ids"
+    model_code = "srt/models"
+    draft_input = "forward_batch.spec_info.hidden_states"
+
+    def stated_ids(self, draft: Config) -> list[int] | None:
+        return whole_numbers(dig(draft, *self.layers_key.split(".")))
+
+    def layers(self, ids: list[int], target: Target) -> list[int]:
+        """An id names a layer's output, which is the next one's input."""
+        guesses = not (target.engine_version or "").startswith("0.")
+        deepseek_takes_inputs = target.model_class.startswith(NUMBERED_AS_DEEPSEEK) and ids[0] != 1
+        gpt_oss_takes_inputs = target.model_class.startswith("GptOss") and max(ids) == target.layers
+        if guesses and (deepseek_takes_inputs or gpt_oss_takes_inputs):
+            return ids
+        return [each + 1 for each in ids]
+
+    def needs_own_head(self, draft: Config, target: Target) -> bool:
+        """It builds a head of any size that is stated, even the target's, and never says that it is empty."""
+        return bool(draft.get("draft_vocab_size")) and not draft.get("tie_word_embeddings")
+
+    def loading_log(self, start_log: str, ranks: int) -> str:
+        return after("Load weight end.", ranks, start_log)

@@ -1,0 +1,19 @@
+"""How vLLM treats a draft's files."""
+
+from orchestrator_tools.engines.drafts import Config, DraftRules, after, whole_numbers
+from orchestrator_tools.engines.replies import dig
+
+
+class VLLMDrafts(DraftRules):
+    layers_key = "eagle_aux_hidden_state_layer_ids"
+
+    def stated_ids(self, draft: Config) -> list[int] | None:
+        outputs = whole_numbers(draft.get("target_layer_ids")) or []
+        return (
+            whole_numbers(draft.get(self.layers_key))
+            or [each + 1 for each in outputs]
+            or whole_numbers(dig(draft, "eagle_config", "layer_ids"))
+        )
+
+    def loading_log(self, start_log: str, ranks: int) -> str:
+        return after("Loading weights took", 1, start_log)  # only the first rank logs it
