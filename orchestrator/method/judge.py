@@ -81,11 +81,6 @@ class Judge:
         squares = sum((value - statistics.mean(side)) ** 2 for side in sides for value in side)
         return gap > T_CERTAIN[min(freedom, max(T_CERTAIN))] * math.sqrt(squares / freedom) * scale
 
-    def stand_far_apart(self, a: list[Reading], b: list[Reading]) -> bool:
-        """Whether even the closest two are further apart than the widest spread explains."""
-        least_gain = min(self.gain(worse, better) for worse in a for better in b)
-        return least_gain > math.expm1(ONE_IN_A_THOUSAND * WIDEST_START_SPREAD)
-
     def reproduces(self, a: Reading, b: Reading) -> bool:
         """Whether two starts gave the same, request by request. Such a measure has no noise to rule out."""
         if self.metric.is_speed or len(a.samples) < 2 or len(a.samples) != len(b.samples):
@@ -127,6 +122,15 @@ def sign_test(won: int, lost: int) -> float:
     """The exact one-sided chance of winning this often if each differing pair were a coin toss."""
     tosses = won + lost
     return float(sum(math.comb(tosses, wins) for wins in range(won, tosses + 1)) / 2**tosses)
+
+
+def stand_far_apart(a: list[Reading], b: list[Reading]) -> bool:
+    """Whether even the closest two are further apart than the widest spread explains.
+
+    A search sorts its trials by how they came out, which parts them a little even with no cause at all.
+    """
+    gaps = (abs(math.log(max(x.value, TINY) / max(y.value, TINY))) for x in a for y in b)
+    return min(gaps) > ONE_IN_A_THOUSAND * WIDEST_START_SPREAD
 
 
 def passes_needed(failures: int, runs: int, chance: float) -> int | None:

@@ -1,11 +1,6 @@
 """Designs of experiment. Each is a pure function from the trials so far to the next trial or a verdict."""
 
-from orchestrator.method.designs.bisect import bisect
-from orchestrator.method.designs.bisect_check import bisect_check
-from orchestrator.method.designs.compare import compare
-from orchestrator.method.designs.observe import observe
-from orchestrator.method.designs.search import search
-from orchestrator.method.designs.sweep import sweep
+from orchestrator.method.designs import bisect, bisect_check, compare, observe, search, sweep
 from orchestrator.method.evidence import Evidence, Next
 
 
@@ -15,14 +10,14 @@ def advance(evidence: Evidence) -> Next:
         return evidence.verdict("skipped", why)
     match evidence.spec.design:
         case "compare":
-            return compare(evidence, evidence.spec.arms[0].changes)
+            return compare.compare(evidence, evidence.spec.arms[0].changes)
         case "sweep":
-            return sweep(evidence)
+            return sweep.sweep(evidence)
         case "bisect" if not evidence.case.is_check:
-            return bisect(evidence)
+            return bisect.bisect(evidence)
         case "bisect":
-            return bisect_check(evidence)
+            return bisect_check.bisect_check(evidence)
         case "search":
-            return search(evidence)
+            return search.search(evidence)
         case "observe":
-            return observe(evidence)
+            return observe.observe(evidence)

@@ -25,12 +25,10 @@ def bisect_check(evidence: Evidence) -> Next:
 
     guilty = arms[cures]
     for changes in filter(None, [guilty.fix, guilty.changes]):  # alone, if that is enough
-        symptom = check.symptom_with(evidence, changes, to_confirm=True)
+        symptom = check.symptom_with(evidence, changes)
         if isinstance(symptom, Try):
             return symptom
         if symptom == "gone":
             lead = f"Without {guilty.label}. "
             return check.confirm(evidence, changes, lead, culprit=guilty.label, diff=guilty.detail)
-    return evidence.verdict(
-        "inconclusive", f"Without {guilty.label} the check passed, and then failed again."
-    )
+    return evidence.verdict("inconclusive", f"Without {guilty.label} the check passed, and then failed.")

@@ -8,14 +8,14 @@ from typing import Any
 
 from orchestrator.ledger.entries import Trial
 from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom, Try
-from orchestrator.method.judge import MOST_PASSES, Reading, passes_needed
+from orchestrator.method.judge import MOST_PASSES, Reading, passes_needed, stand_far_apart
 from orchestrator.transcript.actions import Call, Calls, Verdict
 
-TO_GO_ON, TO_CONFIRM = 0.05, 0.005  # the chance that so many passes in a row are luck
+LUCK, LUCK_IF_QUICK = 0.005, 0.05  # the chance that so many passes in a row mean nothing
 MOST_STARTS = 4  # on each side, for a figure that varies from start to start
 
 
-def symptom_with(evidence: Evidence, changes: list[Call], *, to_confirm: bool = False) -> Try | Symptom:
+def symptom_with(evidence: Evidence, changes: list[Call]) -> Try | Symptom:
     blocks = evidence.blocks(changes)
     if evidence.failure(changes) or any(map(evidence.spoiled, blocks)):
         return "different"
@@ -24,17 +24,17 @@ def symptom_with(evidence: Evidence, changes: list[Call], *, to_confirm: bool = 
     if not blocks:
         return Try(changes)
     # By what was known when the trial began, so that a later failure never sends us back to it.
-    wanted = _passes_wanted(evidence, blocks[0].seq, TO_CONFIRM if to_confirm else TO_GO_ON)
+    wanted = _passes_wanted(evidence, blocks[0].seq)
     passes = sum(len(block.passes) for block in blocks)
     return "gone" if passes >= (wanted or MOST_PASSES) else Try(changes, repeat=True)
 
 
-def _passes_wanted(evidence: Evidence, before: int, chance: float) -> int | None:
+def _passes_wanted(evidence: Evidence, before: int) -> int | None:
     if evidence.baseline.is_settled:
         return 1
     earlier = [trial for trial in _same_failures(evidence) if trial.seq < before]
     runs = [passed for trial in earlier for passed in trial.passes]
-    return passes_needed(runs.count(False), len(runs), chance)
+    return passes_needed(runs.count(False), len(runs), LUCK_IF_QUICK if evidence.is_quick else LUCK)
 
 
 def _same_failures(evidence: Evidence) -> list[Trial]:
@@ -46,7 +46,7 @@ def cannot_be_judged(evidence: Evidence) -> Verdict | None:
     passes = evidence.baseline.passes
     if all(passes):
         return evidence.verdict("skipped", "Not tested: the check passes as it is, so no change can gain.")
-    if _passes_wanted(evidence, evidence.running.began, TO_CONFIRM) is None:
+    if _passes_wanted(evidence, evidence.running.began) is None:
         seen = f"{passes.count(False)} of {len(passes)} runs"
         return evidence.verdict(
             "skipped", f"Not tested: the check failed in only {seen}, too seldom to judge."
@@ -57,7 +57,7 @@ def cannot_be_judged(evidence: Evidence) -> Verdict | None:
 def compare(evidence: Evidence, changes: list[Call]) -> Next:
     if verdict := cannot_be_judged(evidence):
         return verdict
-    symptom = symptom_with(evidence, changes, to_confirm=not evidence.is_quick)
+    symptom = symptom_with(evidence, changes)
     if isinstance(symptom, Try):
         return symptom
     block = evidence.blocks(changes)[-1]
@@ -84,7 +84,7 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
 
     has_control = _has_control(evidence)
     if not has_control and not evidence.is_quick:
-        control = symptom_with(evidence, [PLAIN_RESTART], to_confirm=True)
+        control = symptom_with(evidence, [PLAIN_RESTART])
         if isinstance(control, Try):
             return control
         if control == "gone":
@@ -121,7 +121,7 @@ def _rule_out_noise(evidence: Evidence, changes: list[Call], story: str) -> Try 
     failing = _figures(_same_failures(evidence))
     passing = _figures([trial for trial in evidence.trials if trial.passes and all(trial.passes)])
     is_steady = len({reading.value for reading in failing}) <= 1
-    if is_steady or not passing or evidence.judge.is_certain(failing, passing):
+    if is_steady or not passing or stand_far_apart(failing, passing):
         return None
     a, b = [evidence.baseline, *evidence.blocks([])], evidence.blocks(changes)
     if any(all(trial.passes) for trial in a):

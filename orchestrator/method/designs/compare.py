@@ -19,7 +19,7 @@ def compare(evidence: Evidence, changes: list[Call]) -> Next:
     if evidence.case.is_check and not evidence.spec.report_only:
         if not is_restart_alone:
             return check.compare(evidence, changes)
-        if isinstance(step := check.symptom_with(evidence, changes, to_confirm=True), Try):
+        if isinstance(step := check.symptom_with(evidence, changes), Try):
             return check.cannot_be_judged(evidence) or step
     if not (blocks := evidence.blocks(changes)):
         return Try(changes)
@@ -113,7 +113,7 @@ def _there_and_back(evidence: Evidence, changes: list[Call], lead: str, more: di
         return evidence.verdict("ruled_out", f"{story}: the restart did it, not the change.", b[0])
     if effect == "unclear":
         return evidence.verdict("inconclusive", f"{story}: too close to call.", b[0])
-    if len(b) < len(a) or not evidence.in_force(changes):
+    if len(b) < len(a):
         return Try(changes)
 
     in_turn = [block for pair in zip(a, b, strict=False) for block in pair]

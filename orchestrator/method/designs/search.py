@@ -13,10 +13,10 @@ from orchestrator.ledger.entries import Trial
 from orchestrator.method.designs import check, compare, start
 from orchestrator.method.designs.search_words import SearchWords
 from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom, Try
+from orchestrator.method.judge import stand_far_apart
 from orchestrator.transcript.actions import RESTART, SEARCH, Arm, Ask, Call
 from orchestrator_tools.search.halving import smallest
 
-MOST_OF_THE_GAIN = 2 / 3  # a trial that gains this share of what taking everything away did is a cure
 MUCH_WORSE = -0.25  # a loss this large may hide a gain, so it is another symptom
 MOST_UNPREPARED = 2
 
@@ -136,11 +136,15 @@ class _Search:
         is_much_worse = judge.gain(found, now) < MUCH_WORSE and judge.effect(now, found) == "gain"
         if evidence.spoiled(block) or is_much_worse:
             return "different"
-        if judge.effect(found, now) != "gain":
-            return "same"
-        self.full_gain = self.full_gain or block
-        share = judge.position(found, evidence.reading(self.full_gain), [now])
-        return "gone" if evidence.healthy(block) or share >= MOST_OF_THE_GAIN else "same"
+        if self.full_gain is None:
+            if judge.effect(found, now) != "gain":
+                return "same"
+            self.full_gain = block
+        # From here on, a trial is whichever of the two it is nearer to. Noise multiplies, so ratios decide.
+        full = evidence.reading(self.full_gain)
+        if evidence.goal.traits.kind == "count":
+            return "gone" if judge.position(found, full, [now]) > 0.5 else "same"
+        return "gone" if judge.gain(found, now) > judge.gain(now, full) else "same"
 
     def stop_if_it_cannot_go_on(self, trial: Trial) -> None:
         """One odd set of changes may be refused. A refusal that keeps coming is about the host."""
@@ -154,10 +158,6 @@ class _Search:
         evidence = self.evidence
         if self.symptom_without([]) != "gone":
             return
-        if evidence.case.is_check:
-            sure = check.symptom_with(evidence, [PLAIN_RESTART], to_confirm=True)
-            if isinstance(sure, Try):
-                raise _Pause(sure)
         verdict = compare.restart_alone(evidence, evidence.blocks([])[-1])
         raise _Pause(verdict.model_copy(update={"names": self.words.STALE_STATE}))
 
@@ -167,8 +167,7 @@ class _Search:
         if evidence.case.is_start:
             step = self.confirm_start(changes, lead, found)
         elif evidence.case.is_check:
-            sure = check.symptom_with(evidence, changes, to_confirm=not evidence.is_quick)
-            step = sure if isinstance(sure, Try) else check.confirm(evidence, changes, lead, **found)
+            step = check.confirm(evidence, changes, lead, **found)
         else:
             step = self.confirm_figure(changes, lead, found)
         return self.words.named(step, self.tried)
@@ -194,7 +193,7 @@ class _Search:
             sides[self.symptom_without(suspects)].append(trial)
         a, b = evidence.readings(sides["same"]), evidence.readings(sides["gone"])
         has_repeats = len(a) > 1 and len(b) > 1 and not evidence.rules.strict
-        if has_repeats and judge.beats(a, b) and judge.stand_far_apart(a, b):
+        if has_repeats and judge.beats(a, b) and stand_far_apart(a, b):
             if not evidence.in_force(changes):
                 return Try(changes)
             block = evidence.blocks(changes)[-1]

@@ -1,0 +1,144 @@
+from itertools import combinations
+
+import pytest
+
+from tests.support.simulated import (
+    CHECK,
+    FLAGS,
+    SPEED,
+    START,
+    Simulated,
+    culprits,
+    flaky_check,
+    investigate,
+    noisy_speed,
+)
+
+
+def failing_if(condition, **more):
+    return Simulated(lambda on, start: {"running": not condition(on)}, **more)
+
+
+@pytest.mark.parametrize("guilty", FLAGS)
+def test_one_flag_among_twelve_is_found_in_seven_restarts_and_the_rest_are_put_back(guilty):
+    for world, playbook in (
+        (failing_if(lambda on: guilty in on), CHECK),
+        (Simulated(None, error=lambda on: "boom" if guilty in on else None), START),
+    ):
+        summary = investigate(world, playbook)
+        assert (summary.outcome, culprits(summary), world.gone) == ("fixed", [guilty], {guilty})
+        assert summary.restarts <= 7 and len(world.questions) == 1
+
+
+def test_with_none_guilty_one_trial_clears_the_flags_and_one_the_default_features():
+    world = failing_if(lambda on: True)
+    summary = investigate(world, CHECK)
+    assert (summary.outcome, summary.restarts, world.gone) == ("unexplained", 3, set())
+    assert [len(launch) for launch in world.launches] == [2, 12, 14]
+    assert set(FLAGS) < set(summary.hypotheses[0].cleared)
+
+
+@pytest.mark.parametrize("pair", list(combinations(FLAGS, 2))[::5])
+def test_two_flags_that_each_do_harm_both_go_and_of_two_that_harm_together_one(pair):
+    either = failing_if(lambda on: bool(on & set(pair)))
+    assert (investigate(either, CHECK).outcome, either.gone) == ("fixed", set(pair))
+    together = failing_if(lambda on: on >= set(pair))
+    assert (investigate(together, CHECK).outcome, together.gone) == ("fixed", {pair[0]})
+
+
+def test_two_flags_that_each_stop_the_start_with_an_error_of_their_own_both_go():
+    world = Simulated(None, error=lambda on: next((flag for flag in ("--c", "--j") if flag in on), None))
+    assert (investigate(world, START).outcome, world.gone) == ("fixed", {"--c", "--j"})
+
+
+def test_a_default_feature_is_tried_once_the_flags_are_cleared():
+    world = failing_if(lambda on: "prefix_cache" in on)
+    summary = investigate(world, CHECK)
+    assert (summary.outcome, world.gone) == ("fixed", {"prefix_cache"})
+    assert [each.id for each in summary.hypotheses if each.cause] == ["feature-bug"]
+
+
+def test_a_flag_that_the_server_cannot_start_without_hides_no_culprit():
+    world = failing_if(lambda on: "--k" in on, error=lambda on: None if "--b" in on else "needs --b")
+    assert (investigate(world, CHECK, max_restarts=20).outcome, world.gone) == ("fixed", {"--k"})
+
+
+def test_another_failure_clears_nothing():
+    def measure(on, start):
+        return {"running": False, "failure": "http 500" if "--a" in on else "http 404"}
+
+    (search,) = investigate(Simulated(measure), CHECK).hypotheses
+    assert (search.status, set(FLAGS) - set(search.cleared)) == ("inconclusive", {"--a"})
+
+
+@pytest.mark.parametrize("playbook", [CHECK, SPEED % 150])
+def test_what_a_restart_alone_cures_is_blamed_on_no_flag(playbook):
+    world = Simulated(lambda on, start: {"running": start > 0, "tok_s": 200 if start else 100})
+    summary = investigate(world, playbook)
+    assert (summary.outcome, culprits(summary), world.gone) == ("cleared_by_restart", [], set())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_check_that_fails_one_time_in_three_is_repeated_until_the_culprit_is_sure(seed):
+    world = Simulated(flaky_check(seed, lambda on: 1 / 3 if "--h" in on else 0))
+    assert (investigate(world, CHECK).outcome, world.gone) == ("fixed", {"--h"})
+
+
+def test_a_slow_flag_is_found_through_the_noise():
+    world = Simulated(noisy_speed(1, 0.03, lambda on: 60 if "--e" in on else 100))
+    summary = investigate(world, SPEED % 90)
+    assert (summary.outcome, world.gone, summary.restarts <= 7) == ("fixed", {"--e"}, True)
+
+
+def test_a_small_gain_is_measured_on_more_starts_until_it_is_certain():
+    def slower_with_e(seed):
+        return Simulated(noisy_speed(seed, 0.02, lambda on: 100 if "--e" in on else 125))
+
+    found = [culprits(investigate(slower_with_e(seed), SPEED % 115)) for seed in range(10)]
+    assert found.count(["--e"]) >= 8 and found.count([]) + found.count(["--e"]) == 10
+
+
+def test_a_figure_that_a_check_prints_is_compared_across_starts():
+    def by_figure(seed, level):
+        speed = noisy_speed(seed, 0.1, level)
+        return Simulated(lambda on, n: {"running": (x := speed(on, n)["tok_s"]) >= 105, "figure": x})
+
+    assert culprits(investigate(by_figure(1, lambda on: 70 if "--e" in on else 150), CHECK)) == ["--e"]
+    assert not any(culprits(investigate(by_figure(seed, lambda on: 100), CHECK)) for seed in range(25))
+
+
+def test_whole_searches_confirm_noise_under_one_time_in_a_hundred():
+    """`python -m benchmarks.search` makes more runs."""
+    worlds = [(Simulated(noisy_speed(seed, 0.1)), SPEED % 200) for seed in range(150)]
+    worlds += [(Simulated(flaky_check(seed, lambda on: 0.4)), CHECK) for seed in range(60)]
+    assert sum(bool(culprits(investigate(*each))) for each in worlds) <= 2
+
+
+def test_the_question_names_the_suspects_and_the_cost_and_a_no_changes_nothing():
+    world = failing_if(lambda on: "--a" in on, approves=False)
+    summary = investigate(world, CHECK, max_restarts=9)
+    (question,) = world.questions
+    assert all(f"- {flag}" in question.diff for flag in FLAGS)
+    assert "about 6 restarts" in question.warnings[0] and "9 restarts at most" in question.warnings[0]
+    assert (summary.outcome, summary.restarts) == ("unexplained", 0)
+
+
+def test_at_the_limit_of_restarts_it_says_how_far_it_got_and_goes_back():
+    world = failing_if(lambda on: "--e" in on)
+    summary = investigate(world, CHECK, max_restarts=2)
+    assert (summary.outcome, summary.restarts, world.gone) == ("unexplained", 3, set())
+    assert "--a; --b; --c; --d; --e; --f." in summary.hypotheses[0].reason
+
+
+def test_quick_keeps_the_cure_without_a_control_and_says_that_it_is_not_proved():
+    world = failing_if(lambda on: "--a" in on)
+    summary = investigate(world, CHECK, quick=True)
+    (found,) = summary.hypotheses
+    assert (summary.outcome, summary.restarts, world.gone) == ("fixed", 4, {"--a"})
+    assert (found.status, found.unproved, "not proved" in found.reason) == ("inconclusive", True, True)
+
+
+def test_a_benchmark_that_avoids_the_cache_does_not_clear_the_cache():
+    (search,) = investigate(Simulated(noisy_speed(1, 0)), SPEED % 200).hypotheses
+    assert "cuda_graphs" in search.cleared and "prefix_cache" not in search.cleared
+    assert "cannot see the prefix cache" in search.reason

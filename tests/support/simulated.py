@@ -1,0 +1,142 @@
+"""The real method and planner over a launch that exists only as a set of flags.
+
+For what no real server can be made to do on demand: any pair of culprits, a check that fails one time in
+three, and thousands of runs with a known amount of noise.
+"""
+
+import random
+from types import SimpleNamespace
+
+from orchestrator.graph import nodes
+from orchestrator.graph.recorded import OfflineJournal
+from orchestrator.planners import dispatch
+from orchestrator.transcript import events as e
+from orchestrator.views.summary import summarize
+from orchestrator_tools.contract import Preview, ServerStatus, Verification
+from orchestrator_tools.search.suspects import DEFAULTS, LAUNCH
+
+FLAGS = [f"--{letter}" for letter in "abcdefghijkl"]
+FEATURES = ["cuda_graphs", "prefix_cache"]
+
+CHECK = "name: s\nsearch: true\nsymptom: {measure: {tool: server_inspect}, healthy_if: running}\n"
+SPEED = (
+    "name: s\nsearch: true\nsymptom: {measure: {tool: benchmark}, metric: tok_s, healthy_if: tok_s >= %s}\n"
+)
+START = (
+    "name: s\nsearch: true\nsymptom: {measure: {tool: start_check}, metric: started, healthy_if: started}\n"
+)
+
+
+class Simulated:
+    """`measure(on, start)` gives a result from the flags and features that are on, and the start's number.
+
+    `error(on)` gives the error with which such a launch fails to start, if it does.
+    """
+
+    def __init__(self, measure, error=lambda on: None, approves=True):
+        self.measure, self.error, self.approves = measure, error, approves
+        self.on, self.starts, self.before = {*FLAGS, *FEATURES}, 0, {}
+        self.found_down = error(self.on) is not None
+        self.questions, self.launches = [], []
+
+    def probe(self, lane, calls):
+        return [e.Probed(call=call, result=self._result(call)) for call in calls]
+
+    def _result(self, call):
+        if call.tool == "start_check":
+            return {"started": self.error(self.on) is None, "failure": self.error(self.on)}
+        if call.tool != "server_suspects":
+            return self.measure(self.on, self.starts)
+        items = [_suspect(flag, "launch-setting", LAUNCH, {"unset": [flag]}) for flag in FLAGS]
+        items += [
+            _suspect(name, "feature-bug", DEFAULTS, {"settings": {name: False}}) | {"settings": [name]}
+            for name in FEATURES
+        ]
+        return {"items": [item for item in items if item["label"] in self.on], "kept": []}
+
+    def prepare(self, lane, change, call):
+        is_down = self.found_down and (not self.starts or self.error(self.on) is not None)
+        preview = Preview(summary=call.key, was_stopped=is_down, settings=list(call.args.get("settings", {})))
+        return e.Prepared(change=change, call=call, preview=preview)
+
+    def approve(self, lane, change):
+        return e.Approval(change=change.id, granted=True, reason="")
+
+    def permit(self, lane, question):
+        self.questions.append(question.preview)
+        return e.Permission(
+            about=question.about, preview=question.preview, granted=self.approves, reason="no"
+        )
+
+    def stage(self, lane, change):
+        self.before[change.id] = self.on
+
+    def apply(self, lane, change):
+        args = change.call.args
+        base = self.before.get(args.get("base"), self.on)
+        self._start(base - {*args.get("unset", []), *args.get("settings", {})})
+        return e.Applied(change=change.id)
+
+    def _start(self, on):
+        self.on, self.starts = on, self.starts + 1
+        self.launches.append(on)
+
+    def verify(self, lane, change):
+        error = self.error(self.on)
+        check = Verification(ok=error is None, detail=error or "up", result={"failure": error})
+        return e.Verified(change=change.id, check=check)
+
+    def undo(self, lane, change):
+        self._start(self.before[change.id])
+
+    def verify_undo(self, lane, change):
+        return Verification(ok=True, detail="as before")
+
+    def look(self, lane):
+        return e.Looked(server=ServerStatus(state="down" if self.error(self.on) else "up"))
+
+    def release(self, lane):
+        pass
+
+    @property
+    def gone(self):
+        return {*FLAGS, *FEATURES} - self.on
+
+
+def _suspect(label, kind, stage, args):
+    return {"label": label, "kind": kind, "stage": stage, "claim": "c", "remedy": "r", "args": args}
+
+
+def investigate(world, playbook, **rules):
+    """The graph's own nodes, called in turn. Without LangGraph between them a run takes milliseconds."""
+    journal = OfflineJournal()
+    journal.append(e.Started(run="r", mode="run", consent="yes", playbook=playbook, rules=e.Rules(**rules)))
+    runtime = SimpleNamespace(context=nodes.Worker(e.MAIN, journal, world, dispatch.plan, print))
+    turn, name = {}, "plan"
+    while not journal.state.lanes[e.MAIN].ended:
+        assert journal.state.seq < 20_000, "it does not end"
+        command = getattr(nodes, name)(turn, runtime)
+        turn |= (command and command.update) or {}
+        name = command.goto if command else "verify" if name == "apply" else "plan"
+    return summarize(journal.state)
+
+
+def culprits(summary):
+    return [each.culprit for each in summary.hypotheses if each.status == "confirmed"]
+
+
+def noisy_speed(seed, start_spread, level=lambda on: 100):
+    """Eight requests with 5% noise each, on a start that has a pace of its own."""
+    chance, paces = random.Random(seed), {}
+
+    def measure(on, start):
+        pace = paces.setdefault(start, chance.lognormvariate(0, start_spread))
+        samples = [level(on) * pace * chance.lognormvariate(0, 0.05) for _ in range(8)]
+        return {"tok_s": sum(samples) / len(samples), "samples": {"tok_s": samples}}
+
+    return measure
+
+
+def flaky_check(seed, share_failing):
+    chance = random.Random(seed)
+    return lambda on, start: {"running": chance.random() >= share_failing(on)}
