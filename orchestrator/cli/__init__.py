@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import chat, check, explain, lab, mcp, replay, resume, run, runs, tool
+from orchestrator.cli import chat, check, doctor, explain, lab, mcp, replay, resume, run, runs, tool
 from orchestrator.session.options import BAD_INPUT, COULD_NOT_FINISH
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    doctor.doctor,
     run.run,
     explain.explain,
     chat.chat,

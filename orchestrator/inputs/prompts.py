@@ -20,7 +20,7 @@ _LIST_NAMES = ("prompts", "data", "questions", "examples", "requests")
 
 def read_prompts(path: Path) -> list[OwnPrompt]:
     """One a line; or a table, JSON, JSON Lines or YAML."""
-    records = _records(path)
+    records = records_in(path)
     if is_chat(messages := [record for _, record in records]):  # one message a line
         records = [(str(path), messages)]
     prompts = [prompt for where, record in records if (prompt := prompt_of(record, where))]
@@ -29,7 +29,7 @@ def read_prompts(path: Path) -> list[OwnPrompt]:
     return prompts
 
 
-def _records(path: Path) -> list[tuple[str, Any]]:
+def records_in(path: Path) -> list[tuple[str, Any]]:
     """Each record, after the place that an error would name."""
     suffix = path.suffix.lower()
     if suffix in (".yaml", ".yml"):

@@ -1,5 +1,6 @@
 """Picks the planner for a lane from the state alone, so that a resumed or replayed run picks the same."""
 
+from orchestrator.doctor import planner as doctor
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
 from orchestrator.method.outcome import outcome
@@ -12,6 +13,8 @@ from orchestrator.transcript import actions as a
 
 
 def plan(state: State, lane: Lane) -> Decision:
+    if state.started.mode == "doctor" and not lane.task and not state.chatting:
+        return propose("doctor", doctor.next_action(state, lane))
     source = lane.task or state.started
     if source.playbook and (lane.task or not (state.chatting or lane.consulted)):
         action = next_action(loader.parse(source.playbook), source.vars, state, lane)

@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestrator.inputs.document import Document
 from orchestrator.inputs.prompts import read_prompts
+from orchestrator.inputs.questions import read_questions
 from orchestrator.inputs.request import read_request
 from orchestrator.inputs.text import read_text
 from orchestrator_tools.errors import UserError
@@ -43,6 +44,7 @@ TYPES: dict[str, Callable[[str, str], Any]] = {
     "flag": _flag,
     "text": lambda name, text: text,
     "prompts_file": lambda name, text: read_prompts(Path(text)),
+    "questions_file": lambda name, text: read_questions(Path(text)),
     "request_file": lambda name, text: read_request(Path(text)),
     "yaml_file": lambda name, text: Document.parse(read_text(Path(text)), text).data,
 }

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from orchestrator.doctor.report import report
 from orchestrator.ledger import facts
 from orchestrator.ledger.fold import fold_all
 from orchestrator.ledger.state import State
@@ -33,6 +34,8 @@ def _is_here(started: e.Started | None, target: Target) -> bool:
 
 def record(state: State) -> dict[str, Any] | None:
     """The server as that run left it. None if it took no speed that could serve as a reference."""
+    if state.started.mode == "doctor" and not report(state).can_be_baseline:
+        return None
     measured = _measurement(state)
     if measured is None or measured.result is None or not measured.result.get("tok_s"):
         return None

@@ -26,6 +26,7 @@ class Target(BaseModel):
     local: bool = False
     lab: str | None = None
     port: int | None = Field(None, ge=1, le=65535)
+    url: str | None = None  # only `doctor --url` sets it
     ssh_config: str | None = None
     transport: Literal["auto", "paramiko", "openssh"] = "auto"
     exec_prefix: str | None = None
@@ -58,12 +59,15 @@ class Target(BaseModel):
 
     @property
     def where(self) -> str:
+        if self.url:
+            return self.url
         place = self.host or "this machine"
         return f"{place}, port {self.port}" if self.port else place
 
     def is_same_server(self, stored: dict[str, Any]) -> bool:
         """As a past run's target. A lab is named by its folder, so a passing one matches no other."""
-        same_place = all(stored.get(key) == getattr(self, key) for key in ("host", "lab", "exec_prefix"))
+        keys = ("host", "lab", "exec_prefix", "url")
+        same_place = all(stored.get(key) == getattr(self, key) for key in keys)
         return same_place and (not stored.get("port") or not self.port or stored["port"] == self.port)
 
     def address(self) -> Address:
@@ -104,6 +108,8 @@ def _read(path: Path) -> Target:
             document.lines[(name,)] = document.lines.get((key,), 1)
         document.data = {spelled[key]: value for key, value in document.data.items() if value is not None}
     target = document.validated(Target)
+    if target.url:
+        document.fail(("url",), "a target needs a login. Without one, use `orchestrator doctor --url`.")
     if target.ssh_config:
         target.ssh_config = str(path.parent / Path(target.ssh_config).expanduser())
     return target

@@ -6,8 +6,10 @@ from itertools import groupby
 
 from rich.console import Console
 
+from orchestrator.doctor.report import Report
 from orchestrator.method.figures import figure, metric_name, metric_value
 from orchestrator.transcript.events import WELL
+from orchestrator.views import checkup
 from orchestrator.views.narration import LAB_NOTICE
 from orchestrator.views.server_state import OPENINGS, status_words
 from orchestrator.views.summary import CaseSummary, HypothesisSummary, Summary
@@ -54,6 +56,8 @@ def _verdict_of_run(summary: Summary) -> str:
         return "Not everything could be undone." if summary.left_changed else "Undone."
     if not summary.finished:
         return f"Unfinished. Go on with `orchestrator resume {summary.run}`, or use `undo`."
+    if summary.checkup and summary.outcome is None:
+        return checkup.headline(summary.checkup)
     return _verdict_of_case(summary, _hypotheses_of(summary, len(summary.cases) - 1))
 
 
@@ -101,8 +105,24 @@ def sections(summary: Summary) -> list[Section]:
             name = case.title or metric_name(case.metric or "")
             title = f"Earlier, {name}: {_verdict_of_case(case, hypotheses)}"
             found += [Section(title, _figures(case, False)), *_causes(hypotheses)]
+    if summary.checkup:
+        found += _checkup(summary.checkup)
     found.append(_still_changed(summary))
     return [section for section in found if section.parts]
+
+
+def _checkup(found: Report) -> list[Section]:
+    listed = []
+    for each in found.findings:
+        section = Section(f"{each.severity.capitalize()}: {each.id}", [each.claim, each.evidence])
+        if each.remedy:
+            section.parts.append(f"Remedy: {each.remedy}")
+        if each.playbook:
+            section.parts.append(Code(each.next, "sh"))
+        listed.append(section)
+    skipped = [f"{each.what}: {each.why}" for each in found.not_checked]
+    fine = Section("Fine", [", ".join(found.fine)] if found.fine else [])
+    return [*listed, fine, Section("Not checked", [skipped] if skipped else [])]
 
 
 def _figures(case: CaseSummary, has_changed: bool, *more: str) -> list[Part]:

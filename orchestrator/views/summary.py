@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from orchestrator.doctor.report import Report, report
 from orchestrator.ledger import facts
 from orchestrator.ledger.differences import changes_left, fix_is_kept
 from orchestrator.ledger.entries import Change, Hypothesis
@@ -88,6 +89,7 @@ class Summary(CaseSummary):
     hypotheses: list[HypothesisSummary]
     left_changed: list[LeftChanged]
     not_loaded: list[str]
+    checkup: Report | None = None  # of a run of `doctor`
 
     @property
     def ended_in_order(self) -> bool:
@@ -122,6 +124,7 @@ def summarize(state: State) -> Summary:
         lasting=_sentences(start.get("lasting")),
         own_file_diff=start.get("own_file_diff") or "",
         cases=cases,
+        checkup=report(state) if state.started.mode == "doctor" else None,
         hypotheses=[
             _hypothesis(state, hypothesis, number)
             for number, case in enumerate(state.cases[-len(cases) :])

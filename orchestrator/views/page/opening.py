@@ -22,6 +22,8 @@ class Fix(NamedTuple):
 
 
 def tone(summary: Summary) -> str:
+    if summary.checkup and summary.finished and summary.outcome is None:
+        return "warn" if summary.checkup.faults else "good"
     if summary.undone or (summary.finished and summary.outcome is None):
         return "plain"
     return "good" if summary.outcome in WELL else "warn"

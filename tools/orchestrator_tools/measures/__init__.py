@@ -2,6 +2,8 @@
 
 from orchestrator_tools.contract import Tool
 from orchestrator_tools.measures import benchmark, command, recall, request, start
+from orchestrator_tools.measures.answers import probe as answering
+from orchestrator_tools.measures.latency import probe as timing
 
 TOOLS: list[Tool] = [
     benchmark.benchmark,
@@ -9,4 +11,6 @@ TOOLS: list[Tool] = [
     start.start_check,
     request.server_request,
     command.command_check,
+    answering.answers,
+    timing.latency,
 ]

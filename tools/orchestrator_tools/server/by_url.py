@@ -7,7 +7,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import json_body
 from orchestrator_tools.engines.replies import dig
-from orchestrator_tools.errors import CannotContinueError, UserError
+from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpRequest
 from orchestrator_tools.server.launch import Launch
 
@@ -27,16 +27,12 @@ def launch_behind(context: Context, url: str) -> Launch:
         [HttpRequest(url + route, None, key_header(), 15) for route in routes], 3
     )
     if models.status == 0:
-        raise CannotContinueError(
-            f"Nothing answers at {url}: {models.text}. With --host, doctor reads its log."
-        )
+        raise UserError(f"Nothing answers at {url}: {models.text}. With --host, doctor reads its log.")
     if any(reply.status == 401 for reply in (models, *own)):
         advice = "Correct" if key_header() else "Put it in"
-        raise CannotContinueError(f"The server at {url} wants a key (HTTP 401). {advice} {KEY_VARIABLE}.")
+        raise UserError(f"The server at {url} wants a key (HTTP 401). {advice} {KEY_VARIABLE}.")
     if models.status >= 500:
-        raise CannotContinueError(
-            f"The server at {url} is not ready: HTTP {models.status}, {models.text[:200]}"
-        )
+        raise UserError(f"The server at {url} is not ready: HTTP {models.status}, {models.text[:200]}")
     cards = dig(json_body(models), "data")
     if not isinstance(cards, list):
         raise UserError(f"{url}/v1/models lists no model (HTTP {models.status}). Give the server's own URL.")

@@ -1,0 +1,24 @@
+"""What a check-up finds."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+Severity = Literal["fault", "warning", "note"]
+WORST_FIRST: tuple[Severity, ...] = ("fault", "warning", "note")
+
+
+class Finding(BaseModel):
+    id: str
+    severity: Severity
+    claim: str
+    evidence: str
+    next: str = ""  # a command to copy, or else what to do
+    remedy: str = ""
+    playbook: str | None = None  # the one that goes on from here
+    vars: dict[str, Any] = Field({}, exclude=True)  # for that playbook, beside the user's own
+
+
+class NotChecked(BaseModel):
+    what: str
+    why: str

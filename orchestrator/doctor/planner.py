@@ -1,0 +1,111 @@
+"""Plans a check-up: read first, then ask the server if nobody else is using it, and with --fix go on."""
+
+from orchestrator.doctor import baseline, playbooks
+from orchestrator.doctor.findings import Finding
+from orchestrator.doctor.report import report
+from orchestrator.doctor.seen import Seen
+from orchestrator.ledger.entries import Lane
+from orchestrator.ledger.state import State
+from orchestrator.transcript import actions as a
+from orchestrator.transcript import events as e
+from orchestrator_tools.registry import TOOLS
+
+QUICK_BENCHMARK = {"requests": 3, "max_tokens": 32}
+MOST_WAVES = 20
+
+
+def next_action(state: State, lane: Lane) -> a.Action:
+    seen = Seen(state, lane.id)
+    steps = [event.step for event in lane.events if isinstance(event, e.Decided)]
+    if refused := next((event for event in lane.events if isinstance(event, e.Refused)), None):
+        return a.Conclude(words=f"The check-up cannot go on: {refused.reason}", failure="stopped")
+    if sum(isinstance(step, a.Calls) for step in steps) < MOST_WAVES and (calls := _next_calls(seen)):
+        return a.Calls(calls=calls)
+    if (error := seen.error("server_inspect")) and not report(state, lane.id).faults:
+        return a.Conclude(words=error.message, failure="stopped")
+    if (error := seen.error("answers")) and error.by == "user":
+        return a.Conclude(words=error.message, failure="stopped")
+    begun = {step.task.title for step in steps if isinstance(step, a.Spawn)}
+    for fault in report(state, lane.id).faults if seen.brief.fix else []:
+        if fault.playbook in seen.brief.playbooks and fault.playbook not in begun:
+            return a.Spawn(task=_task(fault, seen), wait_s=None)
+    return a.Conclude()
+
+
+def _next_calls(seen: Seen) -> list[a.Call]:
+    """Each wave may depend on the answers to those before it."""
+    for wave in (_server, _surroundings, _latency, _answers, _speed, _speed_again, _facts):
+        if calls := {
+            call.key: call for call in wave(seen) if not seen.was_asked(call) and call.tool in TOOLS
+        }:
+            return list(calls.values())
+    return []
+
+
+def _server(seen: Seen) -> list[a.Call]:
+    return [a.Call(tool="server_inspect")]
+
+
+def _surroundings(seen: Seen) -> list[a.Call]:
+    """The log is read before we add to it."""
+    if seen.by_url or not seen.server:
+        return [seen.log_call] if seen.log_call else []
+    if not seen.server["running"]:
+        return [a.Call(tool="crash_diagnose"), a.Call(tool="start_diagnose")]
+    calls = [a.Call(tool=tool) for tool in ("crash_diagnose", "host_inspect", "gpu_inspect")]
+    if seen.server["model_path"]:
+        calls.append(seen.model_call)
+    if seen.brief.earlier:
+        calls.append(a.Call(tool="server_changes", args={"earlier": seen.brief.earlier}))
+    return calls
+
+
+def _latency(seen: Seen) -> list[a.Call]:
+    """Under live traffic this only watches, and so it tells whether anything may be sent."""
+    if not seen.server.get("running") or seen.stopped_answering:
+        return []
+    given = seen.brief.vars.get("high_latency", {})
+    args = {name: given[name] for name in ("prompts", "rate", "concurrency") if given.get(name)}
+    return [a.Call(tool="latency", args=args)]
+
+
+def _may_send(seen: Seen) -> bool:
+    return bool(seen.server.get("running")) and not (seen.only_watched or seen.stopped_answering)
+
+
+def _answers(seen: Seen) -> list[a.Call]:
+    questions = seen.brief.vars.get("wrong_output", {}).get("prompts")
+    return (
+        [a.Call(tool="answers", args={"questions": questions} if questions else {})]
+        if _may_send(seen)
+        else []
+    )
+
+
+def _speed(seen: Seen) -> list[a.Call]:
+    latency = seen.latest("latency")
+    can_be_timed = _may_send(seen) and latency and not latency["sent_gently"]
+    return [a.Call(tool="benchmark", args=QUICK_BENCHMARK)] if can_be_timed else []
+
+
+def _speed_again(seen: Seen) -> list[a.Call]:
+    """Three short requests can clear a server, but are too few to accuse it."""
+    if not _speed(seen):
+        return []
+    if any(r.name == "low_accept_length" and playbooks.is_unhealthy(r) for r in playbooks.readings(seen)):
+        return [a.Call(tool="benchmark")]
+    return (
+        [a.Call(tool="benchmark", args={"requests": 4, "max_tokens": 32})] if baseline.is_slower(seen) else []
+    )
+
+
+def _facts(seen: Seen) -> list[a.Call]:
+    if not seen.server.get("running") or seen.stopped_answering:
+        return []
+    return [call for reading in playbooks.readings(seen) for call in reading.missing]
+
+
+def _task(fault: Finding, seen: Seen) -> a.Task:
+    name = fault.playbook or ""
+    variables = seen.brief.vars.get(name, {}) | fault.vars
+    return a.Task(title=name, playbook=seen.brief.playbooks[name], vars=variables)

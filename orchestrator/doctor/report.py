@@ -1,0 +1,191 @@
+"""What a check-up has found, what is fine, and what it could not check."""
+
+import shlex
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from orchestrator.doctor import baseline, live, playbooks, reading
+from orchestrator.doctor.findings import WORST_FIRST, Finding, NotChecked
+from orchestrator.doctor.seen import Seen
+from orchestrator.ledger.state import State
+from orchestrator.transcript.events import MAIN
+from orchestrator_tools.logs import read_error
+
+CHECK_NAMES = {
+    "right": "answers",
+    "stops": "stopping",
+    "defaults": "sampling defaults",
+    "temperature": "temperature",
+    "stream": "streaming",
+    "together": "batching",
+    "long": "recall",
+    "json": "JSON mode",
+    "tools": "tool requests",
+    "tool_parser": "tool calls",
+    "reasoning": "reasoning",
+}
+
+
+class Report(BaseModel):
+    server: str  # in a few words
+    findings: list[Finding]  # worst first
+    fine: list[str]
+    not_checked: list[NotChecked]
+    how: str  # what was sent, if it was less than usual
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "fault"]
+
+    @property
+    def can_be_baseline(self) -> bool:
+        return not self.faults and all(finding.id != "slower-than-before" for finding in self.findings)
+
+
+def report(state: State, lane_id: str = MAIN) -> Report:
+    seen = Seen(state, lane_id)
+    by_id: dict[str, Finding] = {}
+    for finding in sorted(_findings(seen), key=lambda each: WORST_FIRST.index(each.severity)):
+        finding.next = _command(finding, seen) or finding.remedy
+        by_id.setdefault(finding.id, finding)  # playbooks share hypotheses
+    return Report(
+        server=_server(seen),
+        findings=list(by_id.values()),
+        fine=list(_fine(seen, set(by_id))),
+        not_checked=list(_not_checked(seen)),
+        how=_how(seen),
+    )
+
+
+def _findings(seen: Seen) -> Iterator[Finding]:
+    if not seen.server:
+        yield from _gone(seen)
+        return
+    if not seen.server["running"]:
+        yield _down(seen)
+        return
+    if words := seen.stopped_answering:
+        claim = "The server listens, and does not answer."
+        yield Finding(id="no-answer", severity="fault", claim=claim, evidence=words, playbook="crash_or_hang")
+        return
+    readings = sorted(playbooks.readings(seen), key=lambda each: each.name != "wrong_output")
+    for each in readings:
+        yield from playbooks.findings(each)
+    for source in (live, baseline, reading):
+        yield from source.findings(seen)
+
+
+def _gone(seen: Seen) -> Iterator[Finding]:
+    """No server was found. Only an error in its log shows that there should be one."""
+    error = read_error(seen.last_log or "")
+    if error and error.fatal:
+        yield Finding(
+            id="server-down",
+            severity="fault",
+            claim="The server is not running.",
+            evidence=f"Its log says: {error.line.strip()[:300]}",
+            remedy=f"{error.remedy} To go on, run startup_failure with --launch 'COMMAND'.",
+        )
+
+
+def _down(seen: Seen) -> Finding:
+    start_error, crash = (seen.latest(tool).get("error") for tool in ("start_diagnose", "crash_diagnose"))
+    error = start_error or crash
+    return Finding(
+        id="server-down",
+        severity="fault",
+        claim=f"No server listens on port {seen.server['port']}.",
+        evidence=f"Its log says: {error['line'].strip()[:300]}" if error else "No error was found in a log.",
+        remedy=error["remedy"] if error else "",
+        playbook="crash_or_hang" if crash and not start_error else "startup_failure",
+    )
+
+
+def _command(finding: Finding, seen: Seen) -> str:
+    if finding.playbook is None:
+        return ""
+    typed = seen.brief.typed_vars.get(finding.playbook, {})
+    assignments = [
+        f"--var {shlex.quote(f'{name}={value}')}" for name, value in (typed | finding.vars).items()
+    ]
+    words = ["orchestrator run", shlex.quote(finding.playbook), seen.brief.target_flags, *assignments]
+    return " ".join(filter(None, words))
+
+
+def _server(seen: Seen) -> str:
+    server = seen.server
+    model = (server.get("model_name") or server.get("model_path") or "").rpartition("/")[2]
+    engine = f"{server['engine']} {server['version']}" if server.get("version") else ""
+    return ", ".join(filter(None, [engine, model]))
+
+
+def _fine(seen: Seen, found: set[str]) -> Iterator[str]:
+    answers, latency, speed = (seen.latest(tool) for tool in ("answers", "latency", "benchmark"))
+    for check, name in CHECK_NAMES.items():
+        if check in answers.get("evidence", {}) and check not in answers["failed"]:
+            yield name
+    if latency.get("prefix_reused"):
+        yield "prefix cache"
+    prefill_is_slow = latency.get("slow_prefill") is not False or "small-prefill-batch" in found
+    if not prefill_is_slow:
+        yield f"prefill ({latency['prefill_tok_s']:.0f} tok/s)"
+    if speed.get("tok_s") and not any(id in found for id in ("slower-than-before", "too-many-threads")):
+        then = baseline.reference_speed(seen)
+        yield f"decoding ({speed['tok_s']:.0f} tok/s{f', was {then:.0f}' if then else ''})"
+    if seen.server.get("speculation", {}).get("active") and (speed.get("accept_length") or 0) >= 2:
+        yield f"accept length ({speed['accept_length']:.1f})"
+    watched = latency.get("live") or {}
+    if watched.get("waiting") == 0:
+        yield "no queue"
+    if watched.get("kv_share") is not None and "kv-cache-full" not in found:
+        yield f"KV cache ({watched['kv_share']:.0%} used)"
+    if seen.server.get("running") and seen.server["context_length"] and "context-divided" not in found:
+        yield f"context ({seen.server['context_length']} a request)"
+    if (
+        seen.server.get("running")
+        and seen.server["start_warnings"] is not None
+        and "errors-in-log" not in found
+    ):
+        yield "log"
+    if seen.model and not seen.model["damage"]:
+        yield "no file damaged"
+
+
+def _not_checked(seen: Seen) -> Iterator[NotChecked]:
+    if not seen.server.get("running"):
+        return
+    latency = seen.latest("latency")
+    if seen.only_watched:
+        why = "nothing was sent; add --allow-live, or come back when it is idle"
+        yield NotChecked(what="replies, sampling, tool calls and speed", why=why)
+        if latency["live"]["waiting"] is None:
+            yield NotChecked(what="the queue", why="the server publishes no metrics")
+    elif latency.get("table") and latency["prefix_reused"] is None:
+        yield NotChecked(what="prefix cache", why="the server does not count cached tokens")
+    skipped: dict[str, list[str]] = {}
+    for check, why in seen.latest("answers").get("not_checked", {}).items():
+        skipped.setdefault(why, []).append(CHECK_NAMES[check])
+    for tool, what in (("latency", "latency"), ("answers", "replies"), ("benchmark", "speed")):
+        if error := seen.error(tool):
+            skipped.setdefault(error.message[:200], []).append(what)
+    for why, checks in skipped.items():
+        yield NotChecked(what=", ".join(checks), why=why)
+    if seen.by_url:
+        yield NotChecked(what="the launch, log, model's files, GPU and host", why="--url gives no login")
+    else:
+        if seen.server["start_warnings"] is None:
+            yield NotChecked(what="the log", why="it cannot be read; name it with --log FILE")
+        if not seen.model:
+            yield NotChecked(what="the model's files", why="they could not be read")
+    for name, error_text in seen.brief.unreadable.items():
+        yield NotChecked(what=f"the playbook {name}", why=error_text)
+
+
+def _how(seen: Seen) -> str:
+    latency = seen.latest("latency")
+    if seen.only_watched:
+        return f"{latency['traffic']} So it was only watched, for {latency['live']['seconds']:g} s."
+    if latency.get("sent_gently"):
+        return "Its traffic cannot be seen, so it was sent one short request at a time."
+    return ""

@@ -1,0 +1,33 @@
+given:
+  engine: llamacpp
+  server.settings: {prefix_cache: true, prefill_batch: 512, max_running: 1}
+  queued: false
+  prefix_reused: true
+  prompt_tokens: 300
+  cached_tokens: 290
+  slow_prefill: false
+  prefill_tok_s: 360
+  decode_tok_s: 44
+
+prefix-cache-off:
+  - {given: {server.settings.prefix_cache: false, cached_tokens: 0}, status: proved, says: 0 of its 300, sets: {prefix_cache: true}}
+  - {given: {prefix_reused: false}, status: ruled_out}
+prefix-not-reused:
+  - {given: {prefix_reused: false, cached_tokens: 0}, status: proved}
+  - {given: {prefix_reused: true}, status: ruled_out, says: 290 of its 300}
+changing-prefix:
+  - {given: {prompts: [a, b], changing_prefix: They part at character 9.}, status: proved, says: character 9}
+  - {given: {prompts: [a, b]}, status: ruled_out}
+small-prefill-batch:
+  - {given: {server.settings.prefill_batch: 1, prefill_tok_s: 62}, status: proved, says: 1.4 times, sets: {prefill_batch: 512}}
+  - {given: {server.settings.prefill_batch: 64}, status: ruled_out}
+slow-prefill:
+  - {given: {slow_prefill: true, prefill_tok_s: 62}, status: proved}
+  - {given: {slow_prefill: false}, status: ruled_out, says: 8.2 times}
+kv-cache-full:
+  - {given: {live: {seconds: 5, preemptions: 7, kv_share: 0.99}}, status: proved, says: 7 requests}
+  - {given: {live: {seconds: 5, preemptions: 0, kv_share: 0.6}}, status: ruled_out}
+requests-queue:
+  - {given: {queued: true, clients: 4, at_once: 1}, status: proved, sets: {max_running: 4}}
+  - {given: {queued: true, live: {preemptions: 7}}, status: skipped}
+  - {given: {clients: 1}, status: ruled_out}

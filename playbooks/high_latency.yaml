@@ -1,0 +1,117 @@
+name: high_latency
+description: The first token is slow to come.
+include: [running-server, stale-state]
+examples: examples/high_latency.yaml
+
+vars:
+  target: {type: number, help: "The seconds within which 95% of first tokens should come."}
+  prompts: {type: prompts_file, help: "Your own prompts, to see whether they can reuse the cache."}
+  rate: {type: number, help: "Requests that arrive each second, whether or not earlier ones are answered."}
+  concurrency: {type: number, help: "Clients that each send a request as soon as their last is answered."}
+
+symptom:
+  measure: {tool: latency, prompts: "{{ prompts }}", rate: "{{ rate }}", concurrency: "{{ concurrency }}"}
+  metric: mean_ttft_s
+  healthy_if: not wrong_at_any_speed and (target is undefined or ttft_p95_s | default(mean_ttft_s) <= target)
+
+let:
+  settings: server.settings
+  cache_is_off: not settings.prefix_cache | default(true)
+  cache_misses: not prefix_reused | default(true)
+  tiny_batch: (settings.prefill_batch <= 8 or (settings.prefill_batch <= 64 and slow_prefill)) | default(false)
+  kv_is_full: (live.preemptions > 0 or live.kv_share >= 0.95) | default(false)
+  wrong_at_any_speed: >-
+    cache_is_off or cache_misses or changing_prefix is defined or tiny_batch or slow_prefill | default(false)
+    or queued or kv_is_full
+  # Sentences of evidence. One that names an unknown is left out.
+  counts: "'A later turn of a conversation reused ' ~ cached_tokens ~ ' of its ' ~ prompt_tokens ~ ' tokens.'"
+  reuse: counts | default('')
+  timed: >-
+    'Prefill runs at ' ~ prefill_tok_s | round | int ~ ' tok/s, ' ~ (prefill_tok_s / decode_tok_s) | round(1)
+    ~ ' times as fast as decoding.'
+  speeds: timed | default('')
+
+hypotheses:
+  - id: prefix-cache-off
+    claim: The prefix cache is off, so every turn of a conversation computes all earlier turns again.
+    tier: 1
+    proves_if: cache_is_off
+    because: It is off in the server's settings. {{ reuse }}
+    cleared_because: It is not turned off. {{ reuse }}
+    experiment:
+      - {tool: server_restart, settings: {prefix_cache: true}}
+    remedy: Launch with the prefix cache on.
+
+  - id: prefix-not-reused
+    claim: A repeated prefix is computed again.
+    when: not cache_is_off
+    proves_if: not prefix_reused | default(true)
+    because: "{{ reuse }}"
+    cleared_because: "{{ reuse or 'No count shows a miss.' }}"
+    remedy: >-
+      Check that the cache is on and has room, that the template begins alike each time, and that the engine
+      can cache this kind of model.
+
+  - id: changing-prefix
+    claim: Your prompts begin differently each time, so the cache cannot help them.
+    tier: 1
+    when: prompts is defined
+    proves_if: changing_prefix is defined
+    because: "{{ changing_prefix }}"
+    cleared_because: Your prompts share no long text after the place where they part.
+    remedy: In the client, move what changes, such as a time or an id, to the end of the prompt.
+
+  - id: small-prefill-batch
+    claim: Prompts are computed a few tokens at a time.
+    tier: 1
+    proves_if: tiny_batch
+    because: A step takes {{ settings.prefill_batch }} of a prompt's tokens. {{ speeds }}
+    cleared_because: A step takes {{ settings.prefill_batch | default('many') }} of a prompt's tokens. {{ speeds }}
+    experiment:
+      - {tool: server_restart, settings: {prefill_batch: "{{ 512 if engine == 'llamacpp' else 2048 }}"}}
+    remedy: Raise the prefill batch.
+
+  - id: slow-prefill
+    claim: Reading a prompt is barely faster than writing a reply.
+    when: not tiny_batch
+    proves_if: slow_prefill | default(false)
+    because: "{{ speeds }}"
+    cleared_because: "{{ speeds or 'Prefill could not be timed.' }}"
+    remedy: Check the prefill batch and its threads, and that the model is on the device that you meant.
+
+  - id: kv-cache-full
+    claim: The KV cache is full, so requests wait or are preempted.
+    tier: 1
+    proves_if: kv_is_full
+    because: >-
+      In {{ live.seconds }} s, {{ live.preemptions | default('no') }} requests were preempted, and the cache was
+      {{ live.kv_share | default(1) | percent }} full.
+    cleared_because: No request was seen to be preempted.
+    remedy: Give the cache more memory, or admit fewer requests at once.
+
+  - id: requests-queue
+    claim: Requests wait in a queue, because the server runs too few at once.
+    tier: 1
+    when: not kv_is_full
+    proves_if: queued
+    because: >-
+      {{ clients }} {{ 'connections' if live is defined and live.waiting_by_connections else 'requests' }} are open at
+      once, and it runs {{ at_once }}.
+    cleared_because: "{{ 'No request waited.' if clients is defined else 'No load was given or seen.' }}"
+    experiment:
+      - {tool: server_restart, when: clients > settings.max_running | default(0), settings: {max_running: "{{ clients }}"}}
+    remedy: Raise the number of requests that run at once, or add a server.
+
+search: {when: changing_prefix is undefined and not from_log}
+
+notes:
+  - when: table
+    say: |-
+      As found:
+      {{ table }}
+  - when: now.table != table
+    say: |-
+      Now:
+      {{ now.table }}
+  - when: settings.max_running == 1 and clients is undefined
+    say: It runs one request at a time. If you have several clients, give their number with --var concurrency=N.

@@ -1,0 +1,199 @@
+name: wrong_output
+description: Replies are garbage, empty or endless, sampling is ignored, or tool calls break.
+include: [running-server, stale-state]
+examples: examples/wrong_output.yaml
+
+vars:
+  prompts: {type: questions_file, help: "Your own prompts, each with a text that its reply must hold."}
+
+symptom:
+  measure: {tool: answers, questions: "{{ prompts }}"}
+  healthy_if: not failed
+
+facts:
+  model: {tool: model_inspect, path: "{{ server.model_path }}"}
+
+let:
+  blame: layer | default('none')
+  miscomputes: blame == 'weights' or 'long' in failed
+  stop_token_missing: "'stops' in failed and turn_end is defined and model is defined and turn_end not in model.stop_tokens"
+  rope_base_too_low: model is defined and model.rope_theta | default(10000) < 10000
+  # Sentences of evidence. One that names an unknown is left out.
+  seen: "evidence.right if 'right' in failed else evidence.stops if 'stops' in failed else evidence.long"
+  how: seen ~ ' ' ~ layer_evidence | default('')
+  template_flags: "'The launch has ' ~ overrides.template.words ~ '.'"
+  sampling_flags: "'The launch has ' ~ overrides.sampling.words ~ '.'"
+  sampling_values: "'Its defaults are ' ~ harmful_defaults ~ '.'"
+  defaults_from: sampling_flags | default(sampling_values | default(''))
+  own_template: "'chat_template in its files begins: ' ~ model.chat_template[:120]"
+  own_settings: >-
+    'Its files give rope_theta ' ~ model.rope_theta ~ ', rope_scaling ' ~ model.rope_scaling | default('none')
+    ~ ' and rms_norm_eps ' ~ (model.text_config | default({})).rms_norm_eps | default('none') ~ '.'
+
+hypotheses:
+  - id: wrong-template
+    claim: The server writes chats in a template that is not the model's own.
+    tier: 1
+    proves_if: blame == 'template'
+    suspect_if: blame == 'format' and overrides.template is defined
+    ruled_out_if: blame != 'template' and (blame != 'format' or overrides.template is undefined)
+    because: "{{ how }} {{ template_flags | default('') }}"
+    cleared_because: &layer >-
+      {{ layer_evidence | default('Easy questions get right answers that stop.') }}
+    experiment:
+      - {tool: server_restart, unset: "{{ overrides.template.unset }}", env: "{{ overrides.template.env }}"}
+    remedy: Launch with the model's own template.
+
+  - id: sampling-defaults
+    claim: The server's sampling defaults spoil the replies of clients that do not set their own.
+    tier: 1
+    proves_if: blame == 'sampler' or 'defaults' in failed
+    because: >-
+      {{ evidence.defaults if 'defaults' in failed else '' }} {{ how if blame == 'sampler' else '' }}
+      {{ defaults_from }}
+    cleared_because: "{{ evidence.defaults | default('Neutral sampling in the request changes nothing.') }}"
+    experiment: &without_sampling_flags
+      - {tool: server_restart, unset: "{{ overrides.sampling.unset }}", env: "{{ overrides.sampling.env }}"}
+    remedy: Take that default out of the launch, or out of the model's generation config.
+
+  - id: temperature-ignored
+    claim: Temperature does nothing, so every client gets the same reply.
+    tier: 1
+    proves_if: "'temperature' in failed"
+    because: "{{ evidence.temperature }} {{ defaults_from }}"
+    cleared_because: "{{ evidence.temperature | default('It could not be checked.') }}"
+    experiment: *without_sampling_flags
+    remedy: Take out the default that leaves one token to choose from.
+
+  - id: replies-cut-short
+    claim: A limit in the server cuts replies short.
+    tier: 1
+    proves_if: "'uncut' in failed"
+    because: "{{ evidence.uncut }} {{ defaults_from }}"
+    cleared_because: "{{ evidence.uncut | default('No reply was cut short.') }}"
+    experiment: *without_sampling_flags
+    remedy: Raise the server's limit on a reply's length, or take it out.
+
+  - id: stop-token
+    claim: The model's files name the wrong stop token, so replies never end.
+    tier: 1
+    proves_if: blame == 'format' and stop_token_missing and overrides.template is undefined
+    because: >-
+      {{ evidence.stops }} The template ends a turn with {{ turn_end }}, but
+      {{ 'tokenizer.ggml.' if model.path.endswith('.gguf') else '' }}eos_token_id is
+      {{ model.stop_token_ids | join(', ') or 'missing' }} ({{ model.stop_tokens | join(', ') }}).
+    cleared_because: "{{ evidence.stops if 'stops' not in failed else 'The model stops at the token that ends a turn.' }}"
+    remedy: Set eos_token_id to the token that ends a turn, or download the model again.
+
+  - id: rope-override
+    claim: The launch overrides RoPE, and the model no longer knows where its tokens are.
+    tier: 1
+    suspect_if: miscomputes and overrides.rope is defined
+    ruled_out_if: not miscomputes or overrides.rope is undefined
+    because: "{{ how }} The launch has {{ overrides.rope.words }}."
+    cleared_because: "{{ 'The launch leaves RoPE alone.' if overrides.rope is undefined else evidence.long }}"
+    experiment:
+      - {tool: server_restart, unset: "{{ overrides.rope.unset }}", env: "{{ overrides.rope.env }}"}
+    remedy: Launch without the override.
+
+  - id: rope-in-file
+    claim: The model's files give a RoPE base that is too low.
+    tier: 1
+    proves_if: miscomputes and rope_base_too_low and overrides.rope is undefined
+    because: >-
+      {{ how }} {{ model.architecture ~ '.rope.freq_base' if model.path.endswith('.gguf') else 'rope_theta' }}
+      is {{ model.rope_theta }}, and models are trained with 10000 or more.
+    cleared_because: "{{ 'The base is ' ~ model.rope_theta ~ '.' if miscomputes else 'The model computes rightly.' }}"
+    remedy: Put back the value that the model was published with, or download it again.
+
+  - id: tools-refused
+    claim: The server fails every request that offers tools.
+    tier: 1
+    proves_if: "'tools' in failed"
+    because: "{{ evidence.tools }}"
+    cleared_because: "{{ evidence.tools | default('No request with tools failed.') }}"
+    experiment:
+      - {tool: server_restart, when: "'jinja' in evidence.tools", set: {--jinja: true}}
+    remedy: Launch with what the error asks for.
+
+  - id: tool-calls-unparsed
+    claim: The model can call tools, and the server does not hand its calls over as calls.
+    proves_if: "'tool_parser' in failed"
+    because: "{{ evidence.tool_parser }}"
+    cleared_because: "{{ evidence.tool_parser | default('No tool call came back as text.') }}"
+    remedy: If clients use tools, launch with the tool-call parser for this model's family.
+
+  - id: reasoning-unsplit
+    claim: The model's reasoning is not kept apart from its answer.
+    proves_if: "'reasoning' in failed"
+    because: "{{ evidence.reasoning }}"
+    cleared_because: "{{ evidence.reasoning | default('The model does not think aloud.') }}"
+    remedy: Launch with the reasoning parser for this model's family.
+
+  - id: context-too-small
+    claim: Each request has less context than your prompts need.
+    tier: 1
+    proves_if: needs_context | default(0) >= server.settings.context_length
+    gone_if: needs_context is undefined
+    because: A request has {{ server.settings.context_length }} tokens, and one of yours needs {{ needs_context }}.
+    cleared_because: No prompt overflows the {{ server.settings.context_length }} tokens of a request.
+    experiment:
+      - {tool: server_restart, settings: {context_length: "{{ [needs_context + 512, model.max_positions | default(1000000)] | min }}"}}
+    remedy: Give each request the context that your prompts need. Slots divide llama-server's.
+
+  - id: float16-overflow
+    claim: The model's activations overflow in float16.
+    when: (server.effective | default({})).dtype | default('') in ['float16', 'half']
+    suspect_if: miscomputes
+    ruled_out_if: not miscomputes
+    because: "{{ how }} It runs in float16."
+    cleared_because: *layer
+    experiment:
+      - {tool: server_restart, set: {--dtype: bfloat16}}
+    remedy: Run it in bfloat16.
+
+  - id: quantized-cache
+    claim: The KV cache is too coarse for this model.
+    when: server.settings.cache_type is matching('(?i)q\\d|fp[48]|int[48]')
+    suspect_if: miscomputes
+    ruled_out_if: not miscomputes
+    because: "{{ how }} The cache is {{ server.settings.cache_type }}."
+    cleared_because: *layer
+    experiment:
+      - {tool: server_restart, settings: {cache_type: f16}}
+    remedy: Keep the KV cache at 16 bits.
+
+  # These say only what is broken. The search finds the setting.
+  - id: replies-mangled
+    claim: The model answers rightly, and the server spoils the reply.
+    proves_if: failed | matching('^(clean|stream|json|together)$')
+    because: "{{ summary }}"
+    cleared_because: No reply differs when it is streamed, batched or held to JSON.
+    remedy: Launch without the setting that the search names; failing that, try another version of the engine.
+
+  - id: template-in-file
+    claim: The chat template or stop tokens in use do not suit the model.
+    tier: 1
+    last_resort: true
+    suspect_if: blame == 'format' and not stop_token_missing and overrides.template is undefined
+    ruled_out_if: blame != 'format' or stop_token_missing or overrides.template is defined
+    because: "{{ how }} {{ own_template | default('') }}"
+    cleared_because: *layer
+    remedy: Compare chat_template and the stop tokens with the published model's.
+
+  - id: model-miscomputes
+    claim: The model computes wrongly, whatever the template and the sampling.
+    tier: 1
+    last_resort: true
+    suspect_if: miscomputes and not rope_base_too_low and overrides.rope is undefined
+    ruled_out_if: not miscomputes or rope_base_too_low or overrides.rope is defined
+    because: "{{ how }} {{ own_settings | default('') }}"
+    cleared_because: *layer
+    remedy: Compare those fields and the weights' hash with the published model, or try a less quantized one.
+
+search: true
+
+notes:
+  - "checks that pass: {{ score | percent }}{{ ' → ' ~ now.score | percent if now.score != score else '' }}"
+  - {when: failed, say: "as found: {{ summary }}"}
+  - {when: not_checked.right is defined, say: "No answer was checked, since {{ not_checked.right }}."}

@@ -1,0 +1,90 @@
+"""Tells sampler from template from weights, by asking the same question in ways that leave one out."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
+
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from orchestrator_tools.measures.answers.questioner import QUESTIONS, Question, Questioner, quoted
+from orchestrator_tools.server.reply import Reply
+
+Layer = Literal["sampler", "template", "format", "weights"]
+"""`template` is the one in force, and `format` the model's own template and stop tokens."""
+
+# Each engine ignores the names that are another's.
+NEUTRAL = {
+    "repeat_penalty": 1,
+    "repetition_penalty": 1,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+    "dry_multiplier": 0,
+    "xtc_probability": 0,
+    "mirostat": 0,
+    "typical_p": 1,
+    "logit_bias": {},
+    "ignore_eos": False,
+}
+_MARK = "REPLY-GOES-HERE"
+
+
+def find_layer(ask: Questioner) -> tuple[Layer, str]:
+    """For a server whose greedy replies are wrong or endless. Returns the layer, and how it showed."""
+    if reply := _sound(lambda question: ask.chat(question.text, **NEUTRAL)):
+        return "sampler", f"With neutral sampling in the request, the reply is {quoted(reply)}."
+    template = ask.model.chat_template if ask.model else None
+    if template and _render(template, [_said("user", "Hello")]):
+
+        def in_own_template(question: Question) -> Reply:
+            return ask.raw(_render(template, [_said("user", question.text)]) or "", **NEUTRAL)
+
+        if reply := _sound(in_own_template):
+            return "template", f"Sent raw, in the model's own template, it gets {quoted(reply)}."
+    if ask.verdicts.get("long") is False:
+        return "weights", "Raw text with no template fails too."
+    if ask.verdicts.get("right") or ask.verdicts.get("long") or _finishes_sentences(ask):
+        return "format", "The model itself works: it continues plain text rightly."
+    return "weights", "Raw text with no template and neutral sampling fails too."
+
+
+def _sound(send: Callable[[Question], Reply]) -> Reply | None:
+    """A reply, if two questions in a row are answered right and stop."""
+    for question in QUESTIONS[:2]:
+        reply = send(question)
+        if not (question.is_answered_in(reply) and reply.finish_reason == "stop"):
+            return None
+    return reply
+
+
+def _finishes_sentences(ask: Questioner) -> bool:
+    return sum(each.is_answered_in(ask.raw(each.stem, max_tokens=12, **NEUTRAL)) for each in QUESTIONS) >= 2
+
+
+def turn_end(template: str | None) -> str | None:
+    """The special token that a template puts after the assistant's words."""
+    chat = [_said("user", "Hello"), _said("assistant", _MARK)]
+    after = (_render(template, chat, prompting=False) or "").partition(_MARK)[2] if template else ""
+    token = re.match(r"\s*(<[^<>]+>)", after)
+    return token[1] if token else None
+
+
+def _said(role: str, content: str) -> dict[str, str]:
+    return {"role": role, "content": content}
+
+
+def _render(template: str, messages: list[dict[str, str]], prompting: bool = True) -> str | None:
+    """The engine adds the start token to a raw prompt itself."""
+    jinja = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    names = {
+        "bos_token": "",
+        "eos_token": "",
+        "enable_thinking": False,
+        "strftime_now": datetime.now().strftime,
+    }
+    try:
+        return jinja.from_string(template).render(messages=messages, add_generation_prompt=prompting, **names)
+    except Exception:  # a template is somebody else's program, and may fail in any way
+        return None

@@ -1,0 +1,91 @@
+"""What a launch says about the template, RoPE and sampling, over the word of the model's own files."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from orchestrator_tools.engines.common import number
+from orchestrator_tools.server.launch import Launch
+
+_TEMPLATE = r"chat-template(-file)?"
+_ROPE = r"rope-.*|yarn-.*"
+_EDITS_CONFIG = r"override-kv|hf-overrides|json-model-override-args"
+_HOLDS_SAMPLING = r"override-generation-config|preferred-sampling-params"
+# Each sampling default, by its spellings, with the values that no model is meant to run at.
+_HARMFUL: dict[str, Callable[[float], bool]] = {
+    "temp|temperature": lambda value: value > 1.5,
+    "top-k": lambda value: value == 1,
+    "top-p|typical|typical-p": lambda value: value <= 0.1,
+    "min-p": lambda value: value >= 0.7,
+    "repeat-penalty|repetition-penalty": lambda value: not 0.8 <= value <= 1.5,
+    "presence-penalty|frequency-penalty": lambda value: abs(value) > 2,
+    "ignore-eos": bool,
+    "n|predict|n-predict|max-new-tokens": lambda value: 0 <= value < 32,
+}
+
+
+class Override(BaseModel):
+    words: str = Field(description="as launched")
+    unset: list[str] = Field(description="with env, what takes it out of the launch")
+    env: dict[str, None]
+
+
+class Overrides(BaseModel):
+    template: Override | None = None
+    rope: Override | None = None
+    sampling: Override | None = Field(None, description="only harmful values")
+
+
+def overrides_in(launch: Launch) -> Overrides:
+    return Overrides(
+        template=_find(launch, lambda name, value: _is_about(name, value, _TEMPLATE, "chat_template")),
+        rope=_find(launch, lambda name, value: _is_about(name, value, _ROPE, "rope")),
+        sampling=_find(launch, _is_harmful),
+    )
+
+
+def harmful_defaults(defaults: dict[str, Any]) -> str | None:
+    """In words, such as `temperature 3, top_k 1`."""
+    harmful = [name for name, value in defaults.items() if _is_harmful(name.replace("_", "-"), value)]
+    return ", ".join(f"{name} {defaults[name]}" for name in harmful) or None
+
+
+def _find(launch: Launch, wanted: Callable[[str, Any], bool]) -> Override | None:
+    flags = {flag: value for flag, value in launch.requested().items() if wanted(flag.lstrip("-"), value)}
+    variables = {
+        name: value
+        for name, value in (launch.env or {}).items()
+        if name.startswith("LLAMA_ARG_") and wanted(_as_flag(name), value)
+    }
+    from_variables = {f"--{_as_flag(name)}" for name in variables}
+    words = [f"{name}={value[:80]}" for name, value in variables.items()]
+    words += [
+        flag if value is True else f"{flag} {str(value)[:80]}"
+        for flag, value in flags.items()
+        if flag not in from_variables or str(value) not in variables.values()
+    ]
+    return Override(words=" ".join(words), unset=list(flags), env=dict.fromkeys(variables)) if words else None
+
+
+def _as_flag(variable: str) -> str:
+    return variable.removeprefix("LLAMA_ARG_").lower().replace("_", "-")
+
+
+def _is_about(name: str, value: Any, flags: str, key: str) -> bool:
+    edits_that_key = re.fullmatch(_EDITS_CONFIG, name.partition(".")[0]) and key in f"{name} {value}"
+    return bool(re.fullmatch(flags, name) or edits_that_key)
+
+
+def _is_harmful(name: str, value: Any) -> bool:
+    if re.fullmatch(_HOLDS_SAMPLING, name):
+        try:
+            held = json.loads(value) if isinstance(value, str) else value
+        except ValueError:
+            return False
+        return isinstance(held, dict) and bool(harmful_defaults(held))
+    figure = float(value) if isinstance(value, bool) else number(value)
+    tests = (test for spellings, test in _HARMFUL.items() if re.fullmatch(spellings, name))
+    return figure is not None and any(test(figure) for test in tests)

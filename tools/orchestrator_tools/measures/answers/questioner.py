@@ -1,0 +1,112 @@
+"""Sends short requests one at a time, and keeps the verdict of each check."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.models.inspection import ModelArgs, ModelReport, model_inspect
+from orchestrator_tools.server import routes
+from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.reply import Reply, read_reply
+from orchestrator_tools.server.serves import named
+
+TIMEOUT_S = 120
+REPLY_S = 2.5  # an endless reply is cut off after about this long
+FEWEST_TOKENS = 48
+_THINKING = re.compile(r"</?think(ing)?>|\[THINK\]|<\|channel\|?>|^\s*(Okay|Alright|Hmm|We need|The user)\b")
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    stem: str  # as a sentence for a raw model to finish
+    answer: str
+
+    def is_answered_in(self, reply: Reply) -> bool:
+        return re.search(rf"(?i)\b{self.answer}\b", f"{reply.reasoning} {reply.text}") is not None
+
+
+# A model of 135M parameters answers these, and then stops.
+QUESTIONS = (
+    Question("What is the capital of France? Answer briefly.", "The capital of France is", "Paris"),
+    Question("What is the capital of Japan? Answer briefly.", "The capital of Japan is", "Tokyo"),
+    Question("What is the capital of Italy? Answer briefly.", "The capital of Italy is", "Rom[ea]"),
+    Question("What is the opposite of hot? Answer briefly.", "The opposite of hot is", "(cold|cool)"),
+)
+
+
+class NoAnswerError(Exception):
+    """The server has crashed or hangs, so nothing more can be asked."""
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+
+class Questioner:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.limit = FEWEST_TOKENS
+        self.always: dict[str, Any] = {}  # added to every chat
+        self.verdicts: dict[str, bool] = {}
+        self.evidence: dict[str, str] = {}
+        self.not_checked: dict[str, str] = {}
+
+    def record(self, check: str, passed: bool, evidence: str) -> None:
+        self.verdicts[check], self.evidence[check] = passed, evidence
+
+    def skip(self, why: str, *checks: str) -> None:
+        self.not_checked |= dict.fromkeys(checks, why)
+
+    def fit_limit_to(self, reply: Reply) -> None:
+        """Allow as long a reply as the server writes in a moment, and as its context holds."""
+        per_token = (reply.decode_s or reply.seconds) / max(reply.generated_tokens or 1, 1)
+        in_a_moment = int(REPLY_S / max(per_token, 1e-4))
+        room = (self.api.serving.context_length or routes.MOST_TOKENS) // 2
+        self.limit = max(FEWEST_TOKENS, min(in_a_moment, room, routes.MOST_TOKENS))
+
+    def chat(self, text: str, **settings: Any) -> Reply:
+        """Greedy, unless `temperature` is given. A setting of None is left to the server."""
+        return self.send(routes.CHAT, self.chat_body(text, **settings))
+
+    def chat_body(self, text: str, **settings: Any) -> routes.Body:
+        return self._body({"messages": [{"role": "user", "content": text}], **self.always, **settings})
+
+    def raw(self, text: str, **settings: Any) -> Reply:
+        return self.send(routes.COMPLETION, self._body({"prompt": text, **settings}))
+
+    def send(self, path: str, body: routes.Body) -> Reply:
+        reply = read_reply(path, self.api.post([(path, body)], timeout_s=TIMEOUT_S)[0])
+        if reply.status == 0:
+            raise NoAnswerError(reply)
+        return reply
+
+    def _body(self, given: routes.Body) -> routes.Body:
+        body = {"temperature": 0, "max_tokens": self.limit} | given
+        return named(self.api, {name: value for name, value in body.items() if value is not None})
+
+    @cached_property
+    def model(self) -> ModelReport | None:
+        """None if its files are out of reach."""
+        path = self.api.server.launch.absolute(self.api.serving.model_path)
+        if not path or self.api.context.site.url:
+            return None
+        try:
+            return model_inspect.run(self.api.context, ModelArgs(path=path))
+        except InterruptedStepError:
+            raise
+        except ToolError:
+            return None
+
+
+def is_thinking(reply: Reply) -> bool:
+    return bool(reply.reasoning) or _THINKING.search(reply.text) is not None
+
+
+def quoted(reply: Reply) -> str:
+    """A reply's beginning, for a sentence."""
+    if reply.error:
+        return f"HTTP {reply.status}, {reply.error[:160]!r}"
+    text = reply.text or reply.reasoning
+    return repr(text if len(text) <= 60 else f"{text[:60]}…")

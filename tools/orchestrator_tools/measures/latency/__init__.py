@@ -1,0 +1,1 @@
+"""Time to the first token and between tokens, and where that time goes."""

@@ -1,0 +1,209 @@
+"""The measure of high latency. What is wrong is decided by counts wherever the engine gives them."""
+
+import math
+from statistics import mean, median
+
+from pydantic import Field
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.contract import Args, Block, Metric, probe
+from orchestrator_tools.measures import failures
+from orchestrator_tools.measures.gently import may_send_gently
+from orchestrator_tools.measures.latency.prefixes import changing_prefix
+from orchestrator_tools.measures.latency.window import Window, watch
+from orchestrator_tools.measures.latency.workloads import COLD_CHARACTERS, NoAnswerError, Sender, Timed
+from orchestrator_tools.own_prompts import OwnPrompt
+from orchestrator_tools.server import traffic
+from orchestrator_tools.server.api import Api
+
+REUSED = 0.25  # of a conversation's prompt
+SLOW_PREFILL = 2  # times the speed of decoding
+LONG_CHARACTERS, LONG_PROMPT_S = 12_000, 4
+QUEUED = 0.25  # of the requests
+
+
+class LatencyArgs(Args):
+    prompts: list[OwnPrompt] | None = Field(None, min_length=1, description="your own, in order")
+    rate: float | None = Field(None, ge=0.05, le=1000, description="arrivals a second")
+    concurrency: int | None = Field(None, ge=1, le=256)
+
+
+class Latency(Block):
+    mean_ttft_s: float | None = Field(None, description="time to the first token, over all requests")
+    ttft_s: float | None = Field(None, description="its median")
+    ttft_p95_s: float | None = None
+    gap_s: float | None = Field(None, description="median time between tokens")
+    gap_p95_s: float | None = None
+    prefill_tok_s: float | None = None
+    decode_tok_s: float | None = None
+    slow_prefill: bool | None = Field(None, description="under twice as fast as decoding, at every try")
+    prompt_tokens: int | None = Field(None, description="of the conversation's last turn")
+    cached_tokens: int | None = None
+    prefix_reused: bool | None = None
+    changing_prefix: str | None = None
+    clients: int | None = Field(None, description="the most requests that were open at once")
+    at_once: int | None = Field(None, description="the most that ran")
+    queued: bool = False
+    table: str = ""
+    traffic: str = Field(description="what is known of other people's requests")
+    sent_gently: bool = False
+    no_answer: str | None = Field(None, description="if it crashed or hung")
+    live: Window | None = Field(None, description="other people's requests, watched")
+
+
+@probe(loads=True, metrics={"mean_ttft_s": Metric(higher_is_better=False, is_speed=True, unit="s")})
+def latency(context: Context, args: LatencyArgs) -> Latency:
+    """Time cold prompts, a conversation and your load. Under live traffic, only watch it."""
+    api = Api.of_running_server(context)
+    gently = may_send_gently(api)
+    others = traffic.Traffic("unknown", "Its traffic cannot be seen.") if gently else traffic.look(api)
+    result = Latency(workload="", traffic=others.evidence, sent_gently=gently)
+    result.changing_prefix = changing_prefix(args.prompts or [])
+    must_only_watch = not (others.idle or gently or context.site.allow_live)
+    if others.state == "live" or must_only_watch:
+        _add_window(result, watch(api))
+    if must_only_watch:
+        result.workload, result.from_log = "live traffic, watched; nothing was sent", True
+        return result
+    try:
+        _measure(result, api, args)
+    except NoAnswerError as error:
+        result.no_answer = (
+            f"The server {'crashed' if failures.went_down(api) else 'did not answer'}: {error}."
+        )
+    return result
+
+
+def _measure(result: Latency, api: Api, args: LatencyArgs) -> None:
+    concurrency = args.concurrency or (result.clients if result.queued and not args.rate else None)
+    result.repeat_with = {"concurrency": min(concurrency, 256)} if concurrency else {}
+    sender, groups = Sender(api), {}
+    groups["cold prompts"] = _prefill(result, sender, api)
+    groups["a conversation"] = _conversation(result, sender, groups["cold prompts"][-1], api)
+    if args.prompts:
+        groups["your prompts"] = sender.own(args.prompts)
+    if (args.rate or concurrency) and not result.sent_gently:
+        api.context.progress("your load")
+        name = f"{args.rate:g} a second" if args.rate else f"{concurrency} clients"
+        groups[name] = sender.under_load(args.prompts, args.rate, result.repeat_with.get("concurrency"))
+        _add_queue(result, groups[name], api.serving.max_running)
+    _summarize(result, groups)
+
+
+def _add_window(result: Latency, live: Window) -> None:
+    result.live, result.disturbed, result.mean_ttft_s = live, True, live.mean_ttft_s
+    result.at_once, result.queued = live.running, bool(live.waiting)
+    result.clients = (live.running or 0) + (live.waiting or 0) or None
+    result.prefill_tok_s, result.decode_tok_s = live.prefill_tok_s, live.decode_tok_s
+
+
+def _prefill(result: Latency, sender: Sender, api: Api) -> list[Timed]:
+    """Other work on the host only ever slows a try, so the best of each speed counts."""
+    api.context.progress("cold prompts")
+    sender.short()
+    short = sender.short()
+    cold = [sender.cold(1), sender.cold(2)]
+    result.prefill_tok_s = round(max(_prefill_speed(each, short) for each in cold), 1)
+    decoding = [speed for each in (short, *cold) if (speed := _decode_speed(each))]
+    if decoding:
+        result.decode_tok_s = round(median(decoding), 1)
+        # A draft speeds decoding up, by as much as its depth.
+        steps_per_s = min(decoding) / (1 + (api.serving.speculation.depth or 0))
+        result.slow_prefill = result.prefill_tok_s < SLOW_PREFILL * steps_per_s
+    return cold
+
+
+def _prefill_speed(cold: Timed, short: Timed) -> float:
+    """By the server's clock, or else by what a long prompt takes beyond a short one."""
+    computed, few = (
+        (each.reply.prompt_tokens or 0) - (each.reply.cached_tokens or 0) for each in (cold, short)
+    )
+    if cold.reply.prefill_s:
+        return computed / cold.reply.prefill_s
+    return max(computed - few, 1) / max(cold.ttft_s - short.ttft_s, 0.1 * cold.ttft_s)
+
+
+def _decode_speed(timed: Timed) -> float | None:
+    tokens, seconds = timed.reply.generated_tokens or 0, timed.reply.decode_s or sum(timed.gaps)
+    return (tokens - 1) / seconds if tokens >= 6 and seconds else None
+
+
+def _conversation(result: Latency, sender: Sender, opening: Timed, api: Api) -> list[Timed]:
+    api.context.progress("a conversation")
+    turns = judged = sender.conversation(opening)
+    missed = _is_reused(turns, opening) is False and api.serving.prefix_cache is not False
+    long_prompt_s = opening.ttft_s * LONG_CHARACTERS / COLD_CHARACTERS
+    if missed and api.engine.package:  # their caches work in blocks, of over 500 tokens for some models
+        opening = sender.cold(
+            3, int(LONG_CHARACTERS * min(1, LONG_PROMPT_S / long_prompt_s)) + COLD_CHARACTERS
+        )
+        judged = sender.conversation(opening, turns=2)
+    result.prefix_reused = _is_reused(judged, opening)
+    result.prompt_tokens, result.cached_tokens = (
+        judged[-1].reply.prompt_tokens,
+        judged[-1].reply.cached_tokens,
+    )
+    return turns
+
+
+def _is_reused(turns: list[Timed], opening: Timed) -> bool | None:
+    """Times can show a hit, but only counts can show a miss."""
+    if shares := [share for turn in turns if (share := turn.cached_share) is not None]:
+        return max(shares) >= REUSED
+    return True if median(turn.ttft_s for turn in turns) < 0.5 * opening.ttft_s else None
+
+
+def _add_queue(result: Latency, sent: list[Timed], limit: int | None) -> None:
+    open_spans = [(each.sent_at, each.sent_at + each.reply.seconds) for each in sent]
+    running_spans = [(each.sent_at + each.ttft_s, each.sent_at + each.reply.seconds) for each in sent]
+    open_at_arrival = _overlaps(open_spans)
+    result.clients, result.at_once = max(open_at_arrival), max(_overlaps(running_spans))
+    # Without a known limit, staggered starts must not pass for one.
+    admitted = limit or 2 * result.at_once
+    result.at_once = min(result.at_once, admitted)
+    result.queued = sum(count > admitted for count in open_at_arrival) >= QUEUED * len(sent)
+
+
+def _overlaps(spans: list[tuple[float, float]]) -> list[int]:
+    """For each span, how many are under way as it begins, itself included."""
+    return [max(1, sum(start <= begins < end for start, end in spans)) for begins, _ in spans]
+
+
+def _summarize(result: Latency, groups: dict[str, list[Timed]]) -> None:
+    everything = [timed for group in groups.values() for timed in group]
+    waits, gaps = [each.ttft_s for each in everything], [gap for each in everything for gap in each.gaps]
+    result.workload = ", ".join(groups)
+    result.samples = {"mean_ttft_s": waits}
+    result.mean_ttft_s, result.ttft_s, result.ttft_p95_s = round(mean(waits), 4), median(waits), _p95(waits)
+    if gaps:
+        result.gap_s, result.gap_p95_s = round(median(gaps), 4), _p95(gaps)
+    heading = (
+        f"{'milliseconds':<16}{'first token':>12}{'p95':>7}{'queue':>7}{'prefill':>9}{'gap':>6}{'p95':>6}"
+    )
+    rows = [_row(name, group, result.prefill_tok_s) for name, group in groups.items()]
+    result.table = "\n".join([f"{heading}  prompt tokens cached", *rows])
+
+
+def _row(name: str, group: list[Timed], prefill_tok_s: float | None) -> str:
+    def ms(seconds: float, width: int) -> str:
+        return f"{1000 * seconds:>{width}.0f}"
+
+    waits, gaps = [each.ttft_s for each in group], [gap for each in group for gap in each.gaps] or [0]
+    prefills = [_prefill_s(each, prefill_tok_s) for each in group]
+    queue = median(wait - prefill for wait, prefill in zip(waits, prefills, strict=True))
+    counts = [each.reply.cached_tokens for each in group if each.reply.cached_tokens is not None]
+    cached = (
+        f"{sum(counts)} of {sum(each.reply.prompt_tokens or 0 for each in group)}" if counts else "not told"
+    )
+    first_token = f"{ms(median(waits), 12)}{ms(_p95(waits), 7)}{ms(queue, 7)}{ms(median(prefills), 9)}"
+    return f"{name:<16}{first_token}{ms(median(gaps), 6)}{ms(_p95(gaps), 6)}  {cached}"
+
+
+def _prefill_s(timed: Timed, prefill_tok_s: float | None) -> float:
+    """By the server's clock, or else by the count of tokens that it computed."""
+    computed = (timed.reply.prompt_tokens or 0) - (timed.reply.cached_tokens or 0)
+    return min(timed.ttft_s, timed.reply.prefill_s or computed / (prefill_tok_s or math.inf))
+
+
+def _p95(values: list[float]) -> float:
+    return round(sorted(values)[math.ceil(0.95 * len(values)) - 1], 4)

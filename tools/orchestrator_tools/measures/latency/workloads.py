@@ -1,0 +1,145 @@
+"""The requests that latency is measured on."""
+
+import random
+import secrets
+from dataclasses import dataclass, replace
+from itertools import accumulate, cycle, islice, pairwise
+
+from orchestrator_tools.engines import load
+from orchestrator_tools.engines.base import Prompt
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.values import HttpReply, HttpRequest
+from orchestrator_tools.measures import workload
+from orchestrator_tools.own_prompts import OwnPrompt
+from orchestrator_tools.server.api import GENERATION_TIMEOUT_S, Api
+from orchestrator_tools.server.logs import read_log
+from orchestrator_tools.server.reply import Reply, read_reply
+
+COLD_CHARACTERS = 1300
+REPLY_TOKENS, LOADED_REPLY_TOKENS = 12, 32
+FOLLOW_UPS = ("Go on.", "And then?", "Say more.", "What else?")
+MOST_OWN = 6
+FIRST_REPLY_S = 90
+LOAD_S, FEWEST_ARRIVALS, MOST_ARRIVALS = 8, 8, 200
+
+
+class NoAnswerError(Exception):
+    """The server has crashed or hangs."""
+
+
+@dataclass(frozen=True)
+class Timed:
+    prompt: Prompt
+    reply: Reply
+    sent_at: float
+
+    @property
+    def ttft_s(self) -> float:
+        return self.reply.seconds if self.reply.first_token_s is None else self.reply.first_token_s
+
+    @property
+    def gaps(self) -> list[float]:
+        """Between the stream's pieces. Under speculation, one piece holds several tokens."""
+        return [later - earlier for earlier, later in pairwise(self.reply.arrivals)]
+
+    @property
+    def cached_share(self) -> float | None:
+        cached, total = self.reply.cached_tokens, self.reply.prompt_tokens
+        return None if cached is None or not total else cached / total
+
+
+class Sender:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._like = Prompt("", REPLY_TOKENS, reuse_cache=True)
+        self._tag = self._new_tag()
+
+    def short(self) -> Timed:
+        """It warms the server up, and its second sending shows what a request costs beside its prompt."""
+        try:
+            return self._send(replace(self._like, text=self._new_tag() + workload.WARM_UP), FIRST_REPLY_S)
+        except ToolError as error:
+            if "template" not in str(error).lower() or not self._like.chat:
+                raise
+            self._like = replace(self._like, chat=False)  # a base model
+            return self.short()
+
+    def cold(self, seed: int, characters: int = COLD_CHARACTERS) -> Timed:
+        characters = min(characters, int(1.5 * (self._api.serving.context_length or characters)))
+        text = workload.lengthened(workload.PROMPTS[seed % len(workload.PROMPTS)], characters, seed)
+        return self._send(replace(self._like, text=self._new_tag() + text))
+
+    def conversation(self, opening: Timed, turns: int = len(FOLLOW_UPS)) -> list[Timed]:
+        """Each turn repeats all that came before, which the server should not compute again."""
+        said = [opening]
+        for text in FOLLOW_UPS[:turns]:
+            last, reply = said[-1].prompt, said[-1].reply.text or "Yes."
+            turn = [{"role": "user", "content": last.text}, {"role": "assistant", "content": reply}]
+            chat = replace(last, text=text, history=[*last.history, *turn], max_tokens=4)
+            raw = replace(last, text=f"{last.text}{reply} {text}", max_tokens=4)
+            said.append(self._send_counting(chat if last.chat else raw))
+        return said[1:]
+
+    def own(self, prompts: list[OwnPrompt]) -> list[Timed]:
+        """In the user's order, so that they meet the cache as the user's do."""
+        return [self._send_counting(self._own(prompt, REPLY_TOKENS)) for prompt in prompts[:MOST_OWN]]
+
+    def under_load(
+        self, prompts: list[OwnPrompt] | None, rate: float | None, concurrency: int | None
+    ) -> list[Timed]:
+        """At a rate, requests arrive at random whether or not the earlier ones have been answered."""
+        if rate:
+            chance, count = random.Random(0), min(max(FEWEST_ARRIVALS, round(rate * LOAD_S)), MOST_ARRIVALS)
+            delays = list(accumulate(chance.expovariate(rate) for _ in range(count)))
+        else:
+            delays = [0.0] * max(FEWEST_ARRIVALS, 2 * (concurrency or 1))
+        texts = islice(cycle(prompts or workload.PROMPTS), len(delays))
+        sent = [self._own(text, LOADED_REPLY_TOKENS) for text in texts]
+        routed = [self._api.engine.request(prompt, self._api.serving) for prompt in sent]
+        requests = [
+            HttpRequest(self._api.base_url + path, body, self._api.headers, GENERATION_TIMEOUT_S, delay)
+            for (path, body), delay in zip(routed, delays, strict=True)
+        ]
+        replies = self._api.exchange(requests, concurrency or len(requests))
+        return [_timed(*each) for each in zip(sent, (path for path, _ in routed), replies, strict=True)]
+
+    def _own(self, prompt: OwnPrompt, tokens: int) -> Prompt:
+        """One tag for all, so that they share what they would, and nothing with an earlier measurement."""
+        made = workload.request(prompt, replace(self._like, max_tokens=tokens), 0, 0)
+        if not made.history:
+            return replace(made, text=self._tag + made.text)
+        first, *rest = made.history
+        return replace(made, history=[first | {"content": self._tag + first["content"]}, *rest])
+
+    def _send(self, prompt: Prompt, timeout_s: float = GENERATION_TIMEOUT_S) -> Timed:
+        path, body = self._api.engine.request(prompt, self._api.serving)
+        return _timed(prompt, path, self._api.post([(path, body)], timeout_s=timeout_s)[0])
+
+    def _send_counting(self, prompt: Prompt) -> Timed:
+        """SGLang and vLLM put cached tokens in a reply only if launched to, but count them elsewhere."""
+        if not self._api.engine.package:
+            return self._send(prompt)
+        before, old_log = load.from_routes(self._api.get), read_log(self._api.context, self._api.server)
+        timed = self._send(prompt)
+        if timed.reply.cached_tokens is None:
+            counted = load.from_routes(self._api.get).since(before)
+            if not counted.prompt_tokens and old_log:
+                new_log = read_log(self._api.context, self._api.server) or ""
+                counted = load.from_log(new_log.rpartition(old_log[-400:])[2])
+            is_this_request = abs((counted.prompt_tokens or 0) / (timed.reply.prompt_tokens or 1) - 1) < 0.3
+            if is_this_request and counted.cached_tokens is not None:
+                timed.reply.cached_tokens = round(counted.cached_tokens)
+        return timed
+
+    @staticmethod
+    def _new_tag() -> str:
+        return f"[{secrets.token_hex(2)}] "
+
+
+def _timed(prompt: Prompt, path: str, http: HttpReply) -> Timed:
+    reply = read_reply(path, http)
+    if reply.status == 0:
+        raise NoAnswerError(reply.error)
+    if reply.error:
+        raise ToolError(f"The server did not generate (HTTP {reply.status}): {reply.error}")
+    return Timed(prompt, reply, http.began)
