@@ -1,5 +1,6 @@
 """Servers that something else keeps alive."""
 
+import shlex
 import subprocess
 from types import SimpleNamespace
 
@@ -130,3 +131,22 @@ def test_a_stop_command_that_stops_nothing_is_named(rig):
     assert "no such unit" in done["stderr"] and not done["ok"]
     assert rig.server() == before and value_of(STEPS, before.argv) == "1"
     assert "NOT PUT BACK" not in (rig.runs / done["run"] / "report.md").read_text()
+
+
+def test_the_commands_are_shown_and_undo_leaves_a_server_that_someone_else_gave_another_gpu(rig):
+    rig.nohup()
+    stop = f"kill $(cat {rig.script('pid', str(rig.server().pid))})"
+    variables = shlex.join(f"{name}={value}" for name, value in rig.env.items())
+    rig.options |= {"stop": stop, "start": f'eval "exec env {variables} $ORCHESTRATOR_COMMAND"'}
+    done = rig.restart()
+    assert done["ok"] and stop in done["stderr"], done
+    rig.argv = rig.server().argv
+    rig.close()
+    rig.env["CUDA_VISIBLE_DEVICES"] = "1"
+    rig.nohup()
+    theirs = rig.server().pid
+    rig.script("pid", str(theirs))
+
+    refused = rig.command("undo", done["run"], "--target", rig.target())
+
+    assert (refused["status"], rig.server().pid) == (3, theirs)

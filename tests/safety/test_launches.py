@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 
 TROUBLE = {
     "hang": ("import time; time.sleep(3600)", "The start hung"),
+    "spin": ("any(False for _ in iter(int, 1))", "busy, but wrote no log line for 15 s"),
     "die": ("raise SystemExit('no luck')", "died while starting"),
 }
 
@@ -43,6 +44,7 @@ def test_a_bad_start_returns_to_the_last_good_launch(tmp_path, lab, trouble):
     (tried,) = [each for each in result["hypotheses"] if each["id"] == "draft-capped"]
     assert (result["outcome"], tried["status"]) == ("improved", "inconclusive"), result["stderr"]
     assert words in tried["reason"]
+    assert ("launch_server.py:" in tried["reason"]) == (trouble != "die")  # its stack, by py-spy
     assert sorted(left["why"] for left in result["left_changed"]) == ["a clean-up", "part of the fix"]
     assert (lab.source / "launch_server.py").read_bytes() == source
     assert "EAGLE3" in lab.snapshot().argv

@@ -61,8 +61,9 @@ def named_paths(launch: Launch, help_text: str | None) -> dict[str, tuple[str, s
     arguments = launch.argv[len(launch.entry) :]
     # A flag may be given twice, and `requested` keeps the last.
     typed = [(flag, word) for flag, word in pairwise(arguments) if flag.startswith("--") and "=" not in flag]
+    requested = launch.adapter.requested(launch.command, launch.config, help_text)
     paths = {}
-    for flag, value in [*launch.flags(help_text).items(), *typed]:
+    for flag, value in [*requested.items(), *typed]:
         for name, word in _words(flag.lstrip("-").replace("_", "-"), value):
             is_path = (
                 _NAMES_A_PATH.search(name) or _NAMES_A_MODEL.search(name) or _LOOKS_LIKE_A_PATH.search(word)

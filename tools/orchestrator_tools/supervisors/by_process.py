@@ -10,7 +10,7 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.values import Guard, Listener, Process, Start, Stop
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server import logs, way_back
+from orchestrator_tools.server import logs, traffic, way_back
 from orchestrator_tools.server.adopt import Census, Server, port_claim, running
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.attempts import Attempt, Receipt
@@ -122,6 +122,7 @@ class ByProcess(Supervisor):
         guard = self._guard(launch, fallback, claim) if launch and fallback else None
         stop = self.stop_of(old)
         old_log = logs.command_output(context)[-500:] if context.site.logs else ""
+        self._last_look(old)
         self._note(Attempt(old=old, launch=launch, old_log=old_log, fallback=None if claim else fallback))
         context.progress(f"stopping the server (process {old[0][0]})" if old else "starting the server")
         outcome = context.keeper.hand_over(stop, start, guard, self._outcome_path)
@@ -129,6 +130,14 @@ class ByProcess(Supervisor):
             context.keeper.run(["rm", "-f", self._attempt_path])  # so nothing needs putting back
         if outcome.error:
             raise ToolError(outcome.error)
+
+    def _last_look(self, old: list[Ident]) -> None:
+        """The checks of the way back took a moment, in which a request may have begun."""
+        census = self.census()
+        for server in running(self.context, census):
+            api = Api(self.context, server)
+            if server.process in survivors(census, old) and traffic.look(api, watch=False).requests:
+                traffic.require_idle_or_down(api)
 
     def _leave_port_alone(self, old: list[Ident]) -> None:
         """What is left of ours is signalled. The user's `stop` command would stop the stranger."""

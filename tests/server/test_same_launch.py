@@ -1,0 +1,54 @@
+"""A restart and its undo keep what the server inherited, on a real llama-server through a real sshd."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.slow, pytest.mark.engine]
+
+PREFER_NODE_0 = (
+    "import ctypes, os, sys; number = {'x86_64': 238, 'aarch64': 237}[os.uname().machine]; "
+    "ctypes.CDLL(None).syscall(number, 1, ctypes.byref(ctypes.c_ulong(1)), 64); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
+
+
+def inherited(pid):
+    status = Path(f"/proc/{pid}/status").read_text().splitlines()
+    files = [Path(f"/proc/{pid}/{name}").read_text() for name in ("limits", "oom_score_adj")]
+    owners = [line for line in status if line.startswith(("Umask", "Groups", "Gid", "Uid"))]
+    return [*files, *owners, os.getpriority(os.PRIO_PROCESS, pid), os.sched_getscheduler(pid)]
+
+
+def test_limits_umask_niceness_oom_score_and_groups_are_kept_and_the_rest_is_announced(host):
+    setup = "ulimit -Ss 65536 -Sl 1024 -Sn 900; umask 027; echo 321 > /proc/self/oom_score_adj;"
+    wrappers = f'nice -n 3 setpriv --groups 4242,4243 --no-new-privs {sys.executable} -c "{PREFER_NODE_0}"'
+    host.start(before=f"{setup} {wrappers}")
+    found = inherited(host.pid)
+    assert "67108864" in found[0] and "4242" in str(found)
+    has_numa = Path("/proc/self/numa_maps").exists()
+
+    done = host.restart()
+
+    assert done["ok"] and inherited(host.pid) == found
+    assert "no_new_privs cannot be kept" in host.warnings(done)
+    assert ("NUMA policy cannot be kept" in host.warnings(done)) == has_numa
+    assert host.command("undo", done["run"])["status"] == 0
+    assert inherited(host.pid) == found
+
+
+def test_undo_leaves_a_server_that_was_relaunched_with_the_same_arguments_and_other_variables(host):
+    host.start(before="LLAMA_API_KEY=the-first-key-0123 CUDA_VISIBLE_DEVICES=0")
+    done = host.restart()
+    ours = host.argv
+    host.stop()
+    host.start(*ours[-2:], before="LLAMA_API_KEY=the-rotated-key-456 CUDA_VISIBLE_DEVICES=1")
+    theirs = host.pid
+    assert host.argv == ours
+
+    refused = host.command("undo", done["run"])
+
+    assert (refused["status"], host.pid) == (3, theirs)
+    assert "this run did not start" in refused["left_changed"][0]["why"]
