@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import chat, check, doctor, explain, lab, mcp, replay, resume, run, runs, tool
+from orchestrator.cli import chat, check, doctor, explain, lab, learn, mcp, replay, resume, run, runs, tool
 from orchestrator.session.options import BAD_INPUT, COULD_NOT_FINISH
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 
@@ -25,6 +25,7 @@ for command in (
     mcp.mcp,
     tool.tool,
     check.check,
+    learn.learn,
     replay.replay,
     runs.runs,
     resume.resume,

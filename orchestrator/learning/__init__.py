@@ -1,0 +1,1 @@
+"""Turns the causes that a run confirmed into a playbook. `writing.py` puts it together."""

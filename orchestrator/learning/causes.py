@@ -1,0 +1,102 @@
+"""Reads a record for its confirmed causes, and for what was seen before and after each fix."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.ledger import facts
+from orchestrator.ledger.case import Case
+from orchestrator.ledger.entries import Config, Hypothesis
+from orchestrator.ledger.fold import fold
+from orchestrator.ledger.state import State
+from orchestrator.transcript import events as e
+from orchestrator.transcript.actions import Goal
+
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cause:
+    hypothesis: Hypothesis
+    before: Report  # from server_inspect. It is empty if nobody looked.
+    after: Report
+
+    @property
+    def culprit(self) -> str | None:
+        """What a search or a bisection singled out."""
+        return self.hypothesis.verdict.culprit if self.hypothesis.verdict else None
+
+
+@dataclass
+class Symptom:
+    goal: Goal
+    playbook: str | None  # the text of the one that set the goal
+    names: dict[str, Any]  # what its expressions saw in the end
+    causes: list[Cause] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Inspection:
+    seq: int
+    config: Config
+    report: Report
+
+
+@dataclass
+class Findings:
+    state: State
+    symptoms: list[Symptom]
+    quick: list[str]  # the ids of changes that were kept without proof
+
+
+def read(record: list[e.Event]) -> Findings:
+    state, inspections = State(), []
+    confirmed: dict[tuple[int, str], tuple[Case, Hypothesis, int]] = {}
+    names: dict[int, dict[str, Any]] = {}
+    for event in record:
+        fold(state, event)
+        if isinstance(event, e.Probed) and event.call.tool == "server_inspect" and event.result:
+            inspections.append(_Inspection(event.seq, state.config_in_force(), event.result))
+        if isinstance(event, e.Judged) and state.goal:
+            names[state.case.opened] = facts.scope(state)
+            for each in state.case.hypotheses.values():
+                if each.status == "confirmed":
+                    confirmed.setdefault((state.case.opened, each.id), (state.case, each, event.seq))
+
+    symptoms: dict[int, Symptom] = {}
+    quick = []
+    for (opened, id), (case, _, seq) in confirmed.items():
+        hypothesis = case.hypotheses.get(id)
+        if case.goal is None or hypothesis is None or hypothesis.status != "confirmed":
+            continue
+        if hypothesis.verdict and hypothesis.verdict.unproved:
+            quick.append(id)
+            continue
+        same = next((each for each in symptoms.values() if each.goal.asks_the_same(case.goal)), None)
+        symptom = same or symptoms.setdefault(
+            opened, Symptom(case.goal, _playbook(state, opened), names[opened])
+        )
+        symptom.causes.append(_cause(hypothesis, seq, inspections))
+    return Findings(state, list(symptoms.values()), quick)
+
+
+def _cause(hypothesis: Hypothesis, confirmed_at: int, inspections: list[_Inspection]) -> Cause:
+    """The two looks must differ by this fix alone, or another change would be taken for part of it."""
+    fix = {call.key for call in hypothesis.fix}
+    without = [each for each in inspections if each.seq < confirmed_at and fix.isdisjoint(each.config)]
+    before = min(reversed(without), key=lambda each: len(each.config), default=None)
+    pairs = (
+        (one, other)
+        for one in reversed(without)
+        for other in inspections
+        if other.seq > one.seq and set(other.config) == set(one.config) | fix
+    )
+    if pair := next(pairs, None):
+        return Cause(hypothesis, pair[0].report, pair[1].report)
+    return Cause(hypothesis, before.report if before else {}, {})
+
+
+def _playbook(state: State, opened: int) -> str | None:
+    event = state.events[opened]
+    if not (isinstance(event, e.Decided) and event.by == "playbook"):
+        return None
+    return (state.lanes[event.lane].task or state.started).playbook

@@ -1,0 +1,178 @@
+"""What `learn` writes, from stored runs and from causes that a model or an agent could confirm."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from orchestrator.cli import app
+from orchestrator.lab import SCENARIOS
+from orchestrator.learning import portable, writing
+from orchestrator.learning.causes import Cause, Symptom
+from orchestrator.ledger.entries import Hypothesis
+from orchestrator.ledger.state import State
+from orchestrator.playbook import loader, trials
+from orchestrator.playbook.calls import fill
+from orchestrator.playbook.probes import what_probes_say
+from orchestrator.transcript.actions import Call, Goal
+from orchestrator_tools.errors import UserError
+from tests.support.recordings import records_of, stored
+from tests.support.running import COMMAND, as_json, confirmed, environment, run_playbook
+
+RUNS = Path("tests/released/runs")
+SERVER = {
+    "engine": "sglang",
+    "model_path": "/data/target",
+    "speculation": {"draft_path": "/data/draft"},
+    "requested": {"--page-size": 64},
+    "env": {},
+    "settings": {"draft_depth": 1},
+}
+ACCEPTANCE = Goal(measure=Call(tool="benchmark"), metric="accept_length", healthy_if="accept_length >= 2.5")
+
+
+def learn(*words):
+    return CliRunner().invoke(app, ["learn", *map(str, words)], catch_exceptions=False)
+
+
+def restart(**args):
+    return Call(tool="server_restart", args=args)
+
+
+def learned(*fix, goal=ACCEPTANCE, before=SERVER, claim="It is so."):
+    cause = Cause(Hypothesis("h1", claim, fix=list(fix)), before, {})
+    book = writing.playbook(Symptom(goal, None, {}, [cause]), State(), None)
+    Path("book.yaml").write_text(book.text)
+    checked = loader.check("book.yaml")
+    assert checked.warnings == []
+    return book, checked.playbook
+
+
+@pytest.fixture
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def status(playbook, **server):
+    return what_probes_say(playbook.hypotheses[0], {"server": server}).status
+
+
+def test_a_stored_run_becomes_a_playbook_that_extends_the_one_it_followed(tmp_path):
+    path = tmp_path / "playbooks" / "topk.yaml"
+    assert learn(RUNS / "sparse-topk", "-o", path).exit_code == 0
+    checked = loader.check(str(path))
+    assert (checked.playbook.name, checked.own, checked.warnings) == ("topk", ["learned-sparse-topk"], [])
+    assert "extends: long_context_recall" in path.read_text() and "/srv" not in path.read_text()
+    flag = "--json-model-override-args"
+    assert status(checked.playbook, requested={flag: {"index_topk": 512, "other": 1}}) == "suspected"
+    assert status(checked.playbook, requested={flag: {"index_topk": 256}}) == "open"
+    assert status(checked.playbook, requested={flag: {"other": 1}}) == "ruled_out"
+    with pytest.raises(UserError, match="already exists"):
+        learn(RUNS / "sparse-topk", "-o", path)
+
+
+def test_a_successor_flag_that_healthy_servers_lack_is_no_sign():
+    text = learn(RUNS / "removed-flag").stdout
+    assert "suspect_if: server.requested['--disable-cuda-graph'] is defined\n" in text
+
+
+@pytest.mark.parametrize(
+    ("run", "words"), [("port-taken", "no confirmed cause"), ("bad-patch", "git_revert")]
+)
+def test_a_run_with_nothing_to_pass_on_says_why(run, words):
+    done = learn(RUNS / run, "--json")
+    assert done.exit_code == 1 and words in json.loads(done.stdout)["error"]
+
+
+def test_a_quick_result_is_not_used(tmp_path):
+    records = records_of(RUNS / "sparse-topk")
+    for verdict in (each["verdict"] for each in records if each["type"] == "judged"):
+        verdict["unproved"] = verdict["status"] == "confirmed"
+    done = learn(stored(tmp_path / "run", records))
+    assert (done.exit_code, done.stdout) == (1, "") and "--quick" in done.stderr
+
+
+def test_a_symptom_that_an_agent_stated_keeps_its_threshold_and_says_that_it_stores_prompts(elsewhere):
+    goal = ACCEPTANCE.model_copy(update={"measure": Call(tool="benchmark", args={"prompts": ["{{ x }}"]})})
+    book, playbook = learned(restart(settings={"draft_depth": 3}), goal=goal)
+    variables = loader.bind(playbook, {})
+    assert "extends: low_accept_length" in book.text and "your prompts" in book.notices[0]
+    assert variables["min_accept_length"] == 2.5
+    assert fill(playbook.symptom.measure.call, variables) == goal.measure
+    assert [status(playbook, settings={"draft_depth": n}) for n in (1, 2, 3)] == [
+        "suspected",
+        "open",
+        "ruled_out",
+    ]
+
+
+def test_a_request_with_a_condition_is_kept_whole(elsewhere):
+    args = {"path": "/v1/completions", "body": {"prompt": "a {{ b"}, "warm_up": True, "expect": "{{"}
+    goal = Goal(measure=Call(tool="server_request", args=args), metric="", healthy_if="cached_tokens > 0")
+    _, playbook = learned(restart(unset=["-nr"]), goal=goal, before={})
+    assert fill(playbook.symptom.measure.call, loader.bind(playbook, {})) == goal.measure
+    assert (playbook.symptom.healthy_if, playbook.symptom.otherwise) == (goal.healthy_if, None)
+    assert status(playbook, requested={}, command="llama-server -nr") == "suspected"
+
+
+@pytest.mark.parametrize(
+    ("command", "is_stored"),
+    [
+        ('curl -sf "$ORCHESTRATOR_URL"/v1/models > /dev/null', True),
+        ("python3 /home/ann/check.py", False),
+        ("curl -H 'Authorization: Bearer [secret:0a1b2c]' $ORCHESTRATOR_URL/health", False),
+        ("curl http://127.0.0.1:8080/health", False),
+    ],
+)
+def test_a_command_is_stored_and_announced_unless_it_belongs_to_one_host(elsewhere, command, is_stored):
+    goal = Goal(measure=Call(tool="command_check", args={"command": command}), metric="", healthy_if="passed")
+    book, playbook = learned(restart(unset=["--page-size"]), goal=goal)
+    assert loader.bind(playbook, {})["check"] == (command if is_stored else None)
+    assert ("stores your command" if is_stored else "--var check=") in book.notices[0]
+
+
+def test_a_fix_on_a_copy_of_the_draft_finds_the_next_servers_own_draft(elsewhere):
+    copy = Call(tool="model_copy", args={"path": "/data/draft", "to": "/data/x", "config": {"rope_theta": 5}})
+    book, playbook = learned(copy, restart(settings={"draft_path": "/data/x"}), claim="/data/draft is {{ bad")
+    server = {"speculation": {"draft_path": "/other"}, "state_dir": "/state", "pid": 7}
+    made, restarted = trials.experiment(playbook.hypotheses[0], {"server": server}, False).arms[0].changes
+    assert "/data" not in book.text and book.notices == []
+    assert (made.args["path"], made.args["config"]) == ("/other", {"rope_theta": 5})
+    assert restarted.args["settings"]["draft_path"] == made.args["to"] == "/state/drafts/7-learned-h1-1"
+
+
+def test_a_path_or_a_secret_in_a_fix_becomes_a_variable(elsewhere):
+    book, playbook = learned(
+        restart(set={"--chat-template": "/home/ann/t.jinja"}, env={"KEY": "[secret:0a1b2c]"})
+    )
+    assert "/home" not in book.text and "[secret" not in book.text
+    assert {"your_chat_template", "your_key"} <= playbook.vars.keys() and len(book.notices) == 2
+
+
+@pytest.mark.parametrize("text", ["km/h and/or m/s", "</s><|im_end|>", "https://example.org/a/b", "3/4/2025"])
+def test_ordinary_slashes_are_no_path(text):
+    assert portable.obstacle(text) is None
+
+
+@pytest.mark.slow
+def test_what_a_chat_confirmed_mends_another_server(tmp_path, make_lab):
+    change = {"tool": "server_restart", "args": {"unset": SCENARIOS["unlisted-flag"].plan().culprits}}
+    lines = [
+        '/tool measure_symptom {"metric": "accept_length", "healthy_at": 2}',
+        '/tool hypotheses {"items": [{"id": "flag", "claim": "A flag garbles the draft."}]}',
+        f"/tool experiment {json.dumps({'hypothesis': 'flag', 'changes': [change]})}",
+    ]
+    chat = [*COMMAND, "chat", "--lab", make_lab("unlisted-flag").folder, "--json"]
+    done = subprocess.run(
+        chat, input="\n".join(lines), env=environment(tmp_path), capture_output=True, text=True
+    )
+    assert confirmed(json.loads(done.stdout)) == {"flag"}
+    assert as_json(tmp_path, "learn", "last", "-o", tmp_path / "flag.yaml")["ok"]
+    other = make_lab("unlisted-flag")
+    result, _ = run_playbook(
+        tmp_path, tmp_path / "flag.yaml", "--lab", other.folder, "--var", "max_slowdown=1"
+    )
+    assert (result["outcome"], confirmed(result)) == ("fixed", {"learned-flag"})
+    assert result["restarts"] <= 3
