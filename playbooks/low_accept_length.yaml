@@ -78,7 +78,7 @@ hypotheses:
     when: draft_path is defined and draft.is_eagle3
     proves_if: method != 'eagle3' and methods.lacking
     because: "{{ methods.lacking | join(' and ') }}: missing from the class in {{ methods.path }}, or dead code there."
-    cleared_because: The target's class has both methods.
+    cleared_because: The target's class can feed an EAGLE3 draft.
     experiment:
       - {tool: python_add_method, when: methods.cannot_add is undefined, path: "{{ methods.path }}",
          class_name: "{{ server.model_class or target.architecture }}", name: "{{ methods.lacking }}"}
@@ -185,11 +185,8 @@ hypotheses:
     gone_if: layers.in_use == before.layers.trained
     suspect_if: layers.look_copied or (too_low and not layers.are_usual)
     ruled_out_if: layers.trained == layers.in_use or (first_accepted >= 0.7 and not layers.look_copied)
-    because: >-
-      The server captures the inputs of layers {{ layers.in_use }}, and {{ 'the draft was trained on ' ~ layers.trained
-      if layers.trained is defined else 'the ids in its config are the usual ones of another engine, which numbers
-      layers one apart' if layers.look_copied else 'few drafts are trained on those' }}.
-    cleared_because: It is fed the inputs of layers {{ layers.in_use }}, and its first token is accepted {{ first_accepted | percent }} of the time.
+    because: "{{ layers.evidence }}"
+    cleared_because: "{{ layers.evidence }} The first drafted token is accepted {{ first_accepted | percent }} of the time."
     experiment:
       sweep:
         over: "{{ layers.to_try }}"
@@ -284,7 +281,7 @@ hypotheses:
     because: >-
       Each step drafts {{ drafted_per_step | round(1) }} tokens, with a draft {{ fit.size_ratio | percent }} of the target's size, to yield
       {{ accept_length | round(1) }}. Counting the time spent drafting, that is at best {{ best_speedup | round(2) }} times the speed without it.
-    cleared_because: Drafting is light beside what it yields, though only a restart without it can tell for sure.
+    cleared_because: Nothing shows that drafting is costly, though only a trial without it can tell for sure.
     remedy: Run `orchestrator run throughput_regression`, or this playbook with --var compare_off=true. Then draft less deep, or not at all.
 
   - id: draft-rope
@@ -324,7 +321,7 @@ notes:
   - "accept length in the server's own log, before this run: {{ server.logged_accept_length | default('none logged') }}"
   - {when: log_disagrees and outcome != 'healthy', say: "Our workload is healthy and the logged traffic is not, so the server does not count as healthy."}
   - {when: now.wrong_mode or now.spec.active == false, say: "A cap or wrong layers can show only once the draft runs in the right mode, so run this again then."}
-  - {when: too_low and fit.differences, say: "Compare the draft with its published files: {{ fit.differences | join('; ') }}."}
+  - {when: "fit.differences and (too_low or method == 'draft')", say: "The draft's settings are not all the target's: {{ fit.differences | join('; ') }}."}
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"
   - {when: compared.speculation_off.tok_s > now.tok_s, say: Speculation does not pay here. The server is faster without it.}
   - {when: compared.speculation_off is undefined, say: "with speculation off: not measured (--var compare_off=true)"}

@@ -140,3 +140,38 @@ def test_the_old_version_counts_chat_steps_from_the_running_usage():
         {"choices": [], "usage": {"completion_tokens": 7}},
     ]
     assert ENGINE.generation(stream(*steps, *end)).drafting == Drafting(3, 3, 6, [2, 1])
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "depth"), [("DFLASH", 15), ("DSPARK", 15), ("NGRAM", 15), ("EAGLE", 1)]
+)
+def test_a_block_is_as_deep_as_its_draft_tokens(algorithm, depth):
+    info = {
+        "speculative_algorithm": algorithm,
+        "speculative_num_steps": 1,
+        "speculative_num_draft_tokens": 16,
+    }
+    assert ENGINE.serving(answering(info), "", {}).speculation.depth == depth
+
+
+def test_dsparks_block_accept_length_is_another_figure():
+    log = "Decode batch, accept len: 2.50, accept rate: 0.3, cap len: 4.00, block accept len: 5.10,"
+    assert ENGINE.logged_accept_lengths(log) == [2.5]
+
+
+@pytest.mark.parametrize("workers", [{"dp_size": 8}, {"dp_size": 1, "attn_dp_size": 8}])
+def test_the_request_limit_is_that_of_all_workers(workers):
+    info = workers | {"internal_states": [{"effective_max_running_requests_per_dp": 6}] * 8}
+    assert ENGINE.serving(answering(info), "", {}).max_running == 48
+
+
+@pytest.mark.parametrize(
+    ("log", "cache_type"),
+    [
+        ("KV Cache is allocated. dtype: torch.float8_e4m3fn, #tokens: 9", "fp8_e4m3"),
+        ("Using KV cache dtype: torch.float8_e5m2", "fp8_e5m2"),
+        ("KV Cache is allocated. dtype: torch.bfloat16, #tokens: 9", "auto"),
+    ],
+)
+def test_an_auto_cache_may_be_fp8(log, cache_type):
+    assert ENGINE.serving(answering({"kv_cache_dtype": "auto"}), log, {}).kv_cache_type == cache_type

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator_tools.engines.activity import SIGNS
+from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.server import traffic
 from tests.support import crashing, llama
@@ -90,9 +90,9 @@ def test_a_server_that_is_down_is_put_back_whoever_knocks(host):
 @pytest.mark.parametrize(("engine", "requests"), [("sglang-1.0.1", 5), ("vllm-0.35.0", 3)])
 def test_only_requests_for_work_are_counted_in_real_metrics(engine, requests):
     metrics = HttpReply(200, (CAPTURES / engine / "metrics.txt").read_text(), [], 0, 0)
-    assert SIGNS[engine.split("-")[0]].counted_requests(lambda route: metrics) == requests
+    assert ENGINES[engine.split("-")[0]].signs.counted_requests(lambda route: metrics) == requests
 
 
 def test_only_requests_for_work_are_counted_in_a_real_access_log():
     log = (CAPTURES / "vllm-0.35.0" / "server.log").read_text()
-    assert len(SIGNS["vllm"].request_line.findall(log)) == 3 < log.count(" HTTP/1.1")
+    assert len(ENGINES["vllm"].signs.request_line.findall(log)) == 3 < log.count(" HTTP/1.1")

@@ -21,8 +21,6 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import source_root
 from orchestrator_tools.server.launch_edit import in_flags
 
-OWN_HYPOTHESES = ("rope_theta", "max_position_embeddings")  # each can be tested, so each is told apart
-
 
 class DraftArgs(Args):
     trained_layers: list[int] | None = Field(None, min_length=1, description="whose inputs it learnt from")
@@ -42,7 +40,7 @@ class DraftReport(BaseModel):
     has_other_tokens: bool | None
     expects_width: int | None = Field(description="the target's hidden size, as the draft assumes it")
     size_ratio: float | None = Field(description="its weights' bytes to the target's")
-    differences: list[str] = Field(description="from the target's settings, but RoPE base and context")
+    differences: list[str] = Field(description="from the target's settings, sizes aside")
     layers: Layers | None = Field(description="null unless it fuses several of the target's")
     same_rope: dict[str, Any] | None = Field(description="model_copy's config for the target's RoPE base")
     same_context: dict[str, Any] | None
@@ -121,7 +119,7 @@ def examine(
         differences=[
             f"{name} is {ours} in the draft and {theirs} in the target"
             for name, (ours, theirs) in differences(draft.text_config, target.text_config).items()
-            if name not in OWN_HYPOTHESES
+            if name != "max_position_embeddings"  # most drafts are shorter, and none the worse
         ],
         layers=layers,
         same_rope=like_the_target("rope_theta", target.rope_theta),

@@ -23,6 +23,7 @@ class Layers(BaseModel):
     )
     look_copied: bool = Field(description="the ids would be the usual layers in another engine's numbering")
     are_usual: bool
+    evidence: str = Field(description="all this in words")
     to_try: list[Choice] = Field(description="likeliest first")
 
 
@@ -43,13 +44,31 @@ def examine_layers(
         if is_new and exist and (value := rules.ids(layers, target)):
             edit = f"Set {rules.layers_key} to {value} in {draft.path}/config.json."
             to_try.append(Choice(layers=layers, ids=value, edit=edit))
+    look_copied = ids is not None and in_use != usual and usual in _readings(ids, target)
     return Layers(
         key=rules.layers_key,
         in_use=in_use,
         trained=trained,
-        look_copied=ids is not None and in_use != usual and usual in _readings(ids, target),
+        look_copied=look_copied,
+        evidence=_evidence(in_use, trained, usual, look_copied),
         are_usual=in_use == usual,
         to_try=to_try,
+    )
+
+
+def _evidence(in_use: list[int], trained: list[int] | None, usual: list[int], look_copied: bool) -> str:
+    captured = f"The server captures the inputs of layers {in_use}"
+    if trained:
+        return f"{captured}, and the draft was trained on {trained}."
+    if look_copied:
+        return (
+            f"{captured}, and most drafts are trained on {usual}. The ids in its config look copied from "
+            "another engine, which numbers layers one apart."
+        )
+    return (
+        f"{captured}, as is usual."
+        if in_use == usual
+        else f"{captured}, and most drafts are trained on {usual}."
     )
 
 

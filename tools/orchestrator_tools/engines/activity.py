@@ -9,7 +9,7 @@ WORK_ROUTE = (
     r"[\w/]*/(?:completions?|generate|embeddings?|encode|rerank|reranking|score|classify|pooling|infill"
     r"|responses|messages|invocations|transcriptions|translations)(?![\w/])"
 )
-_ACCESS_LINE = re.compile(rf'"POST {WORK_ROUTE}\S* HTTP/[\d.]+" 200')
+ACCESS_LINE = re.compile(rf'"POST {WORK_ROUTE}\S* HTTP/[\d.]+" 200')
 _POST_COUNT = re.compile(
     rf'(?m)^(?:sglang:)?http_requests_total\{{(?=.*"POST")(?=.*="{WORK_ROUTE})(?!.*status="[45]).*\}} (\S+)'
 )
@@ -17,7 +17,7 @@ _POST_COUNT = re.compile(
 
 @dataclass(frozen=True)
 class Signs:
-    request_line: re.Pattern[str]  # logged once for each request that is served
+    request_line: re.Pattern[str] = ACCESS_LINE  # logged once for each request that is served
     finish_line: re.Pattern[str] | None = None  # set if `request_line` is logged as the work begins
     silencing_flag: re.Pattern[str] | None = None  # keeps request lines out of a log that has all others
     warm_up_requests: int = 0  # that the server sends to itself
@@ -35,12 +35,3 @@ class Signs:
         """A text that changes with every request."""
         slots = json_body(get(self.slots_route)) if self.slots_route else None
         return str([slot.get("id_task") for slot in slots]) if isinstance(slots, list) else None
-
-
-SIGNS = {
-    "sglang": Signs(_ACCESS_LINE, silencing_flag=re.compile("log-level-http|access-log"), warm_up_requests=1),
-    "vllm": Signs(_ACCESS_LINE, silencing_flag=re.compile("uvicorn-log-level|access-log")),
-    "llamacpp": Signs(
-        re.compile(r"\| processing task"), re.compile(r"\| stop processing"), slots_route="/slots"
-    ),
-}

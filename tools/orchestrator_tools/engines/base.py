@@ -4,13 +4,16 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.engines.drafts import DraftRules
 from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.host.values import HttpReply
+
+if TYPE_CHECKING:
+    from orchestrator_tools.engines.activity import Signs
 
 Get = Callable[[str], HttpReply]
 """GET a route of the server, such as `/server_info`, with its API key."""
@@ -125,6 +128,8 @@ class Engine(ABC):
     variables: ClassVar[str] = ""  # a pattern for the first word of the variables that it reads
     default_port: ClassVar[int]
     passive_route: ClassVar[str]  # answers 200 once the server is up, and generates nothing
+    own_route: ClassVar[str | None] = None  # answers with JSON on this engine alone
+    signs: ClassVar["Signs"]  # how it shows that it served a request
     ready_line: ClassVar[str]
     early_line: ClassVar[str | None] = None  # logged if it answers `passive_route` before its warm-up ends
     help_flag: ClassVar[str] = "--help"  # lists every flag

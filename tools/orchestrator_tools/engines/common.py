@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
 from orchestrator_tools.engines import logs
+from orchestrator_tools.engines.activity import Signs
 from orchestrator_tools.engines.base import Command, Engine, FlagValue, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine, typed
 from orchestrator_tools.engines.options import Catalog, Name, Syntax, polarity
@@ -16,6 +17,7 @@ from orchestrator_tools.errors import ToolError, did_you_mean
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?", re.IGNORECASE)
 _PYTHON_OPTIONS_WITH_VALUE = ("-X", "-W")
+THREADS_VARIABLE = "OMP_NUM_THREADS"  # what an engine on PyTorch has in place of a flag
 _ROUNDED_UP = ("context_length", "max_running", "graph_max_batch")  # to a page, a grid or the workers
 
 
@@ -25,6 +27,7 @@ class TableEngine(Engine):
     first_line: ClassVar[str]  # a pattern for the first thing that a start logs
     serving_frame: ClassVar[str | None] = None  # in the traceback of a start that got past that line
     key_variable: ClassVar[str | None] = None
+    signs = Signs()
     lacks: ClassVar[tuple[str, ...]] = ()  # the fields of Settings that mean nothing to it
 
     def entry_length(self, argv: list[str]) -> int | None:
@@ -176,6 +179,12 @@ class TableEngine(Engine):
     def honours(self, flag: str, asked: Any, actual: Any, serving: Serving) -> bool:
         """Whether the value in force is what was asked for, however each is written."""
         return asked in ("auto", -1, "-1") or _same(asked, actual)
+
+    def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
+        return []
+
+    def logged_accept_lengths(self, log: str) -> list[float]:
+        return []
 
     def latest_start(self, log: str) -> str:
         return logs.latest_start(log, self.first_line, self.ready_line, self.serving_frame)

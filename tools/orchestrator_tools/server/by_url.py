@@ -12,7 +12,7 @@ from orchestrator_tools.host.values import HttpRequest
 from orchestrator_tools.server.launch import Launch
 
 KEY_VARIABLE = "ORCHESTRATOR_SERVER_KEY"
-_OWN_ROUTES = {"llamacpp": "/props", "sglang": "/model_info"}
+_OWN_ROUTES = {name: engine.own_route for name, engine in ENGINES.items() if engine.own_route}
 
 
 def key_header() -> dict[str, str]:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from orchestrator_tools.engines.activity import SIGNS
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.logs import read_log
@@ -97,7 +96,7 @@ class _Sample:
 class _Watcher:
     def __init__(self, api: Api) -> None:
         self._api, self._context = api, api.context
-        self._signs = SIGNS[api.server.launch.engine]
+        self._signs = api.engine.signs
         self._lines: list[str] = []  # digests of the log's request lines
         self._before: Reading | None = None
         self._others, self._in_use_at = 0, 0.0

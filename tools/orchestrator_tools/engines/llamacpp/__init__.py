@@ -1,7 +1,9 @@
 """llama.cpp's llama-server: b9222, and later builds as far as their formats are known."""
 
+import re
 from typing import Any
 
+from orchestrator_tools.engines.activity import Signs
 from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, integer, number
@@ -23,6 +25,8 @@ class LlamaCpp(TableEngine):
     ready_line = "server is listening on"
     entries = (r"llama[-_](cpp[-_])?server([-_]\w+)*",)
     syntax = SYNTAX
+    own_route = "/props"
+    signs = Signs(re.compile(r"\| processing task"), re.compile(r"\| stop processing"), slots_route="/slots")
     drafts = LlamaDrafts()
     lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks")
     first_line = r"verbosity = \d+ \(adjust|^build: \d+ \("

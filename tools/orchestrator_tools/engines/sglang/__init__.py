@@ -1,8 +1,10 @@
 """SGLang 0.5.9 and 1.0.1."""
 
+import re
 import secrets
 from typing import Any
 
+from orchestrator_tools.engines.activity import Signs
 from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, number
@@ -28,6 +30,8 @@ class SGLang(TableEngine):
     config_flag = "--config"
     entries = (r"sglang\.launch_server", r"sglang(\.cli\.main)? serve")
     syntax = SYNTAX
+    own_route = "/model_info"
+    signs = Signs(silencing_flag=re.compile("log-level-http|access-log"), warm_up_requests=1)
     drafts = SGLangDrafts()
     first_line = r"server_args=(ServerArgs\(|\{)"
     serving_frame = "launch_server"

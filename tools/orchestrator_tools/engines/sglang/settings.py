@@ -4,7 +4,7 @@ import math
 
 from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
-from orchestrator_tools.engines.common import integer, round_up, write_cache_type
+from orchestrator_tools.engines.common import THREADS_VARIABLE, integer, round_up, write_cache_type
 from orchestrator_tools.engines.settings import OFF, Settings
 
 METHODS = {"standalone": "draft", "nextn": "mtp", "frozen_kv_mtp": "mtp"}
@@ -48,7 +48,7 @@ def read(line: CommandLine, before: Running) -> Settings:
         graph_max_batch=graph_batch * replicas * groups if graph_batch and not graphs_off else None,
         prefix_cache=not line.value("--disable-radix-cache"),
         prefill_batch=(integer(line.value("--chunked-prefill-size")) or 0) // groups,
-        threads=line.env.get("OMP_NUM_THREADS"),
+        threads=line.env.get(THREADS_VARIABLE),
         memory_share=line.value("--mem-fraction-static"),
         cache_type=line.value("--kv-cache-dtype"),
         attention_backend=line.value("--attention-backend"),
@@ -72,7 +72,7 @@ def write(line: CommandLine, wanted: Settings, before: Running) -> None:
     if wanted.prefill_batch:
         line.set("--chunked-prefill-size", wanted.prefill_batch * _workers(line)[1])  # which the groups share
     if wanted.threads:
-        line.env["OMP_NUM_THREADS"] = str(wanted.threads)
+        line.env[THREADS_VARIABLE] = str(wanted.threads)
     if wanted.memory_share:
         line.set("--mem-fraction-static", wanted.memory_share)
     if wanted.cache_type:

@@ -1,8 +1,10 @@
 """vLLM 0.35.0."""
 
+import re
 import secrets
 from typing import Any
 
+from orchestrator_tools.engines.activity import Signs
 from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, in_hub_cache
@@ -29,6 +31,7 @@ class VLLM(TableEngine):
     key_variable = "VLLM_API_KEY"
     entries = (r"vllm\.entrypoints\.openai\.api_server", r"vllm(\.entrypoints\.cli\.main)? serve")
     syntax = SYNTAX
+    signs = Signs(silencing_flag=re.compile("uvicorn-log-level|access-log"))
     drafts = VLLMDrafts()
     first_line = "non-default args: "
     serving_frame = "run_server"

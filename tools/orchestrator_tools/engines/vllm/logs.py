@@ -12,6 +12,7 @@ ARCHITECTURE = Line("Resolved architecture: {word}")
 AUX_LAYERS = Line("Using Eagle3 auxiliary layers from {}: {rest}")
 ARGUMENTS = Line("non-default args: {rest}")
 ATTENTION = Line("Using {word} attention backend out of potential backends")
+PREFILL_BATCH = Line("Chunked prefill is enabled with max_num_batched_tokens={n}")
 ACCEPT_LENGTH = Line("Mean acceptance length: {n}")
 
 # Names in the printed configuration, where they differ from their flag's.

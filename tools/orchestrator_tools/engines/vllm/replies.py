@@ -46,6 +46,7 @@ def serving(get: Get, log: str, flags: dict[str, Any]) -> Serving:
         kv_cache_type=effective.get("kv_cache_dtype"),
         ranks=ranks[0] * (ranks[1] or 1) if ranks[0] else None,
         attention_backend=flags.get("--attention-backend") or logs.ATTENTION.first(log),
+        prefill_batch=integer(logs.PREFILL_BATCH.first(log)),
         memory_share=number(flags.get("--gpu-memory-utilization")),
         speculation=speculation,
         effective=effective,

@@ -4,7 +4,13 @@ import math
 
 from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
-from orchestrator_tools.engines.common import in_hub_cache, integer, round_up, write_cache_type
+from orchestrator_tools.engines.common import (
+    THREADS_VARIABLE,
+    in_hub_cache,
+    integer,
+    round_up,
+    write_cache_type,
+)
 from orchestrator_tools.engines.settings import OFF, Settings
 from orchestrator_tools.engines.vllm.flags import size
 from orchestrator_tools.errors import ToolError
@@ -43,7 +49,7 @@ def read(line: CommandLine, before: Running) -> Settings:
         graph_max_batch=None if graphs_off else graph_batch * _workers(line),
         prefix_cache=False if cache_off else None,
         prefill_batch=line.value("--max-num-batched-tokens"),
-        threads=line.env.get("OMP_NUM_THREADS"),
+        threads=line.env.get(THREADS_VARIABLE),
         memory_share=line.value("--gpu-memory-utilization"),
         cache_type=line.value("--kv-cache-dtype"),
         attention_backend=line.value("--attention-backend"),
@@ -63,7 +69,7 @@ def write(line: CommandLine, wanted: Settings, before: Running) -> None:
     if wanted.prefill_batch:
         line.set("--max-num-batched-tokens", wanted.prefill_batch)
     if wanted.threads:
-        line.env["OMP_NUM_THREADS"] = str(wanted.threads)
+        line.env[THREADS_VARIABLE] = str(wanted.threads)
     if wanted.memory_share:
         line.drop("--kv-cache-memory-bytes")  # which would overrule the share
         line.set("--gpu-memory-utilization", wanted.memory_share)
@@ -109,7 +115,7 @@ def _write_speculation(line: CommandLine, wanted: Settings, serving: Serving) ->
 def _serves_a_speculator(line: CommandLine, serving: Serving) -> bool:
     """`vllm serve` on a speculators checkpoint loads the target that it names, and speculates unasked."""
     model, speculation = line.value("--model"), serving.speculation
-    if not speculation.active:
+    if not speculation.active or speculation.method == "mtp":  # whose draft is the model itself
         return False
     if speculation.draft_path is None:  # there is no log, or the method has no draft
         return speculation.method is None and line.value(SPECULATION) is None
