@@ -1,0 +1,54 @@
+"""What every shipped playbook must have."""
+
+import re
+from functools import cache
+
+import pytest
+
+from orchestrator.playbook import library, loader
+from orchestrator_tools.engines import ENGINES
+
+FIRES, DOES_NOT = {"proved", "suspected", "open"}, {"ruled_out", "skipped"}
+MOST_LINES_ABOUT_ENGINES = 49
+_OURS = "var|start-timeout|launch|log|host|port|bug-report|allow-live|quick|max-restarts|yes|read-only"
+_NAMES_A_FLAG = re.compile(rf"(?<![\w-])--(?!({_OURS})(?![\w-]))[a-z(]")
+_TESTS_THE_ENGINE = re.compile(rf"^\s*-?\s*\{{?.*\bengines:|\b({'|'.join(ENGINES)})\b")
+
+checked = cache(loader.check)
+each_playbook = pytest.mark.parametrize("name", library.shipped())
+
+
+@each_playbook
+def test_its_examples_hold_and_it_draws_no_warning(name):
+    assert checked(name).warnings == []
+
+
+@each_playbook
+def test_every_hypothesis_has_an_example_that_fires_and_one_that_must_not(name):
+    statuses = {
+        each.id: {example.status for example in each.examples} for each in checked(name).playbook.hypotheses
+    }
+    assert [id for id, seen in statuses.items() if not (seen & FIRES and seen & DOES_NOT)] == []
+
+
+@each_playbook
+def test_a_hypothesis_that_probes_can_rule_out_says_why(name):
+    clearable = [
+        each
+        for each in checked(name).playbook.hypotheses
+        if each.ruled_out_if or (each.proves_if and not each.suspect_if)
+    ]
+    assert [each.id for each in clearable if not each.cleared_because] == []
+
+
+def test_few_lines_name_a_flag_or_test_the_engine():
+    found = []
+    for path in [*library.shipped().values(), *library.files_in(library.SHARED).values()]:
+        text = re.sub(r"(?m)^    examples:\n(      .*\n)*", "", path.read_text())
+        lines = [line for line in text.splitlines() if not line.lstrip().startswith("#")]
+        found += [
+            f"{path.name}: {line.strip()}"
+            for line in lines
+            if _NAMES_A_FLAG.search(line) or _TESTS_THE_ENGINE.search(line)
+        ]
+    assert 0 < len(found) <= MOST_LINES_ABOUT_ENGINES, "\n".join(found)
