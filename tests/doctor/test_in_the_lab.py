@@ -1,0 +1,97 @@
+import os
+import signal
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from orchestrator.lab.traffic import post
+from orchestrator.session.recheck import check_run
+from tests.support import llama
+from tests.support.running import as_json, events_of, orchestrator
+
+pytestmark = pytest.mark.slow
+
+
+def doctor(folder, *words, **env):
+    result = as_json(folder, "doctor", *words, **env)
+    assert check_run(Path(result["transcript"]).parent, None, [], as_json=False) == 0
+    return result, {each["id"]: each for each in result["findings"]}
+
+
+@contextmanager
+def clients(port, count):
+    done = threading.Event()
+
+    def keep_asking():
+        while not done.is_set():
+            post(port, "", "/v1/completions", {"prompt": "hello", "max_tokens": 256})
+
+    threads = [threading.Thread(target=keep_asking) for _ in range(count)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+
+
+def test_a_healthy_run_is_the_baseline_and_a_later_one_says_what_changed(tmp_path, make_lab):
+    lab = make_lab("healthy")
+    result, found = doctor(tmp_path, "--lab", lab.folder)
+    assert (result["status"], found) == (0, {})
+    assert "prefix cache" in result["fine"]
+    assert "too small" in result["not_checked"][0]["why"]
+
+    change = '{"settings": {"max_running": 1, "prefix_cache": false}}'
+    assert as_json(tmp_path, "tool", "server_restart", change, "--lab", lab.folder)["ok"]
+    with clients(lab.port, 4):
+        result, found = doctor(tmp_path, "--lab", lab.folder)
+    faults = {id for id, each in found.items() if each["severity"] == "fault"}
+    assert (result["status"], faults) == (1, {"prefix-cache-off", "requests-queue"})
+    assert "--disable-radix-cache" in found["changed-since-baseline"]["evidence"]
+    assert found["requests-queue"]["next"] == f"orchestrator run high_latency --lab {lab.folder}"
+    tools = {event.call.tool for event in events_of(result) if event.type == "probed"}
+    assert not tools & {"answers", "benchmark"}
+
+
+def test_fix_goes_on_with_the_playbook_for_a_fault(tmp_path, make_lab):
+    result, found = doctor(tmp_path, "--lab", make_lab("eagle-flag").folder, "--fix")
+    assert found["eagle3-run-as-eagle"]["severity"] == "fault"
+    assert (result["status"], result["fixes"]) == (0, {"low_accept_length": "fixed"})
+    page = tmp_path / "page.html"
+    assert orchestrator(tmp_path, "replay", "last", "--html", page).returncode == 0
+    assert found["eagle3-run-as-eagle"]["next"] in page.read_text().partition("<script")[0]
+
+
+def test_a_url_needs_no_login_and_a_dead_one_cannot_be_looked_at(tmp_path, make_lab):
+    lab = make_lab("healthy")
+    url = f"http://127.0.0.1:{lab.port}/v1"
+    result, found = doctor(tmp_path, "--url", url, "--allow-live")
+    assert (result["status"], found) == (0, {})
+    assert "no login" in result["not_checked"][-1]["why"]
+    for pid in llama.listeners(lab.port):
+        os.kill(pid, signal.SIGKILL)
+    dead = as_json(tmp_path, "doctor", "--url", url)
+    assert (dead["status"], "Nothing answers" in dead["error"]) == (3, True)
+
+
+def test_for_a_server_that_is_down_it_goes_to_the_log(tmp_path, make_lab):
+    lab = make_lab("removed-flag")
+    result, found = doctor(tmp_path, "--lab", lab.folder)
+    assert (result["status"], list(found)) == (1, ["server-down"])
+    assert "startup_failure" in found["server-down"]["next"]
+    _, by_log_alone = doctor(tmp_path, "--local", "--port", lab.port, "--log", lab.launch.log)
+    assert by_log_alone["server-down"]["evidence"] == found["server-down"]["evidence"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("--url", "ftp://a"), ("--url", "http://me:pw@a"), ("--url", "a", "--local"), ("--url", "a", "--fix")],
+)
+def test_a_target_that_makes_no_sense_is_bad_input(tmp_path, words):
+    done = orchestrator(tmp_path, "doctor", *words)
+    assert (done.returncode, "--url" in done.stderr) == (2, True)
