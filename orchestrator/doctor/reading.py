@@ -52,12 +52,14 @@ def _settings(server: Result) -> Iterator[Finding]:
         )
     context, slots = server.get("context_length"), server.get("max_running") or 1
     whole = server.get("effective", {}).get("ctx_size")
-    if context and whole and context < min(whole, SMALL_CONTEXT):
+    is_divided = bool(context and whole and context < whole)
+    if context and context < (SMALL_CONTEXT if is_divided else TINY_CONTEXT):
+        division = f" That is {whole} divided among {slots} slots." if is_divided else ""
         yield Finding(
-            id="context-divided",
+            id="small-context",
             severity="warning" if context < TINY_CONTEXT else "note",
-            claim="Each request has only a share of the context.",
-            evidence=f"{slots} slots divide {whole} tokens, which leaves {context} for prompt and reply.",
+            claim="Each request has little context.",
+            evidence=f"A prompt and its reply must fit in {context} tokens.{division}",
             remedy="Launch with a context of the slots times the length that a request needs.",
         )
 

@@ -140,7 +140,7 @@ def _fine(seen: Seen, found: set[str]) -> Iterator[str]:
         yield "no queue"
     if watched.get("kv_share") is not None and "kv-cache-full" not in found:
         yield f"KV cache ({watched['kv_share']:.0%} used)"
-    if seen.server.get("running") and seen.server["context_length"] and "context-divided" not in found:
+    if seen.server.get("running") and seen.server["context_length"] and "small-context" not in found:
         yield f"context ({seen.server['context_length']} a request)"
     if (
         seen.server.get("running")

@@ -47,7 +47,7 @@ def test_a_healthy_run_is_the_baseline_and_a_later_one_says_what_changed(tmp_pat
     assert "too small" in result["not_checked"][0]["why"]
 
     change = '{"settings": {"max_running": 1, "prefix_cache": false}}'
-    assert as_json(tmp_path, "tool", "server_restart", change, "--lab", lab.folder)["ok"]
+    assert as_json(tmp_path, "tool", "server_restart", "--args", change, "--lab", lab.folder)["ok"]
     with clients(lab.port, 4):
         result, found = doctor(tmp_path, "--lab", lab.folder)
     faults = {id for id, each in found.items() if each["severity"] == "fault"}

@@ -57,7 +57,9 @@ def test_given_prompts_and_load_it_finds_a_clock_in_the_prefix_and_a_queue(tmp_p
     rules = "Answer politely, and never give advice on matters of law or medicine. " * 6
     (tmp_path / "prompts").write_text("".join(f"It is 09:1{n}. {rules} Say {n}.\n" for n in range(4)))
     with staged(tmp_path, "healthy") as server:
-        _, found = doctor(tmp_path, server, "--var", f"prompts={tmp_path / 'prompts'}", "--var", "concurrency=4")
+        _, found = doctor(
+            tmp_path, server, "--var", f"prompts={tmp_path / 'prompts'}", "--var", "concurrency=4"
+        )
         assert set(found) == {"changing-prefix", "requests-queue"}
         assert "character 11" in found["changing-prefix"]["evidence"]
         target = ["--local", "--port", server.port, "--yes", "--var", "concurrency=4"]

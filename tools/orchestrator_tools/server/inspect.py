@@ -55,16 +55,18 @@ class ServerReport(Serving):
 def source_root(context: Context, launch: Launch) -> str | None:
     """Ask the server's own interpreter where the package is, without importing it."""
 
+    package = launch.adapter.package
+    if package is None or launch.env is None:
+        return None
+
     def find() -> str | None:
-        if launch.adapter.package is None or launch.env is None:
-            return None
         if (found := interpreter(context, launch)) is None:
             return None
         python, first = found
-        done = run_like(context, launch, [*python, "-c", _FIND_PACKAGE, launch.adapter.package, first], 30)
+        done = run_like(context, launch, [*python, "-c", _FIND_PACKAGE, package, first], 30)
         return done.stdout.strip().splitlines()[-1] if done.code == 0 and done.stdout.strip() else None
 
-    return context.memory.recall(("source", launch.argv[0], (launch.env or {}).get("PYTHONPATH")), find)
+    return context.memory.recall(("source", launch.argv[0], launch.env.get("PYTHONPATH")), find)
 
 
 def requested_flags(context: Context, api: Api) -> dict[str, Any]:
