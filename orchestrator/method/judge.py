@@ -63,6 +63,15 @@ class Judge:
         within = statistics.mean(self.request_noise(*pair) for pair in zip(a, b, strict=False))
         return gap >= self.rules.min_gain and gap > max(SPREADS * math.hypot(_spread(a), _spread(b)), within)
 
+    def gains_on_average(self, a: list[Reading], b: list[Reading]) -> bool:
+        """Over many starts, one slow B or one fast A is to be expected, unless there is no noise."""
+        if self.rules.first_strategy or self.metric.kind == "count":
+            return False
+        if all(self.reproduces(side[0], reading) for side in (a, b) for reading in side):
+            return False
+        means = [Reading(statistics.mean(reading.value for reading in side), []) for side in (a, b)]
+        return self.gain(*means) >= self.rules.min_gain
+
     def is_certain(self, a: list[Reading], b: list[Reading]) -> bool:
         """Whether chance alone parts these starts less than once in a thousand times.
 

@@ -119,8 +119,10 @@ def _there_and_back(evidence: Evidence, changes: list[Call], lead: str, more: di
     in_turn = [block for pair in zip(a, b, strict=False) for block in pair]
     story = f"{lead}{evidence.story(*in_turn)} (without the change and with it, in turn)"
     readings = evidence.readings(a), evidence.readings(b)
-    if judge.beats(*readings) and judge.is_certain(*readings):
+    gains_on_average = judge.gains_on_average(*readings)
+    is_better = judge.beats(*readings) or (gains_on_average and len(a) > 2)
+    if is_better and judge.is_certain(*readings):
         return evidence.confirmed(f"{story}.", b[-1], **more)
-    if judge.beats(*readings) and len(a) < MOST_STARTS:
+    if gains_on_average and len(a) < MOST_STARTS:
         return Try([])
     return evidence.verdict("inconclusive", f"{story}: the gain is within the noise.", b[-1])

@@ -18,6 +18,7 @@ from orchestrator.transcript.actions import RESTART, SEARCH, Arm, Ask, Call
 from orchestrator_tools.search.halving import smallest
 
 MUCH_WORSE = -0.25  # a loss this large may hide a gain, so it is another symptom
+UNCLEAR = (0.3, 0.7)  # of the way from the symptom to the full gain
 MOST_UNPREPARED = 2
 
 
@@ -128,23 +129,28 @@ class _Search:
         if evidence.failure(changes):
             return "different"
         blocks = evidence.blocks(changes)
-        return self.symptom_in(blocks[0]) if blocks else Try(changes)
+        return self.symptom_in(blocks, changes) if blocks else Try(changes)
 
-    def symptom_in(self, block: Trial) -> Symptom:
+    def symptom_in(self, blocks: list[Trial], changes: list[Call]) -> Try | Symptom:
         evidence, judge = self.evidence, self.evidence.judge
-        found, now = evidence.reading(evidence.baseline), evidence.reading(block)
+        found, now = evidence.reading(evidence.baseline), evidence.reading(blocks[0])
         is_much_worse = judge.gain(found, now) < MUCH_WORSE and judge.effect(now, found) == "gain"
-        if evidence.spoiled(block) or is_much_worse:
+        if evidence.spoiled(blocks[0]) or is_much_worse:
             return "different"
         if self.full_gain is None:
             if judge.effect(found, now) != "gain":
                 return "same"
-            self.full_gain = block
-        # From here on, a trial is whichever of the two it is nearer to. Noise multiplies, so ratios decide.
+            self.full_gain = blocks[0]
+
+        # From here on a trial is whichever of the two it is nearer to. One wrong turn costs many restarts,
+        # so a speed that lies near the middle is measured once more.
         full = evidence.reading(self.full_gain)
-        if evidence.goal.traits.kind == "count":
-            return "gone" if judge.position(found, full, [now]) > 0.5 else "same"
-        return "gone" if judge.gain(found, now) > judge.gain(now, full) else "same"
+        where = judge.position(found, full, [now])
+        if evidence.goal.traits.is_speed and UNCLEAR[0] < where < UNCLEAR[1]:
+            if len(blocks) < 2:
+                return Try.on_new_start(changes)
+            where = judge.position(found, full, evidence.readings(blocks[:2]))
+        return "gone" if where > 0.5 else "same"
 
     def stop_if_it_cannot_go_on(self, trial: Trial) -> None:
         """One odd set of changes may be refused. A refusal that keeps coming is about the host."""

@@ -144,7 +144,10 @@ class Assessment:
         has_symptom = baseline is not None and (
             self.case.is_check or facts.meets_goal(self.state, baseline) is False
         )
-        return self.searches and has_symptom and not (self.healthy or self.explained or is_spent)
+        # An error's wording can mislead: a flag can make a sound model look damaged. And with the server
+        # down, a trial harms nobody.
+        is_explained = self.explained and not self.case.is_start
+        return self.searches and has_symptom and not (self.healthy or is_explained or is_spent)
 
     def worth_trying(self) -> list[Assessed]:
         """Proofs, suspects, then the rest; by tier, then by restarts. A known cause ends the guessing."""

@@ -102,6 +102,8 @@ def _next_experiment(assessment: Assessment, ready: list[Assessed]) -> a.Experim
     """What we know comes first. Then the search, which takes the mere guesses along."""
     guesses = [each.next for each in ready if each.is_plain_guess and each.next]
     the_search = search.experiment(assessment.state, guesses) if assessment.wants_search else None
+    if the_search and not the_search.arms and assessment.explained:
+        the_search = None
     singly = [each.next for each in ready if not (the_search and each.is_plain_guess)]
     return singly[0] if singly else the_search
 
