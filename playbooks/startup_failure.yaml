@@ -325,7 +325,11 @@ hypotheses:
     cleared_because: "{{ 'The log has no error.' if cause == 'none' else 'The error is a known one (' ~ cause ~ ').' }}"
     remedy: Read the log around that line.
 
-search: true
+# Not while a start may be compiling, nor where no flag could be the reason.
+search:
+  when: >-
+    state != 'busy' and last.port_holder is undefined and last.program_found and last.cause not in
+    ['model-missing', 'missing-shard', 'remote-code', 'no-gpu', 'gpu-occupied', 'port-taken', 'network']
 
 comparisons:
   # A log can be older than the user's own repair, so an error that we did not see happen is checked.
