@@ -43,8 +43,12 @@ def test_a_cause_found_once_is_mended_elsewhere_and_a_healthy_server_is_left_alo
     # The same fault, given as a flag, among others that a search would have to clear.
     innocent = ["--top-p", "0.9", "--keep", "4", "--no-warmup"]
     with llama.llama_server(tmp_path, *flags, "--rope-freq-scale", "0.2", *innocent) as second:
+        where = ["--local", "--port", second.port]
+        seen = as_json(tmp_path, "doctor", *where, ORCHESTRATOR_PLAYBOOKS=str(book.parent))
         mended = run(book, second)
         again = run(book, second)
+    (finding,) = [each for each in seen["findings"] if each["id"] in checked["hypotheses"]]
+    assert finding["severity"] == "fault" and "run rope" in finding["next"]
     assert (mended["outcome"], confirmed(mended)) == ("fixed", set(checked["hypotheses"]))
     assert mended["restarts"] <= 3  # with the change, without it, and with it again
     assert "--rope" not in mended["command"] and " ".join(innocent) in mended["command"]

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from orchestrator.ledger.state import State
 from orchestrator.planners.functions import RunPlaybook, functions
 from orchestrator.planners.symptom import playbook_task
 from orchestrator.playbook import library, loader
+from orchestrator.session.recheck import check_run
 from orchestrator_tools.errors import ToolError, UserError
 from tests.support.running import as_json, orchestrator
 
@@ -81,3 +83,14 @@ def test_a_printed_playbook_stands_alone_and_its_warnings_are_in_the_json(tmp_pa
     result = as_json(tmp_path, "check", "copy.yaml")
     assert (result["status"], result["hypotheses"][0]) == (0, "tracing-left-on")
     assert ["'vlm'" in warning for warning in result["warnings"]] == [True]
+
+
+@pytest.mark.slow
+def test_a_run_of_one_can_be_checked_where_the_folder_is_missing(tmp_path, ours):
+    ours.write_text(
+        "name: ours\nsymptom: {measure: {tool: file_read, path: /proc/version}, healthy_if: text}"
+    )
+    result = as_json(tmp_path, "chat", "--local", "--port", free_port(), "-m", "/tool run_playbook name=ours")
+    assert result["outcome"] == "healthy"
+    ours.unlink()
+    assert check_run(Path(result["transcript"]).parent, None, [], as_json=False) == 0
