@@ -149,11 +149,11 @@ def _watch(points, writes):
 def quick_playbook(folder):
     """The shipped low_accept_length, with a smaller benchmark and no regard for a busy machine's tok/s."""
     text = (Path(cli.__file__).parents[1] / "playbooks" / "low_accept_length.yaml").read_text()
-    measure, slowdown = "  measure:\n    tool: benchmark\n", "max_slowdown: {default: 0.1,"
+    measure, slowdown = "measure: {tool: benchmark,", "max_slowdown: {default: 0.1,"
     assert text.count(measure) == text.count(slowdown) == 1
     text = text.replace(slowdown, "max_slowdown: {default: 1.0,")
     path = folder / "quick.yaml"
-    path.write_text(text.replace(measure, f"{measure}    requests: 3\n    max_tokens: 48\n"))
+    path.write_text(text.replace(measure, f"{measure} requests: 3, max_tokens: 48,"))
     return path
 
 
