@@ -59,7 +59,11 @@ def nothing_wrong(server):
     with running(server):
         yield investigate(server, "low_accept_length", HEALTHY)
         yield investigate(server, "startup_failure", HEALTHY, label="start")
-        yield check_up(server)
+        local = ["--local", "--port", server.port]
+        yield check_up(server, "doctor", *local)
+        yield check_up(server, "doctor-url", "--url", f"http://127.0.0.1:{server.port}")
+        with planting.clients(server, 2):
+            yield check_up(server, "doctor-busy", *local)
 
 
 def with_layers(folder, ids):

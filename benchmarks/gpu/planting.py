@@ -4,10 +4,11 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.gpu.servers import DRAFT, RIG, TARGET
+from benchmarks.gpu.servers import DRAFT, PROMPTS, RIG, TARGET, Server
 from orchestrator.lab.checkout import git
 
 WRAPPER = """import torch
@@ -103,6 +104,23 @@ def wrapped_target(folder: Path, method_is_dead: bool) -> dict[str, object]:
         "env": Checkout(folder).edit("models/wrapped.py", "", WRAPPER + ending).env,
         "model": model_copy(folder, TARGET, architectures=["WrappedForCausalLM"]),
     }
+
+
+@contextmanager
+def clients(server: Server, count: int):
+    """Other people's requests, until the block ends."""
+    over = threading.Event()
+
+    def keep_asking() -> None:
+        while not over.is_set():
+            server.generate(PROMPTS[:1], temperature=0)
+
+    for _ in range(count):
+        threading.Thread(target=keep_asking, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 @contextmanager

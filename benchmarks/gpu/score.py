@@ -105,11 +105,13 @@ def is_well(playbook: str, mark: Mark) -> bool:
     return playbook != "low_accept_length" or mark.after["accept_length"] >= HEALTHY_ACCEPT_LENGTH
 
 
-def check_up(server: Server) -> Mark:
+def check_up(server: Server, label: str, *place: object) -> Mark:
     """`doctor` must find no fault in a healthy server."""
     began, figures = time.monotonic(), server.measure()
-    status, _ = product(server, "doctor", "doctor", "--local", "--port", server.port, "--json")
-    mark = Mark(f"{server.folder.name} doctor", f"exit {status}", 0, round(time.monotonic() - began), figures)
+    status, _ = product(server, label, "doctor", *place, "--json")
+    mark = Mark(
+        f"{server.folder.name} {label}", f"exit {status}", 0, round(time.monotonic() - began), figures
+    )
     mark.after, mark.wrong = server.measure(), ["it finds a fault, or cannot look"] if status else []
     say(mark.row)
     return mark

@@ -7,6 +7,7 @@ from absent_kernels import stand_in
 
 EXTENSION = "vllm._C_stable_libtorch"
 FLASH_ATTENTION = "vllm.vllm_flash_attn"
+COMPILER_PASSES = "vllm.compilation.passes.pass_manager"  # imported even with compilation off
 CUTLASS_QUERIES = (
     "cutlass_scaled_mm_supports_fp8",
     "cutlass_scaled_mm_supports_block_fp8",
@@ -45,10 +46,10 @@ def fill(module):
         for query in CUTLASS_QUERIES:
             setattr(operations, query, lambda *_: False)
         torch.accelerator.empty_host_cache = lambda: None  # PyTorch 2.11 lacks it
-    else:
+    elif module.__name__.startswith(FLASH_ATTENTION):
         module.FA2_AVAILABLE = module.FA3_AVAILABLE = False
         module.is_fa_version_supported = lambda *_: False
         module.fa_version_unsupported_reason = lambda *_: "it is not installed"
 
 
-stand_in(lambda name: name == EXTENSION or name.startswith(FLASH_ATTENTION), fill)
+stand_in(lambda name: name in (EXTENSION, COMPILER_PASSES) or name.startswith(FLASH_ATTENTION), fill)
