@@ -22,7 +22,7 @@ let:
   kv_is_full: (live.preemptions > 0 or live.kv_share >= 0.95) | default(false)
   wrong_at_any_speed: >-
     cache_is_off or cache_misses or changing_prefix is defined or tiny_batch or slow_prefill | default(false)
-    or queued or kv_is_full
+    or queued or passed_over > 0 or kv_is_full
   # Sentences of evidence. One that names an unknown is left out.
   counts: "'A later turn of a conversation reused ' ~ cached_tokens ~ ' of its ' ~ prompt_tokens ~ ' tokens.'"
   reuse: counts | default('')
@@ -101,6 +101,17 @@ hypotheses:
     experiment:
       - {tool: server_restart, when: clients > settings.max_running | default(0), settings: {max_running: "{{ clients }}"}}
     remedy: Raise the number of requests that run at once, or add a server.
+
+  - id: queue-beside-free-slots
+    claim: Requests wait for others to finish, although the server has room for them.
+    tier: 1
+    when: not kv_is_full
+    proves_if: passed_over > 0
+    because: >-
+      {{ passed_over }} requests got no token while another got dozens, with no more than
+      {{ settings.max_running }} open, which is what it admits.
+    cleared_because: "{{ 'No request waited while there was room.' if clients is defined else 'No load was given or seen.' }}"
+    remedy: Turn continuous batching on, and check the HTTP threads and the room in the KV cache.
 
 search: {when: changing_prefix is undefined and not from_log}
 

@@ -19,7 +19,9 @@ let:
   stop_token_missing: "'stops' in failed and turn_end is defined and model is defined and turn_end not in model.stop_tokens"
   rope_base_too_low: model is defined and model.rope_theta | default(10000) < 10000
   # Sentences of evidence. One that names an unknown is left out.
-  seen: "evidence.right if 'right' in failed else evidence.stops if 'stops' in failed else evidence.long"
+  seen: >-
+    evidence.right if 'right' in failed else evidence.stops if 'stops' in failed
+    else evidence.template if 'template' in failed else evidence.long
   how: seen ~ ' ' ~ layer_evidence | default('')
   template_flags: "'The launch has ' ~ overrides.template.words ~ '.'"
   sampling_flags: "'The launch has ' ~ overrides.sampling.words ~ '.'"
@@ -47,10 +49,10 @@ hypotheses:
   - id: sampling-defaults
     claim: The server's sampling defaults spoil the replies of clients that do not set their own.
     tier: 1
-    proves_if: blame == 'sampler' or 'defaults' in failed
+    proves_if: blame == 'sampler' or 'defaults' in failed or 'repeats' in failed
     because: >-
       {{ evidence.defaults if 'defaults' in failed else '' }} {{ how if blame == 'sampler' else '' }}
-      {{ defaults_from }}
+      {{ evidence.repeats if 'repeats' in failed else '' }} {{ defaults_from }}
     cleared_because: "{{ evidence.defaults | default('Neutral sampling in the request changes nothing.') }}"
     experiment: &without_sampling_flags
       - {tool: server_restart, unset: "{{ overrides.sampling.unset }}", env: "{{ overrides.sampling.env }}"}
@@ -64,6 +66,14 @@ hypotheses:
     cleared_because: "{{ evidence.temperature | default('It could not be checked.') }}"
     experiment: *without_sampling_flags
     remedy: Take out the default that leaves one token to choose from.
+
+  - id: never-greedy
+    claim: The server samples at random, even when a request asks for temperature 0.
+    tier: 1
+    proves_if: "'greedy' in failed"
+    because: "{{ evidence.greedy }}"
+    cleared_because: "{{ evidence.greedy | default('It could not be checked.') }}"
+    remedy: Launch with the usual samplers, among them the one for temperature.
 
   - id: replies-cut-short
     claim: A limit in the server cuts replies short.

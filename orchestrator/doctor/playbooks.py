@@ -25,6 +25,7 @@ from orchestrator_tools.errors import ToolError
 
 # True of the server, but it may be what its owner wants, or all that its hardware gives.
 ONLY_WARNINGS = {"tool-calls-unparsed", "reasoning-unsplit", "slow-prefill", "graphs-off", "gpu-shared"}
+PREFILL_COLLAPSED = "prefill_tok_s < decode_tok_s and not server.speculation.active | default(false)"
 NO_GAIN_FROM_DRAFTING = 1.5
 
 
@@ -142,7 +143,8 @@ def _severity(hypothesis: Hypothesis, reading: Reading) -> Severity | None:
         return None
     # In wrong_output a suspect of the first tier stands for a check that has failed.
     if said.proved or (reading.name == "wrong_output" and hypothesis.tier == 1):
-        return "warning" if hypothesis.id in ONLY_WARNINGS else "fault"
+        is_beyond_doubt = hypothesis.id == "slow-prefill" and truth(PREFILL_COLLAPSED, reading.names)
+        return "warning" if hypothesis.id in ONLY_WARNINGS and not is_beyond_doubt else "fault"
     if hypothesis.id not in reading.own:
         return None
     # The team has met this cause before, so it counts unless the symptom is seen to be absent.

@@ -55,12 +55,14 @@ def _settings(server: Result) -> Iterator[Finding]:
     is_divided = bool(context and whole and context < whole)
     if context and context < (SMALL_CONTEXT if is_divided else TINY_CONTEXT):
         division = f" That is {whole} divided among {slots} slots." if is_divided else ""
+        is_tiny = context < TINY_CONTEXT
         yield Finding(
             id="small-context",
-            severity="warning" if context < TINY_CONTEXT else "note",
+            severity="note" if not is_tiny else "fault" if is_divided else "warning",
             claim="Each request has little context.",
             evidence=f"A prompt and its reply must fit in {context} tokens.{division}",
             remedy="Launch with a context of the slots times the length that a request needs.",
+            playbook="long_context_recall" if is_divided else None,
         )
 
 

@@ -17,6 +17,7 @@ CHECK_NAMES = {
     "stops": "stopping",
     "defaults": "sampling defaults",
     "temperature": "temperature",
+    "template": "chat template",
     "stream": "streaming",
     "together": "batching",
     "long": "recall",

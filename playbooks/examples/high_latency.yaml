@@ -2,6 +2,7 @@ given:
   engine: llamacpp
   server.settings: {prefix_cache: true, prefill_batch: 512, max_running: 1}
   queued: false
+  passed_over: 0
   prefix_reused: true
   prompt_tokens: 300
   cached_tokens: 290
@@ -31,3 +32,6 @@ requests-queue:
   - {given: {queued: true, clients: 4, at_once: 1}, status: proved, sets: {max_running: 4}}
   - {given: {queued: true, live: {preemptions: 7}}, status: skipped}
   - {given: {clients: 1}, status: ruled_out}
+queue-beside-free-slots:
+  - {given: {passed_over: 5, clients: 4, server.settings.max_running: 4}, status: proved, says: 5 requests}
+  - {given: {clients: 4}, status: ruled_out}

@@ -7,6 +7,9 @@ given:
     long: 0 of 3 codes were recalled.
     defaults: 0 of 8 are right.
     temperature: Four seeds gave one reply.
+    greedy: Five seeds gave 4 replies.
+    repeats: 0 of 3 numbers are repeated.
+    template: A chat stays at 9 tokens.
     uncut: It was cut to 'The'.
     tools: tools param requires --jinja flag
     tool_parser: It came back as text.
@@ -21,7 +24,9 @@ wrong-template:
     says: The launch has --chat-template llama2
     unsets: [--chat-template]
   - {given: {failed: [right], layer: sampler}, status: ruled_out}
+  - {given: {failed: [template], layer: template}, status: proved, says: stays at 9 tokens}
 sampling-defaults:
+  - {given: {failed: [repeats]}, status: proved, says: 0 of 3 numbers}
   - given: {failed: [defaults], overrides.sampling: {words: --temp 3, unset: [--temp], env: {}}}
     status: proved
     unsets: [--temp]
@@ -30,6 +35,9 @@ sampling-defaults:
 temperature-ignored:
   - {given: {failed: [temperature], overrides.sampling: {words: --top-k 1, unset: [--top-k], env: {}}}, status: proved, unsets: [--top-k]}
   - {given: {failed: [tools]}, status: ruled_out}
+never-greedy:
+  - {given: {failed: [greedy]}, status: proved, says: 4 replies}
+  - {given: {failed: [temperature]}, status: ruled_out}
 replies-cut-short:
   - {given: {failed: [uncut], overrides.sampling: {words: -n 5, unset: [-n], env: {}}}, status: proved, unsets: [-n]}
   - {given: {failed: [stops]}, status: ruled_out}

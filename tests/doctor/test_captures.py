@@ -111,7 +111,8 @@ def test_a_healthy_log_shows_no_error_and_no_preemption(log):
 
 
 def test_a_log_counts_the_same_cached_tokens_as_the_server():
-    logged = load.from_log((CAPTURES / "sglang-1.0.1/server.log").read_text())
+    until_counted = (CAPTURES / "sglang-1.0.1/server.log").read_text().partition("GET /v1/loads")
+    logged = load.from_log(until_counted[0])
     counted = json.loads((CAPTURES / "sglang-1.0.1/loads.json").read_text())["loads"][0]
     assert logged.prompt_tokens - logged.cached_tokens == counted["total_prefill_uncached_tokens"]
     cold = load.from_log((CAPTURES / "llamacpp-b9222/no-draft.log").read_text())

@@ -5,29 +5,34 @@ from contextlib import contextmanager
 
 from tests.support import llama, parts
 
-FLAGS = {
-    "healthy": [],
-    "odd-flags": [
-        "-ctk",
-        "q8_0",
-        "--seed",
-        "42",
-        "--temp",
-        "1",
-        "--repeat-penalty",
-        "1.1",
-        "-ub",
-        "128",
-        "--metrics",
-    ],
-    "template": ["--chat-template", "llama2"],
-    "top-k": ["--top-k", "1"],
-    "word-salad": ["--temp", "3", "--top-k", "0", "--top-p", "1", "--min-p", "0", "--ignore-eos"],
-    "no-jinja": ["--no-jinja"],
-    "no-cache": ["--no-cache-prompt"],
-    "small-batch": ["-ub", "1"],
-    "cut-short": ["-n", "4"],
-    "special-tokens": ["--special"],
+HARMLESS = {
+    "healthy": "",
+    "odd-flags": "-ctk q8_0 --seed 42 --temp 1 --repeat-penalty 1.1 -ub 128 --metrics",
+    "other-odd-flags": "-np 4 -c 8192 --chat-template chatml --temp 0 -n 512 --cache-ram 0 -fa off",
+    "coarse-cache": "-ctk q4_0 -ctv q4_0 --top-k 20 --top-p 0.8 --presence-penalty 1.5 --no-slots",
+}
+FLAGS = HARMLESS | {
+    "template": "--chat-template llama2",
+    "top-k": "--top-k 1",
+    "word-salad": "--temp 3 --top-k 0 --top-p 1 --min-p 0 --ignore-eos",
+    "no-jinja": "--no-jinja",
+    "no-cache": "--no-cache-prompt",
+    "small-batch": "-ub 1",
+    "cut-short": "-n 4",
+    "special-tokens": "--special",
+    "other-template": "--no-jinja --chat-template gemma",
+    "no-temperature": "--samplers top_k;top_p --top-p 0.01",
+    "banned-stop": "--logit-bias 2-inf",
+    "rewarded-repeats": "--repeat-penalty 0.5",
+    "stop-word": "--reverse-prompt is",
+    "grammar": "--grammar root::=[0-9]+",
+    "yarn": "--rope-scaling yarn --rope-scale 32 --yarn-orig-ctx 256",
+    "mild-rope": "--rope-freq-base 10000",
+    "norm-epsilon": "--override-kv llama.attention.layer_norm_rms_epsilon=float:1",
+    "divided-context": "-np 8",
+    "threads": "-t 8",
+    "prefill-threads": "-tb 16",
+    "no-batching": "-np 4 -c 8192 --no-cont-batching",
 }
 VARIABLES = {"rope-scale": {"LLAMA_ARG_ROPE_FREQ_SCALE": "0.2"}}
 
@@ -49,7 +54,7 @@ EDITS = {
 
 @contextmanager
 def staged(folder, fault):
-    flags = [*llama.model_flags(), *FLAGS.get(fault, [])]
+    flags = [*llama.model_flags(), *FLAGS.get(fault, "").split()]
     copy = folder / "model.gguf"
     if fault in EDITS:
         copy.write_bytes(EDITS[fault](parts.gguf_model("135M").read_bytes()))

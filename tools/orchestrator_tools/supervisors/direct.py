@@ -15,6 +15,8 @@ SPARE_BYTES = 1 << 20
 
 class Direct(ByProcess):
     def obstacle(self, server: Server) -> str | None:
+        if self.context.site.url:
+            return "A URL gives no login to restart it with."
         if why := custody.obstacle(self.context, server):
             return why
         as_found = server.listener is not None and not self.saw_a_start()

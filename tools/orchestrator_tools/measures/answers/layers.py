@@ -1,13 +1,18 @@
 """Tells sampler from template from weights, by asking the same question in ways that leave one out."""
 
+import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from orchestrator_tools.measures.answers.questioner import QUESTIONS, Question, Questioner, quoted
+from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.measures.answers.questioner import QUESTIONS, TIMEOUT_S, Question, Questioner, quoted
+from orchestrator_tools.server import routes
 from orchestrator_tools.server.reply import Reply
 
 Layer = Literal["sampler", "template", "format", "weights"]
@@ -26,6 +31,7 @@ NEUTRAL = {
     "logit_bias": {},
     "ignore_eos": False,
 }
+FAR_LESS_LIKELY = 1  # in log-probability
 _MARK = "REPLY-GOES-HERE"
 
 
@@ -41,6 +47,8 @@ def find_layer(ask: Questioner) -> tuple[Layer, str]:
 
         if reply := _sound(in_own_template):
             return "template", f"Sent raw, in the model's own template, it gets {quoted(reply)}."
+    if overruled := _overruled_choice(ask):
+        return "sampler", overruled
     if ask.verdicts.get("long") is False:
         return "weights", "Raw text with no template fails too."
     if ask.verdicts.get("right") or ask.verdicts.get("long") or _finishes_sentences(ask):
@@ -55,6 +63,22 @@ def _sound(send: Callable[[Question], Reply]) -> Reply | None:
         if not (question.is_answered_in(reply) and reply.finish_reason == "stop"):
             return None
     return reply
+
+
+def _overruled_choice(ask: Questioner) -> str | None:
+    """A grammar or a bias that no request can lift shows in the model's own probabilities."""
+    body = ask.chat_body(QUESTIONS[0].text, logprobs=True, top_logprobs=1, **NEUTRAL)
+    choices = dig(json_body(ask.api.post([(routes.CHAT, body)], timeout_s=TIMEOUT_S)[0]), "choices")
+    with suppress(IndexError, KeyError, TypeError):  # it may give no probabilities, as under speculation
+        for written in choices[0]["logprobs"]["content"]:
+            likeliest = written["top_logprobs"][0]
+            if likeliest["logprob"] - written["logprob"] > FAR_LESS_LIKELY:
+                wanted = repr(likeliest["token"]) if likeliest["token"] else "to stop"
+                return (
+                    f"At temperature 0 the model chose {wanted} ({math.exp(likeliest['logprob']):.0%}), "
+                    f"and the server wrote {written['token']!r}."
+                )
+    return None
 
 
 def _finishes_sentences(ask: Questioner) -> bool:

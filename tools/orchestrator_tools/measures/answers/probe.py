@@ -11,7 +11,7 @@ from orchestrator_tools.engines.base import json_body
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures import failures
-from orchestrator_tools.measures.answers import features, layers, replies
+from orchestrator_tools.measures.answers import features, layers, replies, template
 from orchestrator_tools.measures.answers.overrides import Overrides, harmful_defaults, overrides_in
 from orchestrator_tools.measures.answers.questioner import (
     QUESTIONS,
@@ -113,6 +113,8 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
     greedy = replies.check_greedy(ask)
     ask.api.context.progress("sampling, and a long prompt")
     replies.check_temperature(ask)
+    if ask.verdicts.get("temperature"):
+        replies.check_zero_temperature(ask)
     replies.check_long(ask)
     is_right, stops = (ask.verdicts.get(check) for check in ("right", "stops"))
     if False in (is_right, stops):
@@ -125,6 +127,8 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
     if is_right:
         replies.check_defaults(ask, thinks)
     if is_right and stops:
+        replies.check_repeating(ask)
+        _check_template(ask, diagnosis)
         replies.check_stream(ask, greedy)
         if not gently and ask.api.serving.max_running != 1:
             replies.check_together(ask)
@@ -133,6 +137,12 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
         ask.skip("plain replies come first", *(c for c in NEED_SOUND_REPLIES if c not in ask.verdicts))
     if not first.error:
         features.check_tools(ask)
+
+
+def _check_template(ask: Questioner, diagnosis: _Diagnosis) -> None:
+    template.check_template(ask)
+    if ask.verdicts.get("template") is False:
+        diagnosis.layer = "template" if overrides_in(ask.api.server.launch).template else "format"
 
 
 def _why_questions_mean_nothing(ask: Questioner, first: Reply) -> str | None:

@@ -3,14 +3,16 @@
 import random
 import re
 from itertools import cycle, islice
+from typing import Any
 
 from orchestrator_tools.measures import needles
+from orchestrator_tools.measures.answers.layers import NEUTRAL
 from orchestrator_tools.measures.answers.questioner import QUESTIONS, Questioner, is_thinking, quoted
 from orchestrator_tools.server import routes
 from orchestrator_tools.server.reply import Reply, read_reply
 
 SAMPLED_TRIES, SAMPLED_TOKENS = 8, 24
-SHORT_CHARACTERS, LONG_CHARACTERS = 300, 3000
+NEAR_CHARACTERS, SHORT_CHARACTERS, LONG_CHARACTERS = 120, 300, 3000
 OPEN_ENDED = ("My favourite word is", "Yesterday I saw a")
 _SPECIAL_TOKEN = re.compile(r"<[|\uff5c][\w▁-]+[|\uff5c]>|</s>|<(end|start)_of_turn>|<eos>|\[/?INST\]")
 
@@ -74,6 +76,32 @@ def check_temperature(ask: Questioner) -> None:
     ask.record("temperature", False, "At temperature 2, four seeds gave one reply, for each of two prompts.")
 
 
+def check_zero_temperature(ask: Questioner) -> None:
+    """Greedy text may drift with the cache, but not to another first word for each seed."""
+    for prompt in OPEN_ENDED:
+        texts: list[str] = []
+        for seed in range(1, 6):
+            texts.append(ask.raw(prompt, max_tokens=4, seed=seed).text)
+            if len(texts) == 2 and texts[0] == texts[1]:
+                break
+        if len(set(texts)) < 3:
+            ask.record("greedy", True, "At temperature 0, the seed makes no difference.")
+            return
+    ask.record("greedy", False, f"At temperature 0, five seeds gave {len(set(texts))} different replies.")
+
+
+def check_repeating(ask: Questioner) -> None:
+    """A strong penalty leaves easy answers right, and spoils code, numbers and quotations."""
+    for seed in range(3):
+        recalled, reply = _recall(ask, NEAR_CHARACTERS, seed)
+        if recalled:
+            ask.record("repeats", True, "With the server's own penalties, a number is repeated rightly.")
+            return
+    if all(_recall(ask, NEAR_CHARACTERS, seed, **NEUTRAL)[0] for seed in range(3)):
+        evidence = f"With the server's own penalties, 0 of 3 numbers are repeated rightly ({quoted(reply)})"
+        ask.record("repeats", False, f"{evidence}, and with none, all are.")
+
+
 def check_stream(ask: Questioner, whole: list[Reply]) -> None:
     """The same requests, streamed and with no limit of ours. They were seen to stop, so none is needed."""
     stopped = [pair for pair in zip(QUESTIONS, whole, strict=True) if pair[1].finish_reason == "stop"]
@@ -113,7 +141,7 @@ def check_long(ask: Questioner) -> None:
     length = min(LONG_CHARACTERS, 3 * (ask.api.serving.context_length or LONG_CHARACTERS))
     missed = []
     for seed in range(3):
-        recalled, reply = _recall(ask, length, seed)
+        recalled, reply = _recall(ask, length, seed, **(NEUTRAL if missed else {}))
         if reply.error:
             ask.skip(f"a long prompt got {quoted(reply)}", "long")
             return
@@ -121,7 +149,7 @@ def check_long(ask: Questioner) -> None:
             ask.record("long", True, f"A code was recalled from {reply.prompt_tokens} tokens.")
             return
         missed.append(reply)
-    control = [_recall(ask, SHORT_CHARACTERS, seed) for seed in range(2)]
+    control = [_recall(ask, SHORT_CHARACTERS, seed, **NEUTRAL) for seed in range(2)]
     short = sum(recalled for recalled, _ in control)
     if short == 0 and ask.verdicts.get("right") is not False:
         ask.skip("the model does not copy a code even from a short prompt", "long")
@@ -130,8 +158,8 @@ def check_long(ask: Questioner) -> None:
     ask.record("long", False, f"{evidence}, and {short} of 2 from {control[0][1].prompt_tokens}.")
 
 
-def _recall(ask: Questioner, characters: int, seed: int) -> tuple[bool, Reply]:
+def _recall(ask: Questioner, characters: int, seed: int, **settings: Any) -> tuple[bool, Reply]:
     code = str(random.Random(seed).randrange(10_000, 100_000))
     prompt = needles.prompt(needles.Spot(0, 0.05 + seed / 10, 1), characters, seed + 1, code)
-    reply = ask.raw(prompt.text, max_tokens=prompt.max_tokens)
+    reply = ask.raw(prompt.text, max_tokens=prompt.max_tokens, **settings)
     return code in re.sub(r"[,\s]", "", reply.text), reply

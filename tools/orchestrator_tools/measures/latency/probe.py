@@ -1,7 +1,7 @@
 """The measure of high latency. What is wrong is decided by counts wherever the engine gives them."""
 
 import math
-from statistics import mean, median
+from statistics import mean, median, median_high
 
 from pydantic import Field
 
@@ -11,7 +11,13 @@ from orchestrator_tools.measures import failures
 from orchestrator_tools.measures.gently import may_send_gently
 from orchestrator_tools.measures.latency.prefixes import changing_prefix
 from orchestrator_tools.measures.latency.window import Window, watch
-from orchestrator_tools.measures.latency.workloads import COLD_CHARACTERS, NoAnswerError, Sender, Timed
+from orchestrator_tools.measures.latency.workloads import (
+    COLD_CHARACTERS,
+    LOADED_REPLY_TOKENS,
+    NoAnswerError,
+    Sender,
+    Timed,
+)
 from orchestrator_tools.own_prompts import OwnPrompt
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
@@ -20,6 +26,8 @@ REUSED = 0.25  # of a conversation's prompt
 SLOW_PREFILL = 2  # times the speed of decoding
 LONG_CHARACTERS, LONG_PROMPT_S = 12_000, 4
 QUEUED = 0.25  # of the requests
+NOTICEABLE_S = 0.2
+SMALL_CHUNK = 128  # prompt tokens that an engine computes between two steps of decoding
 
 
 class LatencyArgs(Args):
@@ -44,6 +52,7 @@ class Latency(Block):
     clients: int | None = Field(None, description="the most requests that were open at once")
     at_once: int | None = Field(None, description="the most that ran")
     queued: bool = False
+    passed_over: int = Field(0, description="requests that waited while a slot was free and others decoded")
     table: str = ""
     traffic: str = Field(description="what is known of other people's requests")
     sent_gently: bool = False
@@ -149,7 +158,7 @@ def _conversation(result: Latency, sender: Sender, opening: Timed, api: Api) -> 
 def _is_reused(turns: list[Timed], opening: Timed) -> bool | None:
     """Times can show a hit, but only counts can show a miss."""
     if shares := [share for turn in turns if (share := turn.cached_share) is not None]:
-        return max(shares) >= REUSED
+        return median_high(shares) >= REUSED
     return True if median(turn.ttft_s for turn in turns) < 0.5 * opening.ttft_s else None
 
 
@@ -162,6 +171,23 @@ def _add_queue(result: Latency, sent: list[Timed], limit: int | None) -> None:
     admitted = limit or 2 * result.at_once
     result.at_once = min(result.at_once, admitted)
     result.queued = sum(count > admitted for count in open_at_arrival) >= QUEUED * len(sent)
+    with_room = [each for each, count in zip(sent, open_at_arrival, strict=True) if count <= (limit or 0)]
+    passed_over = sum(_was_passed_over(each, sent) for each in with_room)
+    result.passed_over = passed_over if passed_over >= QUEUED * len(sent) else 0
+
+
+def _was_passed_over(waiter: Timed, sent: list[Timed]) -> bool:
+    """Counted in another request's tokens, so a slow or busy host does not look like a queue."""
+    since, until = waiter.sent_at, waiter.sent_at + waiter.ttft_s
+    steps = max(sum(since < other.sent_at + at < until for at in other.reply.arrivals) for other in sent)
+    steps_of_prefill = (
+        sum(each.reply.prompt_tokens or 0 for each in sent if _is_waiting(each, since, until)) / SMALL_CHUNK
+    )
+    return waiter.ttft_s > NOTICEABLE_S and steps > LOADED_REPLY_TOKENS / 2 + steps_of_prefill
+
+
+def _is_waiting(timed: Timed, since: float, until: float) -> bool:
+    return timed.sent_at < until and timed.sent_at + timed.ttft_s > since
 
 
 def _overlaps(spans: list[tuple[float, float]]) -> list[int]:

@@ -1,0 +1,58 @@
+"""Checks on how a chat becomes a prompt. A model may answer easy questions in spite of a wrong template."""
+
+from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.measures.answers.layers import turn_end
+from orchestrator_tools.measures.answers.questioner import Questioner, quoted
+from orchestrator_tools.server import routes
+
+_CHAT = [
+    {"role": "system", "content": "Be kind."},
+    {"role": "user", "content": "Hello."},
+    {"role": "assistant", "content": "Good day."},
+    {"role": "user", "content": "Thanks."},
+]
+_EARLIER_MESSAGES = ("the system message", "an earlier question", "an earlier reply")
+_MORE_WORDS = " The day is long, and the road is dry."
+
+
+def check_template(ask: Questioner) -> None:
+    if foreign := _foreign_markers(ask):
+        ask.record("template", False, foreign)
+    else:
+        _check_nothing_is_dropped(ask)
+
+
+def _foreign_markers(ask: Questioner) -> str | None:
+    """Only llama-server shows the prompt that it makes of a chat."""
+    ending = turn_end(ask.model.chat_template) if ask.model else None
+    is_sure = ask.model and ending in ask.model.stop_tokens
+    if not (ending and is_sure) or ask.api.engine.package:
+        return None
+    prompt = dig(json_body(ask.api.post([("/apply-template", {"messages": _CHAT[1:]})])[0]), "prompt")
+    if not isinstance(prompt, str) or ending in prompt:
+        return None
+    return f"The model ends each turn with {ending}, and the server writes a chat as {prompt[:80]!r}."
+
+
+def _check_nothing_is_dropped(ask: Questioner) -> None:
+    """A message reaches the model if more words in it make the prompt longer."""
+    reply = ask.send(routes.CHAT, ask.chat_body("", messages=_CHAT, max_tokens=1))
+    if reply.error or not reply.prompt_tokens:
+        why = f"a chat with a system message gets {quoted(reply)}" if reply.error else "no tokens are counted"
+        ask.skip(why, "template")
+        return
+    dropped = [name for at, name in enumerate(_EARLIER_MESSAGES) if _length(ask, at) == reply.prompt_tokens]
+    if dropped:
+        evidence = (
+            f"A chat stays at {reply.prompt_tokens} tokens when words are added to {' or '.join(dropped)}."
+        )
+        ask.record("template", False, f"{evidence} The model never sees them.")
+    else:
+        ask.record("template", True, "Every message of a chat reaches the model.")
+
+
+def _length(ask: Questioner, lengthened: int) -> int | None:
+    messages = [dict(message) for message in _CHAT]
+    messages[lengthened]["content"] += _MORE_WORDS
+    return ask.send(routes.CHAT, ask.chat_body("", messages=messages, max_tokens=1)).prompt_tokens
