@@ -34,7 +34,7 @@ def next_action(state: State, lane: Lane) -> a.Action:
 
 def _next_calls(seen: Seen) -> list[a.Call]:
     """Each wave may depend on the answers to those before it."""
-    for wave in (_server, _surroundings, _latency, _answers, _speed, _speed_again, _facts):
+    for wave in (_server, _surroundings, _latency, _answers, _speed, _speed_again, _facts, _own_requests):
         if calls := {
             call.key: call for call in wave(seen) if not seen.was_asked(call) and call.tool in TOOLS
         }:
@@ -103,6 +103,11 @@ def _facts(seen: Seen) -> list[a.Call]:
     if not seen.server.get("running") or seen.stopped_answering:
         return []
     return [call for reading in playbooks.readings(seen) for call in reading.missing]
+
+
+def _own_requests(seen: Seen) -> list[a.Call]:
+    can_send = _speed(seen) and not seen.by_url
+    return [each.request for each in playbooks.readings(seen) if each.request] if can_send else []
 
 
 def _task(fault: Finding, seen: Seen) -> a.Task:

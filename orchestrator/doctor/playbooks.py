@@ -22,6 +22,7 @@ from orchestrator.playbook.schema import Hypothesis, Playbook, Step
 from orchestrator.transcript.actions import Call
 from orchestrator_tools import registry
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.measures.request import server_request
 
 # True of the server, but it may be what its owner wants, or all that its hardware gives.
 ONLY_WARNINGS = {"tool-calls-unparsed", "reasoning-unsplit", "slow-prefill", "graphs-off", "gpu-shared"}
@@ -38,6 +39,7 @@ class Reading:
     names: dict[str, Any]
     missing: list[Call]  # facts that could be read next
     own: list[str]  # the hypotheses that the team wrote, if it is theirs
+    request: Call | None = None  # the team's own measure, if it would settle one of those
 
 
 def readings(seen: Seen) -> list[Reading]:
@@ -59,7 +61,13 @@ def _is_about_speed(playbook: Playbook) -> bool:
 
 
 def _read(name: str, playbook: Playbook, seen: Seen) -> Reading:
-    names: dict[str, Any] = {**seen.latest(playbook.symptom.measure.tool), **seen.brief.vars.get(name, {})}
+    variables = seen.brief.vars.get(name, {})
+    request = _own_request(playbook, variables)
+    tool = playbook.symptom.measure.tool
+    measured = (
+        seen.answer_to(request) if request else {} if tool == server_request.name else seen.latest(tool)
+    )
+    names: dict[str, Any] = {**(measured or {}), **variables}
     names |= {"engine": seen.server.get("engine"), "restarted": False, "confirmed": {}}
     # Nobody has said how fast it should be, so ask what would be to blame if it were too slow.
     assumed = {"slow": True, "reference": 1} if _is_about_speed(playbook) else {}
@@ -79,7 +87,23 @@ def _read(name: str, playbook: Playbook, seen: Seen) -> Reading:
         waiting = {fact: step for fact, step in waiting.items() if fact not in answered}
     if any(truth(requirement.that, names) is False for requirement in playbook.requires):
         return Reading(name, playbook.model_copy(update={"hypotheses": []}), {}, [], [])
-    return Reading(name, playbook, names, missing, own)
+    theirs = (each for each in playbook.hypotheses if each.id in own)
+    is_suspected = any(what_probes_say(each, names).status == "suspected" for each in theirs)
+    return Reading(name, playbook, names, missing, own, request if is_suspected else None)
+
+
+def _own_request(playbook: Playbook, variables: dict[str, Any]) -> Call | None:
+    """Only one that is judged by its text. Any other may be known for crashing the server."""
+    symptom = playbook.symptom
+    is_passed_over = symptom.otherwise and not truth(symptom.measure.when or "true", variables)
+    measure = symptom.otherwise if symptom.otherwise and is_passed_over else symptom.measure
+    if measure.tool != server_request.name:
+        return None
+    try:
+        call = fill(measure.call, variables)
+    except UnknownError:
+        return None
+    return call if call.args.get("expect") and not call.args.get("may_crash") else None
 
 
 def _facts_for_proofs(playbook: Playbook, own: list[str]) -> dict[str, Step]:

@@ -17,6 +17,7 @@ def findings(seen: Seen) -> Iterator[Finding]:
     yield from _log(seen.latest("crash_diagnose"))
     yield from _settings(seen.server)
     yield from _model(seen)
+    yield from _overrides(seen)
     yield from _host(seen.latest("host_inspect"), seen.latest("gpu_inspect"))
 
 
@@ -78,15 +79,6 @@ def _model(seen: Seen) -> Iterator[Finding]:
         )
     if seen.latest("answers"):
         return  # replies say more than the settings that bear on them
-    flags = {flag.lstrip("-"): value for flag, value in seen.server.get("requested", {}).items()}
-    if harmful := harmful_defaults(flags) or harmful_defaults(model.get("generation_config", {})):
-        yield Finding(
-            id="odd-sampling-defaults",
-            severity="warning",
-            claim="The server's sampling defaults are ones that spoil replies.",
-            evidence=f"They are {harmful}.",
-            playbook="wrong_output",
-        )
     ending, stops = turn_end(model.get("chat_template")), model.get("stop_tokens")
     if ending and stops and ending not in stops:
         is_excused = model["path"].endswith(".gguf") and _KNOWN_TURN_ENDS.fullmatch(ending)
@@ -98,6 +90,31 @@ def _model(seen: Seen) -> Iterator[Finding]:
                 evidence=f"The template ends a turn with {ending}, and the files name {', '.join(stops)}.",
                 playbook="wrong_output",
             )
+
+
+def _overrides(seen: Seen) -> Iterator[Finding]:
+    """Easy questions and a short prompt can pass under settings that spoil harder and longer ones."""
+    answers = seen.latest("answers")
+    if answers.get("failed"):
+        return  # replies say more than the settings that bear on them
+    flags = {flag.lstrip("-"): value for flag, value in seen.server.get("requested", {}).items()}
+    if harmful := harmful_defaults(flags) or harmful_defaults(seen.model.get("generation_config", {})):
+        yield Finding(
+            id="odd-sampling-defaults",
+            severity="warning",
+            claim="The server's sampling defaults are far from any that a model is tuned for.",
+            evidence=f"They are {harmful}.",
+            remedy="Take that out of the launch, or out of the model's generation config.",
+            playbook=None if answers else "wrong_output",
+        )
+    if (rope := answers.get("overrides", {}).get("rope")) and "long" in answers["evidence"]:
+        yield Finding(
+            id="rope-overridden",
+            severity="note",
+            claim="The launch overrides RoPE, which may show only in long prompts.",
+            evidence=f"It has {rope['words']}. {answers['evidence']['long']} Nothing longer was tried.",
+            playbook="long_context_recall",
+        )
 
 
 def _host(host: Result, gpu: Result) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from tests.support import llama, parts
 
+_LAST_MESSAGE_ONLY = r"{{'<|im_start|>user\n'+messages[-1].content+'<|im_end|>\n<|im_start|>assistant\n'}}"
 HARMLESS = {
     "healthy": "",
     "odd-flags": "-ctk q8_0 --seed 42 --temp 1 --repeat-penalty 1.1 -ub 128 --metrics",
@@ -19,6 +20,13 @@ FLAGS = HARMLESS | {
     "no-cache": "--no-cache-prompt",
     "small-batch": "-ub 1",
     "cut-short": "-n 4",
+    "low-limit": "-n 40",
+    "hot": "--temp 5",
+    "penalty": "--repeat-penalty 3",
+    "borne-template": "--no-jinja --chat-template zephyr",
+    "last-message": "--chat-template " + _LAST_MESSAGE_ONLY,
+    "never-greedy": "--samplers top_k",
+    "slots-in-turn": "-np 4 -c 8192 -sps 0 --cache-ram 0",
     "special-tokens": "--special",
     "other-template": "--no-jinja --chat-template gemma",
     "no-temperature": "--samplers top_k;top_p --top-p 0.01",
@@ -53,8 +61,8 @@ EDITS = {
 
 
 @contextmanager
-def staged(folder, fault):
-    flags = [*llama.model_flags(), *FLAGS.get(fault, "").split()]
+def staged(folder, fault, *more):
+    flags = [*llama.model_flags(), *FLAGS.get(fault, "").split(), *more]
     copy = folder / "model.gguf"
     if fault in EDITS:
         copy.write_bytes(EDITS[fault](parts.gguf_model("135M").read_bytes()))

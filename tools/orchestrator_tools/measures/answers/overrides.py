@@ -10,10 +10,12 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.engines.common import number
 from orchestrator_tools.server.launch import Launch
 
+SHORT_REPLY_TOKENS = 100
 _TEMPLATE = r"chat-template(-file)?"
 _ROPE = r"rope-.*|yarn-.*"
 _EDITS_CONFIG = r"override-kv|hf-overrides|json-model-override-args"
 _HOLDS_SAMPLING = r"override-generation-config|preferred-sampling-params"
+_REPLY_LIMIT = r"n|predict|n-predict|max-new-tokens"
 # Each sampling default, by its spellings, with the values that no model is meant to run at.
 _HARMFUL: dict[str, Callable[[float], bool]] = {
     "temp|temperature": lambda value: value > 1.5,
@@ -23,7 +25,7 @@ _HARMFUL: dict[str, Callable[[float], bool]] = {
     "repeat-penalty|repetition-penalty": lambda value: not 0.8 <= value <= 1.5,
     "presence-penalty|frequency-penalty": lambda value: abs(value) > 2,
     "ignore-eos": bool,
-    "n|predict|n-predict|max-new-tokens": lambda value: 0 <= value < 32,
+    _REPLY_LIMIT: lambda value: 0 <= value < SHORT_REPLY_TOKENS,
 }
 
 
@@ -51,6 +53,12 @@ def harmful_defaults(defaults: dict[str, Any]) -> str | None:
     """In words, such as `temperature 3, top_k 1`."""
     harmful = [name for name, value in defaults.items() if _is_harmful(name.replace("_", "-"), value)]
     return ", ".join(f"{name} {defaults[name]}" for name in harmful) or None
+
+
+def limits_replies(launch: Launch, defaults: dict[str, Any]) -> bool:
+    """Whether the launch or the model's defaults name a limit that most replies would reach."""
+    given = {name.lstrip("-").replace("_", "-"): v for name, v in (defaults | launch.requested()).items()}
+    return any(re.fullmatch(_REPLY_LIMIT, name) and _is_harmful(name, v) for name, v in given.items())
 
 
 def _find(launch: Launch, wanted: Callable[[str, Any], bool]) -> Override | None:

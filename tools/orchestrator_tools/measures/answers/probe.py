@@ -12,7 +12,12 @@ from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures import failures
 from orchestrator_tools.measures.answers import features, layers, replies, template
-from orchestrator_tools.measures.answers.overrides import Overrides, harmful_defaults, overrides_in
+from orchestrator_tools.measures.answers.overrides import (
+    Overrides,
+    harmful_defaults,
+    limits_replies,
+    overrides_in,
+)
 from orchestrator_tools.measures.answers.questioner import (
     QUESTIONS,
     NoAnswerError,
@@ -130,6 +135,8 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
         replies.check_repeating(ask)
         _check_template(ask, diagnosis)
         replies.check_stream(ask, greedy)
+        if ask.verdicts.get("uncut") and limits_replies(ask.api.server.launch, _sampling_defaults(ask)):
+            replies.check_long_reply(ask)
         if not gently and ask.api.serving.max_running != 1:
             replies.check_together(ask)
         features.check_json(ask)

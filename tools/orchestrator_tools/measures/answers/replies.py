@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator_tools.measures import needles
 from orchestrator_tools.measures.answers.layers import NEUTRAL
+from orchestrator_tools.measures.answers.overrides import SHORT_REPLY_TOKENS
 from orchestrator_tools.measures.answers.questioner import QUESTIONS, Questioner, is_thinking, quoted
 from orchestrator_tools.server import routes
 from orchestrator_tools.server.reply import Reply, read_reply
@@ -114,6 +115,17 @@ def check_stream(ask: Questioner, whole: list[Reply]) -> None:
         ask.record("stream", agree, f"Whole, a reply is {quoted(reply)}; streamed, it is {quoted(streamed)}.")
         if agree:
             return
+
+
+def check_long_reply(ask: Questioner) -> None:
+    """Brief answers fit under a limit that cuts most others."""
+    reply = ask.chat("Explain in detail how the water cycle works.", max_tokens=None)
+    if (
+        reply.finish_reason == "length"
+        and (reply.generated_tokens or SHORT_REPLY_TOKENS) < SHORT_REPLY_TOKENS
+    ):
+        evidence = f"With no limit in the request, a reply was cut off after {reply.generated_tokens} tokens."
+        ask.record("uncut", False, evidence)
 
 
 def _agree(whole: Reply, streamed: Reply, is_right: bool) -> bool:

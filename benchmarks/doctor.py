@@ -1,0 +1,99 @@
+"""What `doctor` says of healthy lab servers, and of faults staged on a real llama-server.
+
+Usage: python -m benchmarks.doctor lab [COUNT [FIRST]]
+       python -m benchmarks.doctor staged [--peers BIN] [NAME...]
+
+BIN is the folder of programs of a virtual environment that has `vllm-doctor` and `model-serving-minefield`.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.lab import Lab, random_scenario
+from tests.support import staged
+from tests.support.running import as_json
+
+PEER_TIMEOUT_S = 120
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def doctor(folder, *target):
+    result = as_json(folder, "doctor", *target)
+    findings = [f"{each['severity']} {each['id']}" for each in result["findings"]]
+    return findings if result["status"] in (0, 1) else [f"could not look: {result['error']}"]
+
+
+def minefield(programs, folder, url):
+    _run(folder, programs / "minefield", "quick", "--base-url", f"{url}/v1", "--json", "minefield.json")
+    return [title for _, title, _ in json.loads((folder / "minefield.json").read_text())["problems"]]
+
+
+def vllm_doctor(programs, folder, url):
+    done = _run(folder, programs / "vllm-doctor", "diagnose", f"{url}/metrics")
+    return [" ".join((done.stdout + done.stderr).split())[:300]]
+
+
+def _run(folder, *words):
+    return subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=PEER_TIMEOUT_S)
+
+
+def show(name, examine, *args):
+    began = time.monotonic()
+    try:
+        findings = examine(*args)
+    except (subprocess.TimeoutExpired, FileNotFoundError):
+        findings = ["no result"]
+    print(f"{name:<18}{examine.__name__:<12}{time.monotonic() - began:>4.0f} s  {findings}", flush=True)
+    return findings
+
+
+def in_the_lab(count, first):
+    """Random scenarios with their oddities, and without their faults."""
+    clean = 0
+    for seed in range(first, first + count):
+        with scratch() as folder:
+            lab = Lab.create(replace(random_scenario(seed), faults=()), folder / "lab", start_seconds=0)
+            try:
+                findings = show(f"random-{seed}", doctor, folder, "--lab", lab.folder)
+            finally:
+                lab.down()
+        clean += all(each.startswith(("warning", "note")) for each in findings)
+    print(f"No fault on {clean} of {count}.")
+
+
+def on_llama_server(names, peers):
+    for name in names or [*staged.FLAGS, *staged.VARIABLES, *staged.EDITS]:
+        with scratch() as folder, staged.staged(folder, name, "--metrics") as server:
+            show(name, doctor, folder, "--local", "--port", server.port)
+            for peer in (minefield, vllm_doctor) if peers else ():
+                show(name, peer, peers, folder, server.url)
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    lab, real = commands.add_parser("lab"), commands.add_parser("staged")
+    lab.add_argument("count", type=int, nargs="?", default=50)
+    lab.add_argument("first", type=int, nargs="?", default=0)
+    real.add_argument("names", nargs="*")
+    real.add_argument("--peers", type=lambda text: Path(text).absolute())
+    given = parser.parse_args()
+    if given.command == "lab":
+        in_the_lab(given.count, given.first)
+    else:
+        on_llama_server(given.names, given.peers)
+
+
+if __name__ == "__main__":
+    main()

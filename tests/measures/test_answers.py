@@ -1,0 +1,93 @@
+"""What our small models cannot be made to do on a real server: think, call tools, or fail in a stream."""
+
+import json
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from orchestrator_tools.measures.answers.questioner import QUESTIONS
+
+ANSWERS = dict(zip((each.text for each in QUESTIONS), ("Paris.", "Tokyo.", "Rome.", "Cold."), strict=True))
+CALL = {"name": "get_weather", "arguments": '{"city": "Paris"}'}
+
+
+def sound_message(body):
+    if "tools" in body:
+        return {"content": "", "tool_calls": [{"function": CALL}]}
+    if "response_format" in body:
+        return {"content": '{"capital": "Paris"}'}
+    return {
+        "content": ANSWERS.get(body["messages"][-1]["content"], "Yes."),
+        "reasoning_content": "Let me see.",
+    }
+
+
+def continued(body):
+    code = re.search(r"\d{5}", body["prompt"])
+    return code[0] if code else f"word {body['seed'] if body['temperature'] else 0}"
+
+
+@contextmanager
+def scripted(spoil):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.answer(200 if self.path == "/v1/models" else 404, json.dumps({"data": [{"id": "m"}]}))
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if "prompt" in body:
+                choice, prompt = {"text": continued(body)}, body["prompt"]
+            else:
+                choice, prompt = {"message": sound_message(body) | spoil(body)}, str(body["messages"])
+            usage = {"prompt_tokens": len(prompt.split()), "completion_tokens": 4}
+            reply = json.dumps({"choices": [choice | {"finish_reason": "stop"}], "usage": usage})
+            if body.get("stream"):
+                self.answer(200, f"data: {reply}\n\ndata: [DONE]\n\n", "text/event-stream")
+            else:
+                self.answer(200, reply)
+
+        def answer(self, status, text, kind="application/json"):
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def thinking_in_the_answer(body):
+    return {"content": f"<think>Let me see.</think>{sound_message(body)['content']}", "reasoning_content": ""}
+
+
+def call_as_text(body):
+    return (
+        {"content": f"<tool_call>{json.dumps(CALL)}</tool_call>", "tool_calls": []} if "tools" in body else {}
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "failed"),
+    [
+        (lambda body: {}, []),
+        (thinking_in_the_answer, ["reasoning"]),
+        (call_as_text, ["tool_parser"]),
+        (lambda body: {"content": "!!!!"} if body.get("stream") else {}, ["stream"]),
+        (lambda body: {"content": "Paris."} if "response_format" in body else {}, ["json"]),
+    ],
+)
+def test_each_defect_fails_its_own_check_and_no_other(probe_at, spoil, failed):
+    with scripted(spoil) as url:
+        result = probe_at(None, url=url)("answers")
+    assert result["failed"] == failed
+    assert {"reasoning", "tool_parser", "stream", "json", "template"} <= result["evidence"].keys()

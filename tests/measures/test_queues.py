@@ -1,0 +1,42 @@
+"""A queue is told from a slow server by what the other requests got meanwhile."""
+
+from orchestrator_tools.engines.base import Prompt
+from orchestrator_tools.measures.latency.probe import Latency, _add_queue
+from orchestrator_tools.measures.latency.workloads import Timed
+from orchestrator_tools.server.reply import Reply
+
+
+def request(sent_at, wait, prompt_tokens=40):
+    arrivals = [wait + token / 32 for token in range(32)]
+    reply = Reply(
+        status=200, seconds=wait + 1, first_token_s=wait, arrivals=arrivals, prompt_tokens=prompt_tokens
+    )
+    return Timed(Prompt("", 32), reply, sent_at)
+
+
+def judged(sent, limit):
+    result = Latency(workload="", traffic="")
+    _add_queue(result, sent, limit)
+    return result.queued, result.passed_over
+
+
+ONE_AT_A_TIME = [request(at / 100, wait=at + 0.05) for at in range(4)]
+
+
+def test_more_requests_than_slots_are_a_queue():
+    assert judged(ONE_AT_A_TIME, limit=1) == (True, 0)
+
+
+def test_requests_that_wait_beside_free_slots_are_passed_over():
+    assert judged(ONE_AT_A_TIME, limit=4) == (False, 3)
+
+
+def test_a_stall_that_holds_up_everyone_is_no_queue():
+    assert judged([request(at / 100, wait=5) for at in range(4)], limit=4) == (False, 0)
+
+
+def test_long_prompts_may_take_many_steps_of_the_others():
+    assert judged([request(at / 100, at + 0.05, prompt_tokens=8000) for at in range(4)], limit=4) == (
+        False,
+        0,
+    )
