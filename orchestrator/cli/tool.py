@@ -79,11 +79,17 @@ def _show(session: "Session", as_json: bool) -> int:
     from orchestrator.transcript.events import MAIN
     from orchestrator.views import output
     from orchestrator.views.results import as_text
+    from orchestrator.views.server_state import status_words
 
     main = session.state.lanes[MAIN]
     result = result_of(main.exchanges["tool"].events)
+    # A call that could neither load nor change the server has not looked at it.
+    server = session.state.looked.server if session.state.looked else None
+    if server:
+        output.say(status_words(server))
     if as_json:
         body = {"result": result.value} if result.ok else {"error": result.error}
+        body |= {"server": server.model_dump()} if server else {}
         output.print_json({"run": session.run, "ok": result.ok, **body})
     elif result.ok:
         print(as_text(result.value))

@@ -26,7 +26,7 @@ _LINKS = [
 ]
 _NAME_ENDS = re.compile(
     r"(?:key|KEY|Key|token|TOKEN|Token|secret|SECRET|Secret|pass|PASS|Pass|cred|CRED|Cred|-hft"
-    r"|auth|AUTH|Auth|pw|PW|Pw|jwt|JWT|_PAT|session|SESSION|COOKIE|_cookie)[\w-]{0,40}+"
+    r"|auth|AUTH|Auth|pw|PW|Pw|jwt|JWT|_PAT|session|SESSION|Session|sid|COOKIE|_cookie)[\w-]{0,40}+"
     rf"(?P<link>{'|'.join(_LINKS)})(?![=>-]|(?<=:)[?+])",
     re.MULTILINE,
 )
@@ -36,8 +36,8 @@ _SETS_BY_POSITION = re.compile(
 )
 _NAME_BACKWARDS = re.compile(r"[\w-]+")
 _VALUE = re.compile(
-    r"""(?!\[secret:)(?:\[\s{0,40}|"?\$\{\w{1,60}:?[-=]"""
-    r"""|(?:b|(?:SecretStr)?\(|""(?="\w))(?=["']))?+"""
+    r"""(?!\[secret:)(?:\[\s{0,40}|"?\$\{\w{1,60}:?[-=]|`(?=[^\s`]{1,300}+`)"""
+    r"""|(?:[br$]|(?:SecretStr)?\(|""(?="\w))(?=["'])|(?:&|!!)\w{1,40}+ )?+"""
     r"""(?:(?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))[^\n]){1,300}+)(?=(?P=quote))"""
     r"""|["']?(?P<bare>[^\s"'`\\,;&(){}\[\]\0]{1,2000}+)(?![(\[]))"""
 )
@@ -126,7 +126,9 @@ def _further_values(text: str, at: int, name: str, is_list: bool) -> Iterator[Sp
         if value.startswith("-") or not is_secret(name, value):
             return
         in_brackets = is_list and between["comma"] and match["quoted"] and not FLAG.fullmatch(name)
-        may_follow = between["comma"] or is_list or FLAG.fullmatch(name)
+        # After a variable and a blank comes another key, as `env` prints them, or else a command.
+        is_no_command = looks_random(value) or name.upper().endswith(("KEYS", "TOKENS"))
+        may_follow = between["comma"] or is_list or FLAG.fullmatch(name) or (name.isupper() and is_no_command)
         is_a_name = text.startswith(":", match.end() + 1) and match["quoted"]
         if not in_brackets and (is_a_name or not may_follow or not could_be_another_key(value)):
             return

@@ -78,6 +78,14 @@ SHAPES = [
     Shape("mysql redis-cli", rf"\b(?:mysql\w{{0,5}}{_SAME_COMMAND}-p|redis-cli{_SAME_COMMAND}-a ){_WORD}"),
     Shape("api key", r"(?i)\bapi key(?: is)?[:=]? +[\"']?([\w+/=-]{12,})", looks_random),
     Shape("value:", r"""- value: ["']?([^\s"']{1,2000}+)["']?\s+name: \w*(?:TOKEN|KEY|PASSWORD|SECRET)\b"""),
+    Shape(  # a default in Python
+        "default= environ getenv",
+        r"""(?i)(?:token|key|password|secret)["'](?:\) or |,[^\n()]{0,80}? default=)["']([^\s"']{12,300}+)""",
+        looks_random,
+    ),
+    Shape("auth(", r"""Auth\(["'][^"'\n]{0,99}+["'], ?["']([^\s"']{1,200}+)"""),
+    Shape("%3d %20", r"(?i)(?:(?:api_?key|token|password)%3D|(?:basic|bearer)%20)([\w.~+/=-]{8,})"),
+    Shape("--password-stdin", rf"\becho (?:-n )?{_WORD}[\"']? ?\|[^\n|]{{0,200}}--password-stdin"),
     Shape("wandb", rf"\bwandb login (?:--\w+ )?{_WORD}", looks_random),
 ]
 _COMPILED = [(shape.cues.split(" "), re.compile(shape.pattern), shape.accepts) for shape in SHAPES]

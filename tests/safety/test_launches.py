@@ -1,7 +1,5 @@
 """A start that fails or hangs."""
 
-import json
-
 import pytest
 
 from tests.support import crashing
@@ -11,29 +9,28 @@ pytestmark = pytest.mark.slow
 
 TROUBLE = {
     "hang": ("import time; time.sleep(3600)", "The start hung"),
-    "spin": ("any(False for _ in iter(int, 1))", "busy, but wrote no log line for 15 s"),
+    "spin": ("any(False for _ in iter(int, 1))", "busy, but logged nothing new for 15 s"),
+    "repeat": (
+        "import time; any(print(time.strftime('%T Waiting'), flush=1) or time.sleep(1) for _ in range(999))",
+        "logged nothing new for 15 s",
+    ),
     "die": ("raise SystemExit('no luck')", "died while starting"),
 }
 
 
 def playbook_with(folder, lab, code):
     """The second restart of the default run goes wrong: an edit before it puts `code` into the start."""
-    anchor = "    experiment:\n      - tool: server_restart\n        engines: [sglang]\n        set:\n"
-    anchor += "          --speculative-num-steps:"
     edit = {
         "tool": "file_edit",
         "path": str(lab.source / "launch_server.py"),
         "old": "    launch_server(server_args)",
     }
     edit["new"] = f"    {code}"
-    path = crashing.quick_playbook(folder)
-    assert path.read_text().count(anchor) == 1
-    step = f"    experiment:\n      - {json.dumps(edit)}\n"
-    path.write_text(path.read_text().replace(anchor, anchor.replace("    experiment:\n", step)))
-    return path
+    deeper = {"tool": "server_restart", "settings": {"draft_depth": 3}}
+    return crashing.quick_playbook(folder, {"id": "draft-capped", "experiment": [edit, deeper]})
 
 
-@pytest.mark.parametrize("trouble", TROUBLE)
+@pytest.mark.parametrize("trouble", ["hang", "spin", "die", pytest.param("repeat", marks=pytest.mark.heavy)])
 def test_a_bad_start_returns_to_the_last_good_launch(tmp_path, lab, trouble):
     code, words = TROUBLE[trouble]
     source = (lab.source / "launch_server.py").read_bytes()

@@ -15,10 +15,13 @@ def sshd(tmp_path_factory):
         yield sshd
 
 
-@pytest.fixture
-def host(sshd):
+def _host(sshd):
     folder = Path(tempfile.mkdtemp(prefix="orchestrator-llama-"))  # other users cannot enter pytest's
     folder.chmod(0o755)
     with contextlib.closing(LlamaHost(folder, sshd)) as host:
         yield host
     shutil.rmtree(folder)
+
+
+host = pytest.fixture(_host, name="host")
+shared_host = pytest.fixture(_host, name="shared_host", scope="module")

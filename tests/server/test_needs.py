@@ -1,12 +1,16 @@
 """Which words of a launch are files, and which scripts would remove them."""
 
 import shlex
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from orchestrator_tools.context import Context, Site
+from orchestrator_tools.host.target import Address, connect
+from orchestrator_tools.server import way_back
 from orchestrator_tools.server.launch import Launch, engine_of
-from orchestrator_tools.server.way_back import named_paths
+from orchestrator_tools.server.way_back import missing_files, named_paths
 from orchestrator_tools.server.wrappers import removes_any
 
 LLAMA_HELP = Path(__file__).parents[1] / "engines/captures/llamacpp-b9222/help.txt"
@@ -49,3 +53,30 @@ def test_the_files_that_a_launch_reads_are_told_from_its_other_words(line, paths
 )
 def test_only_a_later_removal_of_what_is_needed_counts(script, removes):
     assert bool(removes_any(script, ["/stage/m.gguf"], "/w")) == removes
+
+
+ONE, TWO = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "gone"),
+    [
+        (["config.json", ONE, TWO], [], None),
+        (["config.json", ONE, "model.safetensors"], [], None),
+        (["params.json", "consolidated.safetensors"], [], None),
+        (["config.json"], ["--load-format", "dummy"], None),
+        (["config.json", ONE], [], TWO),
+        ([ONE, TWO], [], "config.json"),
+        (["config.json"], [], "every file of weights"),
+    ],
+)
+def test_a_models_folder_must_still_hold_the_model(tmp_path, monkeypatch, files, flags, gone):
+    monkeypatch.setattr(way_back, "installed_help", lambda *_: None)
+    for name in files:
+        (tmp_path / name).write_text("x")
+    (tmp_path / "pytorch_model.bin").symlink_to(tmp_path / "blob-that-was-deleted")
+    argv = ["python", "-m", "sglang.launch_server", "--model-path", str(tmp_path), *flags]
+    launch = Launch(engine="sglang", argv=argv, env={}, cwd="/")
+    with closing(connect(Address(state_dir=str(tmp_path / "state")))) as host:
+        problems = missing_files(Context(host, host, Site(port=1), "run"), launch)
+    assert [gone in problem for problem in problems] == ([True] if gone else [])

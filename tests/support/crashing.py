@@ -146,14 +146,16 @@ def _watch(points, writes):
     store.Writer.append, Link.call = appending, calling
 
 
-def quick_playbook(folder):
+def quick_playbook(folder, *hypotheses):
     """The shipped low_accept_length, with a smaller benchmark and no regard for a busy machine's tok/s."""
-    text = (Path(cli.__file__).parents[1] / "playbooks" / "low_accept_length.yaml").read_text()
-    measure, slowdown = "measure: {tool: benchmark,", "max_slowdown: {default: 0.1,"
-    assert text.count(measure) == text.count(slowdown) == 1
-    text = text.replace(slowdown, "max_slowdown: {default: 1.0,")
+    playbook = {
+        "extends": "low_accept_length",
+        "vars": {"max_slowdown": 1.0},
+        "symptom": {"measure": {"tool": "benchmark", "requests": 3, "max_tokens": 48}},
+        "hypotheses": hypotheses,
+    }
     path = folder / "quick.yaml"
-    path.write_text(text.replace(measure, f"{measure} requests: 3, max_tokens: 48,"))
+    path.write_text(json.dumps(playbook))
     return path
 
 

@@ -15,6 +15,10 @@ from orchestrator_tools.server import log_lines
         ("timeout 60 git -C repo status --short", " M edited\n"),
         ("git --no-pager -C repo diff --name-only", "edited\n"),
         ("cd repo && git describe --tags --dirty", "v1-dirty\n"),
+        ("timeout 60 git -C repo diff --name-only", "edited\n"),
+        ("cd repo; env -u GIT_OPTIONAL_LOCKS /usr/bin/git status --short", " M edited\n"),
+        ("find repo -maxdepth 0 -exec git -C {} diff --name-only ';'", "edited\n"),
+        ('echo "é $(LC_ALL=C git -C repo diff --name-only)"; git -C repo describe --tags', "é edited\nv1\n"),
     ],
 )
 def test_git_answers_rightly_and_leaves_its_index_alone(probe, tmp_path, command, printed):
@@ -27,12 +31,22 @@ def test_git_answers_rightly_and_leaves_its_index_alone(probe, tmp_path, command
     assert (repo / ".git/index").read_bytes() == index
 
 
-def test_a_named_pipe_keeps_its_lines(probe, tmp_path):
+@pytest.mark.parametrize(
+    "command",
+    [
+        "head -1 FOLDER/*.log",
+        "cd FOLDER && head -1 out.log",
+        "cd FOLDER/..; cd NAME; head -1 < out.log",
+        'DIR=FOLDER; head -1 "$DIR/out.log"',
+        'cd FOLDER; for f in *.log; do head -1 "$f"; done',
+    ],
+)
+def test_a_named_pipe_keeps_its_lines(probe, tmp_path, command):
     os.mkfifo(tmp_path / "out.log")
     pipe = os.open(tmp_path / "out.log", os.O_RDWR | os.O_NONBLOCK)
     os.write(pipe, b"line\n")
     with pytest.raises(ToolError, match="is a pipe"):
-        probe("ssh_exec", command=f"head -1 {tmp_path}/*.log")
+        probe("ssh_exec", command=command.replace("FOLDER", str(tmp_path)).replace("NAME", tmp_path.name))
     assert os.read(pipe, 99) == b"line\n"
     os.close(pipe)
 

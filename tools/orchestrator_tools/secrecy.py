@@ -17,11 +17,14 @@ NAME = (
 _WHICH_ONE = (
     r"(?:_?\d+|_(?:prod|production|dev|test|staging|stage|old|new|next|backup|primary|secondary|[ab]))*"
 )
-_SURE_NAME = re.compile(rf"(?:{NAME}|client_key_data|_pwd(?<!old_pwd)){_WHICH_ONE}$")
+_SURE_NAME = re.compile(rf"(?:{NAME}|client_key_data|sshpass|_pwd(?<!old_pwd)){_WHICH_ONE}$")
 _SURE_FLAGS = ("--token", "-hft")
 _LIKELY_NAME = re.compile(  # but also EOS_TOKEN, so the value must look random
-    rf"{NAME}|(?:^|_)(?:token|pass|pw|auth|creds|jwt|pat|cookie|session_?id)\d*(?:_|$)|_keys?\d*(?:_|$)|^tokens$"
+    rf"{NAME}|(?:^|_)(?:token|pass|pw|auth|creds|jwt|pat|cookie|session_?id)\d*(?:_|$)|_keys?\d*(?:_|$)"
+    r"|(?:^|_)(?:tokens|session|sid)$"
 )
+_PASSWORD_VARIABLE = re.compile(r"[A-Z\d_]*(?:PASS|PW)")  # but also FUSION_PASS=1
+_TYPED_PASSWORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s$]{6,}")
 _ABOUT_A_SECRET = re.compile(
     r"_(?:file|path|dir|url|uri|endpoint|name|ids?|env|var|header|type|mode|format|method|ref|len|length|size"
     r"|count|limit|ttl|timeout|version|revision|commit|sha|hash|digest|model|sock|prefix|backend|dtype"
@@ -59,6 +62,8 @@ def names_secret(name: str) -> bool:
 def is_secret(name: str, value: str) -> bool:
     if _certainty(name) == "sure":
         return not _PLACEHOLDER.fullmatch(value)
+    if names_secret(name) and _PASSWORD_VARIABLE.fullmatch(name) and _TYPED_PASSWORD.fullmatch(value):
+        return True
     # Engines' code is full of `token_to_kv_pool: MHATokenToKVPool`. Variables and flags are not code.
     may_be_code = not name.isupper() and not name.startswith("-")
     return names_secret(name) and looks_random(value) and not (may_be_code and _is_made_of_words(value))
@@ -80,11 +85,12 @@ def looks_random(value: str) -> bool:
 
 
 def secrets_among(named: Mapping[str, Any]) -> list[str]:
-    """Of flags or variables. An engine may take several keys, as words or with commas between them."""
+    """Of flags or variables. An engine may take several keys, as words or in one word."""
     found: list[str] = []
     for name, value in named.items():
         for each in map(str, value if isinstance(value, list) else [value]):
-            found += dict.fromkeys([each, *each.split(",")]) if is_secret(name, each) else []
+            parts = dict.fromkeys([each, *re.split(r"[,\s]+", each)])
+            found += [part for part in parts if is_secret(name, part)]
     return found
 
 

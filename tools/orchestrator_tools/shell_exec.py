@@ -120,11 +120,11 @@ def _run(context: Context, command: str, timeout_s: float) -> Completed:
     except NotReadOnlyError:  # the `verify` of a change that an earlier version made, and that is now undone
         return context.host.run(command, timeout_s=timeout_s, limit=MOST_CHARACTERS)
     finder = reading.pipe_finder()
-    if finder and (pipes := context.host.run(finder, timeout_s=timeout_s, limit=1000).stdout.strip()):
+    if finder and (pipes := context.host.run(finder, timeout_s=timeout_s, limit=1000).stdout.splitlines()):
         raise ToolError(
-            f"{pipes} is a pipe: lines read from it would be lost to its own reader. Read a file."
+            f"{pipes[0]} is a pipe: lines read from it would be lost to its own reader. Read a file."
         )
-    return context.host.run(reading.preamble() + command, timeout_s=timeout_s, limit=MOST_CHARACTERS)
+    return context.host.run(reading.without_a_mark(command), timeout_s=timeout_s, limit=MOST_CHARACTERS)
 
 
 def _shows_effect(context: Context, args: ExecArgs) -> tuple[bool, str]:

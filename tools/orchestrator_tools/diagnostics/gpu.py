@@ -13,6 +13,7 @@ from orchestrator_tools.engines.common import number
 from orchestrator_tools.errors import CannotContinueError, UserError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.measures import workload
+from orchestrator_tools.server import traffic
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
 
@@ -201,7 +202,8 @@ def _idle_and_loaded(context: Context, server: Server | None) -> tuple[list[list
         rounds = _samples(context, IDLE_SAMPLES)
         return [] if server and server.process else rounds, rounds
     api = Api(context, server)
-    if api.others_in_flight():
+    others = traffic.look(api)
+    if others.state == "live" or not (others.idle or context.site.allow_live):
         return [], _samples(context, SAMPLES)
     idle = _samples(context, IDLE_SAMPLES)
     if api.others_in_flight():

@@ -24,6 +24,7 @@ BUSY_CORES = 0.05
 BUSY_BYTES_PER_S = 100_000
 TEST_PROMPT = Prompt("The capital of France is", max_tokens=4, chat=False)
 _PASSIVE_REQUEST = re.compile(r"\b(GET|HEAD) /")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d:\d\d[.,\d]*")
 MOST_STACK_CHARACTERS = 3000
 
 
@@ -44,6 +45,9 @@ class _Activity:
         self._context = context
         self.logged_at = self.active_at = self._sampled_at = time.monotonic()
         self._lines: list[str] = []
+        # Beside ranks that hang, vLLM's front end repeats for ever that it is waiting.
+        self._said: set[str] = set()
+        self._said_more_at = self.logged_at
         self._cpu, self._disk = 0.0, 0
 
     def see(self, lines: list[str], tree: list[Process]) -> None:
@@ -51,6 +55,8 @@ class _Activity:
         if lines != self._lines:
             self._lines, self.logged_at, self.active_at = lines, now, now
             self._context.progress(lines[-1] if lines else "")
+            if new := {_TIME_OF_DAY.sub("", line) for line in lines} - self._said:
+                self._said, self._said_more_at = self._said | new, now
         if (elapsed := now - self._sampled_at) >= 1:
             details = [self._context.host.process_detail(process.pid) for process in tree[:16]]
             cpu = sum(process.cpu_seconds for process in tree)
@@ -66,9 +72,9 @@ class _Activity:
         now, patience_s = time.monotonic(), self._context.site.start_timeout_s
         if now - self.active_at > patience_s:
             return f"no log line, CPU or disk use for {patience_s:g} s (--start-timeout)"
-        if now - self.logged_at > SILENCE_FACTOR * patience_s:
+        if now - self._said_more_at > SILENCE_FACTOR * patience_s:
             limit = f"{SILENCE_FACTOR * patience_s:g} s ({SILENCE_FACTOR} times --start-timeout)"
-            return f"it was busy, but wrote no log line for {limit}"
+            return f"it was busy, but logged nothing new for {limit}"
         return None
 
 

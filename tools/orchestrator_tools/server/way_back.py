@@ -4,17 +4,20 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.models.files import all_shards
 from orchestrator_tools.server.launch import Launch, run_like
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.logs import log_path
 
 DELETED = " (deleted)"
+CLOCK_SLACK_S = 2  # a process's start is known only to the second
 _NAMES_NO_INPUT = re.compile(
     r"alias|name|prefix$|root-path|url|hf-|docker|key$|prompt$|regex|host|endpoint|route"  # no file at all
     r"|log-file|log-dir|-log$|dump|output|export|cache|trace|profil|storage|download|socket|target"  # outputs
@@ -24,6 +27,11 @@ _NAMES_A_MODEL = re.compile(r"(^|draft-)(model|tokenizer)(-path|-draft)?$|lora-(
 _LOOKS_LIKE_A_PATH = re.compile(
     r"^(/|~/|\.\.?/)|\.(gguf|safetensors|bin|pt|json|jinja2?|ya?ml|txt|pem|crt|key|py|gbnf)$"
 )
+_NAMES_WEIGHTS = re.compile(r"(--|draft-)model(-path)?$|speculative-config")
+_LOADS_ITS_OWN_WAY = re.compile(r"load-format|config-format|hf-config-path")
+_SHARDED = (".safetensors", ".gguf")
+_WEIGHTS = (*_SHARDED, ".bin", ".pt", ".pth")
+_CONFIGS = {"config.json", "params.json"}
 _CANNOT_LOAD = re.compile(r"No module named.*|error while loading shared libraries.*|can't open file.*")
 
 
@@ -49,11 +57,61 @@ def missing_files(context: Context, launch: Launch) -> list[str]:
     """Of the paths that its arguments, its config file and its engine's variables name."""
     named = named_paths(launch, installed_help(context, launch))
     there = together(*(partial(_exists, context, path) for path in named))
-    return [
-        f"{path} ({flag}) is gone"
-        for (path, (flag, word)), exists in zip(named.items(), there, strict=True)
-        if not exists and not _is_hub_model(context, launch, word)
-    ]
+    problems = []
+    for (path, (flag, word)), exists in zip(named.items(), there, strict=True):
+        if exists:
+            problems += [f"{part} ({flag}) is gone" for part in _missing_parts(context, launch, path, flag)]
+        elif not _is_hub_model(context, launch, word):
+            problems.append(f"{path} ({flag}) is gone")
+    return problems
+
+
+def _missing_parts(context: Context, launch: Launch, path: str, flag: str) -> list[str]:
+    """A model is often more than the path that names it: shards beside a file, or a folder's files."""
+    folder, name = posixpath.split(path)
+    names = all_shards(name)
+    if len(names) > 1:
+        shards = [f"{folder}/{each}" for each in names]
+        return [shard for shard in shards if not _exists(context, shard)][:1]
+    loads_its_own_way = any(_LOADS_ITS_OWN_WAY.search(each) for each in launch.requested())
+    if not _NAMES_WEIGHTS.search(flag) or loads_its_own_way or (files := _files_in(context, path)) is None:
+        return []
+    weights = [name for name in files if name.endswith(_WEIGHTS)]
+    if not weights:
+        return [f"every file of weights in {path}"]
+    if not (files & _CONFIGS or any(name.endswith(".gguf") for name in weights)):
+        return [f"{path}/config.json"]
+    # A folder may hold a stray shard of another set, so one whole set is enough.
+    gaps = [sorted(set(all_shards(name)) - files) for name in sorted(weights) if name.endswith(_SHARDED)]
+    return [f"{path}/{gaps[0][0]}"] if gaps and all(gaps) else []
+
+
+def _files_in(context: Context, folder: str) -> set[str] | None:
+    """Their names, less broken links. None if it is no folder, or cannot be seen whole."""
+    try:
+        info = context.host.stat(folder)
+        if info is None or info.kind != "directory":
+            return None
+        entries, is_cut = context.host.walk(folder, depth=1)
+    except InterruptedStepError:
+        raise
+    except ToolError:
+        return None
+    return None if is_cut else {posixpath.basename(each.path) for each in entries if each.kind != "other"}
+
+
+def changed_since(context: Context, launch: Launch, started: float) -> list[str]:
+    """Warnings of the files that are no longer the ones that the running server read."""
+    warnings = []
+    for path, (flag, _) in named_paths(launch, installed_help(context, launch)).items():
+        with suppress(ToolError):
+            info = context.host.stat(path)
+            if info and info.kind == "file" and info.changed > started + CLOCK_SLACK_S:
+                warnings.append(
+                    f"{path} ({flag}) has changed since the server started. A restart reads it as it is now, "
+                    "and so does the way back."
+                )
+    return warnings
 
 
 def named_paths(launch: Launch, help_text: str | None) -> dict[str, tuple[str, str]]:

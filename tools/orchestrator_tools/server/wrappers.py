@@ -13,6 +13,7 @@ from orchestrator_tools.server.way_back import named_paths
 
 _INTERPRETER = re.compile(r"(python|perl|ruby|node)[\d.]*")
 _REMOVAL = re.compile(r"\b(?:rm|rmdir|umount|fusermount3?|shred|unlink)\s+([^;&|\n]*)")
+_REMOVES_A_TREE = re.compile(r"\b(?:TemporaryDirectory|NamedTemporaryFile|rmtree|rm_rf|rmSync)\b")
 _RUNS_LATER = re.compile(r"(?m)\btrap\s.*$|\w+ *\(\) *\{(?s:.*?)[;\n]\s*\}")
 _ASSIGNMENT = re.compile(r"""(?m)(?:^|[\s;])(\w+)=["']?([^\s"';]*)""")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
@@ -21,8 +22,22 @@ _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 def waiting_scripts(server: Server) -> list[Process]:
     if (process := server.process) is None:
         return []
-    above = takewhile(lambda each: each.session == process.session, server.census.ancestors(process))
-    return [each for each in above if _runs_a_script(each)]
+
+    def may_wait(ancestor: Process) -> bool:
+        # `setsid` and `sudo` begin a new session, and the script above them waits all the same.
+        passes_through = ancestor.pid != 1 and (
+            custody.is_shell(ancestor) or ancestor.name in custody.WRAPPERS
+        )
+        return ancestor.session == process.session or passes_through
+
+    above = takewhile(may_wait, server.census.ancestors(process))
+    return [each for each in above if _runs_a_script(each) and not _waits_on_us(server, each)]
+
+
+def _waits_on_us(server: Server, script: Process) -> bool:
+    """It left the server in the background and went on to run us, so the stop does not wake it."""
+    others = [each for each in server.census.tree(script) if each is not script and each not in server.tree]
+    return any(posixpath.basename(word) == "orchestrator" for each in others for word in each.argv[:3])
 
 
 def _runs_a_script(process: Process) -> bool:
@@ -39,15 +54,24 @@ def warnings(server: Server) -> list[str]:
 
 
 def removals(context: Context, server: Server) -> list[str]:
-    """What a waiting shell script would take away on its way out, of all that the launch needs."""
+    """What a waiting script would take away on its way out, of all that the launch needs."""
     launch = server.launch
     needed = [*named_paths(launch, None), launch.cwd or "/", posixpath.join(launch.cwd or "", launch.argv[0])]
     return [
-        f"the parent script that waits on it (process {shell.pid}) runs `{command}` on exit, "
+        f"the parent script that waits on it (process {script.pid}) runs `{command}` on exit, "
         "which may remove files that it needs (to restart it through that script, give `start` and `stop`)"
-        for shell in filter(custody.is_shell, waiting_scripts(server))
-        if (command := removes_any(custody.script_of(context, shell), needed, launch.cwd or "/"))
+        for script in waiting_scripts(server)
+        if (command := _removal_by(context, script, needed, launch.cwd or "/"))
     ]
+
+
+def _removal_by(context: Context, script: Process, needed: list[str], folder: str) -> str | None:
+    text = custody.script_of(context, script)
+    if custody.is_shell(script):
+        return removes_any(text, needed, folder)
+    # Which folder a program removes cannot be read from its text, so any that starts the server counts.
+    removal = _REMOVES_A_TREE.search(text)
+    return removal[0] if removal and custody.STARTS_SERVER.search(text) else None
 
 
 def removes_any(script: str, needed: list[str], folder: str) -> str | None:

@@ -14,7 +14,7 @@ _LLAMA = _Tool(_LLAMA_ABOUT, needs=_LLAMA_ABOUT, max_operands=0, clusters=False)
 _SERVE_HELP = _Tool("--help -h", needs="--help -h", max_operands=0, clusters=False)
 
 ENGINES = {
-    **dict.fromkeys(("llama-server", "llama-cli"), _LLAMA),
+    **dict.fromkeys(("llama-server", "llama-cli", "llama-bench"), _LLAMA),
     "vllm": _Tool(f"{_ABOUT} -v", clusters=False, subcommands={"": _Tool(), "serve": _SERVE_HELP}),
     "sglang": _Tool(
         _ABOUT,
@@ -50,6 +50,14 @@ CLUSTER_USAGES = {
             **dict.fromkeys(("version", "list", "static", "metric", "process", "topology", "xgmi"), _AMD_SMI),
         }
     ),
+    "hl-smi": _Tool("-L -q", max_operands=0),
+    "xpu-smi": _Tool(subcommands={"discovery": _Tool("-j -d=", max_operands=0)}),
+    "npu-smi": _Tool(subcommands={"info": _Tool("-l -m", max_operands=0)}),
+    "ofed_info": _Tool("-s -n", max_operands=0),
+    "cpupower": _Tool(subcommands=dict.fromkeys(("frequency-info", "idle-info"), _Tool(max_operands=0))),
+    "qstat": _Tool("-a -f -n -u="),
+    "bjobs": _Tool("-a -l -w -u="),
+    "sacctmgr": _Tool("-n -p -P", subcommands=dict.fromkeys(("show", "list"), _Tool("-n -p -P"))),
     "dcgmi": _Tool(subcommands={"discovery": _Tool("-l --list", max_operands=0)}),
     "scontrol": _Tool(
         "-d -o --details --oneliner",

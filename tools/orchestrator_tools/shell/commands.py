@@ -19,7 +19,7 @@ def check_command(words: list[Word]) -> list[Call]:
     command = words[len(names) :]
     for name in names:
         (_check_environment if command else check_variable)(name)
-    return _calls(command, by_the_shell=True)
+    return _calls(command)
 
 
 def check_variable(name: str) -> None:
@@ -32,16 +32,16 @@ def _check_environment(name: str) -> None:
         raise NotReadOnlyError(f"setting `{name}` may change what the program does")
 
 
-def _calls(words: list[Word], *, by_the_shell: bool) -> list[Call]:
+def _calls(words: list[Word]) -> list[Call]:
     """The programs that these words run, each of them checked."""
     if not words:
         return []
     name, arguments = _program_name(words[0]), words[1:]
     if name in _RUNNERS:
         commands = _RUNNERS[name](name, arguments)
-        return [call for command in commands for call in _calls(command, by_the_shell=False)]
+        return [call for command in commands for call in _calls(command)]
     _check_arguments(name, arguments)
-    return [Call(name, arguments, by_the_shell and "/" not in words[0].known)]
+    return [Call(name, arguments, words[0].start)]
 
 
 def _check_arguments(name: str, arguments: list[Word]) -> None:
@@ -75,8 +75,6 @@ def _wrapper(name: str, words: list[Word]) -> list[list[Word]]:
         command.pop(0).literal()
     while name == "env" and command and "=" in command[0].known:
         _check_environment(command.pop(0).literal().partition("=")[0])
-    if name == "env" and command and any(word.known.startswith(("-u", "-0u")) for word in words):
-        raise NotReadOnlyError("`env -u` may change what the program does")
     return [command]
 
 

@@ -29,7 +29,7 @@ HARMLESS = _names(
     pwd pwdx readlink realpath rev seq sha1sum sha256sum sha512sum sleep stat strings tac tail tr true type
     uname uptime vmstat w wc whereis which who whoami zcat b2sum sha224sum sha384sum expand fmt getcap getfacl
     last lsattr lsipc lslocks lsusb modinfo users ibstat ibstatus ibv_devices ibv_devinfo ibdev2netdev
-    rocminfo sacct sinfo sprio squeue sshare sstat readelf"""
+    rocminfo sacct sinfo sprio squeue sshare sstat readelf lsb_release getenforce systemd-cgls zipinfo"""
 )
 ENDLESS = {"tail": r"-\w*[fF]|--f", "lsof": r"[-+][a-zA-Z]*r\d*$", "squeue": r"-i|--it", "sinfo": r"-i|--it"}
 
@@ -111,7 +111,7 @@ _CURL_VALUES = {
     **dict.fromkeys(("-H", "--header"), r"(?i)(authorization|accept|content-type|x-api-key): [ -~]*"),
     **dict.fromkeys(("-w", "--write-out"), r"([^%@]|%\{\w+\})*"),
 }
-_IP_SHOW = Usage(subcommands=dict.fromkeys(("", "show", "list"), Usage()))
+_IP_SHOW = Usage(subcommands=dict.fromkeys(("", "show", "list", "get"), Usage()))
 
 _ZGREP = Usage(
     "-# -a -c -E -F -h -H -i -l -L -n -o -P -q -s -v -w -x -e= -m= -A= -B= -C= --color --count --ignore-case"
@@ -121,9 +121,9 @@ _TO_OUTPUT = "-c -l -t --stdout --list --test"
 USAGES = {
     **CLUSTER_USAGES,
     **dict.fromkeys(("zgrep", "zegrep", "zfgrep", "xzgrep", "bzgrep", "zstdgrep"), _ZGREP),
-    **dict.fromkeys(("xzcat", "bzcat", "zstdcat"), Usage(dashes_are_text=False)),
+    **dict.fromkeys(("xzcat", "bzcat", "zstdcat", "lz4cat"), Usage(dashes_are_text=False)),
     **dict.fromkeys(
-        ("gzip", "gunzip", "xz"),
+        ("gzip", "gunzip", "xz", "bzip2", "zstd"),
         Usage(f"-d --decompress {_TO_OUTPUT}", needs=_TO_OUTPUT, dashes_are_text=False),
     ),
     # To tar, a name with a colon is on another host.
@@ -143,6 +143,8 @@ USAGES = {
         "-n= --namespace=",
         subcommands={
             **dict.fromkeys(("get", "describe", "top"), Usage("-A -n= -l= -o= --namespace= --output=")),
+            "version": Usage("--client"),
+            "config": Usage(subcommands=dict.fromkeys(("current-context", "get-contexts"), Usage())),
             "logs": Usage("-p -n= -c= -l= --namespace= --previous --tail= --since= --timestamps"),
         },
     ),
@@ -166,6 +168,7 @@ USAGES = {
             "": Usage(),
             "topo": Usage("-m -mp -p2p= --matrix", max_operands=0, clusters=False),
             "nvlink": Usage("-s -c -e -i= --status --capabilities", max_operands=0, clusters=False),
+            "mig": Usage("-lgi -lgip -lci -lcip -i=", max_operands=0, clusters=False),
             "dmon": _GPU_MONITOR,
             "pmon": _GPU_MONITOR,
         },
@@ -214,6 +217,8 @@ USAGES = {
     "mount": Usage("-l", max_operands=0),
     "ulimit": Usage("-a -c -l -n -s -u -v -H -S", max_operands=0),
     "dpkg": Usage("-l -L -s -S --list", needs="-l -L -s -S --list"),
+    "swapon": Usage("-s --show", needs="-s --show", max_operands=0),
+    "screen": Usage("-ls -list", needs="-ls -list", max_operands=0, clusters=False),
     "tmux": Usage(
         subcommands={
             **dict.fromkeys(

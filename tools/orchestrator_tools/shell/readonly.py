@@ -141,7 +141,7 @@ class _Judge:
             raise NotReadOnlyError(f"`{text}` has arguments after a redirection; put them before it")
         _check_target(operator[1] or operator[2], targets[0], text)
         if operator[1] == b"<":
-            self.reading.calls.append(Call("<", targets))
+            self.reading.calls.append(Call("<", targets, node.start_byte))
 
     def _words(self, node: Node, start: int, end: int) -> list[Word]:
         judged = {}

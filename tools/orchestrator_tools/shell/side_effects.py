@@ -2,9 +2,11 @@
 
 import posixpath
 import re
+import shlex
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from orchestrator_tools.shell.programs import OWN_VARIABLE
 from orchestrator_tools.shell.words import NotReadOnlyError, Word
 
 # These look at a name, and never take what the file holds.
@@ -20,23 +22,28 @@ _STREAMS = [
 _EXPANSION = re.compile(r"\$\(.*\)|\$\{[^}]*\}|\$\w+|\{[^}]*\}")
 _RELATIVE_DESCRIPTOR = re.compile(r"(?:^|/)fd/[\d*?]+$")
 
+# Each is a script that runs its program, "$0", in such a way that the host's files stay as they are.
 # `git diff` and `git describe --dirty` rewrite the index whatever GIT_OPTIONAL_LOCKS says (git 2.39).
-_REFRESHES_INDEX = {"diff", "describe"}
-_GIT_ON_A_COPY_OF_THE_INDEX = """git() (
+_GIT_ON_A_COPY_OF_THE_INDEX = """export GIT_OPTIONAL_LOCKS=0
 while case $1 in -C) cd -P -- "$2" || exit; shift;; -P|--no-*) ;; *) false;; esac; do shift; done
-case $1 in diff|describe) ;; *) exec git "$@";; esac
-index=$(command git rev-parse --git-path index 2>/dev/null) && [ -f "$index" ] || exec git "$@"
-copy=$(mktemp) || exit; trap 'rm -f "$copy"' EXIT
-cp -p "$index" "$copy" && GIT_INDEX_FILE=$copy command git "$@"
-)
+case $1 in diff|describe) ;; *) exec "$0" "$@";; esac
+index=$("$0" rev-parse --git-path index 2>/dev/null) && [ -f "$index" ] || exec "$0" "$@"
+copy=$(mktemp) || exit; trap "rm -f \\"\\$copy\\"" EXIT; trap "exit 143" TERM
+cp -p "$index" "$copy" && GIT_INDEX_FILE=$copy "$0" "$@"
 """
+_NO_BYTECODE = 'export PYTHONDONTWRITEBYTECODE=1; exec "$0" "$@"'
+_WITHOUT_A_MARK = {
+    "git": _GIT_ON_A_COPY_OF_THE_INDEX,
+    **dict.fromkeys(("python", "pip", "vllm", "sglang"), _NO_BYTECODE),
+}
+_PRINT_IF_PIPE = '[ -p "$f" ] && case $f in /dev/std*|/dev/fd/*) ;; *) echo "$f"; exit;; esac'
 
 
 @dataclass
 class Call:
     program: str
     arguments: list[Word]
-    by_the_shell: bool = True  # and not by `timeout` or by its path, which pass over a shell function
+    start: int  # in the command's bytes
 
 
 @dataclass
@@ -51,9 +58,6 @@ class Reading:
         return [word for call in self.calls if call.program not in _NAMES_ONLY for word in call.arguments]
 
     def check(self) -> None:
-        for call in self.calls:
-            if _refreshes_index(call) and not call.by_the_shell:
-                raise NotReadOnlyError("git would rewrite its index; call it as plain `git`, with no wrapper")
         # `ls /proc/1/fd/* | xargs cat` names the stream in one place, and reads it in another.
         named = next((word for word in self.words if _names_a_stream(word)), None)
         if named and any(_names_a_stream(word) or _could_be_any_file(word) for word in self.opened()):
@@ -62,33 +66,33 @@ class Reading:
                 "see where it leads with readlink, and read that file"
             )
 
-    def preamble(self) -> str:
-        """Shell lines to run first, after which these programs leave the host's files as they are."""
-        programs = {call.program for call in self.calls}
-        lines = ""
-        if programs & {"python", "pip", "vllm", "sglang"}:
-            lines += "export PYTHONDONTWRITEBYTECODE=1\n"
-        if "git" in programs:
-            lines += "export GIT_OPTIONAL_LOCKS=0\n"
-        if any(map(_refreshes_index, self.calls)):
-            lines += _GIT_ON_A_COPY_OF_THE_INDEX
-        return lines
+    def without_a_mark(self, command: str) -> str:
+        """The command to run. A script goes just before the program's name, so no wrapper skips it."""
+        source = command.encode()
+        scripts = {call.start: _WITHOUT_A_MARK.get(call.program) for call in self.calls}
+        for start in sorted(scripts, reverse=True):
+            if script := scripts[start]:
+                source = source[:start] + f"/bin/sh -c {shlex.quote(script)} ".encode() + source[start:]
+        return source.decode()
 
     def pipe_finder(self) -> str | None:
-        """A command that prints the named pipes among the paths to be read. Only the host can tell."""
-        paths = [
-            word.source
-            for word in self.opened()
-            if word.known.startswith(("/", "~", "./"))
-            and not word.stands_in
-            and not re.search(r"[$(]", word.source)
-        ]
-        is_pipe = '[ -p "$f" ] && case $f in /dev/std*|/dev/fd/*) ;; *) echo "$f";; esac'
-        return f"for f in {' '.join(paths)}; do {is_pipe}; done" if paths else None
+        """A command that prints a named pipe among the paths to be read. Only the host can tell."""
+        opened = self.opened()
+        paths = _plain(self.words if any(map(_could_be_any_file, opened)) else opened)
+        if not paths:
+            return None
+        variables = _plain([word for word in self.words if re.fullmatch(OWN_VARIABLE, word.assigns or "")])
+        moves = [" ".join(["cd", *_plain(call.arguments)]) for call in self.calls if call.program == "cd"]
+        # A `cd` may be in a subshell or not, so each is tried both alone and after the others.
+        alone = [f"({move} >/dev/null && look)" for move in moves]
+        in_turn = [f"{move} >/dev/null && look" for move in moves]
+        look = f"look() {{ for f in {' '.join(paths)}; do {_PRINT_IF_PIPE}; done; }}"
+        return "\n".join([look, *variables, "look", *alone, *in_turn])
 
 
-def _refreshes_index(call: Call) -> bool:
-    return call.program == "git" and any(word.known in _REFRESHES_INDEX for word in call.arguments)
+def _plain(words: list[Word]) -> list[str]:
+    """As they were typed, without those whose expansion would run a command."""
+    return [word.source for word in words if not word.stands_in and (word.exact or "(" not in word.source)]
 
 
 def _as_glob(word: Word) -> str:

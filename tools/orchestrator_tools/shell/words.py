@@ -32,6 +32,7 @@ class Word:
     splits: bool = False  # and those need not start with `known`
     assigns: str | None = None
     stands_in: bool = False  # for what `find` or `xargs` will put there
+    start: int = 0  # in the command's bytes
 
     def may_start_with(self, text: str) -> bool:
         return self.splits or self.known.startswith(text) or (not self.exact and text.startswith(self.known))
@@ -65,7 +66,7 @@ class _Reader:
     def _word(self) -> Word:
         start = self.at
         assignment = _ASSIGNMENT.match(self.source, start)
-        self.word = Word(assigns=assignment[1].decode() if assignment else None)
+        self.word = Word(assigns=assignment[1].decode() if assignment else None, start=start)
         if self._peek() == b"~":
             self.word.known = "~" if _HOME.match(self.source, start) else ""
             self.word.exact = False

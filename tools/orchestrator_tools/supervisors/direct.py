@@ -48,7 +48,7 @@ class Direct(ByProcess):
             warnings.append(
                 "The program was replaced after it started. A restart runs the new one, for good."
             )
-        return warnings
+        return warnings + way_back.changed_since(self.context, launch, server.process.started)
 
     def ours(self, census: Census, launch: Launch) -> list[Ident]:
         attempts, receipts = self.history()

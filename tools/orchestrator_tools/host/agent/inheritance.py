@@ -73,7 +73,11 @@ def described(pid: int) -> dict[str, str]:
         status = _status(pid)
         words["ambient capabilities"] = status["CapAmb"]
         words["no_new_privs"] = status["NoNewPrivs"]
-    for kind in ("net", "mnt"):
+        words["seccomp mode"] = status["Seccomp"]
+        words["use of huge pages"] = status["THP_enabled"]
+    with suppress(OSError):
+        words["root folder"] = os.readlink(f"/proc/{pid}/root")
+    for kind in ("net", "mnt", "ipc", "user"):
         with suppress(OSError):
             words[f"{kind} namespace"] = os.readlink(f"/proc/{pid}/ns/{kind}")
     return words
