@@ -14,7 +14,7 @@ vars:
   compare_off: {default: false, help: "Also measure tok/s with speculation off, for two more restarts."}
 
 symptom:
-  measure: {tool: benchmark, prompts: "{{ prompts }}", temperature: "{{ temperature }}", concurrency: "{{ concurrency }}"}
+  measure: &workload {tool: benchmark, prompts: "{{ prompts | default(none) }}", temperature: "{{ temperature }}", concurrency: "{{ concurrency }}"}
   metric: accept_length
   healthy_if: accept_length >= min_accept_length or accept_length >= enough
   doubt_if: log_disagrees
@@ -24,13 +24,9 @@ facts:
   target: {tool: model_inspect, path: "{{ server.model_path }}"}
   draft: {tool: model_inspect, path: "{{ draft_path }}"}
   fit: {tool: draft_check, when: draft_path is defined, trained_layers: "{{ trained_layers | default(none) }}"}
-  methods:
-    tool: python_check
-    path: "{{ fit.model_code }}"
-    class_name: "{{ server.model_class or target.architecture }}"
-    methods: [set_eagle3_layers_to_capture, get_embed_and_head]
+  timed: {tool: draft_check, when: method == 'draft', accept_length: "{{ accept_length }}", drafted_per_step: "{{ drafted_per_step }}"}
+  hooks: {tool: python_check, path: "{{ fit.hooks.path }}", class_name: "{{ fit.hooks.class_name }}", methods: "{{ fit.hooks.methods }}"}
   edits: {tool: diff_read, path: "{{ server.source_root }}"}
-  timed: {tool: server_inspect, when: method == 'draft' and accept_length is defined}  # now the log has our requests
 
 let:
   spec: server.speculation
@@ -38,60 +34,48 @@ let:
   draft_path: server.model_path if method | default('') == 'mtp' and spec.draft_path is undefined else server.settings.draft_path
   has_draft: spec.active and method not in ['ngram', 'suffix']
   wrong_mode: draft.is_eagle3 and method in ['eagle', 'draft']
-  # Most models have one MTP layer. One step can never reach 2, so 70% of the gain is enough.
+  # One step of MTP can never reach 2, so there 70% of the gain is enough.
   enough: 0.3 + 0.7 * min_accept_length if (method == 'mtp' and spec.depth == 1) | default(false) else min_accept_length
   too_low: accept_length < enough
-  clearly_lower: "[0.75 * accept_length, enough] | min"
+  too_long: prompt_tokens > draft.max_positions | default(prompt_tokens)
+  much_lower: "[0.75 * accept_length, enough] | min"
   log_disagrees: not too_low and server.logged_accept_length | default(enough) < [enough, 0.9 * accept_length] | min
-  # Under a threshold many steps draft nothing, and then the share of proposals accepted says more.
-  first_accepted: "[by_position[0] | default(0), accept_rate] | max"
+  first_accepted: "[by_position[0] | default(0), accept_rate] | max"  # under a threshold, many steps draft nothing
   last_accepted: by_position[spec.depth - 1] if by_position is defined else accept_rate
   draft_works: first_accepted | default(0) >= 0.3
-  # Two estimates that take verifying to be free: by the models' sizes, and by the time spent drafting.
-  best_speedup: accept_length * [1 / (1 + drafted_per_step * fit.size_ratio), 1 - timed.drafting_share | default(0)] | min
-  layers: fit.layers
   copy: server.state_dir ~ '/drafts/' ~ server.port ~ '-' ~ server.pid
 
 requires:
   - that: spec.active != false or draft_path is defined
-    otherwise: >-
-      The {{ engine }} server on port {{ server.port }} has no draft, so it has no accept length. Launch it
-      with speculative decoding, or run the throughput_regression playbook if speed is the worry.
+    otherwise: The server on port {{ server.port }} has no draft, so it has no accept length. If it is slow, run throughput_regression.
 
-hypotheses:
-  # The mode comes first: deeper drafting raises accept length under any fault.
+hypotheses:  # the mode comes first, since deeper drafting raises accept length under any fault
   - id: speculation-off
     claim: A draft is given, but speculation is not switched on.
     tier: 1
     proves_if: spec.active == false and not fit.refused | default(false)
-    gone_if: spec.active
-    because: The server is given the draft {{ draft_path }}, and drafts nothing.
-    cleared_because: The launch switches speculation on.
-    experiment:
-      - {tool: server_restart, when: "not methods.lacking | default([])", settings: {speculation: "{{ fit.right_method }}"}}
+    evidence: The server is given a draft, and {{ 'drafts with it' if spec.active else 'drafts nothing' }}.
+    experiment: [{tool: server_restart, when: "not hooks.lacking | default([])", settings: {speculation: "{{ fit.right_method }}"}}]
     remedy: Launch with {{ fit.right_method_flags | default('the speculative method named beside the draft') }}.
 
   - id: missing-eagle3-methods
-    claim: The target's class lacks the methods that feed an EAGLE3 draft, so the server cannot run EAGLE3.
-    engines: [sglang]
+    claim: The target's class lacks the methods that feed an EAGLE3 draft.
     tier: 1
-    when: draft_path is defined and draft.is_eagle3
-    proves_if: method != 'eagle3' and methods.lacking
-    because: "{{ methods.lacking | join(' and ') }}: missing from the class in {{ methods.path }}, or dead code there."
+    when: fit.hooks is defined
+    proves_if: method != 'eagle3' and hooks.lacking
+    because: "{{ hooks.lacking | join(' and ') }}: missing from the class in {{ hooks.path }}, or dead code there."
     cleared_because: The target's class can feed an EAGLE3 draft.
     experiment:
-      - {tool: python_add_method, when: methods.cannot_add is undefined, path: "{{ methods.path }}",
-         class_name: "{{ server.model_class or target.architecture }}", name: "{{ methods.lacking }}"}
-      - {tool: server_restart, when: methods.cannot_add is undefined, settings: {speculation: eagle3}}
-    remedy: "{{ methods.cannot_add | default('Put the methods inside the class, and launch in EAGLE3 mode.') }}"
+      - {tool: python_add_method, path: "{{ hooks.path }}", class_name: "{{ fit.hooks.class_name }}", name: "{{ hooks.lacking if hooks.cannot_add is undefined }}"}
+      - {tool: server_restart, settings: {speculation: eagle3}}
+    remedy: "{{ hooks.cannot_add | default('Put the methods inside the class, and launch in EAGLE3 mode.') }}"
 
   - id: eagle3-run-as-eagle
     claim: The draft was trained for EAGLE3, but the server runs it in another mode.
     tier: 1
-    proves_if: wrong_mode and not methods.lacking | default([])
+    proves_if: wrong_mode and not hooks.lacking | default([])
     ruled_out_if: not wrong_mode
-    because: The draft is {{ draft.architecture }}, an EAGLE3 draft, and the mode in force is {{ method | upper }}.
-    cleared_because: The mode in force is {{ method }}, and the draft is {{ draft.architecture | default('not EAGLE3') }}.
+    evidence: &mode The mode in force is {{ method | upper }}, and the draft is {{ draft.architecture | default('no EAGLE head') }}.
     experiment: [{tool: server_restart, settings: {speculation: eagle3}}]
     remedy: Launch with {{ fit.right_method_flags | default('the method EAGLE3') }}.
 
@@ -99,8 +83,7 @@ hypotheses:
     claim: The draft was trained for EAGLE, but the server runs it as EAGLE3.
     tier: 1
     proves_if: method == 'eagle3' and not draft.is_eagle3 and not draft_works
-    because: The draft is {{ draft.architecture }} and does not fuse three hidden states.
-    cleared_because: The mode in force is {{ method }}, and the draft is {{ draft.architecture | default('not EAGLE') }}.
+    evidence: *mode
     experiment: [{tool: server_restart, settings: {speculation: eagle}}]
     remedy: Launch in EAGLE mode, or use an EAGLE3 draft.
 
@@ -108,8 +91,7 @@ hypotheses:
     claim: A setting fakes acceptance or buys it with worse output, so the figure means nothing.
     tier: 1
     proves_if: server.fakes | length > 0
-    because: "In force: {{ server.fakes | join(', ') }}."
-    cleared_because: No setting that fakes acceptance is in force.
+    evidence: "Settings in force that fake acceptance: {{ server.fakes | join(', ') or 'none' }}."
     remedy: Remove that setting, restart, and run this playbook again.
 
   - id: drafting-suppressed
@@ -122,10 +104,8 @@ hypotheses:
     gone_if: spec.min_probability < before.spec.min_probability
     suspect_if: too_low and spec.min_probability > 0 and drafted_per_step < spec.depth / 2 and accept_rate >= 0.7
     ruled_out_if: spec.min_probability == 0 or drafted_per_step >= spec.depth / 2 or accept_rate < 0.5
-    because: &drafted Under a threshold of {{ spec.min_probability }} it drafts {{ drafted_per_step | round(2) }} tokens a step, of {{ spec.depth }} allowed.
-    cleared_because: *drafted
-    experiment:
-      - {tool: server_restart, set: {--spec-draft-p-min: "{{ 0.4 if spec.depth > 4 and spec.min_probability > 0.5 else 0 }}"}}
+    evidence: Under a threshold of {{ spec.min_probability }} it drafts {{ drafted_per_step | round(2) }} tokens a step, of {{ spec.depth }} allowed.
+    experiment: [{tool: server_restart, set: {--spec-draft-p-min: "{{ 0.4 if spec.depth > 4 and spec.min_probability > 0.5 else 0 }}"}}]
     remedy: Lower --spec-draft-p-min.
 
   - id: draft-capped
@@ -133,8 +113,7 @@ hypotheses:
     when: has_draft and not wrong_mode | default(false)
     proves_if: too_low and last_accepted >= 0.5
     gone_if: spec.depth > before.spec.depth
-    because: The draft stops at depth {{ spec.depth }}, and its last token is accepted {{ last_accepted | percent }} of the time. {{ fit.overruled | default('') }}
-    cleared_because: Depth {{ spec.depth }} gives {{ accept_length | round(2) }}, with the last token accepted {{ last_accepted | percent }} of the time.
+    evidence: At depth {{ spec.depth }}, the last token is accepted {{ last_accepted | percent }} of the time. {{ fit.overruled | default('') }}
     experiment: [{tool: server_restart, settings: {draft_depth: "{{ 2 * spec.depth + 1 }}"}}]
     remedy: Draft deeper, with {{ fit.deeper_flags | default('a depth of twice as many tokens and one') }}.
 
@@ -142,19 +121,18 @@ hypotheses:
     claim: Some of the draft's weights are missing, damaged or left at random.
     tier: 1
     when: draft_path is defined
-    proves_if: draft.damage or (fit.missing_weights and not draft_works) or (fit.loader_warnings and first_accepted < 0.3)
-    because: "{{ (draft.damage + fit.missing_weights | default([]) + fit.loader_warnings | default([])) | join(' ') }}"
-    cleared_because: The draft's files are whole, and it has the weights that this engine needs.
+    proves_if: (fit.broken_weights and not draft_works) or (fit.loader_warnings and first_accepted < 0.3)
+    because: "{{ (fit.broken_weights + fit.loader_warnings) | join(' ') }}"
+    cleared_because: "{{ 'Its tokens are accepted.' if draft_works else 'It has the weights that this engine needs.' }}"
     remedy: Export or download the draft again, and check the loader's warnings at start-up.
 
   - id: draft-quantization
     claim: The draft is loaded with the target's quantization, which is not its own.
     engines: [sglang]
     when: has_draft
-    suspect_if: server.effective.speculative_draft_model_quantization and draft.config and draft.quantization is undefined
-    ruled_out_if: server.effective.speculative_draft_model_quantization is undefined or draft.quantization is defined
-    because: The draft's files are unquantized, and it is loaded as {{ server.effective.speculative_draft_model_quantization }}.
-    cleared_because: The draft is loaded as its files are, {{ draft.quantization | default('unquantized') }}.
+    suspect_if: fit.forced_quantization
+    ruled_out_if: not fit.forced_quantization
+    evidence: The draft's files are {{ draft.quantization | default('unquantized') }}, and it is loaded as {{ fit.forced_quantization or 'such' }}.
     experiment: [{tool: server_restart, set: {--speculative-draft-model-quantization: unquant}}]
     remedy: Launch with --speculative-draft-model-quantization unquant.
 
@@ -163,9 +141,8 @@ hypotheses:
     tier: 1
     when: draft_path is defined
     proves_if: fit.refused or (fit.lacks_token_map and not draft_works) or (fit.has_other_tokens and first_accepted < 0.3)
-    because: "{{ 'The draft has a smaller vocabulary, and no d2t tensor to map it to the target.'
-      if fit.lacks_token_map | default(false) else 'The two tokenizers list different tokens.' }}"
-    cleared_because: "{{ 'The target accepts the tokens that it drafts.' if draft_works else 'The two share their tokens.' }}"
+    because: "{{ 'It has fewer tokens, and no d2t tensor to map them.' if fit.lacks_token_map | default(false) else 'The two tokenizers differ.' }}"
+    cleared_because: "{{ 'Its tokens are accepted.' if draft_works else 'The two share their tokens.' }}"
     remedy: Use a draft with the target's tokenizer, and ship the d2t map that its head was trained with.
 
   - id: draft-for-another-target
@@ -180,25 +157,22 @@ hypotheses:
   - id: wrong-aux-layers
     claim: The draft is fed other layers of the target than those it was trained on.
     tier: 1
-    when: method == 'eagle3' and layers is defined
-    proves_if: layers.trained != layers.in_use
-    gone_if: layers.in_use == before.layers.trained
-    suspect_if: layers.look_copied or (too_low and not layers.are_usual)
-    ruled_out_if: layers.trained == layers.in_use or (first_accepted >= 0.7 and not layers.look_copied)
-    because: "{{ layers.evidence }}"
-    cleared_because: "{{ layers.evidence }} The first drafted token is accepted {{ first_accepted | percent }} of the time."
+    when: method == 'eagle3' and fit.layers is defined
+    proves_if: fit.layers.trained != fit.layers.in_use
+    gone_if: fit.layers.in_use == before.fit.layers.trained
+    suspect_if: fit.layers.one_off or (too_low and not fit.layers.are_usual)
+    ruled_out_if: fit.layers.trained == fit.layers.in_use or (first_accepted >= 0.7 and not fit.layers.one_off)
+    evidence: "{{ fit.layers.evidence }} The first drafted token is accepted {{ first_accepted | percent }} of the time."
     experiment:
       sweep:
-        over: "{{ layers.to_try }}"
+        over: "{{ fit.layers.to_try }}"
         label: ids {{ item.ids }}
         remedy: "{{ item.edit }}"
         first_healthy: true
         changes:
-          - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-layers-{{ item.layers | join('-') }}", config: {"{{ layers.key }}": "{{ item.ids }}"}}
-          - {tool: server_restart, settings: {draft_path: "{{ copy }}-layers-{{ item.layers | join('-') }}", captured_layers: "{{ item.layers }}"}}
-    remedy: >-
-      {{ layers.to_try[0].edit | default('Pin the layers that it was trained on in its config.') }} {{ 'To test that, run this again
-      with --var trained_layers=' ~ layers.to_try[0].layers | join(',') if layers.to_try[0] is defined and layers.trained is undefined else '' }}
+          - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-{{ item.name }}", config: "{{ item.config }}"}
+          - {tool: server_restart, settings: {draft_path: "{{ copy }}-{{ item.name }}", captured_layers: "{{ item.layers }}"}}
+    remedy: "{{ fit.layers.remedy | default('Pin the layers that it was trained on in its config.') }}"
 
   - id: wrong-hidden-states
     claim: The target hands the draft hidden states of the wrong width or makeup.
@@ -209,8 +183,7 @@ hypotheses:
         - {tool: debug_print_add, tag: "[hidden-states]", path: "{{ fit.hidden_states.path }}", function: "{{ fit.hidden_states.function }}",
            after: "{{ fit.hidden_states.after }}", expressions: "{{ fit.hidden_states.expressions }}"}
         - {tool: server_restart, settings: {cuda_graphs: false}}  # a replayed CUDA graph runs no Python
-      facts:
-        seen: {tool: debug_print_read, tag: "[hidden-states]"}
+      facts: {seen: {tool: debug_print_read, tag: "[hidden-states]"}}
     proves_if: seen.values[0] != fit.hidden_states.width or seen.values[1] | min == 0
     ruled_out_if: first_accepted >= 0.7 or (seen.values[0] == fit.hidden_states.width and seen.values[1] | min > 0)
     because: >-
@@ -223,17 +196,11 @@ hypotheses:
   - id: draft-context-short
     claim: Real prompts are longer than the draft's context.
     when: has_draft
-    facts:
-      long_prompts: {tool: benchmark, when: log_disagrees, requests: 3, prompts: "{{ prompts | default(none) }}",
-        prompt_tokens: "{{ [(server.context_length * 0.7) | int, draft.max_positions | default(4096) * 2, 8192] | min }}",
-        temperature: "{{ temperature }}", max_tokens: "{{ repeat_with.max_tokens }}"}
-    proves_if: long_prompts.accept_length < clearly_lower
-    suspect_if: prompt_tokens > draft.max_positions
-    ruled_out_if: long_prompts.accept_length >= 0.75 * accept_length or (too_low and prompt_tokens < [draft.max_positions | default(512), 512] | min)
-    because: &context >-
-      The draft's limit is {{ draft.max_positions | default('unknown') }} positions, and prompts of {{ long_prompts.prompt_tokens
-      | default(prompt_tokens) }} tokens give {{ long_prompts.accept_length | default(accept_length) | round(2) }}.
-    cleared_because: *context
+    facts: {long: {<<: *workload, when: log_disagrees, requests: 3, prompt_tokens: "{{ fit.long_prompt }}", max_tokens: "{{ repeat_with.max_tokens }}"}}
+    proves_if: long.accept_length < much_lower
+    suspect_if: too_long
+    ruled_out_if: long.accept_length >= 0.75 * accept_length or (too_low and prompt_tokens < 512 and not too_long)
+    evidence: Prompts of {{ long.prompt_tokens | default(prompt_tokens) }} tokens give {{ long.accept_length | default(accept_length) | round(2) }}.
     experiment:
       - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-context", config: "{{ fit.same_context }}"}
       - {tool: server_restart, settings: {draft_path: "{{ copy }}-context"}}
@@ -243,32 +210,26 @@ hypotheses:
     claim: The traffic is unlike what the draft was trained on, in its prompts or its temperature.
     when: spec.active
     facts:
-      reference: {tool: benchmark, when: too_low and (prompts is defined or temperature > 0), concurrency: "{{ concurrency }}"}
-      sampled: {tool: benchmark, when: log_disagrees and temperature == 0, temperature: 1, prompts: "{{ prompts | default(none) }}"}
-    proves_if: >-
-      sampled.accept_length < clearly_lower or (reference.accept_length >= [enough, 1.3 * accept_length] | max
-      and prompt_tokens <= draft.max_positions | default(prompt_tokens))
+      plain: {tool: benchmark, when: too_low and (prompts is defined or temperature > 0), concurrency: "{{ concurrency }}"}
+      hot: {<<: *workload, when: log_disagrees and temperature == 0, temperature: 1}
+    proves_if: hot.accept_length < much_lower or (plain.accept_length >= [enough, 1.3 * accept_length] | max and not too_long)
     suspect_if: log_disagrees
-    ruled_out_if: too_low and ((prompts is undefined and temperature == 0) or reference.accept_length < enough)
-    because: >-
-      {{ 'Greedy built-in prompts give ' ~ reference.accept_length if too_low else 'The log of real traffic shows '
-      ~ server.logged_accept_length ~ ', temperature 1 gives ' ~ sampled.accept_length | default('an unknown figure') }},
-      and the measured workload gives {{ accept_length | round(2) }}.
-    cleared_because: Greedy built-in prompts give only {{ reference.accept_length | default(accept_length) | round(2) }}.
+    ruled_out_if: too_low and ((prompts is undefined and temperature == 0) or plain.accept_length < enough)
+    evidence: >-
+      {{ 'Greedy built-in prompts give ' ~ plain.accept_length | default(accept_length) if too_low else 'The log of real traffic shows '
+      ~ server.logged_accept_length ~ ', and temperature 1 gives ' ~ hot.accept_length | default('an unknown figure') }}.
     remedy: Check the clients' chat template and temperature, or retrain the draft on real traffic. Measure yours with --var prompts=FILE.
 
   - id: depends-on-batch
     claim: Acceptance falls when requests are batched, which points to an engine bug.
     when: spec.active
     facts:
-      batched: {tool: benchmark, when: log_disagrees and concurrency == 1, concurrency: 4, prompts: "{{ prompts | default(none) }}", temperature: "{{ temperature }}"}
-      alone: {tool: benchmark, when: concurrency > 1, prompts: "{{ prompts | default(none) }}", temperature: "{{ temperature }}"}
+      batched: {<<: *workload, when: log_disagrees and concurrency == 1, concurrency: 4}
+      alone: {<<: *workload, when: concurrency > 1, concurrency: 1}
     proves_if: batched.accept_length < 0.75 * accept_length or accept_length < 0.75 * alone.accept_length
     ruled_out_if: (too_low and concurrency == 1) or batched.accept_length is defined or alone.accept_length is defined
-    because: &batched >-
-      Accept length is {{ alone.accept_length | default(accept_length) | round(2) }} for one request at a time{{
-      '' if concurrency == 1 and batched is undefined else ', and ' ~ batched.accept_length | default(accept_length) ~ ' in a batch' }}.
-    cleared_because: *batched
+    because: One request at a time gives {{ alone.accept_length | default(accept_length) }}, and a batch {{ batched.accept_length | default(accept_length) }}.
+    cleared_because: One request at a time gives {{ alone.accept_length | default(accept_length) | round(2) }}, and no batch was seen to do worse.
     remedy: Try another attention backend or version of the engine, and report it upstream.
 
   - {id: stale-state, tier: 1, when: spec.active, ruled_out_if: restarted and too_low}
@@ -276,12 +237,9 @@ hypotheses:
   - id: speculation-does-not-pay
     claim: Drafting looks as if it costs more than it saves, so the server may be faster without it.
     tier: 1
-    suspect_if: best_speedup < 1
-    ruled_out_if: method != 'draft' or best_speedup | default(1) >= 1
-    because: >-
-      Each step drafts {{ drafted_per_step | round(1) }} tokens, with a draft {{ fit.size_ratio | percent }} of the target's size, to yield
-      {{ accept_length | round(1) }}. Counting the time spent drafting, that is at best {{ best_speedup | round(2) }} times the speed without it.
-    cleared_because: Nothing shows that drafting is costly, though only a trial without it can tell for sure.
+    suspect_if: timed.cost.best_speedup < 1
+    ruled_out_if: method != 'draft' or timed.cost.best_speedup | default(1) >= 1
+    evidence: "{{ timed.cost.evidence | default('Nothing shows that drafting is costly, though only a trial without it can tell.') }}"
     remedy: Run `orchestrator run throughput_regression`, or this playbook with --var compare_off=true. Then draft less deep, or not at all.
 
   - id: draft-rope
@@ -290,8 +248,7 @@ hypotheses:
     when: has_draft
     suspect_if: draft.rope_theta != target.rope_theta  # only a lead: a draft may rightly differ from its target
     ruled_out_if: draft.rope_theta == target.rope_theta
-    because: The draft's base is {{ draft.rope_theta }}, and the target's {{ target.rope_theta }}.
-    cleared_because: Both have the base {{ target.rope_theta }}.
+    evidence: The draft's base is {{ draft.rope_theta }}, and the target's {{ target.rope_theta }}.
     experiment:
       - {tool: model_copy, when: fit.config_file is defined, path: "{{ draft.path }}", to: "{{ copy }}-rope", config: "{{ fit.same_rope }}"}
       - {tool: server_restart, when: fit.config_file is defined, settings: {draft_path: "{{ copy }}-rope"}}
@@ -305,23 +262,18 @@ hypotheses:
     last_resort: true
     suspect_if: first_accepted < 0.7 and not (method == 'draft' and fit.differences | default([]))
     ruled_out_if: first_accepted >= 0.7
-    because: *first
-    cleared_because: *first
-    remedy: >-
-      {{ 'Use a draft that is closer to the target.' if method | default('') == 'draft' else 'Retrain the draft on the output of this target.' }}
-      {{ 'To settle its layers, give --var trained_layers=A,B,C.' if layers is defined and trained_layers is undefined else '' }}
+    evidence: *first
+    remedy: "{{ fit.retraining | default('Retrain the draft on the output of this target.') }}"
 
-while_restarting:
-  - {tool: debug_print_cleanup, path: "{{ server.source_root }}"}
-
+while_restarting: [{tool: debug_print_cleanup, path: "{{ server.source_root }}"}]
 comparisons:
   speculation_off: {when: compare_off and spec.active, changes: [{tool: server_restart, settings: {speculation: "off"}}]}
 
 notes:
   - "accept length in the server's own log, before this run: {{ server.logged_accept_length | default('none logged') }}"
-  - {when: log_disagrees and outcome != 'healthy', say: "Our workload is healthy and the logged traffic is not, so the server does not count as healthy."}
-  - {when: now.wrong_mode or now.spec.active == false, say: "A cap or wrong layers can show only once the draft runs in the right mode, so run this again then."}
-  - {when: "fit.differences and (too_low or method == 'draft')", say: "The draft's settings are not all the target's: {{ fit.differences | join('; ') }}."}
+  - {when: log_disagrees and outcome != 'healthy', say: "Our workload is healthy and the logged traffic is not, so the server is not."}
+  - {when: now.wrong_mode or now.spec.active == false, say: "A cap or wrong layers can show only in the right mode, so run this again then."}
+  - {when: "fit.differences and (too_low or method == 'draft')", say: "The draft differs from the target: {{ fit.differences | join('; ') }}."}
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"
   - {when: compared.speculation_off.tok_s > now.tok_s, say: Speculation does not pay here. The server is faster without it.}
   - {when: compared.speculation_off is undefined, say: "with speculation off: not measured (--var compare_off=true)"}

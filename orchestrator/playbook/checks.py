@@ -168,8 +168,10 @@ class Checker:
         for key in CONDITIONS:
             self.expression(getattr(hypothesis, key), (*where, key))
         self.expression(hypothesis.gone_if, (*where, "gone_if"), before=self._all_names())
-        for key in ("claim", "because", "cleared_because", "remedy"):
-            self.template(getattr(hypothesis, key), (*where, key))
+        for key in ("claim", "evidence", "because", "cleared_because", "remedy"):
+            text = getattr(hypothesis, key)
+            if key == "evidence" or text != hypothesis.evidence:  # which stands in for the two after it
+                self.template(text, (*where, key))
         for name, step in hypothesis.facts.items():
             self.step(step, (*where, "facts", name), changes=False)
         if hypothesis.engines and not self.knows_engine:
@@ -196,6 +198,7 @@ class Checker:
             self.template(plan.label, (*where, "label"), item=item)
         self.steps(plan.changes, (*where, "changes"), item=item, removed=kinds.list_of(item))
         if not isinstance(plan, Bisect):
+            self.template(plan.remedy, (*where, "remedy"), item=item)
             return
         self.steps(plan.fix or [], (*where, "fix"), item=item)
         if "diff" in plan.model_fields_set:

@@ -43,7 +43,9 @@ class Step(Section):
 
     @property
     def fact(self) -> Fact:
-        conditions = [f"({self.when})"] * bool(self.when) + [f"engine in {self.engines}"] * bool(self.engines)
+        conditions = [f"({self.when})"] if self.when else []
+        if self.engines:
+            conditions.append(f"engine in {self.engines}")
         return Fact(tool=self.tool, args=self.call.args, when=" and ".join(conditions) or None)
 
 
@@ -144,11 +146,18 @@ class Hypothesis(Section):
     suspect_if: Expression | None = None
     ruled_out_if: Expression | None = None
     last_resort: bool = False
+    evidence: str | None = None
     because: str | None = None
     cleared_because: str | None = None
     experiment: Annotated[Design | None, BeforeValidator(_design)] = None
     remedy: str = ""
     examples: list[Example] = []
+
+    @model_validator(mode="after")
+    def _evidence_speaks_either_way(self) -> "Hypothesis":
+        self.because = self.because or self.evidence
+        self.cleared_because = self.cleared_because or self.evidence
+        return self
 
 
 class Comparison(Section):

@@ -6,9 +6,10 @@ given:
   server.speculation: {active: true, depth: 3}
   target: {architecture: LlamaForCausalLM, hidden_size: 4096, rope_theta: 500000}
   draft: {path: /draft, architecture: LlamaForCausalLMEagle3, is_eagle3: true, damage: [], rope_theta: 500000, max_positions: 2048}
-  fit: {config_file: /draft/config.json, missing_weights: [], loader_warnings: [], differences: [], expects_width: 4096,
-    refused: false, lacks_token_map: false, has_other_tokens: false, right_method: eagle3}
-  methods: {path: /sglang/srt/models/llama.py, lacking: []}
+  fit: {config_file: /draft/config.json, broken_weights: [], loader_warnings: [], differences: [], expects_width: 4096,
+    refused: false, lacks_token_map: false, has_other_tokens: false, right_method: eagle3, forced_quantization: ''}
+  fit.hooks: {class_name: LlamaForCausalLM}
+  hooks: {path: /sglang/srt/models/llama.py, lacking: []}
   accept_length: 1.1
   by_position: [0.1, 0, 0]
   accept_rate: 0.03
@@ -23,21 +24,21 @@ speculation-off:
   - {given: {}, status: ruled_out}
 
 missing-eagle3-methods:
-  - given: {server.settings.speculation: eagle, methods.lacking: [set_eagle3_layers_to_capture]}
+  - given: {server.settings.speculation: eagle, hooks.lacking: [set_eagle3_layers_to_capture]}
     status: proved
     sets: {speculation: eagle3}
-  - given: {server.settings.speculation: eagle, methods.lacking: [get_embed_and_head], methods.cannot_add: It captures nothing.}
+  - given: {server.settings.speculation: eagle, hooks.lacking: [get_embed_and_head], hooks.cannot_add: It captures nothing.}
     status: proved
     says: It captures nothing.
     tries: []
-  - {given: {methods.lacking: [get_embed_and_head]}, status: ruled_out}  # it runs as EAGLE3, so they are there
+  - {given: {hooks.lacking: [get_embed_and_head]}, status: ruled_out}  # it runs as EAGLE3, so they are there
 
 eagle3-run-as-eagle:
   - given: {server.settings.speculation: eagle, fit.right_method_flags: --speculative-algorithm EAGLE3}
     status: proved
     says: Launch with --speculative-algorithm EAGLE3.
     sets: {speculation: eagle3}
-  - {given: {}, status: ruled_out, says: The mode in force is eagle3}
+  - {given: {}, status: ruled_out, says: The mode in force is EAGLE3}
 
 eagle-run-as-eagle3:
   - {given: {draft.is_eagle3: false}, status: proved, sets: {speculation: eagle}}
@@ -63,12 +64,12 @@ draft-capped:
   - {given: {}, status: ruled_out, says: accepted 0% of the time}
 
 draft-weights-broken:
-  - {given: {fit.missing_weights: [fc.weight is not in its files.]}, status: proved, says: fc.weight}
-  - {given: {fit.missing_weights: [fc.weight is not in its files.], by_position: [0.7, 0.4, 0.2]}, status: ruled_out}
+  - {given: {fit.broken_weights: [fc.weight is not in its files.]}, status: proved, says: fc.weight}
+  - {given: {fit.broken_weights: [fc.weight is not in its files.], by_position: [0.7, 0.4, 0.2]}, status: ruled_out}
   - {given: {}, status: ruled_out}
 
 draft-quantization:
-  - given: {server.effective.speculative_draft_model_quantization: fp8, draft.config: {hidden_size: 4096}}
+  - given: {fit.forced_quantization: fp8}
     status: suspected
     sets: {--speculative-draft-model-quantization: unquant}
   - {given: {}, status: ruled_out}
@@ -86,16 +87,16 @@ wrong-aux-layers:
       accept_length: 2.31
       by_position: [0.7, 0.4, 0.21]
       fit.layers: &off_by_one
-        {key: eagle_config.eagle_aux_hidden_state_layer_ids, in_use: [3, 7, 10], look_copied: true, are_usual: false,
-         to_try: [{layers: [2, 6, 9], ids: [1, 5, 8], edit: 'Set the ids to [1, 5, 8].'}]}
+        {in_use: [3, 7, 10], one_off: true, are_usual: false, remedy: 'Set the ids to [1, 5, 8].',
+         to_try: [{name: layers-2-6-9, layers: [2, 6, 9], ids: [1, 5, 8], config: {eagle_config.eagle_aux_hidden_state_layer_ids: [1, 5, 8]}}]}
       fit.layers.trained: [2, 6, 9]
     status: proved
     says: Set the ids to [1, 5, 8].
     sets: {eagle_config.eagle_aux_hidden_state_layer_ids: [1, 5, 8], draft_path: /state/drafts/30000-7-layers-2-6-9}
   - given: {accept_length: 2.31, by_position: [0.7, 0.4, 0.21], fit.layers: *off_by_one}
     status: suspected
-    says: --var trained_layers=2,6,9
-  - given: {by_position: [0.8, 0.1, 0], fit.layers: {in_use: [2, 6, 9], look_copied: false, are_usual: true}}
+    says: Set the ids to [1, 5, 8].
+  - given: {by_position: [0.8, 0.1, 0], fit.layers: {in_use: [2, 6, 9], one_off: false, are_usual: true}}
     status: ruled_out
 
 wrong-hidden-states:
@@ -112,11 +113,11 @@ traffic-unlike-training:
   - given: {accept_length: 2.9, server.logged_accept_length: 1.82}
     status: suspected
     says: The log of real traffic shows 1.82
-  - {given: {temperature: 1.3, reference.accept_length: 2.9}, status: proved, says: Greedy built-in prompts give 2.9}
+  - {given: {temperature: 1.3, plain.accept_length: 2.9}, status: proved, says: Greedy built-in prompts give 2.9}
   - {given: {}, status: ruled_out}
 
 depends-on-batch:
-  - {given: {concurrency: 8, alone.accept_length: 2.9}, status: proved, says: and 1.1 in a batch}
+  - {given: {concurrency: 8, alone.accept_length: 2.9}, status: proved, says: and a batch 1.1}
   - {given: {concurrency: 8, alone.accept_length: 1.2}, status: ruled_out}
 
 stale-state:
@@ -124,13 +125,8 @@ stale-state:
   - {given: {restarted: true}, status: ruled_out}
 
 speculation-does-not-pay:
-  - given: {server.settings.speculation: draft, accept_length: 4, drafted_per_step: 16, fit.size_ratio: 0.4}
-    status: suspected
-    says: throughput_regression
-  - given: {server.settings.speculation: draft, accept_length: 3, fit.size_ratio: 0.1, timed.drafting_share: 0.9}
-    status: suspected
-    says: at best 0.3 times
-  - {given: {server.settings.speculation: draft, accept_length: 3, fit.size_ratio: 0.1}, status: ruled_out}
+  - {given: {server.settings.speculation: draft, accept_length: 4, timed.cost.best_speedup: 0.5}, status: suspected, says: throughput_regression}
+  - {given: {server.settings.speculation: draft, accept_length: 3, timed.cost.best_speedup: 2.3}, status: ruled_out}
 
 draft-rope:
   - {given: {draft.rope_theta: 10000, fit.same_rope: {rope_theta: 500000}}, status: suspected, sets: {rope_theta: 500000}}

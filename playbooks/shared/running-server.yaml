@@ -1,9 +1,5 @@
-# The fact `server`, and a clear end if nothing listens.
 facts:
   server: {tool: server_inspect}
-
 requires:
   - that: server.running
-    otherwise: >-
-      No server listens on port {{ server.port }}. Start it first. If it will not start, run the
-      startup_failure playbook.
+    otherwise: No server listens on port {{ server.port }}. Start it first. If it will not start, run the startup_failure playbook.

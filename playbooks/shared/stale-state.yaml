@@ -4,8 +4,7 @@ hypotheses:
     tier: 3
     when: not restarted
     cleared_because: The symptom was still there after a restart.
-    experiment:
-      - {tool: server_restart}
+    experiment: [{tool: server_restart}]
     remedy: Restart. If it returns, note what the server was asked to do beforehand, and watch its memory.
     examples:
       - {given: {restarted: false}, status: open, sets: {}}

@@ -7,7 +7,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from orchestrator_tools.drafts.check import examine
+from orchestrator_tools.drafts.check import DraftArgs, examine
+from orchestrator_tools.drafts.cost import estimate_cost
 from orchestrator_tools.drafts.hidden_states import find_reader
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import Serving
@@ -20,7 +21,7 @@ SGLANG = ENGINES["sglang"].drafts
 
 
 def check(engine, draft, target=TARGET, log="", trained=None, **serving):
-    return examine(ENGINES[engine], Serving(**serving), log, target, draft, trained)
+    return examine(ENGINES[engine], Serving(**serving), log, target, draft, DraftArgs(trained_layers=trained))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def check(engine, draft, target=TARGET, log="", trained=None, **serving):
     ],
 )
 def test_only_a_weight_that_the_engine_needs_is_missing(engine, draft, missing):
-    assert [words.split(".")[0] for words in check(engine, draft).missing_weights] == missing
+    assert [words.split(".")[0] for words in check(engine, draft).broken_weights] == missing
 
 
 def test_the_targets_loader_warnings_are_not_the_drafts():
@@ -51,20 +52,23 @@ def test_the_targets_loader_warnings_are_not_the_drafts():
 
 
 @pytest.mark.parametrize(
-    ("engine", "config", "in_use", "copied", "first_try"),
+    ("engine", "config", "in_use", "one_off", "first_try"),
     [
         ("sglang", {"eagle_config": {IDS: [2, 16, 29]}}, [3, 17, 30], True, [1, 15, 28]),
         ("sglang", {"eagle_config": {IDS: [0, 1, 2]}}, [1, 2, 3], False, [1, 15, 28]),
         ("sglang", {"eagle_config": {IDS: [1, 15, 28]}}, [2, 16, 29], False, [0, 14, 27]),
         ("sglang", {"eagle_config": {IDS: [1, 9, 19, 28]}}, [2, 10, 20, 29], False, [0, 8, 18, 27]),
+        ("sglang", {"eagle_config": {IDS: [0, 14, 27]}}, [1, 15, 28], True, [1, 15, 28]),
+        ("vllm", {IDS: [3, 17, 30]}, [3, 17, 30], True, [2, 16, 29]),
         ("vllm", {IDS: [1, 15, 28]}, [1, 15, 28], True, [2, 16, 29]),
         ("vllm", {"target_layer_ids": [1, 15, 28]}, [2, 16, 29], False, [1, 15, 28]),
     ],
 )
-def test_layers_are_read_and_written_in_the_engines_numbering(engine, config, in_use, copied, first_try):
+def test_layers_are_read_and_written_in_the_engines_numbering(engine, config, in_use, one_off, first_try):
     layers = check(engine, like(DRAFT, **config)).layers
-    assert (layers.in_use, layers.look_copied, layers.to_try[0].ids) == (in_use, copied, first_try)
+    assert (layers.in_use, layers.one_off, layers.to_try[0].ids) == (in_use, one_off, first_try)
     assert layers.trained is None
+    assert re.match(rf"Set \S+ to {re.escape(str(first_try))} in /draft/config.json. .*--var", layers.remedy)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +104,20 @@ def test_a_gguf_draft_is_compared_field_by_field_and_has_no_config_to_edit():
 def test_llama_servers_log_tells_the_share_of_time_spent_drafting():
     log = (Path(__file__).parents[1] / "engines/captures/llamacpp-b9222/draft.log").read_text()
     assert 0.15 < ENGINES["llamacpp"].drafts.drafting_share(log) < 0.35
+
+
+@pytest.mark.parametrize(
+    ("drafted", "size_ratio", "drafting_share", "best"),
+    [(16, 0.4, None, 0.41), (3, 0.1, None, 2.31), (3, 0.1, 0.9, 0.3)],
+)
+def test_a_draft_costs_by_its_size_or_by_its_logged_time(drafted, size_ratio, drafting_share, best):
+    assert estimate_cost(3, drafted, size_ratio, drafting_share).best_speedup == best
+
+
+def test_only_an_unquantized_draft_can_be_forced_into_the_targets_quantization():
+    effective = {"speculative_draft_model_quantization": "fp8"}
+    assert check("sglang", DRAFT, effective=effective).forced_quantization == "fp8"
+    assert check("sglang", like(DRAFT, quantization="fp8"), effective=effective).forced_quantization == ""
 
 
 def model_code(version, file):

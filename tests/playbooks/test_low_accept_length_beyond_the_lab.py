@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.playbook import loader
-from orchestrator_tools.drafts.check import examine
+from orchestrator_tools.drafts.check import DraftArgs, examine
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import Command, Running, Serving
 from tests.support.checkpoints import DRAFT, GGUF, TARGET, like
@@ -51,8 +51,7 @@ class Engine(PaperWorld):
             return None
         draft = TARGET if "/target" in call.key or speculation["draft_path"] is None else self.draft
         if draft and call.tool == "draft_check":
-            trained = call.args.get("trained_layers")
-            return examine(self.engine, serving, self.log, TARGET, draft, trained).model_dump()
+            return examine(self.engine, serving, self.log, TARGET, draft, DraftArgs(**call.args)).model_dump()
         return draft and draft.model_dump()
 
 

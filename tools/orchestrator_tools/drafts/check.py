@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.drafts import files
+from orchestrator_tools.drafts.cost import Cost, estimate_cost
 from orchestrator_tools.drafts.hidden_states import HiddenStates, plan_print
 from orchestrator_tools.drafts.layers import Layers, examine_layers
 from orchestrator_tools.engines.base import Engine, Running, Serving
@@ -21,30 +22,45 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import source_root
 from orchestrator_tools.server.launch_edit import in_flags
 
+EAGLE3_METHODS = ["set_eagle3_layers_to_capture", "get_embed_and_head"]
+LONGEST_TRIAL_PROMPT = 8192
+
 
 class DraftArgs(Args):
     trained_layers: list[int] | None = Field(None, min_length=1, description="whose inputs it learnt from")
+    accept_length: float | None = Field(None, description="as measured; these two give `cost`")
+    drafted_per_step: float | None = None
+
+
+class Hooks(BaseModel):
+    """The arguments of `python_check` for the methods that feed an EAGLE3 draft."""
+
+    path: str
+    class_name: str
+    methods: list[str] = EAGLE3_METHODS
 
 
 class DraftReport(BaseModel):
     right_method: Method | None = Field(description="the kind of speculation that the draft was made for")
     right_method_flags: str | None = None
-    deeper: int | None = Field(description="a depth to try, if the draft is stopped too early")
-    deeper_flags: str | None = None
+    deeper_flags: str | None = Field(None, description="for twice the depth and one")
     overruled: str = Field("", description="in words, the speculative flags that the engine silently changed")
     config_file: str | None = Field(description="null for a GGUF file, which model_copy cannot edit")
-    missing_weights: list[str] = Field(description="in words; damaged files are in model_inspect")
+    broken_weights: list[str] = Field(description="in words, the damaged files and missing tensors")
+    forced_quantization: str = Field(description="of an unquantized draft; empty if none")
     loader_warnings: list[str] = Field(description="of the draft alone")
     refused: bool = Field(description="the engine serves on without it")
     lacks_token_map: bool | None
     has_other_tokens: bool | None
     expects_width: int | None = Field(description="the target's hidden size, as the draft assumes it")
-    size_ratio: float | None = Field(description="its weights' bytes to the target's")
+    cost: Cost | None
+    long_prompt: int = Field(description="a length that passes the draft's context, if the target's allows")
+    retraining: str = Field(description="what to do about a draft that is simply poor")
     differences: list[str] = Field(description="from the target's settings, sizes aside")
     layers: Layers | None = Field(description="null unless it fuses several of the target's")
     same_rope: dict[str, Any] | None = Field(description="model_copy's config for the target's RoPE base")
     same_context: dict[str, Any] | None
-    model_code: str | None = Field(None, description="the folder whose classes need EAGLE3's methods")
+    hooks: Hooks | None = None
     hidden_states: HiddenStates | None = None
 
 
@@ -59,18 +75,22 @@ def draft_check(context: Context, args: DraftArgs) -> DraftReport:
         raise ToolError("The server names no draft model, so there is nothing to check.")
     paths = [ModelArgs(path=launch.absolute(path) or path) for path in (serving.model_path, draft_path)]
     target, draft = together(*(partial(model_inspect.run, context, path) for path in paths))
-    report = examine(engine, serving, api.log, target, draft, args.trained_layers)
+    report = examine(engine, serving, api.log, target, draft, args)
     report.right_method_flags = in_flags(launch, serving, Settings(speculation=report.right_method))
-    report.deeper_flags = in_flags(launch, serving, Settings(draft_depth=report.deeper))
+    if depth := serving.speculation.depth:
+        report.deeper_flags = in_flags(launch, serving, Settings(draft_depth=2 * depth + 1))
     report.overruled = _overruled(api)
-    rules = engine.drafts
-    if draft.is_eagle3 and rules.model_code and (root := source_root(context, launch)):
-        report.model_code = f"{root}/{rules.model_code}"
+
+    rules, target_class = engine.drafts, serving.model_class or target.architecture
+    root = source_root(context, launch) if draft.is_eagle3 and rules.model_code else None
+    if root is None or target_class is None:
+        return report
+    report.hooks = Hooks(path=f"{root}/{rules.model_code}", class_name=target_class)
     draft_class = serving.speculation.draft_class or draft.architecture
-    if report.model_code and report.layers and rules.draft_input and draft_class and target.hidden_size:
+    if report.layers and rules.draft_input and draft_class and target.hidden_size:
         count = draft.config.get("num_aux_hidden_states") or len(report.layers.in_use)
         report.hidden_states = plan_print(
-            context, report.model_code, draft_class, rules.draft_input, count, target.hidden_size
+            context, report.hooks.path, draft_class, rules.draft_input, count, target.hidden_size
         )
     return report
 
@@ -81,7 +101,7 @@ def examine(
     log: str | None,
     target: ModelReport,
     draft: ModelReport,
-    trained_layers: list[int] | None = None,
+    args: DraftArgs,
 ) -> DraftReport:
     """All that needs no more of the host."""
     rules, speculation = engine.drafts, serving.speculation
@@ -100,22 +120,29 @@ def examine(
         other_tokens = refused
     layers = None
     if files.fuses_layers(draft) and target.layers:
-        layers = examine_layers(rules, draft, shape, speculation.aux_layers, trained_layers)
+        layers = examine_layers(rules, draft, shape, speculation.aux_layers, args.trained_layers)
+    cost = None
+    if args.accept_length and args.drafted_per_step is not None and target.size_bytes:
+        size_ratio, share = draft.size_bytes / target.size_bytes, rules.drafting_share(log or "")
+        cost = estimate_cost(args.accept_length, args.drafted_per_step, size_ratio, share)
+    is_unquantized = bool(draft.config) and draft.quantization is None
 
     def like_the_target(key: str, value: Any) -> dict[str, Any] | None:
         return files.config_edit(draft.config, key, value) if is_folder and value else None
 
     return DraftReport(
         right_method=_right_method(draft, target),
-        deeper=2 * speculation.depth + 1 if speculation.depth else None,
         config_file=f"{draft.path}/config.json" if is_folder else None,
-        missing_weights=missing,
+        broken_weights=draft.damage + missing,
+        forced_quantization=rules.loads_as(serving.effective) if is_unquantized else "",
         loader_warnings=files.loader_warnings(rules.loading_log(start_log, serving.ranks or 1)),
         refused=refused,
         lacks_token_map=files.lacks_token_map(draft, target),
         has_other_tokens=other_tokens,
         expects_width=draft.text_config.get("target_hidden_size") or draft.hidden_size,
-        size_ratio=round(draft.size_bytes / target.size_bytes, 3) if target.size_bytes else None,
+        cost=cost,
+        long_prompt=_long_prompt(serving, draft),
+        retraining=_retraining(speculation.method, layers),
         differences=[
             f"{name} is {ours} in the draft and {theirs} in the target"
             for name, (ours, theirs) in differences(draft.text_config, target.text_config).items()
@@ -125,6 +152,20 @@ def examine(
         same_rope=like_the_target("rope_theta", target.rope_theta),
         same_context=like_the_target("max_position_embeddings", target.max_positions),
     )
+
+
+def _long_prompt(serving: Serving, draft: ModelReport) -> int:
+    leaves_room = int(0.7 * serving.context_length) if serving.context_length else LONGEST_TRIAL_PROMPT
+    return min(leaves_room, 2 * (draft.max_positions or LONGEST_TRIAL_PROMPT), LONGEST_TRIAL_PROMPT)
+
+
+def _retraining(method: Method | None, layers: Layers | None) -> str:
+    if method == "draft":
+        return "Use a draft that is closer to the target."
+    advice = "Retrain the draft on the output of this target."
+    if layers and layers.trained is None:
+        return f"{advice} To settle its layers first, give --var trained_layers=A,B,C."
+    return advice
 
 
 def _overruled(api: Api) -> str:

@@ -8,23 +8,25 @@ from orchestrator_tools.models import ModelReport
 
 
 class Choice(BaseModel):
+    name: str = Field(description="for a copy of the draft")
     layers: list[int]
     ids: list[int] = Field(description="the value to write, in this engine's numbering")
+    config: dict[str, list[int]] = Field(description="for model_copy")
     edit: str = Field(description="in words, with the key and the file")
 
 
 class Layers(BaseModel):
     """A layer is named by whose input is captured, counting from 0."""
 
-    key: str = Field(description="where in config.json this engine reads the ids")
     in_use: list[int]
     trained: list[int] | None = Field(
         description="as told, or as stated under a key that this engine ignores"
     )
-    look_copied: bool = Field(description="the ids would be the usual layers in another engine's numbering")
+    one_off: bool = Field(description="each is one beside the usual layer, as a slip in numbering leaves it")
     are_usual: bool
     evidence: str = Field(description="all this in words")
     to_try: list[Choice] = Field(description="likeliest first")
+    remedy: str | None
 
 
 def examine_layers(
@@ -39,37 +41,44 @@ def examine_layers(
     guesses = [usual, *shifted] if len(in_use) == len(usual) else shifted
     to_try: list[Choice] = []
     for layers in [trained] if trained else guesses:
-        is_new = layers != in_use and all(layers != choice.layers for choice in to_try)
+        is_new = layers != in_use and all(layers != each.layers for each in to_try)
         exist = min(layers) >= 0 and max(layers) <= target.layers
         if is_new and exist and (value := rules.ids(layers, target)):
-            edit = f"Set {rules.layers_key} to {value} in {draft.path}/config.json."
-            to_try.append(Choice(layers=layers, ids=value, edit=edit))
-    look_copied = ids is not None and in_use != usual and usual in _readings(ids, target)
+            choice = Choice(
+                name="-".join(["layers", *map(str, layers)]),
+                layers=layers,
+                ids=value,
+                config={rules.layers_key: value},
+                edit=f"Set {rules.layers_key} to {value} in {draft.path}/config.json.",
+            )
+            to_try.append(choice)
+    one_off = usual in shifted
     return Layers(
-        key=rules.layers_key,
         in_use=in_use,
         trained=trained,
-        look_copied=look_copied,
-        evidence=_evidence(in_use, trained, usual, look_copied),
+        one_off=one_off,
+        evidence=_evidence(in_use, trained, usual, one_off),
         are_usual=in_use == usual,
         to_try=to_try,
+        remedy=_remedy(to_try[0], trained) if to_try else None,
     )
 
 
-def _evidence(in_use: list[int], trained: list[int] | None, usual: list[int], look_copied: bool) -> str:
+def _evidence(in_use: list[int], trained: list[int] | None, usual: list[int], one_off: bool) -> str:
     captured = f"The server captures the inputs of layers {in_use}"
     if trained:
         return f"{captured}, and the draft was trained on {trained}."
-    if look_copied:
-        return (
-            f"{captured}, and most drafts are trained on {usual}. The ids in its config look copied from "
-            "another engine, which numbers layers one apart."
-        )
-    return (
-        f"{captured}, as is usual."
-        if in_use == usual
-        else f"{captured}, and most drafts are trained on {usual}."
-    )
+    if in_use == usual:
+        return f"{captured}, as is usual."
+    slip = " Engines number layers one apart, so its ids may be meant for another." if one_off else ""
+    return f"{captured}, and most drafts are trained on {usual}.{slip}"
+
+
+def _remedy(likeliest: Choice, trained: list[int] | None) -> str:
+    if trained:
+        return likeliest.edit
+    layers = ",".join(map(str, likeliest.layers))
+    return f"{likeliest.edit} To test that, run this again with --var trained_layers={layers}."
 
 
 def _readings(ids: list[int], target: Target) -> list[list[int]]:

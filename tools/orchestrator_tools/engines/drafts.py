@@ -48,6 +48,10 @@ class DraftRules:
         own = draft.get("draft_vocab_size")
         return bool(own and target.vocab_size and own < target.vocab_size)
 
+    def loads_as(self, effective: dict[str, Any]) -> str:
+        """The quantization that it applies to the draft, whatever the draft's files say. Empty if none."""
+        return ""
+
     def loading_log(self, start_log: str, ranks: int) -> str:
         """The part of a start's log that follows the loading of the target, and so is about the draft."""
         return ""

@@ -44,7 +44,6 @@ class ServerReport(Serving):
     log_path: str | None
     start_warnings: list[str] | None
     logged_accept_length: float | None = Field(description="median of the latest that the server logged")
-    drafting_share: float | None = Field(None, description="of the decoding time, where the log tells")
     in_flight: int | None
     source_root: str | None = Field(description="the engine's Python package")
     supervisor: str | None
@@ -115,7 +114,6 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         log_path=launch.logs[0] if launch.logs else None,
         start_warnings=None if api.log is None else warnings[:30],
         logged_accept_length=round(statistics.median(logged), 2) if logged else None,
-        drafting_share=api.engine.drafts.drafting_share(api.log or ""),
         in_flight=counters.in_flight,
         source_root=root,
         supervisor=custody.supervisor(context, server),

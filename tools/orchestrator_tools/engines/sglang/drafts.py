@@ -36,5 +36,8 @@ class SGLangDrafts(DraftRules):
         """It builds a head of any size that is stated, even the target's, and never says that it is empty."""
         return bool(draft.get("draft_vocab_size")) and not draft.get("tie_word_embeddings")
 
+    def loads_as(self, effective: Config) -> str:
+        return str(effective.get("speculative_draft_model_quantization") or "")  # by default, the target's
+
     def loading_log(self, start_log: str, ranks: int) -> str:
         return after("Load weight end.", ranks, start_log)
