@@ -34,8 +34,8 @@ let:
   draft_path: server.model_path if method | default('') == 'mtp' and spec.draft_path is undefined else server.settings.draft_path
   has_draft: spec.active and method not in ['ngram', 'suffix']
   wrong_mode: draft.is_eagle3 and method in ['eagle', 'draft']
-  # One step of MTP can never reach 2, so there 70% of the gain is enough.
-  enough: 0.3 + 0.7 * min_accept_length if (method == 'mtp' and spec.depth == 1) | default(false) else min_accept_length
+  one_mtp_step: spec.depth == 1 and (method == 'mtp' or fit.right_method == 'mtp')  # which can never reach 2
+  enough: 0.3 + 0.7 * min_accept_length if one_mtp_step | default(false) else min_accept_length
   too_low: accept_length < enough
   too_long: prompt_tokens > draft.max_positions | default(prompt_tokens)
   much_lower: "[0.75 * accept_length, enough] | min"

@@ -61,6 +61,8 @@ draft-capped:
     sets: {draft_depth: 3}
   - given: {server.settings.speculation: mtp, server.speculation.depth: 1, accept_length: 1.88, by_position: [0.88]}
     status: ruled_out
+  - given: {server.settings.speculation: eagle, fit.right_method: mtp, server.speculation.depth: 1, accept_length: 1.88, by_position: [0.88]}
+    status: ruled_out  # the same head, in a folder of its own
   - {given: {}, status: ruled_out, says: accepted 0% of the time}
 
 draft-weights-broken:

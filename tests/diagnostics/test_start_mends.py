@@ -51,6 +51,8 @@ def test_a_removed_variable_hands_its_value_on():
     assert mend("", said + "pass --passes.", SGL_X="3")["set"] == {"--passes": "3"}
     assert mend("", said + "pass --enable-x.", SGL_X="1")["set"] == {"--enable-x": True}
     assert mend("", said + "pass --enable-x.", SGL_X="0") == {"env": {"SGL_X": None}}
+    assert mend("", said + """pass --x '{"on": "cpu"}'.""", SGL_X="1")["set"] == {"--x": '{"on": "cpu"}'}
+    assert mend("", said + "to do that, use the same --most value.", SGL_X="1") == {"env": {"SGL_X": None}}
 
 
 def test_a_flag_that_protects_the_server_is_corrected_but_never_just_dropped():

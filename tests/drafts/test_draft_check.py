@@ -1,9 +1,8 @@
 """A draft against its target, as each engine runs the two."""
 
-import ast
 import re
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 
@@ -124,40 +123,63 @@ def model_code(version, file):
     return (parts.wheel_source("sglang", version) / "sglang" / SGLANG.model_code / file).read_text()
 
 
+def captured_by(method, ids):
+    """Runs one of SGLang's own methods, on a model of 32 layers that notes what it is told to capture."""
+    told = []
+
+    class Model(MagicMock):
+        def __setattr__(self, name, value):
+            if name == "layers_to_capture":
+                told.append(value)
+            super().__setattr__(name, value)
+
+        def __getattr__(self, name):
+            if name == "set_eagle3_layers_to_capture":
+                return told.append
+            return {"num_hidden_layers": 32, "layers": [Mock()] * 32}.get(name) or super().__getattr__(name)
+
+    code = f"from __future__ import annotations\nif True:\n{method}"
+    exec(code, scope := {"get_parallel": MagicMock(), "get_pp_group": MagicMock()})
+    scope["set_eagle3_layers_to_capture"](Model(), ids)
+    return told[-1]
+
+
+@pytest.mark.parametrize("version", ["0.5.9", "1.0.1"])
+def test_our_numbering_is_that_of_every_class_of_sglangs(version):
+    checked = []
+    for path in (parts.wheel_source("sglang", version) / "sglang" / SGLANG.model_code).glob("*.py"):
+        text = path.read_text()
+        for method in re.finditer(
+            r"(?s)\n(    def set_eagle3_layers_to_capture.*?)\n(\n    [d@]|\n\n|\Z)", text
+        ):
+            if "val + 1" not in method[1]:
+                continue  # it only hands the ids on
+            target = Target(re.findall(r"\nclass (\w+)", text[: method.start()])[-1], 32, None, version)
+            assert SGLANG.default_layers(target) == captured_by(method[1], None), path.name
+            for ids in ([1, 15, 28], [2, 16, 29], [2, 16, 32]):
+                assert SGLANG.layers(ids, target) == captured_by(method[1], ids), path.name
+            checked.append(target.model_class)
+    assert {"LlamaForCausalLM", "DeepseekV2ForCausalLM", "GptOssForCausalLM"} < set(checked)
+
+
 @pytest.mark.parametrize(
-    ("version", "file", "model_class", "heirs"),
+    ("model_class", "model_type"),
     [
-        ("1.0.1", "llama.py", "LlamaForCausalLM", []),
-        ("1.0.1", "gpt_oss.py", "GptOssForCausalLM", []),
-        ("1.0.1", "glm4_moe.py", "Glm4MoeForCausalLM", []),
-        ("1.0.1", "glm4_moe_lite.py", "Glm4MoeLiteForCausalLM", []),
-        (
-            "1.0.1",
-            "deepseek_v2.py",
-            "DeepseekV2ForCausalLM",
-            [
-                "DeepseekV32ForCausalLM",
-                "GlmMoeDsaForCausalLM",
-                "MistralLarge3ForCausalLM",
-                "KimiK25ForConditionalGeneration",
-            ],
-        ),
-        ("0.5.9", "deepseek_v2.py", "DeepseekV2ForCausalLM", []),
-        ("0.5.9", "gpt_oss.py", "GptOssForCausalLM", []),
+        ("DeepseekV32ForCausalLM", None),
+        ("GlmMoeDsaForCausalLM", None),
+        ("MistralLarge3ForCausalLM", None),
+        ("KimiK25ForConditionalGeneration", None),
+        ("PixtralForConditionalGeneration", "deepseek_v3"),
     ],
 )
-def test_our_numbering_is_what_sglangs_own_method_does(version, file, model_class, heirs):
-    text = model_code(version, file)
-    method = re.search(r"(?s)\n(    def set_eagle3_layers_to_capture.*?)\n(\n    def |\n\n|\Z)", text)[1]
-    function = ast.parse(f"from __future__ import annotations\nif True:\n{method}")
-    exec(compile(function, file, "exec"), scope := {})
-    for ids in ([1, 15, 28], [2, 16, 29], [2, 16, 32]):
-        model = Mock(**{"config.num_hidden_layers": 32})
-        scope["set_eagle3_layers_to_capture"](model, ids)
-        for name in (model_class, *heirs):
-            assert (
-                SGLANG.layers(ids, Target(name, 32, engine_version=version)) == model.model.layers_to_capture
-            )
+def test_deepseeks_heirs_and_wrappers_number_as_it_does(model_class, model_type):
+    draft, target = like(DRAFT, eagle_config={IDS: [2, 16, 29]}), like(TARGET, model_type=model_type)
+    assert check("sglang", draft, target, model_class=model_class).layers.in_use == [2, 16, 29]
+
+
+def test_a_longer_context_is_not_tried_where_the_engine_has_stretched_it_already():
+    assert check("vllm", DRAFT).same_context == {"max_position_embeddings": 131072}
+    assert check("sglang", DRAFT).same_context is None
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,12 @@ def test_speculation_is_read_from_the_log(real):
     assert ENGINE.logged_accept_lengths(SPECULATING_LOG) == [2.5]
 
 
+@pytest.mark.parametrize(("name", "method"), [("deepseek_mtp", "mtp"), ("ngram_gpu", "ngram")])
+def test_a_method_has_one_name(real, name, method):
+    serving = ENGINE.serving(real.routes({}), "", {"--speculative-config": {"method": name}})
+    assert serving.speculation.method == method
+
+
 def test_overrides_allow_for_other_ways_to_write_a_value(real):
     serving = ENGINE.serving(real.routes({}), SPECULATING_LOG, {})
     same = {

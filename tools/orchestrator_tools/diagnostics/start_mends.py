@@ -63,7 +63,10 @@ def _without_variable(launch: Launch, error: LogError, name: str) -> Mend:
     value, words = (launch.env or {})[name], error.instead or ""
     if renamed := re.match(r"use ([A-Z][A-Z\d_]+)\b", words):
         return Mend(env={name: None, renamed[1]: value})
-    for flag, stated in flags_in(words).items():
+    if with_json := re.match(r"pass (--[\w-]+) '(\{.*?\})'", words):
+        return Mend(set={with_json[1]: with_json[2]}, env={name: None})
+    names_an_heir = words.startswith(("pass ", "use "))  # a flag further on is only mentioned
+    for flag, stated in flags_in(words).items() if names_an_heir else []:
         is_switch = stated is True and flag.startswith(("--enable", "--disable"))
         if value.lower() in ("0", "false") and (is_switch or stated is not True):
             break  # it was turned off, so nothing need take its place

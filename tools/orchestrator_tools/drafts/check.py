@@ -22,7 +22,7 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import source_root
 from orchestrator_tools.server.launch_edit import in_flags
 
-EAGLE3_METHODS = ["set_eagle3_layers_to_capture", "get_embed_and_head"]
+SET_LAYERS, SHARE_HEAD = "set_eagle3_layers_to_capture", "get_embed_and_head"
 LONGEST_TRIAL_PROMPT = 8192
 
 
@@ -37,7 +37,7 @@ class Hooks(BaseModel):
 
     path: str
     class_name: str
-    methods: list[str] = EAGLE3_METHODS
+    methods: list[str]
 
 
 class DraftReport(BaseModel):
@@ -59,7 +59,7 @@ class DraftReport(BaseModel):
     differences: list[str] = Field(description="from the target's settings, sizes aside")
     layers: Layers | None = Field(description="null unless it fuses several of the target's")
     same_rope: dict[str, Any] | None = Field(description="model_copy's config for the target's RoPE base")
-    same_context: dict[str, Any] | None
+    same_context: dict[str, Any] | None = Field(description="null where that would change nothing")
     hooks: Hooks | None = None
     hidden_states: HiddenStates | None = None
 
@@ -85,7 +85,8 @@ def draft_check(context: Context, args: DraftArgs) -> DraftReport:
     root = source_root(context, launch) if draft.is_eagle3 and rules.model_code else None
     if root is None or target_class is None:
         return report
-    report.hooks = Hooks(path=f"{root}/{rules.model_code}", class_name=target_class)
+    methods = [SET_LAYERS, SHARE_HEAD] if files.fuses_layers(draft) else [SHARE_HEAD]
+    report.hooks = Hooks(path=f"{root}/{rules.model_code}", class_name=target_class, methods=methods)
     draft_class = serving.speculation.draft_class or draft.architecture
     if report.layers and rules.draft_input and draft_class and target.hidden_size:
         count = draft.config.get("num_aux_hidden_states") or len(report.layers.in_use)
@@ -107,7 +108,13 @@ def examine(
     rules, speculation = engine.drafts, serving.speculation
     start_log = (log or "").split(engine.ready_line)[0]
     model_class = serving.model_class or target.architecture or ""
-    shape = Target(model_class, target.layers or 0, target.vocab_size, serving.version)
+    shape = Target(
+        model_class,
+        target.layers or 0,
+        target.vocab_size,
+        serving.version,
+        target.text_config.get("model_type"),
+    )
     is_folder = not draft.path.endswith(".gguf")
 
     missing = [f"{name} is not in its files." for name in files.missing_weights(rules, draft, shape)]
@@ -125,6 +132,7 @@ def examine(
     if args.accept_length and args.drafted_per_step is not None and target.size_bytes:
         size_ratio, share = draft.size_bytes / target.size_bytes, rules.drafting_share(log or "")
         cost = estimate_cost(args.accept_length, args.drafted_per_step, size_ratio, share)
+    is_shorter = (draft.max_positions or 0) < (target.max_positions or 0) and not rules.stretches_context
     is_unquantized = bool(draft.config) and draft.quantization is None
 
     def like_the_target(key: str, value: Any) -> dict[str, Any] | None:
@@ -150,7 +158,7 @@ def examine(
         ],
         layers=layers,
         same_rope=like_the_target("rope_theta", target.rope_theta),
-        same_context=like_the_target("max_position_embeddings", target.max_positions),
+        same_context=like_the_target("max_position_embeddings", target.max_positions) if is_shorter else None,
     )
 
 

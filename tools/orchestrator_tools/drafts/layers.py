@@ -1,5 +1,7 @@
 """Which of the target's layers feed an EAGLE3 draft, which should, and what to write to get them."""
 
+from dataclasses import replace
+
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.engines import ENGINES
@@ -34,7 +36,7 @@ def examine_layers(
 ) -> Layers | None:
     if rules.layers_key is None:
         return None
-    ids, usual = rules.stated_ids(draft.config), target.default_layers
+    ids, usual = rules.stated_ids(draft.config), rules.default_layers(target)
     in_use = logged or (rules.layers(ids, target) if ids else usual)
     trained = told or (None if ids else _stated_for_another_engine(draft.config, target, in_use))
     shifted = [[layer + shift for layer in in_use] for shift in (-1, 1)]
@@ -96,4 +98,4 @@ def _stated_for_another_engine(draft: Config, target: Target, in_use: list[int])
 
 
 def _for_any_engine(target: Target) -> Target:
-    return Target(target.model_class, target.layers)  # the version is of the engine that runs
+    return replace(target, engine_version=None)  # the version is of the engine that runs

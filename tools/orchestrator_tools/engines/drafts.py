@@ -15,11 +15,7 @@ class Target:
     layers: int
     vocab_size: int | None = None
     engine_version: str | None = None  # None: the latest that we know
-
-    @property
-    def default_layers(self) -> list[int]:
-        """What SGLang and vLLM capture when the draft does not say, and what most drafts are trained on."""
-        return [2, self.layers // 2, self.layers - 3]
+    model_type: str | None = None  # of the language model, which a wrapper class may hold
 
 
 class DraftRules:
@@ -29,6 +25,11 @@ class DraftRules:
     model_code: ClassVar[str | None] = None  # the folder in its package whose classes need EAGLE3's methods
     draft_input: ClassVar[str | None] = None  # how a draft's code there names the target's hidden states
     checks_vocabulary: ClassVar[bool] = False  # it never drafts with tokens that are not the target's
+    stretches_context: ClassVar[bool] = False  # it runs no draft with less context than the target has
+
+    def default_layers(self, target: Target) -> list[int]:
+        """What it captures when the draft does not say, and so what most drafts are trained on."""
+        return [2, target.layers // 2, target.layers - 3]
 
     def stated_ids(self, draft: Config) -> list[int] | None:
         """The ids in a draft's config that this engine reads."""

@@ -3,7 +3,7 @@
 from orchestrator_tools.engines.drafts import Config, DraftRules, Target, after, whole_numbers
 from orchestrator_tools.engines.replies import dig
 
-# From 1.0, these classes guess the numbering from the ids. They are DeepSeek's, its heirs and its wrappers.
+# From 1.0, these classes guess the numbering from the ids. They are DeepSeek's and its heirs.
 NUMBERED_AS_DEEPSEEK = (
     "DeepseekV2",
     "DeepseekV3",
@@ -13,12 +13,18 @@ NUMBERED_AS_DEEPSEEK = (
     "MistralLarge3",
     "MistralLarge4",
 )
+WRAPPED_DEEPSEEK = ("deepseek_v2", "deepseek_v3", "kimi_k2", "mistral_large_4")  # as in Pixtral and Kimi VL
 
 
 class SGLangDrafts(DraftRules):
     layers_key = "eagle_config.eagle_aux_hidden_state_layer_ids"
     model_code = "srt/models"
     draft_input = "forward_batch.spec_info.hidden_states"
+    stretches_context = True
+
+    def default_layers(self, target: Target) -> list[int]:
+        shift = 1 if target.model_class == "MiniMaxM3SparseForConditionalGeneration" else 0
+        return [layer + shift for layer in super().default_layers(target)]
 
     def stated_ids(self, draft: Config) -> list[int] | None:
         return whole_numbers(dig(draft, *self.layers_key.split(".")))
@@ -26,7 +32,10 @@ class SGLangDrafts(DraftRules):
     def layers(self, ids: list[int], target: Target) -> list[int]:
         """An id names a layer's output, which is the next one's input."""
         guesses = not (target.engine_version or "").startswith("0.")
-        deepseek_takes_inputs = target.model_class.startswith(NUMBERED_AS_DEEPSEEK) and ids[0] != 1
+        is_deepseek = (
+            target.model_class.startswith(NUMBERED_AS_DEEPSEEK) or target.model_type in WRAPPED_DEEPSEEK
+        )
+        deepseek_takes_inputs = is_deepseek and ids[0] != 1
         gpt_oss_takes_inputs = target.model_class.startswith("GptOss") and max(ids) == target.layers
         if guesses and (deepseek_takes_inputs or gpt_oss_takes_inputs):
             return ids

@@ -7,7 +7,7 @@ from orchestrator_tools.engines.base import Counters, Get, Serving, Speculation,
 from orchestrator_tools.engines.common import integer, known, number
 from orchestrator_tools.engines.replies import DraftFields, Metrics, dig
 from orchestrator_tools.engines.vllm import logs
-from orchestrator_tools.engines.vllm.settings import METHODS
+from orchestrator_tools.engines.vllm.settings import method_of
 
 DRAFT_FIELDS = DraftFields(
     ("metrics", "speculative_decoding"),
@@ -85,7 +85,7 @@ def _speculation(
     layers = logs.AUX_LAYERS.first(log)
     return Speculation(
         active=active,
-        method=METHODS.get(config.get("method") or "", config.get("method")),
+        method=method_of(config.get("method")),
         draft_path=config.get("model"),
         depth=integer(config.get("num_speculative_tokens")),
         topk=1 if active else None,

@@ -15,8 +15,8 @@ from orchestrator_tools.engines.settings import OFF, Settings
 from orchestrator_tools.engines.vllm.flags import size
 from orchestrator_tools.errors import ToolError
 
-METHODS = {"draft_model": "draft"}
-OWN_NAMES = {ours: theirs for theirs, ours in METHODS.items()}
+METHODS = {"draft_model": "draft", "ngram_gpu": "ngram"}
+OWN_NAMES = {"draft": "draft_model"}
 
 SPECULATION = "--speculative-config"
 METHOD, DRAFT, DEPTH = (f"{SPECULATION}.{key}" for key in ("method", "model", "num_speculative_tokens"))
@@ -31,6 +31,11 @@ OTHER_GRAPH_SIZES = (
 CACHE_OFF = ("--no-enable-prefix-caching", "--disable-prefix-caching")
 
 
+def method_of(name: str | None) -> str | None:
+    """Each model's own name for MTP, such as `deepseek_mtp`, is an alias."""
+    return name and ("mtp" if str(name).endswith("_mtp") else METHODS.get(name, name))
+
+
 def read(line: CommandLine, before: Running) -> Settings:
     method = line.value(METHOD)
     if line.value(SPECULATION) is None and not _serves_a_speculator(line, before.serving):
@@ -40,7 +45,7 @@ def read(line: CommandLine, before: Running) -> Settings:
     graph_batch = (integer(line.value(GRAPH_TOKENS)) or 0) // _tokens_per_request(line, before.serving)
     cache_off = any(map(line.value, CACHE_OFF)) or line.value("--enable-prefix-caching") is False
     return Settings.found(
-        speculation=METHODS.get(method, method),
+        speculation=method_of(method),
         draft_path=line.value(DRAFT),
         draft_depth=line.value(DEPTH),
         context_length=size(line.value("--max-model-len")),
