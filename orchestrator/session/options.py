@@ -33,6 +33,9 @@ class TargetOptions:
     lab: Annotated[str | None, _text("SCENARIO", "A practice server; see `lab list`.")] = None
     target: Annotated[Path | None, _text("FILE", "A YAML file with any of these target options.")] = None
     port: Annotated[int | None, Option(min=1, max=65535, metavar="N", help="Picks among servers.")] = None
+    unit: Annotated[str | None, _text("NAME", "The server's systemd unit.")] = None
+    container: Annotated[str | None, _text("NAME", "Its Docker or Compose container.")] = None
+    kube: Annotated[str | None, _text("[NAMESPACE/]KIND/NAME", "Its Kubernetes workload.")] = None
     ssh_config: Annotated[str | None, _text("FILE", "Instead of ~/.ssh/config.")] = None
     transport: Annotated[str | None, _text("paramiko|openssh", "By default paramiko, where it can.")] = None
     exec_prefix: Annotated[str | None, _text("CMD", "Such as 'docker exec -i web'.")] = None

@@ -15,6 +15,7 @@ from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.target import Address
 
 PLACES = ("host", "local", "lab")
+KEEPERS = ("unit", "container", "kube")
 
 
 class Target(BaseModel):
@@ -27,6 +28,9 @@ class Target(BaseModel):
     lab: str | None = None
     port: int | None = Field(None, ge=1, le=65535)
     url: str | None = None  # only `doctor --url` sets it
+    unit: str | None = None
+    container: str | None = None
+    kube: str | None = None
     ssh_config: str | None = None
     transport: Literal["auto", "paramiko", "openssh"] = "auto"
     exec_prefix: str | None = None
@@ -49,12 +53,29 @@ class Target(BaseModel):
             raise ValueError("this takes a command. For a file, write `log:`")
         return logs
 
+    @field_validator("unit", "container")
+    @classmethod
+    def _is_a_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"/?\w[\w.@:\\-]*", name):
+            raise ValueError(f"{name!r} is not the name of a unit or a container")
+        return name
+
+    @field_validator("kube")
+    @classmethod
+    def _is_a_workload(cls, kube: str | None) -> str | None:
+        if kube is not None and not re.fullmatch(r"(\w[\w.-]*/){1,2}\w[\w.-]*", kube):
+            raise ValueError("write [NAMESPACE/]KIND/NAME, such as deployment/llm")
+        return kube
+
     @model_validator(mode="after")
     def _is_coherent(self) -> "Target":
         if sum(bool(getattr(self, place)) for place in PLACES) > 1:
             raise ValueError("give only one of host, local and lab")
         if bool(self.start) != bool(self.stop):
             raise ValueError("`start` and `stop` go together; give both")
+        given = [key for key in (*KEEPERS, "launch", "start", "lab") if getattr(self, key)]
+        if len(given) > 1 and given[0] in KEEPERS:
+            raise ValueError(f"{given[0]} says how the server is started, so leave out {given[1]}")
         return self
 
     @property
@@ -62,12 +83,18 @@ class Target(BaseModel):
         if self.url:
             return self.url
         place = self.host or "this machine"
+        for key in KEEPERS:
+            if name := getattr(self, key):
+                return f"{place}, {key} {name}"
         return f"{place}, port {self.port}" if self.port else place
 
     def is_same_server(self, stored: dict[str, Any]) -> bool:
         """As a past run's target. A lab is named by its folder, so a passing one matches no other."""
         keys = ("host", "lab", "exec_prefix", "url")
         same_place = all(stored.get(key) == getattr(self, key) for key in keys)
+        named = [[stored.get(key) for key in KEEPERS], [getattr(self, key) for key in KEEPERS]]
+        if named[0] != named[1] and (all(map(any, named)) or stored.get("kube") or self.kube):
+            return False
         return same_place and (not stored.get("port") or not self.port or stored["port"] == self.port)
 
     def address(self) -> Address:
@@ -85,6 +112,8 @@ def resolve(options: TargetOptions) -> Target:
     filed = _read(options.target).model_dump(exclude_unset=True) if options.target else {}
     if given.keys() & set(PLACES):
         filed = {key: value for key, value in filed.items() if key not in PLACES}
+    if given.keys() & set(KEEPERS):
+        filed = {key: value for key, value in filed.items() if key not in KEEPERS}
     try:
         target = Target.model_validate(filed | given)
     except ValidationError as error:

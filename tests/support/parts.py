@@ -6,6 +6,7 @@ $ORCHESTRATOR_PARTS, or else in ~/.cache/orchestrator-parts, where every clone f
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,15 +21,23 @@ LLAMA_BUILD = "9222"
 WHEELS = [("sglang", "0.5.9"), ("sglang", "1.0.1"), ("vllm", "0.35.0")]
 DEBIAN_PACKAGES = {
     "chromium": "chromium",
+    "dbus-daemon": "dbus",
     "fish": "fish",
     "ip": "iproute2",
     "ssh": "openssh-client",
     "sshd": "openssh-server",
     "sudo": "sudo",
     "supervisord": "supervisor",
+    "systemctl": "systemd",
     "tcsh": "tcsh",
     "tmux": "tmux",
 }
+# Unpacked for the test host alone, so that nothing installs or starts them on this machine.
+HOST_PACKAGES = (
+    "docker.io containerd runc tini iptables libip4tc2 libip6tc2 libnfnetlink0 libnetfilter-conntrack3 "
+    "libnftnl11 containernetworking-plugins"
+)
+HOST_CONDA_PACKAGES = ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4", "docker-compose=5"]
 
 
 class MissingPartError(RuntimeError):
@@ -39,15 +48,7 @@ def llama_server():
     """The path of a real llama-server."""
 
     def install(prefix):
-        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-        if conda is None:
-            raise MissingPartError(
-                "llama-server comes from conda-forge, and none of micromamba, mamba and conda is on PATH. "
-                "Install micromamba (one static binary; see 'Micromamba Installation' in Mamba's manual) "
-                "and run this again."
-            )
-        channel = ["--override-channels", "-c", "conda-forge"]
-        _run(conda, "create", "-y", "-p", prefix, *channel, f"llama.cpp={LLAMA_BUILD}=cpu*")
+        _conda_create(prefix, f"llama.cpp={LLAMA_BUILD}=cpu*")
 
     return _part(f"llama-b{LLAMA_BUILD}", install) / "bin/llama-server"
 
@@ -77,6 +78,30 @@ def wheel_source(package, version):
     return _part(f"{package}-{version}-source", install)
 
 
+def host_programs():
+    """A folder with Docker, Compose, Kubernetes and the files of two images, for `testhost`."""
+
+    def install(folder):
+        _install_programs(["systemctl", "dbus-daemon", "sshd", "ssh", "ip", "sudo"])
+        (folder / "debian").mkdir(parents=True)
+        with _locked("apt"), tempfile.TemporaryDirectory(dir=PARTS) as downloads:
+            _run("apt-get", "-o", "DPkg::Lock::Timeout=300", "update")
+            _run("env", "-C", downloads, "apt-get", "download", *HOST_PACKAGES.split())
+            for package in Path(downloads).glob("*.deb"):
+                _run("dpkg", "-x", package, folder / "debian")
+        _conda_create(folder / "conda", *HOST_CONDA_PACKAGES)
+        shell = [f"/usr/bin/{name}" for name in ("sh", "bash", "env", "sleep", "cat", "ls", "tail", "uname")]
+        libraries = ("libpthread.so.0", "libm.so.6", "libdl.so.2", "librt.so.1")
+        base = [*shell, *(next(Path("/usr/lib").glob(f"*-linux-gnu/{name}")) for name in libraries)]
+        python = Path("/usr/lib", Path("/usr/bin/python3").resolve().name)
+        _image(folder / "base", base)
+        _image(folder / "python", [*base, "/usr/bin/python3", *python.glob("lib-dynload/*.so")])
+        unused = shutil.ignore_patterns("test", "config-3*", "sitecustomize.py")
+        shutil.copytree(python, f"{folder}/python{python}", ignore=unused, dirs_exist_ok=True)
+
+    return _part("test-host", install)
+
+
 def program(name):
     """The path of one of the programs in DEBIAN_PACKAGES."""
     if _find(name) is None:
@@ -89,11 +114,39 @@ def install_all():
         jobs = [
             pool.submit(_install_programs, DEBIAN_PACKAGES),
             pool.submit(llama_server),
+            pool.submit(host_programs),
             *(pool.submit(gguf_model, size) for size in ("135M", "360M")),
             *(pool.submit(wheel_source, *wheel) for wheel in WHEELS),
         ]
     for job in jobs:
         job.result()
+
+
+def _conda_create(prefix, *packages):
+    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if conda is None:
+        raise MissingPartError(
+            f"{packages[0]} comes from conda-forge, and none of micromamba, mamba and conda is on PATH. "
+            "Install micromamba (one static binary; see 'Micromamba Installation' in Mamba's manual) "
+            "and run this again."
+        )
+    with _locked("conda"):
+        _run(conda, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", *packages)
+
+
+def _image(root, programs):
+    """A container's files: these programs, with the libraries that they load."""
+    for folder in ("usr/bin", "usr/lib", "usr/lib64", "root", "etc", "tmp"):
+        (root / folder).mkdir(parents=True)
+    (root / "tmp").chmod(0o1777)
+    for folder in ("bin", "lib", "lib64"):
+        (root / folder).symlink_to(f"usr/{folder}")
+    (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+    loaded = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
+    for path in {*map(str, programs), *re.findall(r"(?m)(?:=> |^\t)(/\S+)", loaded)}:
+        copy = root / "usr" / path.removeprefix("/usr").lstrip("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
 
 
 def _find(name):

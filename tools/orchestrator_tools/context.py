@@ -21,6 +21,9 @@ class Site(BaseModel):
 
     port: int | None = None
     url: str | None = None  # with no login: all that is known of the server is what it says there
+    unit: str | None = None  # these three name what keeps the server
+    container: str | None = None
+    kube: str | None = None
     launch: str | None = None  # a command line, for when no process is there to adopt
     cwd: str | None = None
     log: str | None = None

@@ -60,6 +60,7 @@ class Preview(BaseModel):
     needed: bool = True  # False: the host is already as asked
     undoable: bool = True
     read_at_start: bool = False  # the server sees it only once restarted
+    command_before: str = ""  # of a restart, whose diff has only what changes
     was_stopped: bool = False  # of a restart: undoing it starts nothing
 
 

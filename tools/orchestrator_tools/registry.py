@@ -12,6 +12,7 @@ from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, 
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.search import suspects
 from orchestrator_tools.server import inspect, log_lines, restart
+from orchestrator_tools.supervisors.report import supervisor_inspect
 
 _DECLARED: list[Tool] = [
     shell_exec.SshExec(),
@@ -21,6 +22,7 @@ _DECLARED: list[Tool] = [
     files.FileEdit(),
     inspect.server_inspect,
     log_lines.server_logs,
+    supervisor_inspect,
     restart.ServerRestart(),
     *measures.TOOLS,
     models.model_inspect,

@@ -1,14 +1,17 @@
 """Runs tools by name, JSON in and JSON out, and keeps each mutation's record on the host."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from orchestrator_tools import registry
+from orchestrator_tools import registry, source
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
-from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
+from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
 from orchestrator_tools.server.adopt import port_claim, server_port
+from orchestrator_tools.supervisors.inside import why_no_source
 
 RECORD_FORMAT = 1
 SPARE_BYTES = 1 << 20  # for receipts and a new log's first lines
@@ -20,8 +23,25 @@ def run_probe(context: Context, tool: str, args: dict[str, Any]) -> dict[str, An
     if found is None:
         raise ToolError(f"{tool} would change the host with these arguments, so it cannot run as a probe.")
     watched = replace(context, host=context.host.watching(context.stop))
-    result: dict[str, Any] = found.run(watched, registry.parse(tool, args)).model_dump(mode="json")
+    parsed = registry.parse(tool, args)
+    with _saying_why(context, tool, args):
+        result: dict[str, Any] = found.run(watched, parsed).model_dump(mode="json")
     return result
+
+
+@contextmanager
+def _saying_why(context: Context, tool: str, args: dict[str, Any]) -> Iterator[None]:
+    """A source tool that is given a path which only a container has would just say that it is missing."""
+    try:
+        yield
+    except InterruptedStepError:
+        raise
+    except ToolError as error:
+        is_source_tool = any(each.name == tool for each in source.TOOLS)
+        is_missing = is_source_tool and "path" in args and not context.host.stat(str(args["path"]))
+        if is_missing and (why := why_no_source(context)):
+            raise ToolError(f"{error} {why}") from None
+        raise
 
 
 def claim_server(context: Context) -> None:
@@ -46,7 +66,9 @@ class Change:
     def prepare(self, context: Context, tool: str, args: dict[str, Any]) -> Preview:
         self._tool = tool
         watched = replace(context, host=context.host.watching(context.stop))
-        self._plan = registry.mutation(tool).prepare(watched, registry.parse(tool, args))
+        parsed = registry.parse(tool, args)
+        with _saying_why(context, tool, args):
+            self._plan = registry.mutation(tool).prepare(watched, parsed)
         return self._plan.preview
 
     def stage(self, context: Context) -> None:

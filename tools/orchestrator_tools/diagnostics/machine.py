@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
+from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process, ProcessDetail
 from orchestrator_tools.server.adopt import Census, Server, adopt
 from orchestrator_tools.server.launch import Launch, run_like
@@ -47,6 +48,8 @@ class HostReport(BaseModel):
 @probe()
 def host_inspect(context: Context, args: Args) -> HostReport:
     """Report the server's CPU allowance, other load, costly variables and package versions."""
+    if context.site.kube:
+        raise ToolError("The server runs on a Kubernetes node, whose load cannot be seen through kubectl.")
     server = adopt(context)
     members = [context.host.identity.pid, *(process.pid for process in server.tree)]
     (used, census), versions, agent, *details = together(

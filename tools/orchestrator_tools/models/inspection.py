@@ -15,6 +15,7 @@ from orchestrator_tools.models.chat_format import ChatFormat, format_in_folder, 
 from orchestrator_tools.models.config import Config, section
 from orchestrator_tools.models.files import PathArgs, all_shards, files_of, read_json
 from orchestrator_tools.models.headers import Header, Tensor, read_header
+from orchestrator_tools.supervisors.inside import with_the_servers_files
 
 MOST_TENSORS = 64
 _LATER_LAYER = re.compile(r"\.(?:layers|blocks|h|experts)\.[1-9]|^blk\.[1-9]")
@@ -53,6 +54,7 @@ class ModelReport(ChatFormat):
 @probe()
 def model_inspect(context: Context, args: ModelArgs) -> ModelReport:
     """Read a model's config, tokenizer, and tensor names and shapes, without loading weights."""
+    context = with_the_servers_files(context)
     report = _read(context, args.path)
     if args.compare_to:
         other = _read(context, args.compare_to)

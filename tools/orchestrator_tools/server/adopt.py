@@ -1,6 +1,7 @@
 """Nobody describes the server to us: we find its process and read the rest from there."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,10 @@ from orchestrator_tools.server import by_url
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.launch import Launch
 
-WONT_START = "For one that will not start, run the startup_failure playbook with --launch 'COMMAND'."
+WONT_START = (
+    "For one that will not start, run the startup_failure playbook with --launch 'COMMAND', "
+    "or with --unit, --container or --kube."
+)
 PORT = "port"  # the memory key under which a run stays with the server that it first chose
 LAST_UP = "last up"  # the one for the launch that was last seen serving, until we stop it for good
 
@@ -61,6 +65,7 @@ class Server:
     process: Process | None = None
     detail: ProcessDetail | None = None
     listener: Listener | None = None
+    log: Callable[[], str | None] | None = None  # reads it from the supervisor
 
     @property
     def tree(self) -> list[Process]:
@@ -72,13 +77,30 @@ def adopt(context: Context) -> Server:
     if url := context.site.url:
         behind = context.memory.recall("url", lambda: by_url.launch_behind(context, url))
         return Server(behind, Census({}, []), listener=Listener("", behind.port, [], 0))
-    census = Census.take(context)
-    port = context.memory.values.get(PORT) or context.site.port
+    from orchestrator_tools.supervisors.detect import managed  # which reads processes with this module
+
+    supervisor = managed(context)
+    server = supervisor.find() if supervisor else _from_its_process(context)
+    context.memory.values[PORT] = server.launch.port
+    if server.listener:
+        context.memory.values[LAST_UP] = server.launch
+    return server
+
+
+def wanted_port(context: Context) -> int | None:
+    typed = _typed(context)
+    return context.memory.values.get(PORT) or context.site.port or (typed.port if typed else None)
+
+
+def _typed(context: Context) -> Launch | None:
     given = context.site.launch
-    typed = (
+    return (
         context.memory.recall("typed", lambda: launches.from_command_line(context, given)) if given else None
     )
-    port = port or (typed.port if typed else None)
+
+
+def _from_its_process(context: Context) -> Server:
+    census, port, typed = Census.take(context), wanted_port(context), _typed(context)
     servers = running(context, census)
     chosen = [s for s in servers if s.launch.port == port] if port else [s for s in servers if s.listener]
     chosen = [s for s in chosen if s.listener] or [s for s in chosen if _shares_our_network(context, s)]
@@ -88,15 +110,11 @@ def adopt(context: Context) -> Server:
         names = ", ".join(f"{s.launch.engine} on port {s.launch.port}" for s in chosen)
         raise UserError(f"Several servers run here: {names}. Pick one with --port N.")
     if chosen:
-        server = chosen[0]
-    elif launch := context.memory.values.get(LAST_UP) or typed or launches.remembered(context):
-        server = Server(launch, census)
-    else:
+        return chosen[0]
+    launch = context.memory.values.get(LAST_UP) or typed or launches.remembered(context)
+    if launch is None or launch.place:  # a copy of a supervised server must never be started by hand
         raise UserError(_none_found(census, servers, port))
-    context.memory.values[PORT] = server.launch.port
-    if server.listener:
-        context.memory.values[LAST_UP] = server.launch
-    return server
+    return Server(launch, census)
 
 
 def server_port(context: Context) -> int | None:
@@ -206,12 +224,12 @@ def _none_found(census: Census, servers: list[Server], port: int | None) -> str:
     if quiet := next((s.process for s in servers if s.process and port in (None, s.launch.port)), None):
         return (
             f"Process {quiet.pid} is a server, but it does not listen here. If it is starting, wait, or name "
-            "its --port; if it runs in a container, add --exec-prefix 'docker exec -i NAME'."
+            "its --port; if it runs in a container, add --container NAME or --exec-prefix."
         )
     if port and census.on_port(port):
         return (
             f"Port {port} belongs to {census.describe_holder(port)}, which is no server that we know. "
-            "Check --port; for a container, add --exec-prefix 'docker exec -i NAME'."
+            "Check --port; for a container, add --container NAME or --exec-prefix."
         )
     return (
         f"No SGLang, vLLM or llama-server is running on this host{f' at port {port}' if port else ''}. "

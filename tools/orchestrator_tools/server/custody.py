@@ -8,6 +8,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import Process
 from orchestrator_tools.server.adopt import Census, Server, shares_namespace
+from orchestrator_tools.server.launch import Launch
 
 SUPERVISOR = re.compile(r"(?:^|[/ ])(supervisord|runsv|s6-supervise|monit|circusd|PM2)(?: |$)")
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
@@ -30,6 +31,8 @@ GIVE_COMMANDS = "Give `start`, `stop` and `logs` commands in a target file (--ta
 def obstacle(context: Context, server: Server) -> str | None:
     """Why this server cannot be restarted, with the next step; None if it can."""
     process, identity = server.process, context.host.identity
+    if why := spans_nodes(server.launch):
+        return why
     if process is None:
         return None
     if job := _slurm_job(server):
@@ -47,6 +50,17 @@ def obstacle(context: Context, server: Server) -> str | None:
     if server.launch.env is None or server.launch.cwd is None:
         return (
             f"The server's environment cannot be read, so it could not be started as it was. {GIVE_COMMANDS}"
+        )
+    return None
+
+
+def spans_nodes(launch: Launch) -> str | None:
+    asked = launch.requested()
+    has_other_nodes = str(asked.get("--nnodes", 1)) != "1" or "--data-parallel-start-rank" in asked
+    in_a_group = (launch.env or {}).get("LWS_GROUP_SIZE", "1") != "1"
+    if has_other_nodes or in_a_group or "--rpc" in asked:
+        return (
+            "The server spans several nodes, and one of them cannot be restarted alone. So it is only read."
         )
     return None
 
@@ -80,14 +94,20 @@ def _find(context: Context, server: Server, process: Process) -> str | None:
             return f"a loop in process {ancestor.pid}"
     if _holds_up_container(server.census, process):
         return "its container, whose first process it is or was started by"
-    unit = re.search(r"([^/\n]+\.service)$", server.detail.cgroup if server.detail else "", re.MULTILINE)
-    if unit and not LOGIN_SERVICES.match(unit[1]):
-        ours = context.host.process_detail(context.host.identity.pid)
-        if ours is None or unit[1] not in ours.cgroup:
-            return f"systemd ({unit[1]})"
+    if unit := unit_of(context, server):
+        return f"systemd ({unit})"
     if all(shares_namespace(context, process.pid, kind) is False for kind in ("mnt", "pid")):
-        return "a container (add --exec-prefix to reach inside it)"
+        return "a container (add --exec-prefix to reach inside it, or --kube for a pod)"
     return None
+
+
+def unit_of(context: Context, server: Server) -> str | None:
+    """The systemd service that the server runs in, unless that is only where somebody logged in."""
+    unit = re.search(r"([^/\n]+\.service)$", server.detail.cgroup if server.detail else "", re.MULTILINE)
+    if unit is None or LOGIN_SERVICES.match(unit[1]):
+        return None
+    ours = context.host.process_detail(context.host.identity.pid)
+    return unit[1] if ours is None or unit[1] not in ours.cgroup else None
 
 
 def _holds_up_container(census: Census, process: Process) -> bool:

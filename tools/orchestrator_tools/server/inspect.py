@@ -63,7 +63,8 @@ def source_root(context: Context, launch: Launch) -> str | None:
             return None
         python, first = found
         done = run_like(context, launch, [*python, "-c", _FIND_PACKAGE, package, first], 30)
-        return done.stdout.strip().splitlines()[-1] if done.code == 0 and done.stdout.strip() else None
+        root = done.stdout.strip().splitlines()[-1] if done.code == 0 and done.stdout.strip() else None
+        return launch.place.on_host(root) if root and launch.place else root
 
     return context.memory.recall(("source", launch.argv[0], launch.env.get("PYTHONPATH")), find)
 
@@ -97,13 +98,14 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
     logged = api.engine.logged_accept_lengths(api.log or "")[-RECENT_INTERVALS:]
     start = (api.log or "").split(api.engine.ready_line)[0].splitlines()
     warnings = [line[:300] for line in start if _WARNING.search(line) and "server_args=" not in line]
+    is_visible = process is not None and process.pid != 0
     return ServerReport(
         **dict(serving),
         engine=launch.engine,
         port=launch.port,
         running=server.listener is not None,
-        pid=process.pid if process else None,
-        user=process.user if process else None,
+        pid=process.pid if process and is_visible else None,
+        user=process.user if process and is_visible else None,
         uptime_s=round(now - process.started) if process else None,
         command=launch.as_typed(),
         env=None if launch.env is None else launch.serving_env(),
@@ -116,7 +118,9 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         logged_accept_length=round(statistics.median(logged), 2) if logged else None,
         in_flight=counters.in_flight,
         source_root=root,
-        supervisor=custody.supervisor(context, server),
+        supervisor=f"{launch.place.supervisor} ({launch.place.name})"
+        if launch.place
+        else custody.supervisor(context, server),
         cannot_restart=obstacle,
         state_dir=context.host.identity.state_dir,
     )

@@ -15,8 +15,10 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import Command, Engine, FlagValue
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
+from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.secrecy import secrets_among
+from orchestrator_tools.server.place import Inside, Place
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _AS_USER = (
@@ -47,6 +49,7 @@ class Launch(BaseModel):
     logs: list[str] = []
     config: dict[str, Any] = {}  # what its config file says
     changed_env: dict[str, str | None] = {}  # by us, since it was found
+    place: Place | None = None  # under systemd, Docker or Kubernetes
 
     @property
     def adapter(self) -> Engine:
@@ -59,6 +62,22 @@ class Launch(BaseModel):
     @property
     def entry(self) -> list[str]:
         return self.argv[: self.adapter.entry_length(self.argv)]
+
+    @property
+    def own_port(self) -> int:
+        """The one that it listens on. `port` is where its clients find it, which Docker may publish."""
+        port = str(self.requested().get("--port", ""))
+        return int(port) if port.isdigit() else self.adapter.default_port
+
+    @property
+    def in_container(self) -> bool:
+        return bool(self.place and self.place.enter)
+
+    def files(self, context: Context, *, or_host: bool = False) -> Host:
+        """Reads files as the server sees them."""
+        if self.place and self.place.enter:
+            return Inside(context.host, self.place, or_host=or_host)
+        return context.host
 
     def requested(self) -> dict[str, FlagValue]:
         return self.adapter.requested(self.command, self.config)
@@ -113,14 +132,14 @@ def completed(context: Context, launch: Launch) -> Launch:
     flag = launch.adapter.config_flag
     if flag and (path := launch.requested().get(flag)):
         try:
-            text = context.host.read(posixpath.join(launch.cwd or "", str(path)))
+            text = launch.files(context).read(posixpath.join(launch.cwd or "", str(path)))
             config = json.loads(json.dumps(YAML(typ="safe", pure=True).load(text), default=str))
             launch = launch.model_copy(update={"config": config if isinstance(config, dict) else {}})
         except (ToolError, YAMLError):
             pass  # its settings stay unknown
     hide_secrets(context, launch)
-    port = str(launch.requested().get("--port", ""))
-    return launch.model_copy(update={"port": int(port) if port.isdigit() else launch.adapter.default_port})
+    published = launch.place.ports if launch.place else {}
+    return launch.model_copy(update={"port": published.get(launch.own_port, launch.own_port)})
 
 
 def hide_secrets(context: Context, launch: Launch) -> None:
@@ -145,20 +164,22 @@ def hide_variables(context: Context, env: dict[str, str]) -> None:
 
 def keys_in_file(context: Context, launch: Launch) -> list[str]:
     path = launch.requested().get("--api-key-file")
-    return _words(context, posixpath.join(launch.cwd or "", str(path))) if path else []
+    return _words(context, posixpath.join(launch.cwd or "", str(path)), launch) if path else []
 
 
-def _words(context: Context, path: str) -> list[str]:
+def _words(context: Context, path: str, launch: Launch | None = None) -> list[str]:
+    files, place = (launch.files(context), launch.place) if launch else (context.host, None)
+
     def read() -> list[str]:
         try:
-            lines = context.host.read(path, 0, 1 << 16).decode("utf-8-sig", errors="replace").splitlines()
+            lines = files.read(path, 0, 1 << 16).decode("utf-8-sig", errors="replace").splitlines()
         except InterruptedStepError:
             raise
         except ToolError:
             return []
         return [line.strip() for line in lines if line.strip() and not line.startswith("#")]
 
-    return context.memory.recall(("words", path), read)
+    return context.memory.recall(("words", path, place and place.is_up), read)
 
 
 def from_command_line(context: Context, line: str) -> Launch:
@@ -194,6 +215,8 @@ def from_command_line(context: Context, line: str) -> Launch:
 
 def run_like(context: Context, launch: Launch, argv: list[str], timeout_s: float = 120) -> Completed:
     """Run a command as the server's user, in its folder and environment."""
+    if launch.place and launch.place.enter:
+        return context.host.run([*launch.place.enter, *argv], timeout_s=timeout_s)
     identity = context.host.identity
     if identity.uid == 0 and launch.uid:
         argv = [identity.python, "-I", "-c", _AS_USER, str(launch.uid), *argv]
@@ -215,7 +238,7 @@ def interpreter(context: Context, launch: Launch) -> tuple[list[str], str] | Non
 
 def remember(context: Context, launch: Launch) -> None:
     """Keep a working launch on the host, for the day when the server no longer starts."""
-    if launch.env is not None:
+    if launch.env is not None and (launch.place is None or launch.place.is_on_the_host):
         with suppress(ToolError):  # a full disk is no reason to fail the measurement or the start
             context.keeper.save(f"{_remembered(context)}/{launch.port}.json", dump(launch))
 

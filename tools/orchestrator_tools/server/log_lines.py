@@ -76,7 +76,7 @@ def _search_on_host(context: Context, server: Server, args: LogArgs) -> LogLines
         piped = f"{{\n{context.site.logs}\n}} 2>&1 | {searcher}"
         return _answer(context.keeper.run(piped, timeout_s=SEARCH_S, limit=1 << 25))
     paths = server.launch.logs or ([] if server.process else [log_path(context, server.launch)])
-    if not paths:
+    if server.log or not paths:
         return None
     command = [context.host.identity.python, *search, *paths]
     return _answer(context.host.run(command, timeout_s=SEARCH_S, limit=1 << 25))

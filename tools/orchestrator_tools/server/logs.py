@@ -21,6 +21,8 @@ def read_log(context: Context, server: Server) -> str | None:
     """The log's end, and the beginning of the latest start. None if it cannot be seen."""
     if context.site.logs:
         return command_output(context)
+    if server.log:
+        return server.log()
     paths = server.launch.logs or ([] if server.process else [log_path(context, server.launch)])
     texts = together(*(partial(_file, context, server.launch, path) for path in paths))
     found = [text for text in texts if text is not None]

@@ -15,15 +15,17 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
 from orchestrator_tools.server.stopping import idents
-from orchestrator_tools.supervisors.base import Request, RestartRecord, Supervisor
-from orchestrator_tools.supervisors.detect import supervisor_of
+from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord, Supervisor, records
+from orchestrator_tools.supervisors.definition.change import Change
+from orchestrator_tools.supervisors.detect import stay_with, supervisor_of
 
 
 class Record(RestartRecord):
-    """With what no supervisor needs. Both have defaults, so that older records load."""
+    """With what no supervisor needs. All have defaults, so that older records load."""
 
     settings: Settings = Settings()
     serving_before: Serving = Serving()
+    lasting: Lasting | None = None
 
 
 class ServerRestart(Mutation[RestartArgs, Record]):
@@ -54,12 +56,15 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             settings=args.settings,
             serving_before=serving,
         )
-        warnings = supervisor.prepare(Request(server, record, base)) + of_traffic
+        request = Request(server, record, base, args.roll_out)
+        warnings = supervisor.prepare(request) + of_traffic
+        record.lasting = supervisor.lasting(request)
+        words = summary(change, server.process is not None, base is not None)
+        as_found = next(iter(records(context)), record).before if args.roll_out else before
         preview = Preview(
-            summary=summary(change, server.process is not None, base is not None),
-            diff=f"- {before.as_typed()}\n+ {after.as_typed()}"
-            if before.as_typed() != after.as_typed()
-            else "",
+            summary="Give every replica the trial pod's launch" if args.roll_out else words,
+            diff=Change.between(as_found, after).as_diff(),
+            command_before=before.as_typed(),
             warnings=warnings,
             losses=change.losses,
             settings=change.settings,
@@ -78,13 +83,17 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         check, api = _supervisor(context, record).verify(record)
         if api is None:
             return check
-        if missed := _differences(record.after, api.server.launch, record.before):
+        if missed := _differences(record, record.after, api.server.launch, record.before):
             return Verification(ok=False, detail=f"The new server did not receive: {', '.join(missed)}.")
         if overridden := _overridden(record, api):
             listed = ", ".join(f"{flag} is {value}" for flag, value in overridden.items())
             detail = f"The engine silently overrode what was asked for: {listed}."
             return Verification(ok=False, detail=detail, result={"overridden": overridden})
         _note_as_working(context, api.server.launch)
+        if lasting := record.lasting:
+            check.result |= {"lasting": lasting.words, "own_file_diff": lasting.own_file_diff}
+            if lasting.needs_roll_out:
+                check.result["to_finish"] = {"tool": self.name, "args": {"roll_out": True}}
         return check
 
     def undo(self, context: Context, record: Record) -> None:
@@ -97,7 +106,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
 
     def verify_undo(self, context: Context, record: Record) -> Verification:
         check, api = _supervisor(context, record).verify_put_back(record)
-        if api and (missed := _differences(record.before, api.server.launch, record.after)):
+        if api and (missed := _differences(record, record.before, api.server.launch, record.after)):
             return Verification(ok=False, detail=f"The server is up, but not as before: {', '.join(missed)}.")
         if api:
             _note_as_working(context, api.server.launch)
@@ -107,6 +116,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
 def _supervisor(context: Context, record: Record) -> Supervisor:
     """After a crash this may be the first that the process hears of the server and its secrets."""
     context.memory.values[PORT] = record.before.port
+    stay_with(context, record.before.place)
     for launch in (record.before, record.after):
         launches.hide_secrets(context, launch)
     return supervisor_of(context)
@@ -144,11 +154,13 @@ def record_of(context: Context, change: str) -> Record:
     return Record.model_validate(saved["record"])
 
 
-def _differences(wanted: Launch, found: Launch, other: Launch) -> list[str]:
+def _differences(record: Record, wanted: Launch, found: Launch, other: Launch) -> list[str]:
     """Of the flags and variables in which `wanted` differs from `other`, those that `found` has wrong."""
     sides = [{**(each.env or {}), **each.requested()} for each in (wanted, found, other)]
     names = sorted(
         name for name in sides[0].keys() | sides[2].keys() if sides[0].get(name) != sides[2].get(name)
     )
+    if record.compared is not None:  # a supervisor gives each start variables of its own
+        names = [name for name in names if name in record.compared]
     seen = [name for name in names if name.startswith("-") or found.env is not None]
     return [name for name in seen if sides[0].get(name) != sides[1].get(name)]

@@ -38,7 +38,7 @@ class _HungError(ToolError):
         self.stacks = stacks
 
 
-class _Activity:
+class Activity:
     """When a start last logged, and when it last did anything: kernels compile in silence."""
 
     def __init__(self, context: Context) -> None:
@@ -89,11 +89,11 @@ def verify_start(
         api = _wait_until_ready(context, control, attempt, receipt, launch)
         if left := survivors(api.server.census, attempt.old):
             raise ToolError(f"Process {left[0].pid} of the old server is still alive.")
-        work = _work_done(api)
+        work = work_of(api)
     except InterruptedStepError:
         raise
     except ToolError as error:
-        return _failed(error, control.new_log(attempt, receipt)), None
+        return failed_start(error, control.new_log(attempt, receipt)), None
     assert api.server.process is not None
     pid = api.server.process.pid
     command = api.server.launch.model_copy(update={"changed_env": launch.changed_env}).as_typed()
@@ -105,7 +105,7 @@ def verify_start(
     ), api
 
 
-def _work_done(api: Api) -> str:
+def work_of(api: Api) -> str:
     """What the server is seen to do: it "generates", "embeds" or "reranks". A ToolError if it does none."""
     api.context.progress("trying a generation")
     reply = api.send([TEST_PROMPT])[0]
@@ -121,7 +121,7 @@ def _work_done(api: Api) -> str:
     return "generates"
 
 
-def _failed(error: ToolError, log: str) -> Verification:
+def failed_start(error: ToolError, log: str) -> Verification:
     without_the_log = str(error).partition(" Its last line")[0]
     check = Verification(ok=False, detail=str(error), result={"failure": failure_code(without_the_log)})
     cause = None if isinstance(error, _PortTakenError) else read_error(log)
@@ -144,7 +144,7 @@ def _hung(context: Context, launch: Launch, census: Census, tree: list[Process],
 def _wait_until_ready(
     context: Context, control: Control, attempt: Attempt, receipt: Receipt, launch: Launch
 ) -> Api:
-    engine, activity = launch.adapter, _Activity(context)
+    engine, activity = launch.adapter, Activity(context)
     while True:
         census = control.census()
         tree, log = control.started(census, attempt, receipt), control.new_log(attempt, receipt)

@@ -1,7 +1,9 @@
 """The one interface behind `server_restart`."""
 
+import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -27,6 +29,7 @@ class RestartRecord(BaseModel):
     old: list[Ident]
     asked: dict[str, FlagValue]
     plan: dict[str, Any] = {}  # the supervisor's own
+    compared: list[str] | None = None  # the flags and variables to verify; None for all that differ
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,16 @@ class Request:
     server: Server
     record: RestartRecord
     base: RestartRecord | None  # an earlier restart of this run, whose `before` the new launch builds on
+    roll_out: bool = False  # give a whole workload the launch of this run's trial pod
+
+
+@dataclass(frozen=True)
+class Lasting:
+    """Whether a launch outlives the supervisor's restart, a reboot and the next deploy."""
+
+    words: str
+    own_file_diff: str  # the same change, for the user to make where the launch is written
+    needs_roll_out: bool = False
 
 
 class Supervisor(ABC):
@@ -49,6 +62,10 @@ class Supervisor(ABC):
     @abstractmethod
     def prepare(self, request: Request) -> list[str]:
         """Check the way back, and fill in the record's `plan`. Returns warnings; a ToolError refuses."""
+
+    @abstractmethod
+    def lasting(self, request: Request) -> Lasting:
+        """Of the request's new launch. It is asked after `prepare`."""
 
     @abstractmethod
     def change(self, record: RestartRecord) -> None: ...
@@ -70,3 +87,22 @@ class Supervisor(ABC):
     @abstractmethod
     def saw_a_start(self) -> bool:
         """Whether the log is known to be of the launch as it is now."""
+
+
+def saved_records(context: Context, tool: str) -> list[dict[str, Any]]:
+    """This run's approved uses of a tool, oldest first."""
+    keeper, folder = context.keeper, context.saved("")
+    entries = keeper.walk(folder, "c[0-9]*.json", depth=1)[0] if keeper.stat(folder) else []
+    saved = [
+        context.memory.recall(("saved", each.path, each.changed), partial(_saved, context, each.path))
+        for each in sorted(entries, key=lambda each: each.modified)
+    ]
+    return [each["record"] for each in saved if each["tool"] == tool]
+
+
+def _saved(context: Context, path: str) -> Any:
+    return json.loads(context.keeper.read(path))
+
+
+def records(context: Context) -> list[RestartRecord]:
+    return [RestartRecord.model_validate(each) for each in saved_records(context, "server_restart")]

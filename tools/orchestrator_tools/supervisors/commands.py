@@ -9,8 +9,9 @@ from orchestrator_tools.server.adopt import Census, Server, running, shares_name
 from orchestrator_tools.server.attempts import Attempt, Receipt
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.stopping import Ident, idents, survivors
-from orchestrator_tools.supervisors.base import Checked, Request, RestartRecord
+from orchestrator_tools.supervisors.base import Checked, Lasting, Request, RestartRecord, records
 from orchestrator_tools.supervisors.by_process import ByProcess
+from orchestrator_tools.supervisors.definition.change import Change
 
 SAME_START_S = 0.05
 APPEAR_WITHIN_S = 15  # after the user's start command has returned
@@ -55,6 +56,14 @@ class Commands(ByProcess):
                 " Your `start` command ran: what it wrote, such as a launch file, is not put back."
             )
         return check, api
+
+    def lasting(self, request: Request) -> Lasting:
+        first = next(iter(records(self.context)), request.record)
+        words = (
+            "Your `start` command began this launch. It outlives a restart, a reboot and a deploy only if "
+            "that command saved it where the supervisor reads it, which we cannot see."
+        )
+        return Lasting(words, Change.between(first.before, request.record.after).as_diff())
 
     def ours(self, census: Census, launch: Launch) -> list[Ident]:
         attempts, receipts = self.history()

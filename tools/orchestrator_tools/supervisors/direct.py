@@ -7,8 +7,9 @@ from orchestrator_tools.server.adopt import Census, Server, running
 from orchestrator_tools.server.attempts import Attempt, Receipt
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.stopping import Ident, idents, survivors
-from orchestrator_tools.supervisors.base import Request
+from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.by_process import ByProcess
+from orchestrator_tools.supervisors.own_script import lasting_by_hand
 
 SPARE_BYTES = 1 << 20
 
@@ -49,6 +50,9 @@ class Direct(ByProcess):
                 "The program was replaced after it started. A restart runs the new one, for good."
             )
         return warnings + way_back.changed_since(self.context, launch, server.process.started)
+
+    def lasting(self, request: Request) -> Lasting:
+        return lasting_by_hand(self.context, request)
 
     def ours(self, census: Census, launch: Launch) -> list[Ident]:
         attempts, receipts = self.history()

@@ -1,0 +1,85 @@
+"""What cannot be staged on the test host, which has no GPU and enforces no limits, from written statuses."""
+
+from copy import deepcopy
+
+import pytest
+
+from orchestrator_tools.server.custody import spans_nodes
+from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.supervisors.definition.route import CannotChangeError
+from orchestrator_tools.supervisors.docker import reading
+from orchestrator_tools.supervisors.kubernetes import manifest, pods, trial_pod
+from orchestrator_tools.supervisors.systemd import systemctl
+
+SERVER = {
+    "name": "server",
+    "image": "vllm/vllm-openai:latest",
+    "args": ["--model", "m"],
+    "resources": {"limits": {"memory": "8Gi"}},
+    "ports": [{"containerPort": 8000, "hostPort": 8000}],
+    "volumeMounts": [{"name": "weights", "mountPath": "/w"}, {"name": "shm", "mountPath": "/dev/shm"}],
+}
+TEMPLATE = {
+    "metadata": {"labels": {"app": "llm"}},
+    "spec": {
+        "containers": [{"name": "proxy", "image": "envoy"}, SERVER],
+        "volumes": [{"name": "weights", "persistentVolumeClaim": {}}, {"name": "shm", "emptyDir": {}}],
+        "hostNetwork": True,
+        "priorityClassName": "critical",
+    },
+}
+
+
+def test_an_oom_kill_is_named_with_its_limit_by_each_supervisor():
+    ended = {"terminated": {"reason": "OOMKilled", "exitCode": 137}}
+    own = {"name": "server", "restartCount": 3, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    status = {"phase": "Running", "containerStatuses": [own | {"lastState": ended}]}
+    pod = {"metadata": {"name": "llm-1", "uid": "1"}, "spec": TEMPLATE["spec"], "status": status}
+    state = {"Status": "exited", "Running": False, "Restarting": False, "OOMKilled": True, "ExitCode": 137}
+    container = {"Id": "1", "RestartCount": 0, "HostConfig": {"Memory": 8 << 30}}
+    unit = {"ActiveState": "failed", "SubState": "failed", "Result": "oom-kill", "MemoryMax": "8589934592"}
+    for found, limit in [
+        (pods.status_of(pod, []), "8Gi"),
+        (reading.status_of(container | {"State": state | {"StartedAt": ""}}), "8192 MiB"),
+        (systemctl.status_of(unit), "8589934592"),
+    ]:
+        assert found.phase == "down" and limit in found.troubles["oom-killed"]
+
+
+def test_a_trial_pod_is_selected_by_nothing_and_shares_nothing():
+    as_given = deepcopy(TEMPLATE)
+    pod = trial_pod.trial_pod(TEMPLATE, "llm-trial", "run-1", None)
+    spec, server = pod["spec"], pods.server_container(pod)
+    assert pod["metadata"]["labels"] == {trial_pod.LABEL: "run-1"}
+    assert spec["activeDeadlineSeconds"] and not {"hostNetwork", "priorityClassName"} & spec.keys()
+    assert server["ports"] == [{"containerPort": 8000}]
+    assert [mount.get("readOnly") for mount in server["volumeMounts"]] == [True, None]
+    assert as_given == TEMPLATE
+
+
+def test_a_trial_pod_that_could_evict_another_is_refused():
+    trial_pod.require_harmless({"spec": {"priority": 100, "preemptionPolicy": "Never"}})
+    with pytest.raises(CannotChangeError, match="evict"):
+        trial_pod.require_harmless({"spec": {"priority": 100, "preemptionPolicy": "PreemptLowerPriority"}})
+
+
+@pytest.mark.parametrize(
+    ("metadata", "owner"),
+    [
+        ({"ownerReferences": [{"kind": "InferenceService", "name": "llm"}]}, "InferenceService llm"),
+        ({"annotations": {"argocd.argoproj.io/tracking-id": "a"}}, "Argo CD"),
+        ({"managedFields": [{"manager": "argocd-controller"}]}, "Argo CD"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}, "Flux"),
+    ],
+)
+def test_a_deployment_that_something_else_owns_is_not_patched(metadata, owner):
+    with pytest.raises(CannotChangeError, match=owner):
+        manifest.require_ours_to_patch({"kind": "Deployment", "metadata": metadata, "spec": {}})
+
+
+def test_a_server_on_several_nodes_is_never_restarted():
+    def launch(nodes):
+        argv = ["python", "-m", "sglang.launch_server", "--nnodes", nodes]
+        return Launch(engine="sglang", argv=argv, env={}, cwd="/")
+
+    assert "several nodes" in spans_nodes(launch("2")) and spans_nodes(launch("1")) is None

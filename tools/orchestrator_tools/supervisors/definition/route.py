@@ -1,0 +1,185 @@
+"""How a supervisor's command leads to the server: directly, through `sh -c`, or through a script."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from orchestrator_tools.server.custody import SHELLS
+from orchestrator_tools.server.launch import engine_of
+from orchestrator_tools.supervisors.definition.change import Change, NotWrittenHereError, flag_of
+from orchestrator_tools.supervisors.definition.words import (
+    ALL_ARGUMENTS,
+    Word,
+    commands_in,
+    expanded,
+    file_diff,
+    filled_in,
+    rewritten,
+)
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_ONLY_MENTION = (
+    "echo",
+    "printf",
+    "test",
+    "[",
+    "[[",
+    "if",
+    "command",
+    "which",
+    "pkill",
+    "pgrep",
+    "chmod",
+    "ls",
+)
+_CONTAINER_TOOLS = ("docker", "podman", "nerdctl")
+
+
+class CannotChangeError(Exception):
+    """The change cannot be made safely. The message says why, in whole sentences."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """A script that starts the server, as far as that can be known without running it."""
+
+    text: str
+    path: str | None  # None for the text after `sh -c`
+    command: list[Word]  # from the server's program on
+    line_start: int
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str | None
+
+    @classmethod
+    def read(
+        cls, text: str, path: str | None, arguments: list[str], env: dict[str, str], cwd: str | None
+    ) -> "Script | None":
+        variables, found = env | {str(at): word for at, word in enumerate(arguments, 1)}, None
+        for command in commands_in(text):
+            for word in command:
+                if assigned := _ASSIGNMENT.fullmatch(word.text):
+                    variables[assigned[1]] = filled_in(assigned[2], variables)
+            values = [expanded(text, word, variables, arguments) for word in command]
+            if command[0].text == "cd" and values[1:2] and "$" not in "".join(values[1]):
+                cwd = posixpath.join(cwd or "/", "".join(values[1]))
+            for at in range(0 if command[0].text in _ONLY_MENTION else len(command)):
+                argv = [word for words in values[at:] for word in words]
+                if engine_of(argv):
+                    named = {name: value for name, value in variables.items() if not name.isdigit()}
+                    line_start = text.rfind("\n", 0, command[0].start) + 1
+                    found = cls(text, path, command[at:], line_start, argv, named, cwd)
+                    break
+        return found
+
+    def passes_on(self, change: Change) -> bool:
+        """Whether flags given to the script reach the server, and come after those they must overrule."""
+        words = [word.text for word in self.command]
+        at = next((at for at, word in enumerate(words) if word in ALL_ARGUMENTS), None)
+        later = {flag_of(word) for word in words[at:]}
+        return at is not None and not any(flag_of(old[0]) in later for old in change.removed)
+
+    def with_flags(self, change: Change, escape: Callable[[str], str] = str) -> str:
+        wanted = change.applied_to([word.text for word in self.command])
+        return rewritten(self.text, self.command, wanted, lambda word: escape(shlex.quote(word)))
+
+    def diff(self, change: Change) -> str:
+        """For the script's owner."""
+        try:
+            text = self.with_flags(change)
+        except NotWrittenHereError:
+            return change.as_diff()
+        lines = [
+            f"unset {name}\n" if value is None else f"export {name}={shlex.quote(value)}\n"
+            for name, value in change.env.items()
+        ]
+        set_on_the_line = any(f"{name}=" in self.text[self.line_start :] for name in change.env)
+        if set_on_the_line:
+            return change.as_diff()
+        text = text[: self.line_start] + "".join(lines) + text[self.line_start :]
+        return file_diff(self.path or "the command", self.text, text)
+
+
+@dataclass(frozen=True)
+class Route:
+    argv: list[str] | None  # the server's own command; None if the way to it cannot be followed
+    env: dict[str, str]
+    cwd: str | None
+    script: Script | None = None
+
+    @classmethod
+    def follow(
+        cls, words: list[str], env: dict[str, str], cwd: str | None, read: Callable[[str], str | None]
+    ) -> "Route":
+        """`words` have their variables filled in. `read` gives a file as the server would see it."""
+        script = None
+        if any(posixpath.basename(word) in _CONTAINER_TOOLS for word in words[:2]):
+            return cls(None, env, cwd)
+        if (at := _inline_at(words)) is not None:
+            script = Script.read(words[at], None, words[at + 2 :], env, cwd)
+        elif (at := _server_at(words)) is not None:
+            assigned = filter(None, map(_ASSIGNMENT.fullmatch, words[:at]))
+            return cls(words[at:], env | {each[1]: each[2] for each in assigned}, cwd)
+        else:
+            script = _script_among(words, env, cwd, read)
+        return cls(script.argv, script.env, script.cwd, script) if script else cls(None, env, cwd)
+
+    def changed(self, words: list[str], change: Change, escape: Callable[[str], str] = str) -> list[str]:
+        """The definition's `words`, as they are written, with the change's flags."""
+        if not change.has_flags:
+            return words
+        script = self.script
+        try:
+            if (at := _inline_at(words)) is not None and script and not script.passes_on(change):
+                return [*words[:at], _inline_changed(words[at], script, change, escape), *words[at + 1 :]]
+            if script and not script.passes_on(change):
+                raise CannotChangeError(
+                    f"The server's flags are written in {script.path}, which is yours and is never rewritten."
+                )
+            at = _server_at(words) or 0
+            return words[:at] + change.applied_to(words[at:], escape)
+        except NotWrittenHereError as error:
+            source = script.path if script and script.path else "a variable or the image"
+            raise CannotChangeError(
+                f"{error} comes from {source}, so it can only be removed there."
+            ) from None
+
+
+def _inline_changed(written: str, script: Script, change: Change, escape: Callable[[str], str]) -> str:
+    """`script` has the supervisor's variables filled in, and may hold a secret that `written` only names."""
+    as_written = Script.read(written, None, [], script.env, None)
+    if as_written is None:
+        raise CannotChangeError("The server's command cannot be found in the text after `sh -c`.")
+    return as_written.with_flags(change, escape)
+
+
+def _server_at(words: list[str]) -> int | None:
+    return next((at for at in range(len(words)) if engine_of(words[at:])), None)
+
+
+def _inline_at(words: list[str]) -> int | None:
+    """Where the text of `sh -c TEXT` is."""
+    shell = next((at for at, word in enumerate(words) if posixpath.basename(word) in SHELLS), None)
+    if shell is None:
+        return None
+    for at in range(shell + 1, len(words) - 1):
+        if re.fullmatch(r"-[a-z]*c[a-z]*", words[at]):
+            return at + 2 if words[at + 1] == "--" and at + 2 < len(words) else at + 1
+        if not words[at].startswith("-") and words[at] != "pipefail":
+            break
+    return None
+
+
+def _script_among(
+    words: list[str], env: dict[str, str], cwd: str | None, read: Callable[[str], str | None]
+) -> Script | None:
+    for at, word in enumerate(words[:4]):
+        if word.startswith("-") or posixpath.basename(word) in SHELLS:
+            continue
+        path = posixpath.join(cwd or "/", word)
+        text = read(path)
+        if text and "\0" not in text and (script := Script.read(text, path, words[at + 1 :], env, cwd)):
+            return script
+    return None

@@ -1,0 +1,1 @@
+"""A Docker container, alone or under Compose."""

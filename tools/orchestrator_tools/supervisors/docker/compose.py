@@ -1,0 +1,234 @@
+"""A Compose service. A change is one more file after the project's own, kept with the undo data."""
+
+import json
+import shlex
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
+from orchestrator_tools.supervisors.base import Lasting, Request
+from orchestrator_tools.supervisors.definition.change import Change
+from orchestrator_tools.supervisors.definition.route import CannotChangeError
+from orchestrator_tools.supervisors.docker import compose_file
+from orchestrator_tools.supervisors.docker.daemon import Inspected, labels_of, name_of
+from orchestrator_tools.supervisors.docker.layer import Layer
+from orchestrator_tools.supervisors.docker.reading import InDocker
+from orchestrator_tools.supervisors.managed import Overlay
+
+LABEL = "com.docker.compose."
+
+
+class Override(Overlay):
+    folder: str
+    files: list[str]  # the project's own
+    env_files: list[str]
+    service: dict[str, Any] | None = None  # what our file says of the service; None for no file
+
+
+def service_of(container: Inspected) -> str | None:
+    """PROJECT/SERVICE. An image that Compose built carries some of its labels too, but not the files."""
+    labels = labels_of(container)
+    if not labels.get(f"{LABEL}project.config_files") or labels.get(f"{LABEL}oneoff") == "True":
+        return None
+    return f"{labels[f'{LABEL}project']}/{labels[f'{LABEL}service']}"
+
+
+class Service(InDocker[Override]):
+    kind = "compose"
+    overlay_type = Override
+
+    @property
+    def title(self) -> str:
+        return f"Compose's service {self.name}"
+
+    @property
+    def _project(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def _service(self) -> str:
+        return self.name.partition("/")[2]
+
+    @property
+    def _file(self) -> str:
+        return f"{self.machine.identity.state_dir}/compose/{self._project}.{self._service}.yaml"
+
+    def _containers(self) -> list[Inspected]:
+        filters = [f"label={LABEL}project={self._project}", f"label={LABEL}service={self._service}"]
+        return sorted(filter(service_of, self.daemon.containers(*filters)), key=name_of)
+
+    def inspected(self) -> Inspected:
+        if len(found := self._containers()) != 1:
+            self.wait_for_steps()  # while Compose makes it anew, there are two
+            found = self._containers()
+        if not found:
+            raise UserError(f"{self.title} has no container. Start it with `docker compose up`.")
+        return next((each for each in found if name_of(each) == self.context.site.container), found[0])
+
+    def _compose(self, state: Override, *words: str) -> list[str]:
+        files = [*state.files, self._file] if state.service else state.files
+        options = [f"--project-name={self._project}", f"--project-directory={state.folder}"]
+        options += [f"--file={path}" for path in files] + [f"--env-file={path}" for path in state.env_files]
+        return [*self.daemon.command, "compose", *options, *words]
+
+    # Changing
+
+    def overlay(self) -> Override:
+        container = self.inspected()
+        labels = labels_of(container)
+        files = labels[f"{LABEL}project.config_files"].split(",")
+        text = self._text_of(self._file) if self._file in files else None
+        return Override(
+            up=container["State"]["Running"],
+            folder=labels[f"{LABEL}project.working_dir"],
+            files=[path for path in files if path != self._file],
+            env_files=list(filter(None, labels.get(f"{LABEL}project.environment_file", "").split(","))),
+            service=YAML(typ="safe").load(text)["services"][self._service] if text else None,
+        )
+
+    def overlay_with(self, start: Override, change: Change, request: Request) -> Override:
+        container, now = self.inspected(), self.overlay()
+        self.require_ours_to_stop(container)
+        if len(self._containers()) > 1:
+            raise CannotChangeError(
+                f"{self.title} has several replicas, and a change would restart them all."
+            )
+        if not change.is_empty:
+            start.service = self._service_with(start, change)
+        if start.service != now.service:
+            self._check_way_back(container, now)
+        return start
+
+    def _check_way_back(self, container: Inspected, now: Override) -> None:
+        """Compose removes the old container, so its files must make the very same one again."""
+        if why := self._loss_in(container):
+            raise CannotChangeError(why)
+        printed = self._ask(now, "config", f"--hash={self._service}")
+        if printed.split()[-1:] != [labels_of(container).get(f"{LABEL}config-hash")]:
+            raise CannotChangeError(
+                f"The files of {self.title} no longer describe its container: they were edited, or it was "
+                "started with variables from a shell, or by another version of Compose. So it could not be "
+                "made again as it is. If the files are right, run `docker compose up -d` first."
+            )
+        tag = container["Config"]["Image"]
+        if (self.daemon.ask("image", "inspect", "--format={{.Id}}", tag) or "").strip() != container["Image"]:
+            raise CannotChangeError(
+                f"{tag} is no longer the image that runs, so Compose would change that too."
+            )
+
+    def _loss_in(self, container: Inspected) -> str | None:
+        layer = Layer.of(self.daemon, container)
+        if layer.is_empty:
+            return None
+        return (
+            "Compose would remove the container, and this would be lost with its writable layer: "
+            f"{layer.listed}. Move that to a volume, or into the image."
+        )
+
+    def _ask(self, state: Override, *words: str) -> str:
+        done = self.machine.run(self._compose(state, *words))
+        if done.code != 0:
+            raise CannotChangeError(f"`docker compose` cannot read the project: {done.stderr.strip()[-300:]}")
+        return done.stdout
+
+    def _written(self, state: Override) -> dict[str, str | list[str]]:
+        """Its entrypoint and command as the files have them, so that no secret is copied out of `.env`."""
+        own = state.model_copy(update={"service": None})
+        project = json.loads(self._ask(own, "config", "--no-interpolate", "--format=json"))
+        service = project["services"].get(self._service, {}) | (state.service or {})
+        config = self.inspected()["Config"]
+        in_force = {"entrypoint": config.get("Entrypoint") or [], "command": config.get("Cmd") or []}
+        return {
+            key: [*map(_escaped, words)] if service.get(key) is None else service[key]
+            for key, words in in_force.items()
+        }
+
+    def _service_with(self, start: Override, change: Change) -> dict[str, Any]:
+        service, written = dict(start.service or {}), self._written(start)
+        entrypoint, command = (compose_file.words_of(written[key]) for key in ("entrypoint", "command"))
+        words = self.look().route.changed(entrypoint + command, change, _escaped)
+        if words[: len(entrypoint)] != entrypoint:
+            service |= {"entrypoint": compose_file.like(written["entrypoint"], words), "command": []}
+        elif words[len(entrypoint) :] != command:
+            service["command"] = compose_file.like(written["command"], words[len(entrypoint) :])
+        if change.env:
+            new = {name: value and _escaped(value) for name, value in change.env.items()}
+            service["environment"] = service.get("environment", {}) | new
+        if binds := self.binds_for(change):
+            service["volumes"] = list(dict.fromkeys([*service.get("volumes", []), *map(_escaped, binds)]))
+        return service
+
+    def holds(self, wanted: Override) -> bool:
+        return len(self._containers()) == 1 and self.overlay().service == wanted.service
+
+    def reach(self, wanted: Override) -> None:
+        containers, seconds = self._containers(), str(round(self.context.site.drain_timeout_s))
+        if self.holds(wanted):
+            again = [*self.daemon.command, "restart" if wanted.up else "stop", "-t", seconds]
+            self.run_step([f"{shlex.join([*again, containers[0]['Id']])} || true"])
+            return
+        known = [None, *(each.service for each in self.overlays_of_this_run())]
+        if containers and self.overlay().service not in known:
+            raise ToolError(
+                f"{self._file} was changed since, so it was left alone. Undo the later run first."
+            )
+        if why := next(filter(None, map(self._loss_in, containers)), None):
+            raise ToolError(f"{why} Then undo this run again.")
+        staged = self.context.saved("compose.yaml")
+        self.machine.save(staged, self._text(wanted).encode())
+        write = (
+            ["install", "-D", "-m", "600", staged, self._file] if wanted.service else ["rm", "-f", self._file]
+        )
+        only_this = ["--no-deps", "--no-build", "--pull=never", "--force-recreate", f"--timeout={seconds}"]
+        up = self._compose(wanted, "up", "--detach" if wanted.up else "--no-start", *only_this, self._service)
+        self.run_step([write, up])
+
+    def tidy(self, wanted: Override) -> None:
+        if wanted.service is None:
+            self.machine.run(["rm", "-f", self._file])
+
+    def _text(self, state: Override) -> str:
+        content = json.dumps({"services": {self._service: state.service}}, indent=2, ensure_ascii=False)
+        return f"# Written by orchestrator. To remove it: orchestrator undo {self.context.run}\n{content}\n"
+
+    def _text_of(self, path: str) -> str | None:
+        try:
+            return self.machine.read(path).decode("utf-8-sig", errors="replace")
+        except InterruptedStepError:
+            raise
+        except ToolError:
+            return None
+
+    # Telling
+
+    def describe(self, before: Override, after: Override) -> list[str]:
+        if before.service == after.service:
+            return [f"Docker restarts the container of {self.name}, and it stays the same container."]
+        how = f"with the override {self._file}" if after.service else "from your files alone"
+        return [f"Compose makes the container of {self.name} anew, {how}. Its volumes stay."]
+
+    def lasting_under(self, after: Override, change: Change) -> Lasting:
+        if after.service is None:
+            return Lasting("The service is as your files have it, so its next start is the same.", "")
+        words = (
+            f"The change is in the override {self._file}, so it outlives a restart of the container and a "
+            "reboot. It is lost at the next `docker compose up` or deploy that does not name that file, so "
+            "make it in your own file too. While the override is named, it hides later edits to what it sets."
+        )
+        return Lasting(words, self._diff(after, after.service) or change.as_diff())
+
+    def own_diff(self, change: Change) -> str:
+        try:
+            now = self.overlay()
+            return self._diff(now, self._service_with(now, change)) or change.as_diff()
+        except CannotChangeError:
+            return change.as_diff()
+
+    def _diff(self, state: Override, service: dict[str, Any]) -> str:
+        texts = {path: self._text_of(path) or "" for path in state.files}
+        return compose_file.diff(texts, self._service, service)
+
+
+def _escaped(word: str) -> str:
+    return word.replace("$", "$$")

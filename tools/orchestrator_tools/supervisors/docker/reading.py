@@ -1,0 +1,178 @@
+"""Reads a container's launch, log and state from outside. Nothing is needed inside it."""
+
+import shlex
+from abc import abstractmethod
+from dataclasses import replace
+from datetime import datetime
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.errors import UserError
+from orchestrator_tools.server.adopt import Census, Server, running
+from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.server.place import Place
+from orchestrator_tools.supervisors.definition.change import Change
+from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
+from orchestrator_tools.supervisors.docker.daemon import (
+    Daemon,
+    Inspected,
+    command_of,
+    labels_of,
+    name_of,
+    published_ports,
+    variables_of,
+)
+from orchestrator_tools.supervisors.managed import (
+    Managed,
+    Phase,
+    S,
+    Sight,
+    Status,
+    Trouble,
+    server_at,
+    unseen_process,
+)
+
+_OTHER_OWNERS = {"com.docker.swarm.service.name": "Docker Swarm", "io.kubernetes.pod.name": "Kubernetes"}
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class InDocker(Managed[S]):
+    def __init__(self, context: Context, name: str) -> None:
+        super().__init__(context, name)
+        self.daemon = Daemon(context)
+
+    @abstractmethod
+    def inspected(self) -> Inspected:
+        """The container that runs the server now, or is meant to."""
+
+    def look(self) -> Sight:
+        container, census = self.inspected(), Census.take(self.context)
+        status, env = status_of(container), variables_of(container)
+        cwd = container["Config"].get("WorkingDir") or "/"
+        route = self.context.memory.recall(
+            ("route", status.instance),
+            lambda: Route.follow(command_of(container), env, cwd, lambda path: self._read(container, path)),
+        )
+        inside = (s for s in running(self.context, census) if s.detail and container["Id"] in s.detail.cgroup)
+        seen = next(inside, None) if status.phase == "up" else None
+        place = self._place(container, status)
+        if seen:
+            own = seen.launch
+            launch = self.launch_from(own.argv, own.env or route.env, own.cwd or route.cwd, place)
+            found = server_at(launch, seen.process, census, _address(container, launch))
+            return Sight(status, replace(found, detail=seen.detail), route)
+        launch = self.launch_from(route.argv, route.env, route.cwd, place)
+        if status.phase == "down":
+            return Sight(status, Server(launch, census), route)
+        started = datetime.fromisoformat(container["State"]["StartedAt"][:19] + "+00:00").timestamp()
+        process = unseen_process(launch.argv, started)
+        return Sight(status, server_at(launch, process, Census({}, []), _address(container, launch)), route)
+
+    def find(self) -> Server:
+        server = super().find()
+        launch = server.launch
+        if server.listener or not (server.process and server.log) or _bound_to(launch) not in _LOOPBACK:
+            return server
+        has_own_network = self.inspected()["HostConfig"]["NetworkMode"] != "host"
+        if has_own_network and launch.adapter.ready_line in (server.log() or ""):
+            raise UserError(
+                f"The server in {self.title} is up, but listens only on the container's own loopback "
+                "address, which nothing outside can reach. Add --host 0.0.0.0 to its command."
+            )
+        return server
+
+    def _place(self, container: Inspected, status: Status) -> Place:
+        """A container that is down cannot be entered, so `--help` runs in a passing one from its image."""
+        is_up = status.phase == "up"
+        paths = [f"--env={k}={v}" for k, v in variables_of(container).items() if k.endswith("PATH")]
+        passing = ["run", "--rm", "--network=none", f"--volumes-from={container['Id']}:ro", "--entrypoint="]
+        enter = ["exec", container["Id"]] if is_up else [*passing, *paths, container["Image"]]
+        return Place(
+            supervisor=self.kind,
+            name=self.name,
+            enter=[*self.daemon.command, *enter],
+            is_up=is_up,
+            mounts={each["Destination"]: each["Source"] for each in container["Mounts"] if each["Source"]},
+            ports=published_ports(container),
+        )
+
+    def _read(self, container: Inspected, path: str) -> str | None:
+        copy = shlex.join([*self.daemon.command, "cp", "--follow-link", f"{container['Id']}:{path}", "-"])
+        return self.machine.run(f"{copy} | tar -xO | head -c 65536").stdout or None
+
+    def log_command(self, finished: bool, lines: int | None) -> list[str]:
+        container = self.inspected()
+        state = container["State"]
+        has_begun_again = finished and status_of(container).phase == "up" and container["RestartCount"]
+        span = ["--until", state["FinishedAt"]] if has_begun_again else ["--since", state["StartedAt"]]
+        return [*self.daemon.command, "logs", *span, f"--tail={lines or 'all'}", container["Id"]]
+
+    def require_ours_to_stop(self, container: Inspected) -> None:
+        name = name_of(container)
+        if container["HostConfig"].get("AutoRemove"):
+            raise CannotChangeError(
+                f"{name} was started with --rm, so stopping it would delete it, with its anonymous volumes "
+                "and all that it has written."
+            )
+        for label in labels_of(container).keys() & _OTHER_OWNERS.keys():
+            raise CannotChangeError(f"{name} belongs to {_OTHER_OWNERS[label]}, which would replace it.")
+        if container["State"].get("Paused"):
+            raise CannotChangeError(f"{name} is paused.")
+        if unit := self._attached_unit(container):
+            raise CannotChangeError(f"systemd's {unit} runs {name}, and would start it again by itself.")
+        self.require_starter(self.look(), command_of(container))
+
+    def _attached_unit(self, container: Inspected) -> str | None:
+        """A unit whose own process is a `docker run`, `start --attach` or `compose up` of this container."""
+        names = {name_of(container), f"--name={name_of(container)}"}
+        project = labels_of(container).get("com.docker.compose.project.working_dir")
+        for process in self.machine.processes():
+            if process.name not in ("docker", "docker-compose") or process.parent != 1:
+                continue
+            detail = self.machine.process_detail(process.pid)
+            runs_it = names & set(process.argv) and {"run", "start"} & set(process.argv)
+            composes_it = project and "up" in process.argv and detail and detail.cwd in (project, None)
+            if detail and (runs_it or composes_it) and detail.cgroup.endswith(".service"):
+                return detail.cgroup.rpartition("/")[2]
+        return None
+
+    def binds_for(self, change: Change) -> list[str]:
+        """A model's copy that this run made is on the host, and so are the weights that it links to."""
+        folders = set()
+        for copy in self.model_copies_in(change):
+            targets = [entry.real_path.rpartition("/")[0] for entry in self.machine.walk(copy["to"])[0]]
+            folders |= {copy["to"], copy["source"], *targets}
+        mounted = {mount["Destination"] for mount in self.inspected()["Mounts"]}
+        return [f"{folder}:{folder}:ro" for folder in sorted(folders - mounted)]
+
+
+def status_of(container: Inspected) -> Status:
+    state = container["State"]
+    phase: Phase = "up" if state["Running"] and not state["Restarting"] else "down"
+    troubles: dict[Trouble, str] = {}
+    if state.get("OOMKilled"):
+        limit = container["HostConfig"].get("Memory")
+        cap = f"Its memory limit is {limit >> 20} MiB." if limit else "It has no memory limit of its own."
+        troubles["oom-killed"] = f"Docker reports OOMKilled. {cap}"
+    if error := state.get("Error"):
+        lacks_gpu = "could not select device driver" in error or "nvidia-container-cli" in error
+        trouble: Trouble = "cannot-execute" if "exec" in error else "bad-definition"
+        troubles["no-gpu" if lacks_gpu else trouble] = f"Docker could not start it: {error}."
+    words = state["Status"] + (f", with exit status {state['ExitCode']}" if phase == "down" else "")
+    instance = f"{container['Id']} {state['StartedAt']}"
+    return Status(phase, words, instance, container["RestartCount"], troubles)
+
+
+def _bound_to(launch: Launch) -> str:
+    return str(launch.requested().get("--host", "0.0.0.0" if launch.engine == "vllm" else "127.0.0.1"))
+
+
+def _address(container: Inspected, launch: Launch) -> tuple[str, int] | None:
+    """Where the host reaches the server."""
+    if container["HostConfig"]["NetworkMode"] == "host":
+        return _bound_to(launch), launch.own_port
+    network = container["NetworkSettings"]
+    if published := (network.get("Ports") or {}).get(f"{launch.own_port}/tcp"):
+        return published[0]["HostIp"] or "0.0.0.0", int(published[0]["HostPort"])
+    addresses = [each["IPAddress"] for each in (network.get("Networks") or {}).values() if each["IPAddress"]]
+    return (addresses[0], launch.own_port) if addresses else None

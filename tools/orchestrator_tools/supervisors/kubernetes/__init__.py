@@ -1,0 +1,1 @@
+"""A Kubernetes workload, through the `kubectl` and context of the user."""

@@ -1,0 +1,1 @@
+"""A systemd service, system or user. A change is a drop-in."""
