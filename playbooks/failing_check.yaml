@@ -43,5 +43,5 @@ search:
 notes:
   - when: outcome == 'unexplained' and status.search == 'ruled_out'
     say: >-
-      The launch is not to blame. What is left is the model's files, the engine's version, the settings that a
-      search never touches, and the check itself.
+      Nothing that the search may take away is to blame. What is left is the model's files, the engine's version,
+      the check itself, and the settings that a search never touches: {{ search_suspects.kept | join(', ') }}.

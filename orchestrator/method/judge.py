@@ -118,6 +118,13 @@ class Judge:
         """Where readings lie between a bad block (0) and a good one (1)."""
         return (statistics.mean(reading.value for reading in readings) - bad.value) / (good.value - bad.value)
 
+    def share_of_gain(self, bad: Reading, good: Reading, readings: list[Reading]) -> float:
+        """As `position`. A speed's noise grows with the speed, so its middle is the geometric one."""
+        if not self.metric.is_speed:
+            return self.position(bad, good, readings)
+        logs = [Reading(math.log(max(each.value, TINY)), []) for each in (bad, good, *readings)]
+        return self.position(logs[0], logs[1], logs[2:])
+
     def _discordant(self, a: list[Reading], b: list[Reading]) -> tuple[int, int]:
         pairs = [
             y - x if self.metric.higher_is_better else x - y

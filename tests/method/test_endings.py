@@ -38,7 +38,7 @@ def test_each_playbook_of_a_chat_is_a_case_of_its_own(tmp_path, make_lab):
 
 def test_a_later_plain_restart_does_not_hide_the_real_change(tmp_path, make_lab):
     lab = make_lab("graphs-off")
-    lines = "/tool server_restart unset=[--disable-decode-cuda-graph]\n/tool server_restart\n"
+    lines = '/tool server_restart {"unset": ["--disable-decode-cuda-graph"]}\n/tool server_restart\n'
     command = [*COMMAND, "chat", "--lab", lab.folder, "--json"]
     done = subprocess.run(command, input=lines, env=environment(tmp_path), capture_output=True, text=True)
     result = json.loads(done.stdout)

@@ -12,6 +12,7 @@ NEVER = """
 --quantization --load-format --trust-remote-code --embeddings --config LLAMA_ARG_MODEL LLAMA_ARG_CTX_SIZE
 --gpu-layers --device --tensor-split --tp-size --tensor-parallel-size --dp-size CUDA_VISIBLE_DEVICES
 --ctx-size --max-model-len --context-length --mem-fraction-static --gpu-memory-utilization --cpu-moe
+--spec-draft-hf --spec-draft-ngl --spec-draft-ncmoe --model-draft --gpt-oss-20b-default --no-models-autoload
 """
 SUSPECTS = """
 --top-k --temp --logit-bias --ignore-eos --no-jinja --chat-template --rope-freq-scale --no-cache-prompt
@@ -19,6 +20,7 @@ SUSPECTS = """
 --cache-type-k --slot-prompt-similarity --cache-idle-slots --n-predict --reverse-prompt --pooling --keep
 --attention-backend --enforce-eager --dtype --json-model-override-args.rope_theta --max-num-batched-tokens
 LLAMA_ARG_ROPE_FREQ_SCALE CUDA_LAUNCH_BLOCKING OMP_NUM_THREADS VLLM_ATTENTION_BACKEND NCCL_P2P_DISABLE
+--dry-allowed-length --hf-overrides.rope_theta --spec-default
 """
 
 

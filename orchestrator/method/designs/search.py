@@ -20,6 +20,7 @@ from orchestrator_tools.search.halving import smallest
 MUCH_WORSE = -0.25  # a loss this large may hide a gain, so it is another symptom
 UNCLEAR = (0.3, 0.7)  # of the way from the symptom to the full gain
 MOST_UNPREPARED = 2
+FEWEST_STARTS = 5  # two lucky starts and two unlucky ones are too easily had
 
 
 class _Pause(Exception):
@@ -145,11 +146,11 @@ class _Search:
         # From here on a trial is whichever of the two it is nearer to. One wrong turn costs many restarts,
         # so a speed that lies near the middle is measured once more.
         full = evidence.reading(self.full_gain)
-        where = judge.position(found, full, [now])
+        where = judge.share_of_gain(found, full, [now])
         if evidence.goal.traits.is_speed and UNCLEAR[0] < where < UNCLEAR[1]:
             if len(blocks) < 2:
                 return Try.on_new_start(changes)
-            where = judge.position(found, full, evidence.readings(blocks[:2]))
+            where = judge.share_of_gain(found, full, evidence.readings(blocks[:2]))
         return "gone" if where > 0.5 else "same"
 
     def stop_if_it_cannot_go_on(self, trial: Trial) -> None:
@@ -198,8 +199,8 @@ class _Search:
         for suspects, trial in self.tried:
             sides[self.symptom_without(suspects)].append(trial)
         a, b = evidence.readings(sides["same"]), evidence.readings(sides["gone"])
-        has_repeats = len(a) > 1 and len(b) > 1 and not evidence.rules.strict
-        if has_repeats and judge.beats(a, b) and stand_far_apart(a, b):
+        has_repeats = min(len(a), len(b)) > 1 and len(a) + len(b) >= FEWEST_STARTS
+        if has_repeats and not evidence.rules.strict and judge.beats(a, b) and stand_far_apart(a, b):
             if not evidence.in_force(changes):
                 return Try(changes)
             block = evidence.blocks(changes)[-1]

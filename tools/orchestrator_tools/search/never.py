@@ -14,7 +14,7 @@ _WORDS = [
     # Keys and TLS
     "keys?|token$|secret|password|ssl|tls|certs?|auth|credentials?|jwt",
     # Who may do what
-    "allowed|cors|origins?|middleware|webui|ui|^(no-)?(slots|props)|docs|trust|sandbox|admin|dev-mode",
+    "(?<!dry-)allowed|cors|origins?|middleware|webui|ui|^(no-)?(slots|props)|docs|trust|sandbox|admin|dev-mode",
     "insecure|usage|track|telemetry|limit-mm|disable-api",
     # What is logged
     "logs?|logging|metrics|traces?|otlp|verbosity|stats",
@@ -22,14 +22,15 @@ _WORDS = [
     "alias|served|tags|revision|version|paths?|dir|(?<!template-)file|folder|home|root|proxy|offline",
     "^config$",
     # Which model it serves, and as what
-    "^models?$|model$|^models|model-impl|hf-repo|docker-repo|^tokenizer|mmproj|loras?|control-vector",
+    "^model$|model$|models|^model-(impl|draft|vocoder)|hf-repo|-hf$|docker-repo|(?<!^spec)-default$|^fim",
+    "^tokenizer|mmproj|loras?|control-vector",
     "load-format|quantization|embeddings?|rerank|reranking|^task|^runner|^convert",
     # Its devices
-    "devices?|gpus?|split-mode|tensor-split|[tpde]p|parallel-size|expert-parallel|nnodes|node-rank",
+    "devices?|gpus?|ngl|split-mode|tensor-split|[tpde]p|parallel-size|expert-parallel|nnodes|node-rank",
     "dist|distributed|world-size|local-rank",
     # The memory that it needs
     "ctx-size|context-length|max-model-len|longer-context|long-max-model|max-total-tokens|mem-fraction",
-    "memory|kvcache-space|swap-space|cpu-moe|cpu-offload|override-tensor|fit",
+    "memory|kvcache-space|swap-space|cpu-moe|ncmoe|cpu-offload|override-tensor|fit",
 ]
 _NEVER = re.compile(rf"\b({'|'.join(_WORDS)})\b")
 _PATH_OR_ADDRESS = re.compile(r"(~|\.\.?)?/[\w.~@+-]|\w+://")
