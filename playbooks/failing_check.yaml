@@ -44,4 +44,4 @@ notes:
   - when: outcome == 'unexplained' and status.search == 'ruled_out'
     say: >-
       Nothing that the search may take away is to blame. What is left is the model's files, the engine's version,
-      the check itself, and the settings that a search never touches: {{ search_suspects.kept | join(', ') }}.
+      the check itself, and the settings that a search never touches.

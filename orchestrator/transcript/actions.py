@@ -9,6 +9,7 @@ from orchestrator_tools.contract import Metric, Preview
 
 RESTART = "server_restart"
 SEARCH = "search"  # stands for the hypothesis of a search, until it has found something to name
+SUSPECTS = "search_suspects"  # the fact that lists what a search may take away
 PASSED = "passed"  # the metric of a check: the share of its runs that passed
 
 Status = Literal["open", "suspected", "ruled_out", "confirmed", "inconclusive", "skipped"]

@@ -68,16 +68,16 @@ def test_a_verify_command_that_passes_beforehand_is_refused(tmp_path):
 
 @pytest.mark.slow
 def test_a_restart_whose_port_is_answered_by_another_process_fails(tmp_path, make_lab, monkeypatch):
-    lab, start, impostors = make_lab("healthy"), Direct.start, []
+    lab, verify, impostors = make_lab("healthy", start_seconds=3), Direct.verify, []
 
-    def start_behind_an_impostor(control, launch):
-        if not impostors:
-            argv = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", str(lab.port)]
-            impostors.append(subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE))
-            impostors[0].stdout.readline()
-        start(control, launch)
+    def verify_behind_an_impostor(supervisor, record):
+        """It takes the port while the new server loads."""
+        argv = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", str(lab.port)]
+        impostors.append(subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE))
+        impostors[0].stdout.readline()
+        return verify(supervisor, record)
 
-    monkeypatch.setattr(Direct, "start", start_behind_an_impostor)
+    monkeypatch.setattr(Direct, "verify", verify_behind_an_impostor)
     try:
         result, _ = call(tmp_path, "server_restart", {}, lab)
         assert not result.ok

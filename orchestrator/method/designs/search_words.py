@@ -7,7 +7,7 @@ from orchestrator.ledger.entries import Trial
 from orchestrator.method.evidence import Evidence, Next
 from orchestrator.method.figures import some_of
 from orchestrator.transcript import events as e
-from orchestrator.transcript.actions import SEARCH, Arm, Finding, Verdict
+from orchestrator.transcript.actions import SEARCH, SUSPECTS, Arm, Finding, Verdict
 from orchestrator_tools.contract import Preview
 
 GUESSED_START_S = 60
@@ -104,9 +104,15 @@ class SearchWords:
             words += (
                 f" This measure cannot see the {' or '.join(unseen).replace('_', ' ')}, which is not cleared."
             )
+        if untouched := self._never_suspects():
+            words += f" A search never takes these away, so they are untested: {', '.join(untouched)}."
         measured = next((trial for _, trial in reversed(tried) if trial.result is not None), None)
         more = self._progress(cleared, tried)
         return evidence.verdict("inconclusive" if left else "ruled_out", words, measured, **more)
+
+    def _never_suspects(self) -> list[str]:
+        listed = self._evidence.case.facts.get(self._evidence.baseline.config, {}).get(SUSPECTS)
+        return list(listed.result.get("kept", [])) if listed and listed.result else []
 
     def out_of_restarts(self, cure: list[Arm] | None, cleared: list[Arm], tried: Tried) -> Verdict:
         evidence = self._evidence
