@@ -1,8 +1,10 @@
+import os
 import signal
 
 import pytest
 
 from orchestrator.lab import SCENARIOS, Lab
+from tests.support import parts
 
 # Under nohup the commands under test would inherit an ignored SIGHUP. A handler is not inherited.
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
@@ -22,6 +24,24 @@ def make_lab(tmp_path):
     yield make
     for lab in labs:
         lab.down()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def nothing_in_the_real_home(tmp_path_factory):
+    """Undo data and settings stay in pytest's folders, also where a test names no place for them."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+def pytest_configure():
+    os.environ.setdefault("ORCHESTRATOR_TESTS", "here")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root"):
+        parts.need_root()
 
 
 def pytest_collection_modifyitems(items):

@@ -1,4 +1,3 @@
-import os
 import pwd
 import subprocess
 import uuid
@@ -6,6 +5,7 @@ import uuid
 import pytest
 
 from orchestrator_tools.host.target import Address, connect
+from tests.support import parts
 from tests.support.sshd import Sshd
 
 
@@ -45,7 +45,7 @@ def sshd(tmp_path_factory):
 @pytest.fixture(scope="module")
 def make_user():
     """Throwaway accounts, whose password is their name."""
-    assert os.geteuid() == 0, "These tests make and remove users, so they must run as root."
+    parts.need_root()
     names = []
 
     def make_user(shell="/bin/sh"):

@@ -77,6 +77,7 @@ def test_a_bad_or_catastrophic_pattern_is_an_error(host, tmp_path):
             host.grep(pattern, str(tmp_path))
 
 
+@pytest.mark.root
 def test_replace_keeps_mode_owner_and_links(host, tmp_path):
     file, link = tmp_path / "f", tmp_path / "link"
     file.write_text("old")
@@ -101,6 +102,7 @@ def test_replace_refuses_a_file_that_is_not_as_expected(host, tmp_path):
     assert os.listdir(tmp_path / "new/folder") == []
 
 
+@pytest.mark.root
 def test_a_full_disk_leaves_the_file_and_nothing_else(open_host, tmp_path):
     host = open_host(exec_prefix="unshare --mount", python=sys.executable)
     assert host.run(["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", str(tmp_path)]).code == 0

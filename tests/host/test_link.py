@@ -111,6 +111,7 @@ def container(pid_file):
             os.kill(int(pid_file.read_text()), signal.SIGKILL)
 
 
+@pytest.mark.root
 def test_a_container_made_anew_is_entered_again(open_host, tmp_path):
     prefix = f"""sh -c 'exec nsenter --pid --mount -t $(cat {tmp_path}/pid) "$@"' sh"""
     with container(tmp_path / "pid"):

@@ -80,6 +80,7 @@ def test_a_listener_names_its_process(host):
     assert (found.address, found.pids) == ("127.0.0.1", [os.getpid()])
 
 
+@pytest.mark.root
 def test_a_host_without_proc_says_so_and_still_runs_commands(open_host):
     prefix = """unshare --mount sh -c 'mount -t tmpfs tmpfs /proc && exec "$@"' sh"""
     host = open_host(exec_prefix=prefix, python=sys.executable)

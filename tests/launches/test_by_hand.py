@@ -129,6 +129,7 @@ def users(rig):
         subprocess.run(["userdel", "-f", name], capture_output=True, check=True)
 
 
+@pytest.mark.root
 def test_another_users_server_needs_root_or_sudo(rig, users):
     owner, colleague = users
     rig.argv[0], rig.log = world_readable_python(), Path(owner.pw_dir) / "server.log"

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.transcript.events import Verified
 from tests.support.launching import STEPS, value_of, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.root]
 
 
 class Container:

@@ -7,7 +7,7 @@ import pytest
 from tests.support import crashing
 from tests.support.crashing import Command, pause, run
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.root]
 
 
 @pytest.fixture

@@ -182,7 +182,7 @@ def test_an_unfinished_merge_is_refused(tools, checkout):
         tools.prepare("git_checkout", path=checkout.root, ref=old)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a checkout to another user")
+@pytest.mark.root
 def test_root_works_as_the_owner_of_another_users_checkout(tools, new_checkout):
     folder = Path(tempfile.mkdtemp())  # pytest's own folders are closed to other users
     try:

@@ -1,7 +1,8 @@
-"""The real programs, models and sources that the tests run against, installed on first use.
+"""The real programs, models and sources that the tests run against.
 
-`python -m tests.support.parts` installs all that the normal suite needs. Parts are kept in
-$ORCHESTRATOR_PARTS, or else in ~/.cache/orchestrator-parts, where every clone finds them.
+Under pytest, a test that lacks one is left out and nothing is installed, except by `scripts/test full`.
+`python -m tests.support.parts` installs them all, and with `--no-root` those that only go into the cache:
+$ORCHESTRATOR_PARTS, or else ~/.cache/orchestrator-parts, where every clone finds them.
 """
 
 import fcntl
@@ -11,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import unittest
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -21,6 +23,7 @@ LLAMA_BUILD = "9222"
 WHEELS = [("sglang", "0.5.9"), ("sglang", "1.0.1"), ("vllm", "0.35.0")]
 DEBIAN_PACKAGES = {
     "chromium": "chromium",
+    "curl": "curl",
     "dbus-daemon": "dbus",
     "fish": "fish",
     "ip": "iproute2",
@@ -40,8 +43,18 @@ HOST_PACKAGES = (
 HOST_CONDA_PACKAGES = ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4", "docker-compose=5"]
 
 
-class MissingPartError(RuntimeError):
-    """A part could not be installed. Tests that need it fail; they never skip."""
+class MissingPartError(unittest.SkipTest):
+    """pytest leaves out a test that raises this. A full run then fails, in `left_out.py`."""
+
+
+def may_install():
+    return os.environ.get("ORCHESTRATOR_TESTS") != "here"
+
+
+def need_root():
+    """For what makes users, mounts or namespaces, or writes outside the test's own folder."""
+    if not may_install() or os.geteuid() != 0:
+        raise MissingPartError("need root, to run sshd or to make users, mounts or namespaces")
 
 
 def llama_server():
@@ -81,6 +94,8 @@ def wheel_source(package, version):
 def host_programs():
     """A folder with Docker, Compose, Kubernetes and the files of two images, for `testhost`."""
 
+    need_root()
+
     def install(folder):
         _install_programs(["systemctl", "dbus-daemon", "sshd", "ssh", "ip", "sudo"])
         (folder / "debian").mkdir(parents=True)
@@ -105,19 +120,21 @@ def host_programs():
 def program(name):
     """The path of one of the programs in DEBIAN_PACKAGES."""
     if _find(name) is None:
+        if not may_install():
+            raise MissingPartError(f"need {name}, from the package {DEBIAN_PACKAGES[name]}")
         _install_programs([name])
     return Path(_find(name))
 
 
-def install_all():
+def install_all(as_root):
     with ThreadPoolExecutor() as pool:
         jobs = [
-            pool.submit(_install_programs, DEBIAN_PACKAGES),
             pool.submit(llama_server),
-            pool.submit(host_programs),
             *(pool.submit(gguf_model, size) for size in ("135M", "360M")),
             *(pool.submit(wheel_source, *wheel) for wheel in WHEELS),
         ]
+        if as_root:
+            jobs += [pool.submit(_install_programs, DEBIAN_PACKAGES), pool.submit(host_programs)]
     for job in jobs:
         job.result()
 
@@ -161,8 +178,7 @@ def _install_programs(names):
         if _find("apt-get") is None:
             raise MissingPartError(f"Install these with your package manager: {' '.join(packages)}")
         print(f"Installing {' '.join(packages)}", file=sys.stderr)
-        sudo = [] if os.geteuid() == 0 else ["sudo"]
-        apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-o", "DPkg::Lock::Timeout=300"]
+        apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-o", "DPkg::Lock::Timeout=300"]
         _run(*apt, "update")
         _run(*apt, "install", "-y", "--no-install-recommends", *packages)
 
@@ -170,6 +186,10 @@ def _install_programs(names):
 def _part(name, install):
     # Built in place, because a conda environment cannot be moved; the marker says that it is whole.
     folder, marker = PARTS / name, PARTS / f"{name}.done"
+    if marker.exists() and folder.exists():
+        return folder
+    if not may_install():
+        raise MissingPartError(f"need {name}, which is not in the cache")
     with _locked(name):
         if not (marker.exists() and folder.exists()):
             print(f"Installing {folder}", file=sys.stderr)
@@ -199,7 +219,12 @@ def _run(*words):
 
 
 if __name__ == "__main__":
+    everything = "--no-root" not in sys.argv
+    if everything and os.geteuid() != 0:
+        sys.exit(
+            "The full set of tests takes root. Without it, run `scripts/test`, which lists what is left out."
+        )
     try:
-        install_all()
+        install_all(as_root=everything)
     except MissingPartError as error:
         sys.exit(str(error))

@@ -6,9 +6,11 @@ import time
 from pathlib import Path
 
 from orchestrator.lab.processes import free_port
+from tests.support import parts
 
 
 def make_key(path, kind="ed25519", passphrase=""):
+    parts.program("ssh")
     subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
     return Path(path)
 
@@ -26,6 +28,7 @@ class Sshd:
     alias = "testhost"
 
     def __init__(self, folder, **options):
+        parts.need_root()
         self.folder = Path(folder) / "sshd"
         self.folder.mkdir(parents=True)
         self.port = free_port()
@@ -74,7 +77,7 @@ class Sshd:
         settings = self.folder / "sshd_config"
         settings.write_text(_lines(self.options))
         self.log.touch()
-        self.process = subprocess.Popen(["/usr/sbin/sshd", "-D", "-f", settings, "-E", self.log])
+        self.process = subprocess.Popen([parts.program("sshd"), "-D", "-f", settings, "-E", self.log])
         deadline = time.monotonic() + 20
         while "Server listening" not in self.log.read_text():
             if self.process.poll() is not None or time.monotonic() > deadline:

@@ -54,8 +54,6 @@ def machine(folder=None):
     if kept := os.environ.get("ORCHESTRATOR_TEST_HOST"):
         yield Machine(Path(kept))
         return
-    if os.geteuid() != 0:
-        raise parts.MissingPartError("The host with systemd, Docker and Kubernetes takes root.")
     programs = parts.host_programs()
     folder = Path(folder or tempfile.mkdtemp(prefix="orchestrator-testhost-"))
     for name in ("data", "layer", "root"):
