@@ -22,7 +22,7 @@ let:
   kv_is_full: (live.preemptions > 0 or live.kv_share >= 0.95) | default(false)
   wrong_at_any_speed: >-
     cache_is_off or cache_misses or changing_prefix is defined or tiny_batch or slow_prefill | default(false)
-    or queued or passed_over > 0 or kv_is_full
+    or prompt_refused is defined or queued or passed_over > 0 or kv_is_full
   # Sentences of evidence. One that names an unknown is left out.
   counts: "'A later turn of a conversation reused ' ~ cached_tokens ~ ' of its ' ~ prompt_tokens ~ ' tokens.'"
   reuse: counts | default('')
@@ -60,6 +60,15 @@ hypotheses:
     because: "{{ changing_prefix }}"
     cleared_because: Your prompts share no long text after the place where they part.
     remedy: In the client, move what changes, such as a time or an id, to the end of the prompt.
+
+  - id: prompts-do-not-fit
+    claim: Some of your prompts are longer than the context of a request.
+    tier: 1
+    when: prompts is defined
+    proves_if: prompt_refused is defined and settings.context_length is defined
+    because: "A request has {{ settings.context_length }} tokens, and the server says: {{ prompt_refused }}"
+    cleared_because: None of those that were sent overflows the {{ settings.context_length }} tokens of a request.
+    remedy: Launch with a context of the slots times the length that a request needs.
 
   - id: small-prefill-batch
     claim: Prompts are computed a few tokens at a time.

@@ -80,7 +80,7 @@ hypotheses:
     tier: 1
     proves_if: "'uncut' in failed"
     because: "{{ evidence.uncut }} {{ defaults_from }}"
-    cleared_because: "{{ evidence.uncut | default('No reply was cut short.') }}"
+    cleared_because: "{{ evidence.uncut | default('No reply was seen to end early.') }}"
     experiment: *without_sampling_flags
     remedy: Raise the server's limit on a reply's length, or take it out.
 
@@ -92,7 +92,7 @@ hypotheses:
       {{ evidence.stops }} The template ends a turn with {{ turn_end }}, but
       {{ 'tokenizer.ggml.' if model.path.endswith('.gguf') else '' }}eos_token_id is
       {{ model.stop_token_ids | join(', ') or 'missing' }} ({{ model.stop_tokens | join(', ') }}).
-    cleared_because: "{{ evidence.stops if 'stops' not in failed else 'The model stops at the token that ends a turn.' }}"
+    cleared_because: "{{ evidence.stops if 'stops' not in failed else layer_evidence }}"
     remedy: Set eos_token_id to the token that ends a turn, or download the model again.
 
   - id: rope-override
@@ -130,7 +130,7 @@ hypotheses:
     claim: The model can call tools, and the server does not hand its calls over as calls.
     proves_if: "'tool_parser' in failed"
     because: "{{ evidence.tool_parser }}"
-    cleared_because: "{{ evidence.tool_parser | default('No tool call came back as text.') }}"
+    cleared_because: "{{ evidence.tool_parser | default('No tool call was seen to come back as text.') }}"
     remedy: If clients use tools, launch with the tool-call parser for this model's family.
 
   - id: reasoning-unsplit
@@ -178,7 +178,7 @@ hypotheses:
     claim: The model answers rightly, and the server spoils the reply.
     proves_if: failed | matching('^(clean|stream|json|together)$')
     because: "{{ summary }}"
-    cleared_because: No reply differs when it is streamed, batched or held to JSON.
+    cleared_because: "{{ evidence.stream | default('Plain replies fail already, or could not be checked.') }}"
     remedy: Launch without the setting that the search names; failing that, try another version of the engine.
 
   - id: template-in-file

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +13,7 @@ from orchestrator.session.options import (
     TargetOptions,
     grouped,
 )
-from orchestrator_tools.errors import UserError
+from orchestrator_tools.errors import ToolError, UserError
 
 if TYPE_CHECKING:
     from orchestrator.session.session import Session
@@ -53,11 +53,21 @@ def doctor(
     place = labs.or_the_lab(resolve(target)) if url is None else checkup.target_at(url, target.allow_live)
     given = loader.split_assignments(var or [])
     brief = checkup.brief_for(place, options.transcripts, given, checkup.flags_for(target, place), fix)
+    _check_load(brief.vars.get("high_latency", {}))
     with Session(place, options) as session:
         consent = session.consent(at_terminal()) if fix else "read_only"
         session.begin("doctor", consent, method, vars=brief.model_dump())
         summary = _fix(session, json) if fix else _examine(session)
         raise typer.Exit(_finish(session, summary, json))
+
+
+def _check_load(given: dict[str, Any]) -> None:
+    from orchestrator_tools import registry
+
+    try:
+        registry.parse("latency", {name: given.get(name) for name in ("rate", "concurrency")})
+    except ToolError as error:
+        raise UserError(f"Correct --var. {error}") from None
 
 
 def _examine(session: "Session") -> "Summary":

@@ -70,7 +70,9 @@ def _latency(seen: Seen) -> list[a.Call]:
 
 
 def _may_send(seen: Seen) -> bool:
-    return bool(seen.server.get("running")) and not (seen.only_watched or seen.stopped_answering)
+    if not seen.server.get("running") or seen.only_watched or seen.stopped_answering:
+        return False
+    return not (seen.crawls and playbooks.explain_low_speed(seen))
 
 
 def _answers(seen: Seen) -> list[a.Call]:

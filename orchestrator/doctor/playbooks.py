@@ -71,6 +71,8 @@ def _read(name: str, playbook: Playbook, seen: Seen) -> Reading:
     names |= {"engine": seen.server.get("engine"), "restarted": False, "confirmed": {}}
     # Nobody has said how fast it should be, so ask what would be to blame if it were too slow.
     assumed = {"slow": True, "reference": 1} if _is_about_speed(playbook) else {}
+    if _is_about_speed(playbook) and seen.crawls:
+        names.setdefault("tok_s", seen.latest("latency")["decode_tok_s"])
     own = seen.brief.teams_own.get(name, [])
     waiting, missing = _facts_for_proofs(playbook, own), []
     for _ in range(len(waiting) + 1):  # one fact's arguments may need another fact
@@ -145,6 +147,11 @@ def _call(step: Step, names: dict[str, Any], seen: Seen) -> Call | None:
         return None
     probe = registry.probe_for(call.tool, call.args)
     return call if probe and not probe.loads and not probe.needs_approval else None
+
+
+def explain_low_speed(seen: Seen) -> bool:
+    about_speed = (each for each in readings(seen) if _is_about_speed(each.playbook))
+    return any(finding.severity == "fault" for each in about_speed for finding in findings(each))
 
 
 def is_unhealthy(reading: Reading) -> bool:

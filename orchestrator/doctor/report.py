@@ -12,6 +12,7 @@ from orchestrator.ledger.state import State
 from orchestrator.transcript.events import MAIN
 from orchestrator_tools.logs import read_error
 
+QUEUES = {"requests-queue", "queue-beside-free-slots"}
 CHECK_NAMES = {
     "right": "answers",
     "stops": "stopping",
@@ -126,7 +127,7 @@ def _fine(seen: Seen, found: set[str]) -> Iterator[str]:
     for check, name in CHECK_NAMES.items():
         if check in answers.get("evidence", {}) and check not in answers["failed"]:
             yield name
-    if latency.get("prefix_reused"):
+    if latency.get("prefix_reused") and "changing-prefix" not in found:
         yield "prefix cache"
     prefill_is_slow = latency.get("slow_prefill") is not False or "small-prefill-batch" in found
     if not prefill_is_slow:
@@ -137,7 +138,7 @@ def _fine(seen: Seen, found: set[str]) -> Iterator[str]:
     if seen.server.get("speculation", {}).get("active") and (speed.get("accept_length") or 0) >= 2:
         yield f"accept length ({speed['accept_length']:.1f})"
     watched = latency.get("live") or {}
-    if watched.get("waiting") == 0:
+    if watched.get("waiting") == 0 or (latency.get("clients") and not found & QUEUES and not watched):
         yield "no queue"
     if watched.get("kv_share") is not None and "kv-cache-full" not in found:
         yield f"KV cache ({watched['kv_share']:.0%} used)"
@@ -163,7 +164,12 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         if latency["live"]["waiting"] is None:
             yield NotChecked(what="the queue", why="the server publishes no metrics")
     elif latency.get("table") and latency["prefix_reused"] is None:
-        yield NotChecked(what="prefix cache", why="the server does not count cached tokens")
+        is_counted = latency["cached_tokens"] is not None
+        why = "too little of a chat reaches the model" if is_counted else "the server counts no cached tokens"
+        yield NotChecked(what="prefix cache", why=why)
+    if seen.crawls and not (seen.only_watched or seen.latest("answers") or seen.error("answers")):
+        why = f"at {latency['decode_tok_s']:g} tok/s they would take minutes; mend the speed first"
+        yield NotChecked(what="replies, sampling and tool calls", why=why)
     skipped: dict[str, list[str]] = {}
     for check, why in seen.latest("answers").get("not_checked", {}).items():
         skipped.setdefault(why, []).append(CHECK_NAMES[check])

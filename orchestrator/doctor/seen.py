@@ -11,6 +11,7 @@ from orchestrator.transcript.actions import Call
 
 Result = dict[str, Any]
 LOG_TAIL = 50_000
+CRAWLING_TOK_S = 3
 
 
 class Brief(BaseModel):
@@ -84,6 +85,11 @@ class Seen:
     def only_watched(self) -> bool:
         """Other people were using the server, so nothing was sent."""
         return bool(self.latest("latency").get("from_log"))
+
+    @property
+    def crawls(self) -> bool:
+        """At this speed, the questions alone would take minutes."""
+        return (self.latest("latency").get("decode_tok_s") or CRAWLING_TOK_S) < CRAWLING_TOK_S
 
     @property
     def stopped_answering(self) -> str | None:

@@ -19,6 +19,9 @@ prefix-not-reused:
 changing-prefix:
   - {given: {prompts: [a, b], changing_prefix: They part at character 9.}, status: proved, says: character 9}
   - {given: {prompts: [a, b]}, status: ruled_out}
+prompts-do-not-fit:
+  - {given: {prompts: [a], prompt_refused: 900 tokens are too long, server.settings.context_length: 512}, status: proved, says: 900}
+  - {given: {prompts: [a], server.settings.context_length: 512}, status: ruled_out}
 small-prefill-batch:
   - {given: {server.settings.prefill_batch: 1, prefill_tok_s: 62}, status: proved, says: 1.4 times, sets: {prefill_batch: 512}}
   - {given: {server.settings.prefill_batch: 64}, status: ruled_out}

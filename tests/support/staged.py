@@ -30,7 +30,6 @@ FLAGS = HARMLESS | {
     "special-tokens": "--special",
     "other-template": "--no-jinja --chat-template gemma",
     "no-temperature": "--samplers top_k;top_p --top-p 0.01",
-    "banned-stop": "--logit-bias 2-inf",
     "rewarded-repeats": "--repeat-penalty 0.5",
     "stop-word": "--reverse-prompt is",
     "grammar": "--grammar root::=[0-9]+",

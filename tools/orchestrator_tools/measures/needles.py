@@ -19,7 +19,7 @@ THINKING_TOKENS = 1024
 CONTROL_TOKENS = 128
 SAMPLE_CHARACTERS = 800
 CUT_BELOW = 0.8  # of the tokens sent: a server that counts fewer has truncated the prompt
-_OVERFLOW = re.compile(r"(?i)context|too long|max(imum)?[ _](\w+[ _])?len|HTTP 413")
+OVERFLOW = re.compile(r"(?i)context|too long|max(imum)?[ _](\w+[ _])?len|HTTP 413")
 
 
 class Spot(NamedTuple):
@@ -93,7 +93,7 @@ class Asker:
         try:
             generation = self._api.engine.generation(reply)
         except ToolError as error:
-            if reply.status and _OVERFLOW.search(str(error)):
+            if reply.status and OVERFLOW.search(str(error)):
                 self.refused = self.refused or str(error)
             elif not (asked.chat and 400 <= reply.status <= 500):  # no template, or one that fails
                 raise

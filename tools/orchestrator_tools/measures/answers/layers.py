@@ -57,8 +57,8 @@ def find_layer(ask: Questioner) -> tuple[Layer, str]:
 
 
 def _sound(send: Callable[[Question], Reply]) -> Reply | None:
-    """A reply, if two questions in a row are answered right and stop."""
-    for question in QUESTIONS[:2]:
+    """The reply to the first question, if two in a row are answered right and stop."""
+    for question in reversed(QUESTIONS[:2]):
         reply = send(question)
         if not (question.is_answered_in(reply) and reply.finish_reason == "stop"):
             return None

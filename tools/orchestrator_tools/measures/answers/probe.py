@@ -26,6 +26,7 @@ from orchestrator_tools.measures.answers.questioner import (
     quoted,
 )
 from orchestrator_tools.measures.gently import may_send_gently
+from orchestrator_tools.measures.needles import OVERFLOW
 from orchestrator_tools.own_prompts import OwnPrompt, drawn
 from orchestrator_tools.server import routes, traffic
 from orchestrator_tools.server.api import Api
@@ -35,7 +36,6 @@ from orchestrator_tools.server.serves import scoring_work
 SMALLEST_MODEL_BYTES = 40 << 20
 MOST_OWN_QUESTIONS, OWN_REPLY_TOKENS = 24, 256
 NEED_SOUND_REPLIES = ("defaults", "stream", "json")
-_OVERFLOW = re.compile(r"(?i)context|too long")
 
 
 class OwnQuestion(Args):
@@ -192,7 +192,7 @@ def _ask_own(ask: Questioner, diagnosis: _Diagnosis, questions: list[OwnQuestion
         if not isinstance(question.prompt, str):
             body["messages"] = question.prompt
         reply = ask.send(routes.CHAT, body)
-        if reply.error and _OVERFLOW.search(reply.error):
+        if reply.error and OVERFLOW.search(reply.error):
             figures = [int(figure) for figure in re.findall(r"\d+", reply.error)]
             diagnosis.needs_context = max([*figures, diagnosis.needs_context or 0]) or None
         passed = question.expect.casefold() in reply.text.casefold()

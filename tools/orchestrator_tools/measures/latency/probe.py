@@ -17,6 +17,7 @@ from orchestrator_tools.measures.latency.workloads import (
     NoAnswerError,
     Sender,
     Timed,
+    TooLongError,
 )
 from orchestrator_tools.own_prompts import OwnPrompt
 from orchestrator_tools.server import traffic
@@ -27,6 +28,7 @@ SLOW_PREFILL = 2  # times the speed of decoding
 LONG_CHARACTERS, LONG_PROMPT_S = 12_000, 4
 QUEUED = 0.25  # of the requests
 NOTICEABLE_S = 0.2
+FEWEST_PROMPT_TOKENS = 48
 SMALL_CHUNK = 128  # prompt tokens that an engine computes between two steps of decoding
 
 
@@ -49,6 +51,7 @@ class Latency(Block):
     cached_tokens: int | None = None
     prefix_reused: bool | None = None
     changing_prefix: str | None = None
+    prompt_refused: str | None = Field(None, description="the error, if one of yours does not fit")
     clients: int | None = Field(None, description="the most requests that were open at once")
     at_once: int | None = Field(None, description="the most that ran")
     queued: bool = False
@@ -89,9 +92,11 @@ def _measure(result: Latency, api: Api, args: LatencyArgs) -> None:
     sender, groups = Sender(api), {}
     groups["cold prompts"] = _prefill(result, sender, api)
     groups["a conversation"] = _conversation(result, sender, groups["cold prompts"][-1], api)
-    if args.prompts:
-        groups["your prompts"] = sender.own(args.prompts)
-    if (args.rate or concurrency) and not result.sent_gently:
+    try:
+        groups |= {"your prompts": sender.own(args.prompts)} if args.prompts else {}
+    except TooLongError as error:
+        result.prompt_refused = str(error)
+    if (args.rate or concurrency) and not (result.sent_gently or result.prompt_refused):
         api.context.progress("your load")
         name = f"{args.rate:g} a second" if args.rate else f"{concurrency} clients"
         groups[name] = sender.under_load(args.prompts, args.rate, result.repeat_with.get("concurrency"))
@@ -112,6 +117,8 @@ def _prefill(result: Latency, sender: Sender, api: Api) -> list[Timed]:
     sender.short()
     short = sender.short()
     cold = [sender.cold(1), sender.cold(2)]
+    if max(each.reply.prompt_tokens or 0 for each in cold) < FEWEST_PROMPT_TOKENS:
+        return cold  # a broken template has lost the text, so these times are a request's overhead
     result.prefill_tok_s = round(max(_prefill_speed(each, short) for each in cold), 1)
     decoding = [speed for each in (short, *cold) if (speed := _decode_speed(each))]
     if decoding:
@@ -157,6 +164,8 @@ def _conversation(result: Latency, sender: Sender, opening: Timed, api: Api) -> 
 
 def _is_reused(turns: list[Timed], opening: Timed) -> bool | None:
     """Times can show a hit, but only counts can show a miss."""
+    if (turns[-1].reply.prompt_tokens or FEWEST_PROMPT_TOKENS) < FEWEST_PROMPT_TOKENS:
+        return None  # the earlier turns never reached the model
     if shares := [share for turn in turns if (share := turn.cached_share) is not None]:
         return median_high(shares) >= REUSED
     return True if median(turn.ttft_s for turn in turns) < 0.5 * opening.ttft_s else None

@@ -10,6 +10,7 @@ from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
 from orchestrator_tools.measures import workload
+from orchestrator_tools.measures.needles import OVERFLOW
 from orchestrator_tools.own_prompts import OwnPrompt
 from orchestrator_tools.server.api import GENERATION_TIMEOUT_S, Api
 from orchestrator_tools.server.logs import read_log
@@ -25,6 +26,10 @@ LOAD_S, FEWEST_ARRIVALS, MOST_ARRIVALS = 8, 8, 200
 
 class NoAnswerError(Exception):
     """The server has crashed or hangs."""
+
+
+class TooLongError(ToolError):
+    """A prompt does not fit in the context of a request."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +145,8 @@ def _timed(prompt: Prompt, path: str, http: HttpReply) -> Timed:
     reply = read_reply(path, http)
     if reply.status == 0:
         raise NoAnswerError(reply.error)
+    if reply.error and reply.status < 500 and OVERFLOW.search(reply.error):
+        raise TooLongError(reply.error)
     if reply.error:
         raise ToolError(f"The server did not generate (HTTP {reply.status}): {reply.error}")
     return Timed(prompt, reply, http.began)
