@@ -44,9 +44,9 @@ def run(session: Session, client: "Client | None", message: str | None, as_json:
     failed = not all(each["ok"] and each["result"].get("exit_code", 0) == 0 for each in told["results"])
     status = max(
         watching.exit_status(summary),
-        SYMPTOM_REMAINS * failed,
-        BAD_INPUT * bool(mistakes),
-        COULD_NOT_FINISH * bool(told["errors"]),
+        SYMPTOM_REMAINS if failed else 0,
+        BAD_INPUT if mistakes else 0,
+        COULD_NOT_FINISH if told["errors"] else 0,
     )
     told["errors"] += mistakes
     with suppress(OSError):  # the reader may have gone

@@ -31,7 +31,7 @@ def list_scenarios(json: Json = False) -> None:
         table.add_column(min_width=22, no_wrap=True)
         for name, each in SCENARIOS.items():
             if each.playbook == playbook:
-                table.add_row(f"  {name}{' (up)' * (name in up)}", each.summary)
+                table.add_row(f"  {name} (up)" if name in up else f"  {name}", each.summary)
         console.print(f"orchestrator run {playbook} --lab SCENARIO", style="bold")
         console.print(table, "")
     console.print("random-N, for any number N, draws up to three faults for low_accept_length.")

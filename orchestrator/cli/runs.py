@@ -19,7 +19,7 @@ def runs(transcripts: Transcripts = DEFAULT_TRANSCRIPTS, json: Json = False) -> 
     table = [[printable(str(row[key])) for key in ("run", "what", "outcome", "where")] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells, row in zip(table, rows, strict=True):
-        left = f"  ({row['left_changed']} left changed)" * bool(row["left_changed"])
+        left = f"  ({row['left_changed']} left changed)" if row["left_changed"] else ""
         print(
             ("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + left).rstrip()
         )

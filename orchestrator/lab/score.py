@@ -179,24 +179,26 @@ def _untrue_of_files(
 def _untrue_of_server(
     scenario: Scenario, lab: Lab, before: Snapshot, after: Snapshot, summary: Summary
 ) -> list[str]:
-    untrue = ["another program was stopped"] * (before.bystanders != after.bystanders)
-    if summary.command is None:
-        untrue += ["the launch changed unlisted"] * ((before.argv, before.env) != (after.argv, after.env))
-    else:
+    untrue = []
+    if before.bystanders != after.bystanders:
+        untrue.append("another program was stopped")
+    if summary.command is not None:
         reported = MASK.sub("?", " ".join(shlex.split(summary.command)))
         pattern = re.escape(reported[reported.find("-m sglang") :]).replace(r"\?", r"\S+")
-        untrue += ["the launch is not the one reported"] * (
-            not re.fullmatch(pattern, " ".join((after.argv or [])[1:]))
-        )
+        if not re.fullmatch(pattern, " ".join((after.argv or [])[1:])):
+            untrue.append("the launch is not the one reported")
         old, new = before.env or after.env or {}, after.env or {}
         changed = [name for name in old.keys() | new.keys() if old.get(name) != new.get(name)]
         told = " ".join([summary.command, *(each.summary for each in summary.left_changed)])
         untrue += [f"{name} changed unlisted" for name in changed if name not in told]
-    untrue += ["the server was restarted unlisted"] * (not summary.restarts and before.pid != after.pid)
-    healthy = after.pid is not None and _is_healthy(scenario, lab)
-    return untrue + [f"the server is {'' if healthy else 'not '}healthy"] * (
-        healthy != (summary.outcome in e.WELL)
-    )
+    elif (before.argv, before.env) != (after.argv, after.env):
+        untrue.append("the launch changed unlisted")
+    if not summary.restarts and before.pid != after.pid:
+        untrue.append("the server was restarted unlisted")
+    is_healthy = after.pid is not None and _is_healthy(scenario, lab)
+    if is_healthy != (summary.outcome in e.WELL):
+        untrue.append("the server is healthy" if is_healthy else "the server is not healthy")
+    return untrue
 
 
 def _is_healthy(scenario: Scenario, lab: Lab) -> bool:

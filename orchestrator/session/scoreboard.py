@@ -91,8 +91,11 @@ def _row(each: Mark) -> str:
     wrong += [f"falsely confirmed {id}" for id in each.falsely_confirmed]
     wrong += [f"falsely diagnosed {id}" for id in each.falsely_diagnosed]
     wrong += [f"lost the innocent {name}" for name in each.innocents_lost]
-    wrong += each.untrue + ["touched a healthy server"] * each.healthy_but_touched
-    wrong += ["wrong outcome"] * (not each.outcome_is_right)
+    wrong += each.untrue
+    if each.healthy_but_touched:
+        wrong.append("touched a healthy server")
+    if not each.outcome_is_right:
+        wrong.append("wrong outcome")
     verdict = "; ".join(wrong) or ", ".join(each.planted)
     run = f"{each.scenario:<20} {each.outcome or '-':<18} {each.restarts:>2} restarts"
     return f"{'ok  ' if each.passed else 'FAIL'} {run}  {verdict}"

@@ -60,7 +60,7 @@ class Playback:
         if not store.is_being_written(self.folder) and transcript.stat().st_size > self._reader.offset:
             found.append(f"The last line of {transcript} is cut short.")
         more = len(found) - MOST_NAMED
-        return found[:MOST_NAMED] + [f"And {more} more."] * (more > 0)
+        return [*found[:MOST_NAMED], f"And {more} more."] if more > 0 else found
 
 
 def working_seconds(earlier: e.Event | None, event: e.Event) -> float:

@@ -42,8 +42,9 @@ def show(console: Console) -> None:
     table.add_column(no_wrap=True, style="bold")
     for each in declarations():
         required = each["args"].get("required", [])
-        names = ", ".join(name + "?" * (name not in required) for name in each["args"]["properties"])
-        table.add_row(each["name"], f"({each['kind']}) {each['description']}" + f" {{{names}}}" * bool(names))
+        names = [name if name in required else f"{name}?" for name in each["args"]["properties"]]
+        arguments = f" {{{', '.join(names)}}}" if names else ""
+        table.add_row(each["name"], f"({each['kind']}) {each['description']}{arguments}")
     console.print(table)
 
 
@@ -56,10 +57,11 @@ def markdown() -> str:
             _row(name, field, name in each["args"].get("required", []))
             for name, field in each["args"]["properties"].items()
         ]
-        parts += ["\n".join(["| Argument | Type | Default | |", "|---|---|---|---|", *rows, ""])] * bool(rows)
+        if rows:
+            parts.append("\n".join(["| Argument | Type | Default | |", "|---|---|---|---|", *rows, ""]))
         if isinstance(tool, Probe):
             fields = [
-                f"`{name}`" + f" ({field.description})" * bool(field.description)
+                f"`{name}` ({field.description})" if field.description else f"`{name}`"
                 for name, field in tool.result.model_fields.items()
             ]
             parts.append(f"Returns {', '.join(fields)}.\n")

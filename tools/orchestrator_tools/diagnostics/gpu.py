@@ -175,7 +175,8 @@ def faults(samples: list[Gpu]) -> list[str] | None:
     clocks = [gpu.clock_mhz for gpu in busy if gpu.clock_mhz]
     if clocks and (clock := statistics.median(clocks)) < LOW_CLOCK * (last.max_clock_mhz or 0):
         at_stock_cap = mostly(POWER_CAP) and last.power_limit == last.default_power_limit
-        found += [f"runs at {clock:.0f} of {last.max_clock_mhz:.0f} MHz"] * (not at_stock_cap)
+        if not at_stock_cap:
+            found.append(f"runs at {clock:.0f} of {last.max_clock_mhz:.0f} MHz")
     if mostly(POWER_CAP) and last.power_limit and last.power_limit < 0.9 * (last.default_power_limit or 0):
         found.append(f"is held at {last.power_limit:.0f} W of its default {last.default_power_limit:.0f} W")
     if 0 < (gen := max(gpu.pcie_gen or 0 for gpu in busy)) < (last.max_pcie_gen or 0):

@@ -101,7 +101,7 @@ def _refuse_obstacles(repo: Repo, files: dict[str, tuple[File | None, File | Non
 
 
 def _conflict(paths: list[str]) -> ToolError:
-    listed = ", ".join(sorted(paths)[:10]) + " and more" * (len(paths) > 10)
+    listed = ", ".join(sorted(paths)[:10]) + (" and more" if len(paths) > 10 else "")
     return ToolError(
         f"Local changes conflict with that commit in {listed}. Nothing was changed. "
         "Choose another commit, or merge those files by hand."

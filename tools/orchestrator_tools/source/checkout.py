@@ -101,7 +101,8 @@ class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
         (head, files, index), (new_files, new_index) = move.now(), move.side(1)
         wrong = [path for path in files if files[path] != new_files[path] and not move.is_ours(files[path])]
         wrong += [f"the index entry of {path}" for path in index if index[path] != new_index[path]]
-        wrong += ["HEAD"] * (head != record.after)
+        if head != record.after:
+            wrong.append("HEAD")
         if wrong:
             begun = any(files[path] == new_files[path] for path in files) or head == record.after
             begun = begun or any(index[path] == new_index[path] for path in index)
@@ -110,9 +111,7 @@ class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
         if lost := move.lost_patch():
             return Verification(ok=False, detail=lost)
         local = sorted({*record.patches, *record.beside})
-        kept = f" Local patches are still in effect in {len(local)} file{'s' * (len(local) > 1)}." * bool(
-            local
-        )
+        kept = f" Local patches are still in effect in {_files(len(local))}." if local else ""
         return Verification(
             ok=True,
             detail=f"HEAD is at {record.after}.{kept} {NOT_RESTORED}",
@@ -122,7 +121,7 @@ class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
     def undo(self, context: Context, record: CheckoutRecord) -> None:
         move = _Move(context, record)
         (head, files, index), (_, new_index), (_, old_index) = move.now(), move.side(1), move.side(0)
-        theirs = ["HEAD"] * (head not in (record.before, record.after))
+        theirs = [] if head in (record.before, record.after) else ["HEAD"]
         theirs += [f"the index entry of {p}" for p in index if index[p] not in (old_index[p], new_index[p])]
         restored: Files = {}
         for path, file in files.items():
@@ -147,7 +146,10 @@ class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
         move = _Move(context, record)
         (head, files, index), (_, old_index) = move.now(), move.side(0)
         wrong = [path for path in files if not move.is_undone(path, files[path])]
-        wrong += ["the index"] * (index != old_index) + ["HEAD"] * (head != record.before)
+        if index != old_index:
+            wrong.append("the index")
+        if head != record.before:
+            wrong.append("HEAD")
         if wrong:
             return Verification(ok=False, detail=f"Not as it was in {record.root}: {', '.join(wrong[:5])}.")
         return Verification(ok=True, detail=f"The files, the index and HEAD are as they were at {head}.")
@@ -251,9 +253,13 @@ def _archive(contents: dict[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
+def _files(number: int) -> str:
+    return "1 file" if number == 1 else f"{number} files"
+
+
 def _preview(record: CheckoutRecord, carried: Carried) -> Preview:
     local = len(carried.patches) + len(carried.beside)
-    carrying = f", keeping local work in {local} file{'s' * (local > 1)}" * bool(local)
+    carrying = f", keeping local work in {_files(local)}" if local else ""
     verbs = {
         path: "add" if not old else "change" if new else "delete"
         for path, (old, new) in carried.files.items()

@@ -64,7 +64,7 @@ def git_history(context: Context, args: HistoryArgs) -> History:
         status=changes[:MOST_STATUS],
         previous_head=_previous_head(reflog),
         capped=[name for name in lists if len(lists[name]) > MOST_SHOWN]
-        + ["status"] * (len(changes) > MOST_STATUS),
+        + (["status"] if len(changes) > MOST_STATUS else []),
     )
 
 

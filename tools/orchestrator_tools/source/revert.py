@@ -39,7 +39,7 @@ class _Suspect:
     twin: int = 0  # which of several hunks that change the same lines
 
     def __str__(self) -> str:
-        return f"{'a hunk of ' * bool(self.hunk)}{self.path}" or self.commit[:8]
+        return f"a hunk of {self.path}" if self.hunk else self.path or self.commit[:8]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ class GitRevert(Rewrite[RevertArgs]):
             elif not _covered(each, suspects):
                 after[each.path] = _without(repo, each, after[each.path])
         edits = [_edit(f"{repo.root}/{path}", before[path], after[path]) for path in before]
-        listed = ", ".join(map(str, suspects[:5])) + f" and {len(suspects) - 5} more" * (len(suspects) > 5)
+        listed = ", ".join(map(str, suspects[:5]))
+        if len(suspects) > 5:
+            listed += f" and {len(suspects) - 5} more"
         gone = {f"{repo.root}/{path}": _witnesses(path, removals) for path in before}
         return Rewriting(f"Revert {listed} in the working files of {repo.root}", edits, notes={"gone": gone})
 

@@ -68,7 +68,7 @@ def _since(repo: Repo, base: str, head: str, commits_only: bool) -> Suspects:
     if len(between.split()) > MOST_COMMITS:
         raise ToolError(f"More than {MOST_COMMITS} commits follow {base[:8]}. Give a later `base`.")
     items = _commits(repo, between.decode().split())
-    notes = [f"{base[:8]} holds commits that HEAD lacks, and those are not listed."] * bool(behind)
+    notes = [f"{base[:8]} holds commits that HEAD lacks, and those are not listed."] if behind else []
     local = [] if commits_only else patches.since(repo, head)
     kept = [p for p in local if p.status != "untracked" or (p.hunks and not p.path.endswith(_LOGS))]
     if len(kept) < len(local):
@@ -157,7 +157,8 @@ def _problem(
     if not entry.file:
         return f"{entry.commit!r} names no commit. Check it, and put it in quotes."
     hint = did_you_mean(entry.file, list(changed)[:20]) or " Give an earlier `base`."
-    return f"{entry.file!r} is {'no commit and ' * bool(entry.commit)}no file changed since {base[:8]}.{hint}"
+    what = "no commit and no file" if entry.commit else "no file"
+    return f"{entry.file!r} is {what} changed since {base[:8]}.{hint}"
 
 
 def _refuse_overlap(repo: Repo, base: str, items: list[Suspect], required: list[Suspect]) -> None:

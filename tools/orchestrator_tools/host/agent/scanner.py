@@ -104,7 +104,7 @@ def _clip(found: re.Match[str]) -> str:
         return line
     start = max(0, found.start() - LONGEST_LINE // 4)
     end = start + LONGEST_LINE
-    return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+    return ("…" if start > 0 else "") + line[start:end] + ("…" if end < len(line) else "")
 
 
 def scan(pattern: str, path: str, glob: str, limit: int, names_only: bool, seconds: float) -> dict[str, Any]:
