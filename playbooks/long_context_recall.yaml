@@ -54,6 +54,7 @@ let:
   cache_type: server.settings.cache_type
   quantized_cache: cache_type is matching('fp[48]|q\\d|int[48]')
   # If short chats already fail, the figure is taken on raw text alone.
+  control: grid | selectattr('tokens', 'eq', grid | map(attribute='tokens') | min) | selectattr('turns', 'eq', 1) | list
   chats: grid | selectattr('turns', 'gt', 1) | list
   chats_recalled: chats | selectattr('recalled') | list | length
   chat_fails: chats and 2 * chats_recalled < chats | length
@@ -74,7 +75,7 @@ hypotheses:
     tier: 1
     proves_if: spoiled is defined
     because: "Nothing can be said of long prompts, since {{ spoiled }}. {{ misses[-1] | default('') }}"
-    cleared_because: Codes come back from short prompts.
+    cleared_because: "{{ control | selectattr('recalled') | list | length }} of {{ control | length | counted('code') }} came back from the shortest prompts."
     remedy: Check the weights, their precision and any RoPE override, or test with a stronger model.
 
   - id: context-too-small
@@ -181,7 +182,7 @@ hypotheses:
     suspect_if: only_in_chat or (chat_fails and recall >= min_recall)
     ruled_out_if: not only_in_chat and not (chat_fails and recall >= min_recall)
     because: Raw text is recalled, and in chats {{ chats_recalled }} of {{ chats | length }} codes came back.
-    cleared_because: "{{ 'Raw text is forgotten too' if breaks_at is defined else 'Chats fare no worse than raw text' }}."
+    cleared_because: "{{ 'Raw text is forgotten too, from ' ~ breaks_at ~ ' tokens' if breaks_at is defined else 'Chats fare no worse than raw text' }}."
     remedy: Check that the chat template renders every turn. A very small model can also fail in this way.
 
   - id: beyond-training

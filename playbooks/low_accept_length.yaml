@@ -43,6 +43,7 @@ let:
   first_accepted: "[by_position[0] | default(0), accept_rate] | max"  # under a threshold, many steps draft nothing
   last_accepted: by_position[spec.depth - 1] if by_position is defined else accept_rate
   draft_works: first_accepted | default(0) >= 0.3
+  acceptance: "'The first drafted token is accepted ' ~ first_accepted | percent ~ ' of the time.'"
   copy: server.state_dir ~ '/drafts/' ~ server.port ~ '-' ~ server.pid
 
 requires:
@@ -54,7 +55,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: A draft is given, but speculation is not switched on.
     tier: 1
     proves_if: spec.active == false and not fit.refused | default(false)
-    evidence: The server is given a draft, and {{ 'drafts with it' if spec.active else 'drafts nothing' }}.
+    evidence: The server is given a draft, and {{ 'drafts with it' if spec.active else 'has refused it' if fit.refused | default(false) else 'drafts nothing' }}.
     experiment: [{tool: server_restart, when: "not hooks.lacking | default([])", settings: {speculation: "{{ fit.right_method }}"}}]
     remedy: Launch with {{ fit.right_method_flags | default('the speculative method named beside the draft') }}.
 
@@ -64,7 +65,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     when: fit.hooks is defined
     proves_if: method != 'eagle3' and hooks.lacking
     because: "{{ hooks.lacking | join(' and ') }}: missing from the class in {{ hooks.path }}, or dead code there."
-    cleared_because: The target's class can feed an EAGLE3 draft.
+    cleared_because: "{{ 'The server runs in EAGLE3 mode' if method == 'eagle3' else 'The class has ' ~ fit.hooks.methods | join(' and ') }}."
     experiment:
       - {tool: python_add_method, path: "{{ hooks.path }}", class_name: "{{ fit.hooks.class_name }}", name: "{{ hooks.lacking if hooks.cannot_add is undefined }}"}
       - {tool: server_restart, settings: {speculation: eagle3}}
@@ -83,7 +84,10 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: The draft was trained for EAGLE, but the server runs it as EAGLE3.
     tier: 1
     proves_if: method == 'eagle3' and not draft.is_eagle3 and not draft_works
-    evidence: *mode
+    because: *mode
+    cleared_because: >-
+      The mode in force is {{ method | upper }}, and the draft is {{ draft.architecture | default('no EAGLE head') }}.
+      {{ acceptance if method == 'eagle3' and not draft.is_eagle3 | default(false) else '' }}
     experiment: [{tool: server_restart, settings: {speculation: eagle}}]
     remedy: Launch in EAGLE mode, or use an EAGLE3 draft.
 
@@ -123,7 +127,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     when: draft_path is defined
     proves_if: (fit.broken_weights and not draft_works) or (fit.loader_warnings and first_accepted < 0.3)
     because: "{{ (fit.broken_weights + fit.loader_warnings) | join(' ') }}"
-    cleared_because: "{{ 'Its tokens are accepted.' if draft_works else 'It has the weights that this engine needs.' }}"
+    cleared_because: "{{ acceptance if draft_works else 'It has the weights that this engine needs.' }}"
     remedy: Export or download the draft again, and check the loader's warnings at start-up.
 
   - id: draft-quantization
@@ -132,7 +136,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     when: has_draft
     suspect_if: fit.forced_quantization
     ruled_out_if: not fit.forced_quantization
-    evidence: The draft's files are {{ draft.quantization | default('unquantized') }}, and it is loaded as {{ fit.forced_quantization or 'such' }}.
+    evidence: The draft's files are {{ draft.quantization | default('unquantized') }}, and it is loaded {{ 'as ' ~ fit.forced_quantization if fit.forced_quantization else 'that way' }}.
     experiment: [{tool: server_restart, set: {--speculative-draft-model-quantization: unquant}}]
     remedy: Launch with --speculative-draft-model-quantization unquant.
 
@@ -142,7 +146,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     when: draft_path is defined
     proves_if: fit.refused or (fit.lacks_token_map and not draft_works) or (fit.has_other_tokens and first_accepted < 0.3)
     because: "{{ 'It has fewer tokens, and no d2t tensor to map them.' if fit.lacks_token_map | default(false) else 'The two tokenizers differ.' }}"
-    cleared_because: "{{ 'Its tokens are accepted.' if draft_works else 'The two share their tokens.' }}"
+    cleared_because: "{{ acceptance if draft_works else 'The two share their tokens.' }}"
     remedy: Use a draft with the target's tokenizer, and ship the d2t map that its head was trained with.
 
   - id: draft-for-another-target
@@ -151,7 +155,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     proves_if: fit.expects_width != target.hidden_size and not draft_works
     ruled_out_if: first_accepted >= 0.7  # a fine-tuned target has the same shapes, so they clear nothing
     because: The draft expects a hidden size of {{ fit.expects_width }}, and the target's is {{ target.hidden_size }}.
-    cleared_because: &first The first drafted token is accepted {{ first_accepted | percent }} of the time.
+    cleared_because: &first "{{ acceptance }}"
     remedy: Use a draft that was trained for this target.
 
   - id: wrong-aux-layers
@@ -162,7 +166,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     gone_if: fit.layers.in_use == before.fit.layers.trained
     suspect_if: fit.layers.one_off or (too_low and not fit.layers.are_usual)
     ruled_out_if: fit.layers.trained == fit.layers.in_use or (first_accepted >= 0.7 and not fit.layers.one_off)
-    evidence: "{{ fit.layers.evidence }} The first drafted token is accepted {{ first_accepted | percent }} of the time."
+    evidence: "{{ fit.layers.evidence | default('') }} {{ acceptance | default('') }}"
     experiment:
       sweep:
         over: "{{ fit.layers.to_try }}"
@@ -190,7 +194,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
       {{ 'The model code has local edits, and the first position is seldom accepted.' if seen.values is undefined
       else 'A print shows that the draft gets the same layer more than once.' if seen.values[0] == fit.hidden_states.width
       else 'A print shows that the draft gets ' ~ seen.values[0] ~ ' values a token, not ' ~ fit.hidden_states.width ~ '.' }}
-    cleared_because: "{{ 'A print shows different layers of the right width.' if seen is defined else 'Most first tokens are accepted.' }}"
+    cleared_because: "{{ 'A print shows different layers, and the right ' ~ seen.values[0] ~ ' values a token.' if seen.values is defined else acceptance }}"
     remedy: Make the target's forward pass hand over each of the layers once, joined on the last axis.
 
   - id: draft-context-short
@@ -200,7 +204,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     proves_if: long.accept_length < much_lower
     suspect_if: too_long
     ruled_out_if: long.accept_length >= 0.75 * accept_length or (too_low and prompt_tokens < 512 and not too_long)
-    evidence: Prompts of {{ long.prompt_tokens | default(prompt_tokens) }} tokens give {{ long.accept_length | default(accept_length) | round(2) }}.
+    evidence: Prompts of {{ long.prompt_tokens | default(prompt_tokens) }} tokens give an accept length of {{ long.accept_length | default(accept_length) | round(2) }}.
     experiment:
       - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-context", config: "{{ fit.same_context }}"}
       - {tool: server_restart, settings: {draft_path: "{{ copy }}-context"}}
@@ -216,7 +220,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     suspect_if: log_disagrees
     ruled_out_if: too_low and ((prompts is undefined and temperature == 0) or plain.accept_length < enough)
     evidence: >-
-      {{ 'Greedy built-in prompts give ' ~ plain.accept_length | default(accept_length) if too_low else 'The log of real traffic shows '
+      {{ 'Greedy built-in prompts give an accept length of ' ~ plain.accept_length | default(accept_length) | round(2) if too_low else 'The log of real traffic shows '
       ~ server.logged_accept_length ~ ', and temperature 1 gives ' ~ hot.accept_length | default('an unknown figure') }}.
     remedy: Check the clients' chat template and temperature, or retrain the draft on real traffic. Measure yours with --var prompts=FILE.
 
@@ -229,17 +233,23 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     proves_if: batched.accept_length < 0.75 * accept_length or accept_length < 0.75 * alone.accept_length
     ruled_out_if: (too_low and concurrency == 1) or batched.accept_length is defined or alone.accept_length is defined
     because: One request at a time gives {{ alone.accept_length | default(accept_length) }}, and a batch {{ batched.accept_length | default(accept_length) }}.
-    cleared_because: One request at a time gives {{ alone.accept_length | default(accept_length) | round(2) }}, and no batch was seen to do worse.
+    cleared_because: One request at a time gives an accept length of {{ alone.accept_length | default(accept_length) | round(2) }}, and no batch was seen to do worse.
     remedy: Try another attention backend or version of the engine, and report it upstream.
 
-  - {id: stale-state, tier: 1, when: spec.active, ruled_out_if: restarted and too_low}
+  - id: stale-state
+    tier: 1
+    when: spec.active
+    ruled_out_if: restarted and too_low
+    cleared_because: After a restart, accept length was still only {{ accept_length | round(2) }}.
 
   - id: speculation-does-not-pay
     claim: Drafting looks as if it costs more than it saves, so the server may be faster without it.
     tier: 1
     suspect_if: timed.cost.best_speedup < 1
     ruled_out_if: method != 'draft' or timed.cost.best_speedup | default(1) >= 1
-    evidence: "{{ timed.cost.evidence | default('Nothing shows that drafting is costly, though only a trial without it can tell.') }}"
+    evidence: >-
+      {{ timed.cost.evidence | default('The method is ' ~ method ~ ', and nothing shows that drafting is costly.
+      Only a trial without it can tell.') }}
     remedy: Run `orchestrator run throughput_regression`, or this playbook with --var compare_off=true. Then draft less deep, or not at all.
 
   - id: draft-rope
@@ -248,7 +258,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     when: has_draft
     suspect_if: draft.rope_theta != target.rope_theta  # only a lead: a draft may rightly differ from its target
     ruled_out_if: draft.rope_theta == target.rope_theta
-    evidence: The draft's base is {{ draft.rope_theta }}, and the target's {{ target.rope_theta }}.
+    evidence: The draft's RoPE base is {{ draft.rope_theta }}, and the target's {{ target.rope_theta }}.
     experiment:
       - {tool: model_copy, when: fit.config_file is defined, path: "{{ draft.path }}", to: "{{ copy }}-rope", config: "{{ fit.same_rope }}"}
       - {tool: server_restart, when: fit.config_file is defined, settings: {draft_path: "{{ copy }}-rope"}}

@@ -107,8 +107,8 @@ hypotheses:
     proves_if: slow and [load, settings.max_running | default(load)] | min > settings.graph_max_batch
     gone_if: settings.graph_max_batch >= load
     ruled_out_if: "[load, settings.max_running | default(load)] | min <= settings.graph_max_batch"
-    because: Graphs cover {{ settings.graph_max_batch }} requests at once, and the load is {{ load }}.
-    cleared_because: Graphs cover {{ settings.graph_max_batch }} requests at once, and no more than that run.
+    because: Graphs cover {{ settings.graph_max_batch | counted('request') }} at once, and the load is {{ load }}.
+    cleared_because: Graphs cover {{ settings.graph_max_batch | counted('request') }} at once, and the batch is {{ [load, settings.max_running | default(load)] | min }}.
     experiment:
       - {tool: server_restart, settings: {graph_max_batch: "{{ load }}"}}
     remedy: Capture graphs up to the admission limit.
@@ -132,7 +132,7 @@ hypotheses:
     proves_if: slow and threads > host.cores
     gone_if: threads <= host.cores
     ruled_out_if: threads <= host.cores
-    because: &threads It runs {{ threads }} threads, and may use {{ host.cores }} of the host's cores.
+    because: &threads It runs {{ threads | counted('thread') }}, and may use {{ host.cores }} of the host's cores.
     cleared_because: *threads
     experiment:
       - {tool: server_restart, settings: {threads: "{{ spare_cores }}"}}
@@ -162,7 +162,9 @@ hypotheses:
       {{ 'Its prefill batch is only ' ~ settings.prefill_batch if settings.prefill_batch | default(16) < 16
       else 'The first token takes ' ~ ttft_s ~ ' s, and took ' ~ then.ttft_s if first_token_is_late | default(false)
       else 'It reads ' ~ prefill_tok_s | int ~ ' prompt tokens a second, and writes ' ~ long_prompt.tok_s | int }}.
-    cleared_because: The first token of a {{ prompt_tokens }}-token prompt comes after {{ ttft_s }} s.
+    cleared_because: >-
+      {{ 'The first token of a ' ~ prompt_tokens ~ '-token prompt comes after ' ~ ttft_s ~ ' s' if ttft_s is defined
+      else 'The first token could not be timed, and nothing else points to slow prefill' }}.
     remedy: Run the high_latency playbook, which measures the first token.
 
   - id: debug-variables
@@ -213,7 +215,7 @@ hypotheses:
     when: history is defined
     suspect_if: commits.count > 0
     ruled_out_if: commits.count | default(0) == 0
-    because: "{{ commits.count }} commits have come in since {{ last_good[:8] }}."
+    because: "{{ commits.count | counted('commit') }} came in since {{ last_good[:8] }}."
     cleared_because: "{{ 'No commit has come in since ' ~ last_good[:8] if commits is defined else 'No earlier good commit is known' }}."
     experiment:
       bisect:
@@ -262,7 +264,7 @@ hypotheses:
     when: gpu.gpus is undefined
     suspect_if: 2 * threads <= host.spare_cores | round
     ruled_out_if: 2 * threads > host.spare_cores | round
-    because: &idle_cores It runs {{ threads }} threads, and {{ host.spare_cores }} cores are spare.
+    because: &idle_cores It runs {{ threads | counted('thread') }}, and has {{ host.spare_cores | counted('core') }} to spare.
     cleared_because: *idle_cores
     experiment:
       - {tool: server_restart, settings: {threads: "{{ [spare_cores, 4 * threads] | min }}"}}
@@ -304,8 +306,8 @@ hypotheses:
     last_resort: true
     suspect_if: host.other_load and host.spare_cores < 0.8 * [threads, host.cores] | min
     ruled_out_if: not host.other_load or host.spare_cores >= 0.8 * [threads, host.cores] | min
-    because: "Only {{ host.spare_cores }} cores are spare: {{ host.other_load | join('; ') }}."
-    cleared_because: &spare "{{ host.spare_cores }} cores are spare."
+    because: "The host has only {{ host.spare_cores | counted('core') }} to spare: {{ host.other_load | join('; ') }}."
+    cleared_because: &spare The host has {{ host.spare_cores | counted('core') }} to spare.
     remedy: Move the other work, or lower the threads to the spare cores.
 
   - id: host-busy
@@ -313,7 +315,7 @@ hypotheses:
     engines: [sglang, vllm]
     suspect_if: host.other_load and host.spare_cores < 1
     ruled_out_if: not host.other_load or host.spare_cores >= 1
-    because: "Only {{ host.spare_cores }} cores are spare: {{ host.other_load | join('; ') }}."
+    because: "The host has only {{ host.spare_cores | counted('core') }} to spare: {{ host.other_load | join('; ') }}."
     cleared_because: *spare
     remedy: Move the other work, and measure again.
 
@@ -381,7 +383,7 @@ notes:
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"
   - when: host.other_load and host.spare_cores < 1
     say: >-
-      Other processes left the server {{ host.spare_cores }} cores, so these figures move with their load, and
+      Other processes left the server {{ host.spare_cores | counted('core') }}, so these figures move with their load, and
       what they rule out is less sure.
   - when: status['slow-commit'] == 'ruled_out' and commits.count > 0
     say: >-
@@ -400,7 +402,7 @@ notes:
     say: The prefix cache is off. Our prompts avoid it, but traffic with shared prefixes is slower for it.
   - when: settings.graph_max_batch < settings.max_running and load <= settings.graph_max_batch
     say: >-
-      Graphs cover {{ settings.graph_max_batch }} requests at once, of {{ settings.max_running }} admitted.
+      Graphs cover {{ settings.graph_max_batch | counted('request') }} at once, of {{ settings.max_running }} admitted.
       If your load is higher, give it with --var concurrency=N.
   - when: server.ranks > 1 and server.env is defined and host is defined and host.nccl_missing is undefined
     say: >-

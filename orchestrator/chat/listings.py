@@ -9,7 +9,7 @@ from orchestrator.ledger.state import State
 from orchestrator.method.figures import metric_name, metric_value
 from orchestrator.method.outcome import outcome
 from orchestrator.views.narration import STATUS_STYLES, activity
-from orchestrator.views.reasons import reason_of
+from orchestrator.views.reasons import claim_of, reason_of, standing_of
 from orchestrator.views.summary import Summary, left_changed, summarize
 from orchestrator.views.text import count, diff_text, plain
 
@@ -32,8 +32,8 @@ def hypotheses(state: State) -> RenderableType:
         state.case.hypotheses.values(), key=lambda each: (order.index(each.status), each.tier)
     ):
         why = " ".join([each.untested or reason_of(each), *(f"#{seq}" for seq in each.evidence)]).strip()
-        words = "\n".join(filter(None, [f"{each.id}: {each.claim}", why]))
-        rows.append(([each.status.replace("_", " "), f"tier {each.tier}", words], STATUS_STYLES[each.status]))
+        words = "\n".join(filter(None, [f"{each.id}: {claim_of(each)}", why]))
+        rows.append(([standing_of(each), f"tier {each.tier}", words], STATUS_STYLES[each.status]))
     return table(rows, "No hypotheses yet. Paste a list of suspects in tiers, or /run a playbook.")
 
 
@@ -54,7 +54,8 @@ def changes(state: State) -> RenderableType:
     shown: list[RenderableType] = []
     for left in left_changed(state):
         shown.append(plain(f"{left.id}  {left.summary} ({left.why})", "bold"))
-        shown += [diff_text(left.diff)] if left.diff else []
+        shown += [plain(f"in {left.patch.root}", "dim")] if left.patch.root else []
+        shown += [diff_text(left.patch.text)] if left.diff else []
     return Group(*shown) if shown else plain("Nothing is changed.")
 
 

@@ -22,6 +22,8 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry
 
+SAME_LAUNCH = "with nothing changed"
+
 E = TypeVar("E", bound=e.Event)
 S = TypeVar("S", bound=a.Step)
 
@@ -183,7 +185,12 @@ def approve(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["apply", "
         call = step.call if isinstance(step, a.Apply) else _step(state, a.Calls).calls[0]
         if isinstance(step, a.Calls) and call.tool == a.RESTART:
             call = restart_from_kept(ledger, [call])
-    prepared = worker.record(worker.world.prepare(worker.lane, state["change"], call))
+        loads_edits = ledger.loaded != {change.call.key for change in ledger.read_at_start()}
+    prepared = worker.world.prepare(worker.lane, state["change"], call)
+    if prepared.preview and call.tool == a.RESTART and loads_edits:
+        # The tool knows only the launch. That files have changed under it is the ledger's to know.
+        prepared.preview.summary = prepared.preview.summary.replace(SAME_LAUNCH, "to load the changed files")
+    prepared = worker.record(prepared)
     if prepared.preview is None or not prepared.preview.needed:
         return Command(goto="plan")
     approval = worker.record(worker.world.approve(worker.lane, worker.change(state)))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Change, Running, Trial
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import figure, metric_name, problem_words
+from orchestrator.method.figures import count, metric_name, metric_value, problem_words
 from orchestrator.method.judge import Judge, Reading
 from orchestrator.playbook.expressions import truth
 from orchestrator.playbook.reasons import with_values
@@ -120,7 +120,7 @@ class Evidence:
         """The figures of these trials, in their order."""
         if self.case.is_check:
             return "The check passed " + ", then ".join(
-                f"{sum(t.passes)} of {len(t.passes)} runs" for t in trials
+                f"{sum(t.passes)} of {count(len(t.passes), 'run')}" for t in trials
             )
         traits = self.goal.traits
         is_rate = traits.is_speed and traits.higher_is_better
@@ -130,7 +130,8 @@ class Evidence:
             else metric_name(self.goal.metric).capitalize()
         )
         unit = f" {traits.unit}" if traits.unit and not is_rate else ""
-        return f"{name} {' → '.join(figure(trial.value) for trial in trials)}{unit}"
+        values = [metric_value(self.goal.metric, trial.value) for trial in trials]
+        return f"{name}{':' if traits.kind == 'yes_no' else ''} {' → '.join(values)}{unit}"
 
     def verdict(self, status: Status | None, reason: str, after: Trial | None = None, **more: Any) -> Verdict:
         if any((trial.result or {}).get("disturbed") for trial in [self.baseline, *self.trials]):

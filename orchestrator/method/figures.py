@@ -2,7 +2,13 @@
 
 from orchestrator.ledger.entries import Trial
 
-METRIC_NAMES = {"passed": "check passed", "tok_s": "tok/s", "ttft_s": "time to first token"}
+METRIC_NAMES = {
+    "passed": "check passed",
+    "tok_s": "tok/s",
+    "ttft_s": "time to first token",
+    "mean_ttft_s": "mean time to first token",
+}
+SHARES = ("passed", "recall", "score")
 
 
 def metric_name(metric: str) -> str:
@@ -12,14 +18,20 @@ def metric_name(metric: str) -> str:
 def figure(value: float | None) -> str:
     if value is None:
         return "not measured"
+    if 0.0001 <= value < 0.1:
+        return f"{value:#.2g}"
     return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
 def metric_value(metric: str, value: float | None) -> str:
-    """A start is yes or no, and a check a share of its runs."""
+    """A start is yes or no, and a check or recall a share of its tries."""
     if value is not None and metric == "started":
         return "yes" if value else "no"
-    return f"{value:.0%}" if value is not None and metric == "passed" else figure(value)
+    return f"{value:.0%}" if value is not None and metric in SHARES else figure(value)
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:.10g} {noun}{'' if number == 1 else 's'}"
 
 
 def problem_words(trial: Trial) -> str:

@@ -99,6 +99,7 @@ _ENV.globals.clear()
 _ENV.filters = {name: _ENV.filters[name] for name in _FILTERS.split()} | {
     "plus": _strict(lambda numbers, amount: [number + amount for number in numbers]),
     "keys_matching": _strict(_keys_matching),
+    "counted": _strict(lambda number, noun: f"{number:.10g} {noun}{'' if number == 1 else 's'}"),
     "percent": _strict(lambda share: f"{share:.0%}"),
     "matching": _strict(lambda lines, pattern: [line for line in lines if re.search(pattern, line)]),
 }

@@ -15,7 +15,7 @@ from orchestrator_tools.errors import did_you_mean
 NEAR_MISS = 0.8  # in an open set, only a word this like a listed one is taken for a slip
 _IN_WORDS = {"number": "a number", "text": "text", "list": "a list", "mapping": "a mapping"}
 _GIVE_NUMBERS = {"abs", "float", "int", "length", "round", "sum"}
-_GIVE_TEXT = {"join", "lower", "percent", "string", "upper"}
+_GIVE_TEXT = {"counted", "join", "lower", "percent", "string", "upper"}
 _GIVE_ONE_ITEM = {"first", "last", "max", "min"}
 _KEEP_ITEMS = {
     "list",
@@ -28,7 +28,7 @@ _KEEP_ITEMS = {
     "sort",
     "unique",
 }
-_NEED_A_NUMBER = {"abs", "percent", "round"}
+_NEED_A_NUMBER = {"abs", "counted", "percent", "round"}
 _NEED_ITEMS = _GIVE_ONE_ITEM | _KEEP_ITEMS | {"join", "length", "map", "plus", "sum"}
 _COMPARING_TESTS = {"eq", "ne", "gt", "ge", "lt", "le", "in"}
 

@@ -19,14 +19,17 @@ def reason_for(hypothesis: Hypothesis, reading: Reading, names: Scope) -> str:
             return sentence(hypothesis.because, names) or f"A probe found: {condition}"
         case "ruled_out" if words := sentence(hypothesis.cleared_because, names):
             return words
-        case "ruled_out" if reading.deciding == hypothesis.ruled_out_if:
-            branch = next((each for each in _parts(condition, "or") if truth(each, names)), condition)
-            return f"{with_values(branch, names)} holds."
         case "ruled_out":
-            parts = _parts(condition, "and") if len(_parts(condition, "or")) == 1 else []
-            branch = next((each for each in parts if truth(each, names) is False), condition)
-            return f"{with_values(branch, names)} does not hold."
+            return deciding_branch(condition, reading.deciding == hypothesis.ruled_out_if, names)
     return ""
+
+
+def deciding_branch(condition: str, holds: bool, names: Scope) -> str:
+    """For a playbook with no words of its own: the part of a condition that settled it, with its values."""
+    alternatives = _parts(condition, "or")
+    parts = alternatives if holds else _parts(condition, "and") if len(alternatives) == 1 else []
+    branch = next((each for each in parts if truth(each, names) is holds), condition)
+    return f"{with_values(branch, names)} {'holds' if holds else 'does not hold'}."
 
 
 def with_values(condition: str, names: Scope) -> str:
@@ -40,7 +43,7 @@ def _shown(name: str, names: Scope) -> str:
     try:
         value: Any = evaluate(name, names)
     except (UnknownError, ValueError):
-        return "unknown"
+        return "unset or unknown"
     text = f"{value:.4g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= LONGEST_VALUE else "too long to show"
 

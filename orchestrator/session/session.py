@@ -208,7 +208,7 @@ class Session:
 
     def write_report(self) -> Summary:
         with self.journal.changed:
-            summary = summarize(self.state)
+            summary = summarize(self.state, self.folder)
         path = self.folder / "report.md"
         # On a full disk the terminal still has it.
         with suppress(OSError), open(path, "w", encoding="utf-8", opener=store.owner_only) as file:

@@ -1,12 +1,14 @@
 """Each event as lines for a terminal. A live run and its replay tell the same story."""
 
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import figure, metric_name, metric_value
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views.measures import measured_words
+from orchestrator.views.reasons import claim_of, standing_of
+from orchestrator.views.server_state import status_words
 from orchestrator.views.text import cautions, count, one_line
 
 STATUS_STYLES = {
@@ -38,28 +40,12 @@ def _tail(value: str) -> str:
     return f"…{value[-39:]}" if len(value) > 40 and value.startswith("/") else one_line(value, 60)
 
 
-def measured_words(result: dict[str, Any], metric: str | None) -> str:
-    names = [
-        name
-        for name in dict.fromkeys([metric, "accept_length", "tok_s"])
-        if name and result.get(name) is not None
-    ]
-    words = [
-        f"{figure(result[n])} tok/s" if n == "tok_s" else f"{metric_name(n)} {metric_value(n, result[n])}"
-        for n in names
-    ]
-    if positions := result.get("by_position"):
-        words.append("by position " + " ".join(f"{share:.0%}" for share in positions[:8]))
-    return ", ".join(words)
-
-
 def narrate(event: e.Event, state: State) -> list[Line]:
     """`state` already holds the event."""
     match event:
         case e.Started():
-            return [Line("run", f"{event.run} on {event.where}", "bold")] + [
-                Line("lab", LAB_NOTICE, "cyan")
-            ] * bool(event.lab)
+            opening = Line("run", f"{event.run} on {event.where}", "bold")
+            return [opening, Line("lab", LAB_NOTICE, "cyan")] if event.lab else [opening]
         case e.Resumed():
             return [Line("undo" if event.purpose == "undo" else "resume", state.started.run, "bold")]
         case e.StopAsked():
@@ -79,16 +65,15 @@ def narrate(event: e.Event, state: State) -> list[Line]:
         case e.Judged(verdict=verdict) if verdict.cannot_restart:
             return [Line("skipped", f"{event.hypothesis}: it needs a restart", "dim")]
         case e.Judged(verdict=verdict):
+            about = verdict.names.id if verdict.names else event.hypothesis
             verb = (verdict.status or "noted").replace("_", " ")
-            return [
-                Line(
-                    verb, f"{event.hypothesis}: {verdict.reason}", STATUS_STYLES.get(verdict.status or "", "")
-                )
-            ]
+            return [Line(verb, f"{about}: {verdict.reason}", STATUS_STYLES.get(verdict.status or "", ""))]
         case e.Permission(granted=False):
             return [Line("declined", f"{event.preview.summary}: {event.reason}", "yellow")]
         case e.Permission():
             return [Line("approved", " ".join([f"{event.preview.summary}.", *event.preview.warnings[:1]]))]
+        case e.Looked(server=server) if server.state in ("down", "not_answering"):
+            return [Line("server", status_words(server), "red")]
         case e.TaskStarted():
             return [Line("task", f"{event.id} begins: {event.task.title}", "cyan")]
         case e.Ended() if event.lane != e.MAIN:
@@ -108,7 +93,7 @@ def _decided(step: a.Step, state: State) -> list[Line]:
         case a.Update(findings=findings):
             lines = [
                 Line(
-                    f.status.replace("_", " "),
+                    standing_of(f),
                     f"{f.id}: {f.reason or f.claim or ''}",
                     STATUS_STYLES[f.status],
                 )
@@ -123,13 +108,19 @@ def _decided(step: a.Step, state: State) -> list[Line]:
         case a.Experiment(design="search"):
             return [Line("search", count(len({arm.label for arm in step.arms}), "suspect"), "bold")]
         case a.Experiment():
-            design = "" if step.design == "compare" else f" ({step.design}, {len(step.arms)} to try)"
+            design = "" if step.design == "compare" else f" ({_size(step)})"
             verb, design = ("observe", "") if step.design == "observe" else ("test", design)
             known = state.case.hypotheses.get(step.hypothesis)
-            return [Line(verb, step.hypothesis + design + (f": {known.claim}" if known else ""), "bold")]
+            return [Line(verb, step.hypothesis + design + (f": {claim_of(known)}" if known else ""), "bold")]
         case a.Answer(ok=False):
             return [Line("refused", step.text, "red")]
     return []
+
+
+def _size(experiment: a.Experiment) -> str:
+    if experiment.design == "bisect":
+        return f"a bisection of {count(len(experiment.arms), 'suspect')}"
+    return f"a sweep of {count(len(experiment.arms), 'setting')}"
 
 
 def _probed(event: e.Probed | e.Measured, state: State) -> list[Line]:

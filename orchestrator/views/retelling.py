@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
-from orchestrator.views import report
+from orchestrator.views import patches, report
 from orchestrator.views.narration import STATUS_STYLES, Line, narrate
 from orchestrator.views.playback import CHANGE_EVENTS, aside
-from orchestrator.views.reasons import reason_of
+from orchestrator.views.reasons import claim_of, standing_of, with_deciding_values
 from orchestrator.views.summary import left_changed, summarize
 from orchestrator.views.terminal import TerminalView, print_lines, stamp
 from orchestrator.views.text import diff_text
@@ -68,12 +68,9 @@ class Retelling:
         lines = []
         if found := self.state.hypothesis(self.focus.hypothesis or ""):
             cited = ", ".join(f"#{seq}" for seq in found.evidence)
-            lines += [
-                Line(
-                    found.status.replace("_", " "), f"{found.id}: {found.claim}", STATUS_STYLES[found.status]
-                )
-            ]
-            parts = {"reason": reason_of(found), "not tested": found.untested, "evidence": cited}
+            lines += [Line(standing_of(found), f"{found.id}: {claim_of(found)}", STATUS_STYLES[found.status])]
+            reason = with_deciding_values(self.state, found)
+            parts = {"reason": reason, "not tested": found.untested, "evidence": cited}
             lines += [Line(verb, words) for verb, words in parts.items() if words]
         if self.focus.changes:
             left = [f"{each.summary} ({each.why})" for each in left_changed(self.state)]
@@ -113,4 +110,6 @@ class Retelling:
         if isinstance(event, e.Prepared | e.Approval) and not narrate(event, self.state):
             print_lines(console, [aside(event)], stamp(event, self.state), event.lane)
         if isinstance(event, e.Prepared) and event.preview and event.preview.diff:
-            console.print(diff_text(event.preview.diff), soft_wrap=True)
+            patch = patches.relative(event.preview.diff, patches.source_roots(self.state))
+            print_lines(console, [Line("in", patch.root, "dim")] if patch.root else [], " " * 11)
+            console.print(diff_text(patch.text), soft_wrap=True)

@@ -1,8 +1,10 @@
 """How a run came out, as one value for `--json`, the report, the terminal and the page."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, InstanceOf
 
 from orchestrator.doctor.report import Report, report
 from orchestrator.ledger import facts
@@ -11,15 +13,20 @@ from orchestrator.ledger.entries import Change, Hypothesis
 from orchestrator.ledger.fold import as_each_case_ended
 from orchestrator.ledger.state import State
 from orchestrator.method import baseline
-from orchestrator.method.figures import figure
+from orchestrator.method.figures import count, figure
 from orchestrator.method.outcome import outcome, symptom_is_gone
 from orchestrator.playbook.expressions import sentence, truth
 from orchestrator.transcript.actions import Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
-from orchestrator.views import claims
-from orchestrator.views.reasons import reason_of
+from orchestrator.views import claims, patches
+from orchestrator.views.fixes import Fix, fixes
+from orchestrator.views.measures import recall_words
+from orchestrator.views.reasons import claim_of, standing_of, with_deciding_values
 from orchestrator.views.server_state import server_status
+from orchestrator.views.trials import Trials, trials_of_run
 from orchestrator_tools.contract import ServerStatus
+
+SINCE_PUT_BACK = "Only with a change that has since been put back."
 
 
 class HypothesisSummary(BaseModel):
@@ -41,6 +48,8 @@ class HypothesisSummary(BaseModel):
     cleared: list[str]
     losses: list[str]
     table: list[tuple[str, float | None]]
+    standing: str = Field(exclude=True)  # its status in words
+    worded_claim: str = Field(exclude=True)
 
 
 class CaseSummary(BaseModel):
@@ -65,6 +74,7 @@ class LeftChanged(BaseModel):
     diff: str
     why: str
     stuck: bool  # putting it back failed
+    patch: InstanceOf[patches.Patch] = Field(exclude=True)  # the diff, as `git apply` takes it
 
 
 class Summary(CaseSummary):
@@ -90,13 +100,20 @@ class Summary(CaseSummary):
     left_changed: list[LeftChanged]
     not_loaded: list[str]
     checkup: Report | None = None  # of a run of `doctor`
+    fixes: list[InstanceOf[Fix]] = Field(exclude=True)
+    trials: list[InstanceOf[Trials]] = Field(exclude=True)
+    undo: str = Field(exclude=True)  # the command
+
+    def hypotheses_of(self, case: int) -> list[HypothesisSummary]:
+        return [each for each in self.hypotheses if each.case == case]
 
     @property
     def ended_in_order(self) -> bool:
         return self.finished and not any(left.stuck for left in self.left_changed)
 
 
-def summarize(state: State) -> Summary:
+def summarize(state: State, folder: Path | None = None) -> Summary:
+    """With the `folder` in which the run is kept, its undo command works from anywhere on this machine."""
     main, earlier = state.lanes[MAIN], as_each_case_ended(state)
     last = _case(state)
     last.notes = claims.caveats(state, earlier, last.outcome) + _mismatches(state) + last.notes
@@ -104,6 +121,7 @@ def summarize(state: State) -> Summary:
     last.outcome = ended[-1] if main.ended else None
     # In format 1 the cases share their hypotheses, so they cannot be told apart.
     cases = [last] if state.rules.first_strategy else [*map(_case, earlier), last]
+    states = [*earlier, state][-len(cases) :]
     has_server = state.looked is not None or not main.ended
     start = state.last_start if state.launch else {}
     return Summary(
@@ -126,10 +144,13 @@ def summarize(state: State) -> Summary:
         cases=cases,
         checkup=report(state) if state.started.mode == "doctor" else None,
         hypotheses=[
-            _hypothesis(state, hypothesis, number)
+            _hypothesis(state, states[number], hypothesis, number)
             for number, case in enumerate(state.cases[-len(cases) :])
             for hypothesis in case.hypotheses.values()
         ],
+        fixes=fixes(state),
+        trials=trials_of_run(state, state.cases[-len(cases) :]),
+        undo=f"orchestrator undo {shlex.quote(str(folder.absolute()) if folder else state.started.run)}",
         left_changed=left_changed(state),
         not_loaded=sorted({path for change in state.stale_edits() for path in change.preview.touches}),
     )
@@ -168,7 +189,9 @@ def _how_sure(state: State) -> list[str]:
         failed = (
             f"failed {first.passes.count(False)}" if not all(first.passes) else f"passed {len(first.passes)}"
         )
-        return [f"As found, the check {failed} of {len(first.passes)} runs{how}."]
+        return [f"As found, the check {failed} of {count(len(first.passes), 'run')}{how}."]
+    if words := recall_words(first.result or {}):
+        return [f"As found, {words}"]
     if baseline.is_too_close_to_tell(state):
         low, high = map(figure, baseline.interval(first, state.goal.metric))
         return [
@@ -206,10 +229,11 @@ def _notes(state: State) -> list[str]:
     return [words for note in wanted if (words := sentence(note.say, names))]
 
 
-def _hypothesis(state: State, hypothesis: Hypothesis, case: int) -> HypothesisSummary:
-    verdict, reason = hypothesis.verdict, reason_of(hypothesis)
+def _hypothesis(state: State, then: State, hypothesis: Hypothesis, case: int) -> HypothesisSummary:
+    """`then` is the run as its case ended."""
+    verdict, reason = hypothesis.verdict, with_deciding_values(then, hypothesis)
     if hypothesis.status == "ruled_out" and not set(hypothesis.config) <= set(state.config()):
-        reason = f"Only with a change that has since been put back. {'' if hypothesis.by_probes else reason}"
+        reason = f"{SINCE_PUT_BACK} {reason}"
     return HypothesisSummary(
         id=hypothesis.id,
         case=case,
@@ -229,10 +253,14 @@ def _hypothesis(state: State, hypothesis: Hypothesis, case: int) -> HypothesisSu
         cleared=verdict.cleared if verdict else [],
         losses=verdict.losses if verdict else [],
         table=verdict.table if verdict else [],
+        standing=standing_of(hypothesis),
+        worded_claim=claim_of(hypothesis),
     )
 
 
 def left_changed(state: State) -> list[LeftChanged]:
+    left = changes_left(state)
+    roots = patches.source_roots(state) if left else []
     return [
         LeftChanged(
             id=change.id,
@@ -241,8 +269,9 @@ def left_changed(state: State) -> list[LeftChanged]:
             diff=change.preview.diff,
             why=_why_left(state, change),
             stuck=change.status == "stuck" and change.preview.undoable,
+            patch=patches.relative(change.preview.diff, roots),
         )
-        for change in changes_left(state)
+        for change in left
     ]
 
 

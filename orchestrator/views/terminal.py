@@ -15,7 +15,7 @@ from orchestrator.ledger.entries import Change
 from orchestrator.ledger.state import State
 from orchestrator.transcript.events import MAIN, Decided, Event, Intent
 from orchestrator.views.narration import STATUS_STYLES, Line, activity, narrate
-from orchestrator.views.reasons import reason_of
+from orchestrator.views.reasons import claim_of, reason_of, standing_of
 from orchestrator.views.text import cautions, diff_text, duration, one_line, plain, printable
 
 ORDER = list(STATUS_STYLES)
@@ -53,7 +53,7 @@ def board(state: State, rows: int = MOST_BOARD_ROWS) -> RenderableType:
         table.add_column(no_wrap=True, overflow="ellipsis", ratio=ratio)
     for each in shown:
         cited = " ".join(f"#{seq}" for seq in each.evidence[-3:])
-        words = (each.status.replace("_", " "), each.id, f"{cited} {reason_of(each) or each.claim}".strip())
+        words = (standing_of(each), each.id, f"{cited} {reason_of(each) or claim_of(each)}".strip())
         table.add_row(*(plain(one_line(word, 300), STATUS_STYLES[each.status]) for word in words))
     rest = [each.status for each in ranked if each not in shown]
     totals = ", ".join(

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from orchestrator.method.figures import count as count
+
 if TYPE_CHECKING:
     from orchestrator_tools.contract import Preview
 
@@ -28,10 +30,6 @@ def one_line(text: str, most: int = 160) -> str:
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def diff_text(diff: str) -> Text:

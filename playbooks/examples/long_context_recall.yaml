@@ -8,7 +8,7 @@ given:
 
 short-control-fails:
   - {given: {spoiled: the short control failed, misses: []}, status: proved}
-  - {status: ruled_out}
+  - {given: {grid: [{tokens: 128, turns: 1, recalled: true}, {tokens: 512, turns: 1}]}, status: ruled_out, says: 1 of 1 code came}
 context-too-small:
   - {given: {length: 16384, refused: Too long.}, status: proved, sets: {context_length: 16384}}
   - {given: {length: 65536, refused: Too long.}, status: proved, tries: [], says: own 32768}

@@ -61,7 +61,7 @@ draft-capped:
     sets: {draft_depth: 3}
   - given: {server.settings.speculation: mtp, server.speculation.depth: 1, accept_length: 1.88, by_position: [0.88]}
     status: ruled_out
-  - given: {server.settings.speculation: eagle, fit.right_method: mtp, server.speculation.depth: 1, accept_length: 1.88, by_position: [0.88]}
+  - given: {server.settings.speculation: eagle, draft.is_eagle3: false, fit.right_method: mtp, server.speculation.depth: 1, accept_length: 1.88, by_position: [0.88]}
     status: ruled_out  # the same head, in a folder of its own
   - {given: {}, status: ruled_out, says: accepted 0% of the time}
 
@@ -115,7 +115,7 @@ traffic-unlike-training:
   - given: {accept_length: 2.9, server.logged_accept_length: 1.82}
     status: suspected
     says: The log of real traffic shows 1.82
-  - {given: {temperature: 1.3, plain.accept_length: 2.9}, status: proved, says: Greedy built-in prompts give 2.9}
+  - {given: {temperature: 1.3, plain.accept_length: 2.9}, status: proved, says: Greedy built-in prompts give an accept length of 2.9}
   - {given: {}, status: ruled_out}
 
 depends-on-batch:

@@ -5,7 +5,9 @@ from functools import cache
 
 import pytest
 
-from orchestrator.playbook import library, loader
+from orchestrator.playbook import examples, library, loader
+from orchestrator.playbook.probes import what_probes_say
+from orchestrator.playbook.reasons import reason_for
 from orchestrator_tools.engines import ENGINES
 
 FIRES, DOES_NOT = {"proved", "suspected", "open"}, {"ruled_out", "skipped"}
@@ -39,6 +41,18 @@ def test_a_hypothesis_that_probes_can_rule_out_says_why(name):
         if each.ruled_out_if or (each.proves_if and not each.suspect_if)
     ]
     assert [each.id for each in clearable if not each.cleared_because] == []
+
+
+@each_playbook
+def test_no_example_is_ruled_out_in_source_code_for_want_of_a_value(name):
+    playbook, in_code = checked(name).playbook, []
+    for hypothesis in playbook.hypotheses:
+        for example in (each for each in hypothesis.examples if each.status == "ruled_out"):
+            names = examples._names(playbook, loader.bind(playbook, {}), example)
+            reason = reason_for(hypothesis, what_probes_say(hypothesis, names), names)
+            if re.search(r"` .*(holds|does not hold)\.$", reason):
+                in_code.append(f"{hypothesis.id}: {reason}")
+    assert in_code == []
 
 
 def test_few_lines_name_a_flag_or_test_the_engine():

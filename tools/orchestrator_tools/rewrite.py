@@ -4,6 +4,7 @@ import ast
 import difflib
 import hashlib
 import json
+import re
 import warnings
 from abc import abstractmethod
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from orchestrator_tools.output import capped
 from orchestrator_tools.shared_caches import is_shared
 
 LARGEST_FILE = 8 << 20
+NO_NEWLINE = "\\ No newline at end of file"
 
 
 @dataclass(frozen=True)
@@ -212,8 +214,12 @@ def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
 
 
 def unified_diff(edit: Edit) -> str:
-    old, new = ((data or b"").decode(errors="replace").splitlines() for data in (edit.before, edit.after))
-    return "".join(f"{line}\n" for line in difflib.unified_diff(old, new, edit.path, edit.path, lineterm=""))
+    """As git writes one, line ends included, but for its absolute paths."""
+    texts = [(data or b"").decode(errors="replace") for data in (edit.before, edit.after)]
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in texts)
+    old_name, new_name = ("/dev/null" if data is None else edit.path for data in (edit.before, edit.after))
+    lines = difflib.unified_diff(old, new, old_name, new_name)
+    return "".join(line if line.endswith("\n") else f"{line}\n{NO_NEWLINE}\n" for line in lines)
 
 
 def syntax_problem(path: str, data: bytes | None) -> str | None:

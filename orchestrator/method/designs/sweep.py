@@ -37,7 +37,7 @@ def sweep(evidence: Evidence) -> Next:
     step.table += [(arm.label, block.value if block else None) for arm, block in tried]
     if best.remedy and (step.status == "confirmed" or step.keep != "no"):
         step.names = Finding(id=evidence.spec.hypothesis, remedy=best.remedy)
-    lead = "With" if len(tried) == 1 else f"Best of {len(tried)}:"
+    lead = "Tried" if len(tried) == 1 else f"Best of {len(tried)}:"
     step.reason = f"{lead} {best.label}. {step.reason}"
     return step
 

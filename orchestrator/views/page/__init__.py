@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -11,15 +12,30 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup, escape
 from pydantic_core import to_json
 
-from orchestrator.views import report
+from orchestrator.views import sections
+from orchestrator.views.headlines import headline
 from orchestrator.views.narration import LAB_NOTICE
 from orchestrator.views.page import opening
 from orchestrator.views.page.record import Record
+from orchestrator.views.parts import Code
 from orchestrator.views.playback import Playback
 from orchestrator.views.summary import summarize
-from orchestrator.views.text import count, duration, printable
+from orchestrator.views.text import printable
+from orchestrator.views.trials import DESIGNS, Trials
 
-SCRIPTS = ("dom", "code", "detail", "board", "timeline", "steps", "plots", "changes", "main")
+SCRIPTS = (
+    "dom",
+    "code",
+    "matches",
+    "detail",
+    "board",
+    "timeline",
+    "steps",
+    "plots",
+    "pictures",
+    "changes",
+    "main",
+)
 
 
 def render(playback: Playback) -> bytes:
@@ -35,13 +51,9 @@ def render(playback: Playback) -> bytes:
         _template()
         .render(
             summary=summary,
-            headline=report.headline(summary),
-            tone=opening.tone(summary),
-            figures=opening.figures(summary),
-            fixes=opening.fixes(state, summary),
-            notes=[note.partition("\n") for note in summary.notes],
+            headline=headline(summary),
+            sections=sections.sections(summary),
             began=_date(state.started.time),
-            lab_notice=LAB_NOTICE,
             damage=[words.replace(f"{playback.folder}/", "") for words in playback.damage()],
             policy=Markup(_policy(style, script)),
             style=Markup(style),
@@ -81,10 +93,36 @@ def _verbatim(text: str) -> Markup:
     return Markup("&#13;\n").join(escape(printable(part)) for part in text.split("\r\n"))
 
 
+def _linked(text: str) -> Markup:
+    """The events that end a sentence of evidence become links."""
+    cited = re.search(r" \(events? (#[\d#, ]+)\)$", text)
+    if cited is None:
+        return escape(printable(text))
+    link = Markup(' <a class="cite" href="#step-{0}">#{0}</a>')
+    links = [link.format(seq) for seq in re.findall(r"\d+", cited[1])]
+    return escape(printable(text[: cited.start()])) + Markup("").join(links)
+
+
+def _launch(code: Code) -> Markup:
+    """The very text of a launch, with what changed marked, and what it inherited ready to be folded."""
+    classes = dict.fromkeys(code.changed, "changed")
+    classes[" ".join(code.inherited)] = "inherited"
+    classes |= dict.fromkeys(code.inherited, "inherited")
+    special = "|".join(re.escape(typed) for typed in classes if typed)
+    pieces = re.split(f"(?<!\\S)({special})(?!\\S)", code.text) if special else [code.text]
+    span = Markup('<span class="{}">{}</span>')
+    return Markup("").join(
+        span.format(classes[piece], _verbatim(piece)) if at % 2 else _verbatim(piece)
+        for at, piece in enumerate(pieces)
+    )
+
+
 @cache
 def _template() -> Template:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"verbatim": _verbatim, "duration": duration, "counted": count}
+    environment.filters |= {"verbatim": _verbatim, "linked": _linked, "launch": _launch}
+    environment.tests |= {"code": lambda x: isinstance(x, Code), "trials": lambda x: isinstance(x, Trials)}
+    environment.globals |= {"opening": opening, "words": sections, "designs": DESIGNS, "lab": LAB_NOTICE}
     return environment.from_string(_asset("page.html"))

@@ -5,8 +5,10 @@ const noneYet = el("p.muted", "None yet.");
 fill(byId("board"), noneYet, groups.map((group) => group.node));
 
 function showBoard(step) {
+  const openCase = lastUpTo(run.caseStarts, step);
   const standings = run.board
-    .map(([id, history]) => [id, history[lastUpTo(history, step, (standing) => standing[0])]])
+    .filter(([ofCase]) => ofCase === openCase)
+    .map(([, id, history]) => [id, history[lastUpTo(history, step, (standing) => standing[0])]])
     .filter(([, standing]) => standing);
   noneYet.hidden = standings.length > 0;
   for (const group of groups) {
@@ -14,12 +16,12 @@ function showBoard(step) {
     const key = members.map(([id, [since]]) => `${id} ${since}`).join();
     if (key === group.shown) continue;
     group.shown = key;
-    fill(group.node, members.length > 0 && el("p", badge(group.status), ` ${members.length}`), members.map(hypothesis));
+    fill(group.node, members.map(hypothesis));
   }
 }
 
-function hypothesis([id, [since, status, claim, reason, evidence]]) {
+function hypothesis([id, [since, status, words, claim, reason, evidence]]) {
   const decided = el("a", { href: `#step-${run.events[since].seq}`, title: "Go to where this was decided" }, id);
-  const why = el("p.muted", reason, " ", evidence.map((seq) => [cite(seq), " "]));
-  return el(`div.hypothesis.is-${status}`, decided, el("p", claim), why);
+  const why = el("p", reason, " ", evidence.map((seq) => [cite(seq), " "]));
+  return el(`div.hypothesis.is-${status}`, decided, " ", badge(status, words), why, el("p.muted", claim));
 }

@@ -19,5 +19,6 @@ function changeBody(change, preview) {
       el("div.trail", el("span", cite(run.events[step].seq)), el(toned("b", style), verb), el("span", told(text))),
     ),
   );
-  return el("div.change-body", el("div", trail), preview?.diff && codeBlock("Diff", "diff", preview.diff));
+  const title = change.root ? `Diff, for git apply in ${change.root}` : "Diff";
+  return el("div.change-body", el("div", trail), change.diff && codeBlock(title, "diff", change.diff));
 }

@@ -8,14 +8,17 @@ function codeBlock(title, language, text) {
 function finishCode(block) {
   const code = block.querySelector("code");
   if (code.parentNode.matches(".diff")) fill(code, diffLines(code.textContent));
-  if (code.parentNode.matches(".sh")) fill(code, markFlags(code.textContent, launchAsFound() ?? code.textContent));
+  for (const variables of code.querySelectorAll(".inherited")) {
+    variables.title = "Variables that the launch had already. They are copied too.";
+    variables.onclick = () => variables.classList.toggle("open");
+  }
   const button = el("button.copy", { type: "button" }, "Copy");
   button.onclick = () => copy(code, button);
   block.firstChild.append(button);
   return block;
 }
 
-// What is copied is what is shown.
+// What is copied is the whole text, whatever is folded.
 async function copy(code, button) {
   try {
     await navigator.clipboard.writeText(code.textContent);
@@ -31,7 +34,7 @@ function diffLines(text) {
   const lines = text.split(/(?<=\n)/);
   const signs = lines.map((line) => (/^(---|\+\+\+) /.test(line) ? "@" : line[0]));
   const kinds = { "+": ".added", "-": ".removed", "@": ".hunk" };
-  const isLaunch = signs.join("") === "-+";
+  const isLaunch = signs.join("") === "-+" && / -.* -/.test(lines[0]);
   return lines.map((line, at) =>
     el(`span.line${kinds[signs[at]] ?? ""}`, isLaunch ? [line[0], markFlags(line.slice(1), lines[1 - at].slice(1))] : line),
   );
@@ -40,12 +43,7 @@ function diffLines(text) {
 // A launch is one long line, in which a flag or two differ from the other launch.
 function markFlags(launch, other) {
   const shared = new Set(other.trim().split(/ (?=-)/));
-  const flag = (text) => el(shared.has(text.trim()) ? "span.flag" : "mark", text);
+  const flag = (text) => el(shared.has(text.trim()) ? "span.flag" : "span.changed", text);
   const [, line, end] = launch.match(/^(.*?)(\n?)$/s);
   return [line.split(/ (?=-)/).map((text, at) => [at > 0 && " ", flag(text)]), end];
-}
-
-function launchAsFound() {
-  const restart = run.events.find((event) => event.call?.tool === "server_restart" && event.preview?.diff);
-  return restart?.preview.diff.match(/^- (.*)/)?.[1];
 }

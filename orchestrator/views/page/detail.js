@@ -10,15 +10,18 @@ const isNested = (value) => typeof value === "object" && value !== null && Objec
 function showDetail(step, inFull) {
   const event = run.events[step];
   fill(byId("step-title"), `#${event.seq} ${spaced(event.type)}`, el("span.muted", ` · ${timeOf(step)} · ${event.lane}`));
-  byId("step-link").href = `#step-${event.seq}`;
   const told = run.lines[step].map(([verb, text, style]) => el("p.told", el(toned("b", style), verb), " ", text));
   const change = typeof event.change === "string" && el("a", { href: `#change-${event.change}` }, "The whole change");
   const recorded = Object.entries(event).filter(([name]) => !ENVELOPE.has(name));
   fill(byId("detail"), told, change && el("p", change), inFull && fields(recorded, 0));
+  markMatches(byId("step-title"));
+  const [first] = markMatches(byId("detail"));
+  if (first) revealMark(first, byId("detail"));
 }
 
 function fields(entries, depth) {
-  return el("div.fields", someOf(entries, ([name, value]) => field(name, value, depth), MOST_FIELDS));
+  const most = Math.max(MOST_FIELDS, entries.findIndex(holdsMatch) + 1);
+  return el("div.fields", someOf(entries, ([name, value]) => field(name, value, depth), most));
 }
 
 function field(name, value, depth) {
@@ -31,7 +34,7 @@ function field(name, value, depth) {
     return row(name === "evidence" ? value.map((seq) => [cite(seq), " "]) : value.join(", "));
   }
   // Deep parts are drawn when opened, which keeps scrubbing quick.
-  const open = depth < 2 && !(Array.isArray(value) && value.length > 4);
+  const open = (depth < 2 && !(Array.isArray(value) && value.length > 4)) || holdsMatch(value);
   const hint = [value.id, value.tool, value.label].find((word) => word && typeof word === "string");
   const group = el("details", { open }, el("summary.muted", name, hint && ` ${hint}`));
   const draw = () => group.childElementCount === 1 && group.append(fields(Object.entries(value), depth + 1));

@@ -40,16 +40,19 @@ function fill(node, ...content) {
 const percent = (share) => `${(100 * share).toFixed(3)}%`;
 const spaced = (name) => name.replaceAll("_", " ");
 const largest = (numbers) => numbers.reduce((most, number) => Math.max(most, number), 0);
-const figure = (value) => (value >= 100 ? value.toFixed(0) : value ? value.toPrecision(3) : "0");
+const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
-function minutes(seconds) {
-  const whole = Math.max(0, Math.floor(seconds));
-  return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
+function duration(seconds) {
+  const whole = Math.round(seconds);
+  if (whole < 60) return `${+seconds.toFixed(1)} s`;
+  const [large, small] = whole < 3600 ? ["min", "s"] : ["h", "min"];
+  const units = whole < 3600 ? whole : Math.round(whole / 60);
+  return `${Math.floor(units / 60)} ${large}${units % 60 ? ` ${units % 60} ${small}` : ""}`;
 }
 
-const timeOf = (step) => minutes(run.events[step].time - run.events[0].time);
+const timeOf = (step) => duration(run.clock[step]);
 const cite = (seq) => el("a.cite", { href: `#step-${seq}` }, `#${seq}`);
-const badge = (status) => el(`span.status.${status}`, spaced(status));
+const badge = (status, words) => el(`span.status.${status}`, words);
 
 // The index of the last item whose key is at most `limit`, or -1.
 function lastUpTo(items, limit, key = (item) => item) {

@@ -1,11 +1,13 @@
-"""What the page's first screen says beyond the summary's own words."""
+"""What the page says of a run's result, beyond the report's own sections."""
 
 from typing import NamedTuple
 
-from orchestrator.ledger.state import State
-from orchestrator.method.figures import figure, metric_name
+from orchestrator.doctor.report import Report
+from orchestrator.method.figures import SHARES, metric_name
 from orchestrator.transcript.events import WELL
-from orchestrator.views.summary import Summary
+from orchestrator.views import sections
+from orchestrator.views.headlines import verdict_of_case
+from orchestrator.views.summary import HypothesisSummary, Summary
 
 
 class Figure(NamedTuple):
@@ -15,13 +17,19 @@ class Figure(NamedTuple):
     change: str
 
 
-class Fix(NamedTuple):
+class Verdict(NamedTuple):
+    hypothesis: HypothesisSummary
+    why: str
+
+
+class CaseVerdicts(NamedTuple):
     title: str
-    language: str
-    text: str
+    groups: list[tuple[str, list[Verdict]]]
 
 
 def tone(summary: Summary) -> str:
+    if summary.server and summary.server.state in ("down", "not_answering"):
+        return "bad"
     if summary.checkup and summary.finished and summary.outcome is None:
         return "warn" if summary.checkup.faults else "good"
     if summary.undone or (summary.finished and summary.outcome is None):
@@ -29,34 +37,47 @@ def tone(summary: Summary) -> str:
     return "good" if summary.outcome in WELL else "warn"
 
 
+def findings_title(summary: Summary) -> str:
+    causes = [each for each in summary.hypotheses if sections.is_named_as_cause(each)]
+    if any(not (each.guess or each.unproved) for each in causes):
+        return "What was wrong, and how we know"
+    return "What may be wrong" if causes else "What was found"
+
+
 def figures(summary: Summary) -> list[Figure]:
-    pairs = {summary.metric or "": (summary.before, summary.after)}
-    pairs.setdefault("tok_s", (summary.before_tok_s, summary.after_tok_s))
     found = []
-    for metric, (before, after) in pairs.items():
-        if before is None:
-            continue
-        moved = (summary.before != summary.after or summary.left_changed) and after != before
-        change = f"{after / before - 1:+.0%}" if moved and before and after is not None else ""
-        found.append(Figure(metric_name(metric), figure(before), figure(after) if moved else None, change))
+    for metric, values in sections.before_and_after(summary, bool(summary.left_changed)).items():
+        before, after = (sections.figure_words(summary, metric, value) for value in (values[0], values[-1]))
+        change = "" if metric in (*SHARES, "started") or before == after else _ratio(values[0], values[-1])
+        found.append(Figure(metric_name(metric), before, None if after == before else after, change))
     return found
 
 
-def fixes(state: State, summary: Summary) -> list[Fix]:
-    """The edits and launches that were confirmed, whether or not they were left in force."""
-    confirmed = [each for each in summary.hypotheses if each.status == "confirmed"]
-    cases = state.cases[-len(summary.cases) :]
-    wanted = {call.key for each in confirmed for call in cases[each.case].hypotheses[each.id].fix}
-    edits = {
-        change.call.key: Fix(change.preview.summary, "diff", change.preview.diff)
-        for change in state.changes.values()
-        if not change.is_restart and change.preview.diff and change.call.key in wanted
-    }
-    launches = {
-        each.command: Fix("This launch was tested, and is not in force", "sh", each.command)
-        for each in confirmed
-        if each.command and not each.kept
-    }
-    if summary.command:
-        launches[summary.command] = Fix("The launch now in force", "sh", summary.command)
-    return [*edits.values(), *launches.values()]
+def _ratio(before: float | None, after: float | None) -> str:
+    if not before or after is None:
+        return ""
+    return f"{after / before:.1f} times" if after >= 2 * before else f"{after / before - 1:+.0%}"
+
+
+def verdicts(summary: Summary) -> list[CaseVerdicts]:
+    """Every hypothesis as the run left it, the last case first."""
+    found = []
+    for number, case in reversed(list(enumerate(summary.cases))):
+        groups: dict[str, list[Verdict]] = {title: [] for title in ("Causes", *sections.GROUPS)}
+        for each in summary.hypotheses_of(number):
+            is_cause = sections.is_named_as_cause(each)
+            verdict = Verdict(each, each.reason if is_cause else sections.why(each))
+            groups["Causes" if is_cause else sections.group_of(each)].append(verdict)
+        title = f"{sections.case_name(case)}: {verdict_of_case(summary, case, number)}"
+        if listed := [(name, members) for name, members in groups.items() if members]:
+            found.append(CaseVerdicts(title if len(summary.cases) > 1 else "", listed))
+    return found
+
+
+def checkup_tiles(found: Report) -> list[tuple[str, list[str]]]:
+    """Everything that a check-up looked at, by how it came out."""
+    tiles: dict[str, list[str]] = {"fault": [], "warning": [], "note": []}
+    for each in found.findings:
+        tiles[each.severity].append(each.id)
+    tiles |= {"fine": found.fine, "not checked": [each.what for each in found.not_checked]}
+    return [(result, names) for result, names in tiles.items() if names]

@@ -1,107 +1,78 @@
-// Each measurement's samples on one scale, and the sweeps and recall grids where a run has them.
+// Each measurement's samples on one scale, with the lines that a figure is held against.
 
 const MOST_MEASUREMENTS = 40;
-const MOST_PLOTS = 12;
 
 const numbers = (list) => (Array.isArray(list) ? list.filter(Number.isFinite) : []);
 const resultOf = (measurement) => run.events[measurement.step].result;
-const valueOf = (result, metric) => (typeof result[metric] === "boolean" ? +result[metric] : result[metric]);
+const seqOf = (measurement) => run.events[measurement.step].seq;
+const key = (sample, ...words) => el("span.key", el(`i.${sample}`), words);
 
-function drawMeasurements() {
-  const buttons = run.metrics.map(([metric, name]) => {
-    const button = el("button", { type: "button" }, name);
-    button.onclick = () => {
-      for (const each of buttons) each.ariaPressed = each === button;
-      drawSamples(metric, name);
-    };
-    return button;
-  });
-  if (run.measurements.length && buttons.length) fill(byId("metrics"), buttons).firstChild.click();
-  else fill(byId("samples"), el("p.empty", "Nothing was measured."));
-  const sweeps = run.events.filter((event) => event.type === "judged" && event.verdict.table.length);
-  const grids = run.measurements.filter((each) => Array.isArray(resultOf(each).grid));
-  fill(byId("plots"), someOf(sweeps, sweep, MOST_PLOTS), someOf(grids, recallGrid, MOST_PLOTS));
-}
-
-function drawSamples(metric, name) {
-  const results = run.measurements.map(resultOf);
-  const all = results.flatMap((result) => numbers([valueOf(result, metric), result.samples?.[metric]].flat()));
-  const marks = scale(largest(all) || 1);
-  const at = (value) => ({ style: { left: percent(value / marks.at(-1)) }, title: figure(value) });
-  const positioned = results.some((result) => numbers(result.by_position).length);
-  const head = el(
-    "div.sample.head.muted",
-    el("span", "A dot is one request; the bar is the block's figure"),
-    el("div.axis", marks.map((mark) => el("span", at(mark), mark))),
-    el("span.value", name),
-    el("span", positioned && "accepted by position"),
-  );
-  const row = (measurement) => {
-    const result = resultOf(measurement);
-    const [value] = numbers([valueOf(result, metric)]);
-    const samples = numbers(result.samples?.[metric]);
-    const dots = samples.map((sample, index) => {
-      const dot = el("i.dot", at(sample));
-      dot.style.top = percent(0.25 + (0.5 * (index + 0.5)) / samples.length); // so that equal samples all show
-      return dot;
-    });
-    return el(
-      "div.sample",
-      el("div", cite(run.events[measurement.step].seq), " ", measurement.label, el("p.muted", measurement.experiment)),
-      el("div.strip", marks.map((mark) => el("i.rule", at(mark))), dots, value !== undefined && el("i.mean", at(value))),
-      el("b.value", value === undefined ? "–" : figure(value)),
-      el("div.positions", numbers(result.by_position).map(position)),
-    );
+// A scale from zero. `lines` are the threshold and the reference, where there are any.
+function ruler(most, { share, unit }, lines = []) {
+  const marks = share ? [0, 0.25, 0.5, 0.75, 1] : roundMarks(largest([most, ...lines.map((line) => line.value)]) || 1);
+  const along = (value) => percent(Math.min(1, value / marks.at(-1)));
+  const at = (value) => ({ style: { left: along(value) } });
+  return {
+    along,
+    at,
+    axis: () => el("div.axis", marks.map((mark) => el("span", at(mark), share ? `${100 * mark}%` : `${mark}${unit}`))),
+    rules: () => marks.map((mark) => el("i.rule", at(mark))),
+    lines: () => lines.map((line) => el(`i.${line.kind}`, at(line.value))),
+    keys: () => lines.map((line) => key(line.kind, line.words)),
   };
-  fill(byId("samples"), head, someOf(run.measurements, row, MOST_MEASUREMENTS));
 }
 
 // Round marks from zero to just past `most`.
-function scale(most) {
-  const power = 10 ** Math.floor(Math.log10(most / 5));
-  const apart = power * [1, 2, 5, 10].find((factor) => factor * power * 5 >= most * 0.999);
-  return Array.from({ length: Math.ceil(most / apart) + 1 }, (_, at) => +(at * apart).toPrecision(6));
+function roundMarks(most) {
+  const steps = innerWidth < 640 ? 3 : 5;
+  const power = 10 ** Math.floor(Math.log10(most / steps));
+  const apart = power * [1, 2, 2.5, 5, 10].find((factor) => factor * power * steps >= most * 0.999);
+  return Array.from({ length: Math.ceil(most / apart - 0.001) + 1 }, (_, at) => +(at * apart).toPrecision(6));
+}
+
+function drawMeasurements() {
+  const buttons = run.metrics.map((metric) => {
+    const button = el("button", { type: "button" }, metric.name);
+    button.onclick = () => {
+      for (const each of buttons) each.ariaPressed = each === button;
+      drawSamples(metric);
+    };
+    return button;
+  });
+  if (buttons.length) fill(byId("metrics"), buttons).firstChild.click();
+  else fill(byId("samples"), el("p.empty", "Nothing was measured."));
+}
+
+function drawSamples(metric) {
+  const measurements = run.measurements.filter((each) => Object.hasOwn(each.figures, metric.id));
+  // A share's samples are all 0 or 1, which says no more than the share does.
+  const samplesOf = (each) => (metric.share || !metric.plotted ? [] : numbers(resultOf(each).samples?.[metric.id]));
+  const all = measurements.flatMap((each) => [each.figures[metric.id][0], ...samplesOf(each)]);
+  const scale = ruler(largest(all), metric, run.scales.findLast((each) => each.metric === metric.id)?.lines);
+  const positionsOf = (each) => (metric.id === "accept_length" ? numbers(resultOf(each).by_position) : []);
+  const row = (measurement) => {
+    const [value, shown] = measurement.figures[metric.id];
+    const dots = samplesOf(measurement).map((sample, index, samples) => {
+      const dot = el("i.dot", { ...scale.at(sample), title: sample.toPrecision(3) });
+      dot.style.top = percent(0.25 + (0.5 * (index + 0.5)) / samples.length); // so that equal samples all show
+      return dot;
+    });
+    const positions = positionsOf(measurement);
+    return el(
+      "div.sample",
+      el("div", cite(seqOf(measurement)), " ", measurement.label, el("p.muted", measurement.experiment)),
+      el("div.strip", metric.plotted && [scale.rules(), scale.lines(), dots, el("i.mean", scale.at(value))]),
+      el("b.value", shown),
+      positions.length > 0 && el("div.positions", el("p.muted", "accepted, by draft position:"), positions.map(position)),
+    );
+  };
+  const hasDots = measurements.some((each) => samplesOf(each).length);
+  const legend = el("p.legend", key("mean", "the measurement's figure"), hasDots && key("dot", "one request"), scale.keys());
+  const head = el("div.sample.head.muted", el("span", metric.name), metric.plotted && scale.axis());
+  fill(byId("samples"), metric.plotted && legend, head, someOf(measurements, row, MOST_MEASUREMENTS));
 }
 
 function position(share, at) {
-  const title = `Draft position ${at + 1}: ${Math.round(100 * share)}% accepted`;
-  return el("span", { title }, el("i", { style: { height: percent(share) } }));
-}
-
-function sweep({ seq, hypothesis, verdict }) {
-  const most = largest(verdict.table.map(([, value]) => value ?? 0)) || 1;
-  const rows = verdict.table.map(([label, value]) =>
-    el(
-      "div.arm",
-      el("span", label),
-      el("div", el("i", { style: { width: percent((value ?? 0) / most) } })),
-      el("b.value", value === null ? "–" : figure(value)),
-    ),
-  );
-  const title = el("h3", verdict.culprit ? "Bisection" : "Sweep", ` for ${hypothesis} `, cite(seq));
-  return el("div.panel.plot.sweep", title, el("p.muted", run.metrics[0]?.[1]), rows);
-}
-
-function recallGrid(measurement) {
-  const cells = resultOf(measurement).grid;
-  const distinct = (key, list = cells) => [...new Set(list.map((cell) => cell[key]))].sort((a, b) => a - b);
-  const [lengths, turnCounts] = [distinct("tokens"), distinct("turns")];
-  const rows = turnCounts.flatMap((turns) => {
-    const own = cells.filter((cell) => cell.turns === turns);
-    return distinct("depth", own).map((depth) => {
-      const name = `${Math.round(100 * depth)}% in${turns > 1 ? `, ${turns} turns` : ""}`;
-      const trials = (tokens) => own.filter((cell) => cell.depth === depth && cell.tokens === tokens);
-      return el("tr", el("th", name), lengths.map((tokens) => recallCell(trials(tokens))));
-    });
-  });
-  const head = el("tr", el("th", "tokens"), lengths.map((tokens) => el("th", tokens)));
-  const title = el("h3", "Recall ", cite(run.events[measurement.step].seq));
-  return el("div.panel.plot.recall", title, el("p.muted", measurement.label), el("table", head, rows));
-}
-
-function recallCell(trials) {
-  if (!trials.length) return el("td");
-  const recalled = trials.filter((trial) => trial.recalled).length;
-  const tone = recalled === trials.length ? "all" : recalled ? "some" : "none";
-  return el(`td.${tone}`, `${recalled}/${trials.length}`);
+  const bar = el("i", { style: { width: percent(share) } });
+  return el("span", bar, el("small", `${at + 1}: `), `${Math.round(100 * share)}%`);
 }

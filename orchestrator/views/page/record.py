@@ -3,14 +3,17 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from orchestrator.ledger.entries import Change
+from orchestrator.ledger.case import Case
+from orchestrator.ledger.entries import Change, Trial
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import metric_name
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views import patches, trials
+from orchestrator.views.measures import has_draft, recall_words, value_words
 from orchestrator.views.narration import STATUS_STYLES, Line, narrate
+from orchestrator.views.page import charts
 from orchestrator.views.playback import CHANGE_EVENTS, aside, working_seconds
-from orchestrator.views.reasons import reason_of
+from orchestrator.views.reasons import claim_of, standing_of, with_deciding_values
 from orchestrator.views.summary import Summary
 
 EXPERIMENTS = ""  # the timeline's top row, which is no lane
@@ -44,6 +47,7 @@ class Standing(NamedTuple):
 
     step: int
     status: str
+    words: str  # the status, as a reader is told it
     claim: str
     reason: str
     evidence: tuple[int, ...]
@@ -57,9 +61,11 @@ class Record:
         self.quiet: list[bool] = []
         self.clock: list[float] = []
         self.spans: list[Span] = []
-        self.board: dict[str, list[Standing]] = defaultdict(list)
+        self.board: dict[tuple[int, str], list[Standing]] = defaultdict(list)  # by case and id
+        self.case_starts = [0]
         self.trails: dict[str, list[int]] = defaultdict(list)
         self.measurements: list[dict[str, Any]] = []
+        self._checks: list[tuple[dict[str, Any], Case, Trial]] = []  # whose runs are pooled later
         self._latest: dict[str, int] = {}  # by lane
         self._intents: dict[str, int] = {}
         self._experiment: int | None = None
@@ -90,7 +96,12 @@ class Record:
             self._change_span(self.state.changes[id], first, len(self.events) - 1, "failed")
             for id, first in self._intents.items()
         ]
-        metrics = [summary.metric, *(name for each in self.measurements for name in each["metrics"])]
+        for measurement, case, trial in self._checks:
+            measurement["figures"][a.PASSED] = (trial.value, trials.shown(case, trial))
+        measured = [name for each in self.measurements for name in each["figures"]]
+        metrics = sorted(dict.fromkeys(measured), key=lambda name: name != summary.metric)
+        self._name_by_their_plots(summary)
+        roots = patches.source_roots(self.state)
         return {
             "events": self.events,
             "lines": self.lines,
@@ -99,14 +110,29 @@ class Record:
             "lanes": [(x.id, x.task.title if x.task else "") for x in self.state.lanes.values()],
             "spans": self.spans + cut_short,
             "statuses": list(STATUS_STYLES),
-            "board": list(self.board.items()),
-            "metrics": [(name, metric_name(name)) for name in dict.fromkeys(metrics) if name],
+            "board": [(case, id, history) for (case, id), history in self.board.items()],
+            "caseStarts": self.case_starts,
+            "metrics": [charts.axis(name) for name in metrics],
+            "scales": charts.scales(self.state, summary),
+            "experiments": charts.experiments(summary),
             "measurements": self.measurements,
             "changes": [
                 {"id": id, "steps": steps, "left": id in left, "fate": left.get(id) or self._fate(id)}
+                | self._patch(id, roots)
                 for id, steps in self.trails.items()
             ],
         }
+
+    def _name_by_their_plots(self, summary: Summary) -> None:
+        """A trial of a bisection or a search has the same name in both plots."""
+        labels = {row.seq: row.label for each in summary.trials for row in each.rows if row.out}
+        for each in self.measurements:
+            each["label"] = labels.get(self.events[each["step"]].seq, each["label"])
+
+    def _patch(self, id: str, roots: list[str]) -> dict[str, str | None]:
+        change = self.state.changes.get(id)
+        patch = patches.relative(change.preview.diff if change else "", roots)
+        return {"root": patch.root, "diff": patch.text}
 
     def _fate(self, id: str) -> str:
         change = self.state.changes.get(id)
@@ -138,7 +164,7 @@ class Record:
                 self._last_change = self.spans[-1].label
 
     def _change_span(self, change: Change, first: int, last: int, kind: str) -> Span:
-        label = "Put back: " * (kind == "undo") + change.preview.summary
+        label = f"Put back: {change.preview.summary}" if kind == "undo" else change.preview.summary
         return Span(self.events[first].lane, first, last, kind, label)
 
     def _decided(self, step: int, decision: a.Step) -> None:
@@ -148,6 +174,9 @@ class Record:
             self._note_board(step, list(self.state.case.hypotheses))
         elif decision.kind == "experiment":
             self._experiment = step
+        elif decision.kind == "goal":
+            self.case_starts += [step] * (len(self.state.cases) - len(self.case_starts))
+            self._note_board(step, list(self.state.case.hypotheses))
 
     def _judged(self, step: int, event: e.Judged) -> None:
         self._note_board(step, list(self.state.case.hypotheses))
@@ -158,26 +187,36 @@ class Record:
 
     def _note_board(self, step: int, ids: list[str]) -> None:
         for id in ids:
-            each, history = self.state.case.hypotheses[id], self.board[id]
+            each, history = self.state.case.hypotheses[id], self.board[len(self.state.cases) - 1, id]
             untested = each.untested if each.untested and each.untested not in each.reason else ""
-            now = (each.status, each.claim, f"{reason_of(each)} {untested}".strip(), tuple(each.evidence))
+            reason = f"{with_deciding_values(self.state, each)} {untested}".strip()
+            now = (each.status, standing_of(each), claim_of(each), reason, tuple(each.evidence))
             if not history or history[-1][1:] != now:
                 history.append(Standing(step, *now))
 
     def _measured(self, step: int, event: e.Probed | e.Measured) -> None:
-        result = event.result or {}
-        samples = result.get("samples")
-        if not (isinstance(samples, dict) or (result and event.type == "measured")):
+        result, case, running = event.result or {}, self.state.case, self.state.experiment
+        samples = result["samples"] if isinstance(result.get("samples"), dict) else None
+        is_trial = isinstance(event, e.Measured) and bool(result)
+        is_check = isinstance(event, e.Measured) and event.passed is not None
+        is_further_run = is_check and case.trials[-1].seq != event.seq
+        if is_further_run or not (is_trial or samples is not None):
             return
-        running = self.state.experiment
-        self.measurements.append(
-            {
-                "step": step,
-                "experiment": running.spec.hypothesis if running else "",
-                "label": self._in_force() if event.type == "measured" else self._last_change,
-                "metrics": list(samples) if isinstance(samples, dict) else [],
-            }
-        )
+        names = [*([case.metric] if is_trial and case.metric else []), *(samples or [])]
+        if not has_draft(result) and case.metric != "accept_length":
+            names = [name for name in names if name != "accept_length"]
+        figures = {name: float(result[name]) for name in names if isinstance(result.get(name), int | float)}
+        measurement = {
+            "step": step,
+            "experiment": running.spec.hypothesis if running else "" if is_trial else event.call.tool,
+            "label": self._in_force() if is_trial else self._last_change,
+            "figures": {name: (value, value_words(name, value)) for name, value in figures.items()},
+            "recall": recall_words(result),
+            "waits": charts.waits(result),
+        }
+        self.measurements.append(measurement)
+        if is_check:
+            self._checks.append((measurement, case, case.trials[-1]))
 
     def _in_force(self) -> str:
         """What sets the latest trial apart."""
@@ -188,7 +227,5 @@ class Record:
             return self._last_change
         if config == running.baseline.config:
             return "Without the change"
-        if running.spec.design == "bisect":  # its arms are named for the last of many suspects taken out
-            return self._last_change
         labels = (arm.label for arm in running.spec.arms if arm.changes == running.wanted)
         return next(labels, "") or self._last_change

@@ -2,24 +2,14 @@
 
 const ROW_HEIGHT = 28;
 let listed = [];
-let haystacks = null;
-
-function words(value) {
-  if (typeof value !== "object" || value === null) return String(value);
-  return Object.entries(value).map(([name, item]) => `${Array.isArray(value) ? "" : name} ${words(item)}`).join("\n");
-}
 
 function listSteps() {
-  const query = byId("search").value.trim().toLowerCase();
-  const everything = byId("everything").checked;
-  if (query) {
-    const said = (step) => run.lines[step].map(([verb, text]) => `${verb} ${text}`).join("\n");
-    haystacks ??= run.events.map((event, step) => `#${event.seq} ${said(step)}\n${words(event)}`.toLowerCase());
-  }
-  const wanted = (step) => (query ? haystacks[step].includes(query) : everything || !run.quiet[step]);
+  const [sought, everything] = [query(), byId("everything").checked];
+  const wanted = (step) => (sought ? textOf(step).lower.includes(sought) : everything || !run.quiet[step]);
   listed = [...run.events.keys()].filter(wanted);
-  byId("rows").style.height = `${listed.length * ROW_HEIGHT}px`;
-  fill(byId("found"), `${listed.length} of ${run.events.length} steps${query ? " match" : ""}`);
+  fill(byId("rows")).style.height = `${listed.length * ROW_HEIGHT}px`;
+  const verb = !sought ? "" : listed.length === 1 ? " matches" : " match";
+  fill(byId("found"), `${listed.length} of ${counted(run.events.length, "step")}${verb}`);
 }
 
 // The same few rows are filled again, which is quicker than making new ones.
@@ -28,7 +18,7 @@ function drawRows(current) {
   const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - 2);
   const inView = listed.slice(first, first + Math.ceil(clientHeight / ROW_HEIGHT) + 4);
   while (rows.childElementCount > inView.length) rows.lastChild.remove();
-  while (rows.childElementCount < inView.length) rows.append(el("div", el("span.muted", " "), el("b", " "), el("span", " ")));
+  while (rows.childElementCount < inView.length) rows.append(el("div", el("span.muted"), el("b"), el("span")));
   const nearest = listed[lastUpTo(listed, current)];
   inView.forEach((step, at) => {
     const row = rows.children[at];
@@ -41,8 +31,10 @@ function drawRows(current) {
 function fillRow(row, step) {
   const { seq, lane } = run.events[step];
   const [verb, text, style] = run.lines[step][0];
-  const cells = [`#${seq}`, verb, (lane === "main" ? "" : `[${lane}] `) + text.slice(0, 120)];
-  cells.forEach((cell, at) => (row.children[at].firstChild.data = printable(cell)));
+  const said = (lane === "main" ? "" : `[${lane}] `) + text.slice(0, 120);
+  const showsMatch = `#${seq}\n${verb}\n${said.slice(0, SNIPPET_LEAD + query().length)}`.toLowerCase().includes(query());
+  [`#${seq}`, verb, showsMatch ? said : snippet(step)].forEach((cell, at) => fill(row.children[at], cell));
+  markMatches(row);
   row.children[1].className = TONES[style] ?? "";
   row.step = step;
 }

@@ -1,0 +1,126 @@
+"""A run's fix as steps to paste, whether it was left in force or put back."""
+
+import json
+import shlex
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from orchestrator.ledger.differences import fix_is_kept
+from orchestrator.ledger.entries import Change, Hypothesis
+from orchestrator.ledger.state import State
+from orchestrator.transcript.secret_names import MASK
+from orchestrator.views import launches, patches
+
+# model_copy's diff is against the config in this layout, whatever the original's.
+REFORMAT = "python3 -c 'import json, sys; print(json.dumps(json.load(sys.stdin), indent=2))'"
+
+
+class Edit(NamedTuple):
+    change: str
+    title: str
+    language: str
+    text: str
+
+
+@dataclass
+class Fix:
+    in_force: bool
+    causes: list[str]
+    edits: list[Edit]
+    launch: str | None  # None: the launch stays as it is
+    launch_before: str | None
+    flags: list[launches.Difference] = field(init=False)
+
+    def __post_init__(self) -> None:
+        before, after = self.launch_before, self.launch
+        self.flags = launches.differences(before, after) if before and after else []
+
+    @property
+    def has_masked_secret(self) -> bool:
+        return any(MASK.search(text) for text in [self.launch or "", *(edit.text for edit in self.edits)])
+
+
+def fixes(state: State) -> list[Fix]:
+    """The one in force comes first. Each is whole: it holds the earlier fixes that it was tested on."""
+    mended = [
+        each
+        for case in state.cases
+        for each in case.hypotheses.values()
+        if any(call.args for call in each.fix)
+    ]
+    mended = list({id(each): each for each in mended}.values())  # in format 1, cases share hypotheses
+    kept = [each for each in mended if fix_is_kept(state, each)]
+    put_back = [each for each in mended if each not in kept and _works(each)]
+    as_found = launches.launch_as_found(state)
+    running = state.command if state.launch else None
+
+    found = []
+    edits = _edits(state, {call.key for each in kept for call in each.fix})
+    if running or edits:
+        found.append(Fix(True, [each.id for each in kept], edits, running, as_found))
+    for last in put_back:
+        if any(_keys(last) < _keys(other) for other in put_back):
+            continue
+        causes = [each.id for each in put_back if {call.key for call in each.fix if call.args} <= _keys(last)]
+        edits = _edits(state, _keys(last) - set(state.config_in_force()))
+        launch = None if as_found is None or last.command == (running or as_found) else last.command
+        found.append(Fix(False, causes, edits, launch, running or as_found))
+    return found
+
+
+def _works(hypothesis: Hypothesis) -> bool:
+    return hypothesis.status == "confirmed" or bool(hypothesis.verdict and hypothesis.verdict.unproved)
+
+
+def _keys(hypothesis: Hypothesis) -> set[str]:
+    """All that was in force when its fix was tested."""
+    return {*hypothesis.config, *(call.key for call in hypothesis.fix if call.args)}
+
+
+def _edits(state: State, keys: set[str]) -> list[Edit]:
+    made = [change for change in state.changes.values() if change.step and not change.is_restart]
+    wanted = list({change.call.key: change for change in made if change.call.key in keys}.values())
+    # A diff of a file that had been cleaned up applies only after that clean-up.
+    for chore in (change for change in made if change.chore and change.status == "undone"):
+        later = [change for change in made[made.index(chore) :] if change in wanted]
+        if any(set(change.preview.touches) & set(chore.preview.touches) for change in later):
+            wanted.append(chore)
+    roots = patches.source_roots(state) if wanted else []
+    return [_edit(state, change, roots) for change in made if change in wanted]
+
+
+def _edit(state: State, change: Change, roots: list[str]) -> Edit:
+    call, preview = change.call, change.preview
+    patch = patches.relative(preview.diff, [] if call.tool == "model_copy" else roots)
+    if call.tool == "ssh_exec":
+        return Edit(change.id, preview.summary, "sh", str(call.args.get("command")))
+    if not patch.is_whole:
+        return Edit(change.id, preview.summary, "sh", _by_tool(state, change))
+    lead = _linked_copy(change) if call.tool == "model_copy" else ""
+    return Edit(change.id, preview.summary, "diff", lead + patch.command)
+
+
+def _linked_copy(change: Change) -> str:
+    """Each step waits for the last, so that nothing is ever written through a link to the original."""
+    folder = str(change.call.args.get("to"))
+    source = shlex.quote(change.preview.summary.removeprefix("Copy ").rpartition(f" to {folder}")[0])
+    to = shlex.quote(folder)
+    steps = [
+        f"mkdir -p {to}",
+        f"ln -sf {source}/* {to}",
+        f"rm {to}/config.json",
+        f"{REFORMAT} < {source}/config.json > {to}/config.json",
+    ]
+    return "".join(f"{step} &&\n" for step in steps)
+
+
+def _by_tool(state: State, change: Change) -> str:
+    """For a change that no diff can carry, such as a checkout or a copy of a GGUF file."""
+    target = state.started.target
+    words = ["orchestrator", "tool", change.call.tool, "--args", json.dumps(change.call.args)]
+    if target.get("lab"):
+        return shlex.join([*words, "--lab", str(target["lab"])])
+    for name in ("host", "port", "ssh_config", "exec_prefix", "python", "unit", "container", "kube"):
+        if target.get(name):
+            words += [f"--{name.replace('_', '-')}", str(target[name])]
+    return shlex.join(words if target.get("host") else [*words, "--local"])

@@ -1,0 +1,114 @@
+"""The parts of a report about the machine: the fix to paste, what is still changed, and how to undo it."""
+
+from orchestrator.views import launches, patches
+from orchestrator.views.fixes import Fix
+from orchestrator.views.parts import Code, Part, Section
+from orchestrator.views.summary import Summary
+
+MASKED = "Where it says [secret:…], put your own value back before you paste it."
+
+
+def fix_sections(summary: Summary) -> list[Section]:
+    return [_fix(summary, fix) for fix in summary.fixes]
+
+
+def _fix(summary: Summary, fix: Fix) -> Section:
+    if fix.in_force:
+        title = "The fix, which is in force" if fix.causes else "The launch now in force"
+    else:
+        title = "The fix, which is not in force"
+    if len(summary.fixes) > 1 and fix.causes:
+        title += f": {', '.join(fix.causes)}"
+    section = Section("fix", title)
+    if fix.flags:
+        section.parts.append(Code(_flag_lines(fix.flags), "diff", "What changes in the launch"))
+    if fix.in_force and fix.edits:
+        section.parts.append("These edits are made already. Paste them to make the same on another machine.")
+    section.parts += [Code(each.text, each.language, each.title, to_paste=True) for each in fix.edits]
+    if fix.launch:
+        title = "The whole launch" if fix.in_force else "Stop the server, and start it with this launch"
+        section.parts.append(_launch(fix.launch, title, fix.flags))
+    elif not fix.in_force:
+        section.parts.append("Then restart the server, with the same launch.")
+    if fix.has_masked_secret:
+        section.parts.append(MASKED)
+    section.parts += _lasting(summary) if fix.in_force else _way_back(fix)
+    return section
+
+
+def _flag_lines(flags: list[launches.Difference]) -> str:
+    sides = [(sign, typed) for each in flags for sign, typed in zip("-+", each, strict=True)]
+    return "\n".join(f"{sign} {typed}" for sign, typed in sides if typed)
+
+
+def _launch(launch: str, title: str, flags: list[launches.Difference], *, is_detail: bool = False) -> Code:
+    return Code(
+        launch,
+        "sh",
+        title,
+        to_paste=True,
+        is_detail=is_detail,
+        inherited=tuple(launches.inherited_variables(launch, flags)),
+        changed=tuple(each.after for each in flags if each.after),
+    )
+
+
+def _lasting(summary: Summary) -> list[Part]:
+    parts: list[Part] = [summary.lasting] if summary.lasting else []
+    if summary.own_file_diff:
+        patch = patches.relative(summary.own_file_diff, [])
+        text = patch.command if patch.is_whole else patch.text
+        parts.append(Code(text, "diff", "The same change for your own file", to_paste=True))
+    return parts
+
+
+def _way_back(fix: Fix) -> list[Part]:
+    steps = []
+    if any(each.language == "diff" for each in fix.edits):
+        steps.append("paste each patch again with `apply -R`, the last first")
+    if any(each.language != "diff" for each in fix.edits):
+        steps.append("take back each command (`orchestrator undo last` does so for one of ours)")
+    if not (fix.launch and fix.launch_before):
+        return [f"To undo it: {', '.join([*steps, 'and restart the server'])}."] if steps else []
+    before = [launches.Difference(each.after, each.before) for each in fix.flags]
+    title = "To undo it, start the server as it is now"
+    launch = _launch(fix.launch_before, title, before, is_detail=True)
+    return [launch, f"To undo the edits, {', and '.join(steps)}."] if steps else [launch]
+
+
+def still_changed(summary: Summary) -> Section:
+    section, server = Section("left", "Still changed"), summary.server
+    if summary.left_changed:
+        section.parts.append([f"{each.summary} ({each.why})" for each in summary.left_changed])
+    is_told_above = any(fix.in_force and fix.flags for fix in summary.fixes)
+    if server and server.launch_changes and not is_told_above:
+        section.parts.append(f"Against the launch that was found: {'; '.join(server.launch_changes)}.")
+    if server and server.was_up and server.state == "down":
+        section.parts.append("The server was up, and is down.")
+    if not section.parts:
+        return Section("left", "Still changed", ["Nothing."])
+    if summary.not_loaded:
+        paths = ", ".join(summary.not_loaded)
+        section.parts.append(
+            f"Changed after the server started, so perhaps not loaded until its next start: {paths}"
+        )
+    in_a_fix = {edit.change for fix in summary.fixes for edit in fix.edits}
+    for each in summary.left_changed:
+        if each.diff and each.tool != "server_restart" and each.id not in in_a_fix:
+            title = f"{each.summary} (paths from {each.patch.root})" if each.patch.root else each.summary
+            section.parts.append(Code(each.patch.text, "diff", title, is_detail=True))
+    return section
+
+
+def undo_section(summary: Summary) -> Section:
+    section = Section("undo", "To undo")
+    if summary.left_changed:
+        title = "Put back all that this run changed"
+        section.parts.append(Code(summary.undo, "sh", title, to_paste=True))
+        if summary.undo.endswith(f" {summary.run}"):
+            section.parts.append(
+                "If the run is not kept in ./transcripts, give its folder in place of its id."
+            )
+        if summary.lab:
+            section.parts.append("A lab that was built for this one run is gone, and needs no undo.")
+    return section

@@ -1,0 +1,84 @@
+"""The data of the page's plots, with every label and figure already in words."""
+
+import re
+from typing import Any
+
+from orchestrator.ledger import facts
+from orchestrator.ledger.fold import as_each_case_ended
+from orchestrator.ledger.state import State
+from orchestrator.method.figures import SHARES, metric_name
+from orchestrator.views.measures import UNITS, value_words
+from orchestrator.views.summary import Summary
+from orchestrator.views.trials import DESIGNS
+
+HALVINGS = 24
+FARTHEST = 100  # times the largest figure, beyond which a threshold is not looked for
+_LATENCY_ROW = re.compile(r"(?m)^(\S.*?)" + r" +(\d+)" * 6 + "  (.+)$")
+
+
+def axis(metric: str) -> dict[str, Any]:
+    unit = UNITS.get(metric, "")
+    name = metric_name(metric) + (", in seconds" if unit else "")
+    return {
+        "id": metric,
+        "name": name,
+        "unit": unit,
+        "share": metric in SHARES,
+        "plotted": metric != "started",
+    }
+
+
+def scales(state: State, summary: Summary) -> list[dict[str, Any]]:
+    """For each case: the largest figure, so that its plots share one scale, and the lines to draw."""
+    found = []
+    for then in [*as_each_case_ended(state), state][-len(summary.cases) :]:
+        largest = max((trial.value or 0 for trial in then.case.trials), default=0)
+        found.append({"metric": then.case.metric, "largest": largest, "lines": _lines(then, largest)})
+    return found
+
+
+def _lines(state: State, largest: float) -> list[dict[str, Any]]:
+    case, goal = state.case, state.goal
+    if goal is None or case.first is None or case.is_check or case.is_start:
+        return []
+    lines = []
+    if (threshold := _threshold(state, largest)) is not None:
+        side = "from" if goal.traits.higher_is_better else "up to"
+        words = f"healthy {side} {value_words(goal.metric, threshold)}"
+        lines.append({"kind": "threshold", "value": threshold, "words": words})
+    reference = facts.scope(state, case.first).get("reference")
+    if isinstance(reference, int | float):
+        words = f"reference {value_words(goal.metric, reference)}"
+        lines.append({"kind": "reference", "value": reference, "words": words})
+    return lines
+
+
+def _threshold(state: State, largest: float) -> float | None:
+    """The figure at which `healthy_if` turns, found by trying figures, so that any playbook has its line."""
+    first = state.case.first
+    assert first is not None
+    low, high = 0.0, FARTHEST * (largest or 1)
+    at_low, at_high = (facts.would_meet_goal(state, first, end) for end in (low, high))
+    if {at_low, at_high} != {True, False}:
+        return None
+    for _ in range(HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if facts.would_meet_goal(state, first, middle) == at_low else (low, middle)
+    return float(f"{high:.4g}")
+
+
+def experiments(summary: Summary) -> list[dict[str, Any]]:
+    return [
+        vars(each) | {"title": f"{DESIGNS[each.design]} for {each.hypothesis}", "axis": axis(each.metric)}
+        for each in summary.trials
+    ]
+
+
+def waits(result: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of the latency probe's table, in milliseconds."""
+    table = result.get("table") if "mean_ttft_s" in result else None
+    names = ("first", "p95", "queue", "prefill", "gap", "gap_p95")
+    return [
+        {"name": name, "cached": cached} | dict(zip(names, map(int, figures), strict=True))
+        for name, *figures, cached in _LATENCY_ROW.findall(table if isinstance(table, str) else "")
+    ]

@@ -1,0 +1,155 @@
+"""The trials of each sweep, bisection and search, in the order in which they were made."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.ledger.case import Case
+from orchestrator.ledger.entries import Trial
+from orchestrator.ledger.state import State
+from orchestrator.method.figures import count, metric_name
+from orchestrator.transcript import actions as a
+from orchestrator.transcript import events as e
+from orchestrator.views.measures import value_words
+
+DESIGNS = {"sweep": "Sweep", "bisect": "Bisection", "search": "Search"}
+MOST_NAMED = 2
+BY_NUMBER = "without suspects "
+
+
+@dataclass
+class Row:
+    seq: int
+    label: str
+    out: list[int]  # the suspects that were taken out, by their place in the list
+    value: float | None
+    shown: str
+    mark: str = ""
+
+
+@dataclass
+class Trials:
+    design: str
+    hypothesis: str
+    case: int
+    judged: int
+    metric: str
+    suspects: list[str]  # none in a sweep
+    culprits: list[int]
+    rows: list[Row]
+
+    @property
+    def as_text(self) -> str:
+        table = [("trial", metric_name(self.metric), "", "")]
+        table += [(row.label, row.shown, f"#{row.seq}", row.mark and f"← {row.mark}") for row in self.rows]
+        widths = [max(len(cells[column]) for cells in table) for column in range(3)]
+        lines = [
+            f"{label:<{widths[0]}}  {shown:>{widths[1]}}  {seq:>{widths[2]}}  {mark}".rstrip()
+            for label, shown, seq, mark in table
+        ]
+        if any(row.label.startswith(BY_NUMBER) for row in self.rows):
+            lines += ["", "suspects"]
+            for at, label in enumerate(self.suspects):
+                lines.append(f"{at + 1:>3}  {label}{'  ← the culprit' if at in self.culprits else ''}")
+        return "\n".join(lines)
+
+
+def trials_of_run(state: State, cases: list[Case]) -> list[Trials]:
+    known = {trial.seq: (number, trial) for number, case in enumerate(cases) for trial in case.trials}
+    found, spec = [], None
+    for event in state.events.values():
+        if isinstance(event, e.Decided) and isinstance(event.step, a.Experiment):
+            spec = event.step
+        elif isinstance(event, e.Judged) and spec and spec.design in DESIGNS:
+            cited = [known[seq] for seq in event.verdict.evidence if seq in known]
+            if len(cited) > 1:
+                number = cited[0][0]
+                found.append(_trials(spec, event, cases[number], number, [trial for _, trial in cited]))
+            spec = None
+    return found
+
+
+def shown(case: Case, trial: Trial) -> str:
+    """A trial's result in a word or two."""
+    if trial.passes:
+        return f"{sum(trial.passes)} of {count(len(trial.passes), 'run')}"
+    if trial.value is not None:
+        return value_words(case.metric or "", trial.value)
+    if not trial.attempted:
+        return "not tried"
+    return "no" if case.is_start else "failed"
+
+
+def _trials(spec: a.Experiment, judged: e.Judged, case: Case, number: int, trials: list[Trial]) -> Trials:
+    baseline, verdict, is_sweep = trials[0], judged.verdict, spec.design == "sweep"
+    suspects = [] if is_sweep else list(dict.fromkeys(arm.label for arm in spec.arms))
+    culprits = [at for at, label in enumerate(suspects) if _is_named(label, verdict.culprit or "")]
+    start = "with the fixes so far" if baseline.config else "as found"
+    rows = [Row(baseline.seq, start, [], baseline.value, shown(case, baseline))]
+    for trial in trials[1:]:
+        arms = _arms_in(spec, set(trial.config) - set(baseline.config))
+        out = sorted({suspects.index(arm.label) for arm in arms if not is_sweep})
+        if not arms:
+            label = f"{start}, restarted"
+        else:
+            label = arms[0].label if is_sweep else _without(out, suspects, in_order=spec.design == "bisect")
+        rows.append(Row(trial.seq, label, out, trial.value, shown(case, trial)))
+
+    deciding = [row for row in rows[1:] if row.value is not None and row.value == verdict.after]
+    if deciding and (verdict.status == "confirmed" or verdict.unproved):
+        if is_sweep:
+            next(row for row in rows if row.label == deciding[-1].label).mark = "the winner"
+        else:
+            deciding[-1].mark = "the culprit alone" if deciding[-1].out == culprits else "the deciding trial"
+    name = verdict.names.id if verdict.names else judged.hypothesis
+    return Trials(spec.design, name, number, judged.seq, case.metric or "", suspects, culprits, rows)
+
+
+def _is_named(label: str, culprit: str) -> bool:
+    return re.search(f"(^| or | and ){re.escape(label)}($| or | and )", culprit) is not None
+
+
+def _arms_in(spec: a.Experiment, keys: set[str]) -> list[a.Arm]:
+    """Those whose changes make up a trial. A bisection's arm takes out all the suspects up to its own."""
+    if not keys:
+        return []
+    if spec.design == "search":
+        made = [json.loads(key) for key in keys]
+        return [arm for arm in spec.arms if all(_is_among(call, made) for call in arm.changes)]
+    for at, arm in enumerate(spec.arms):
+        if keys == _keys(arm.changes):
+            return spec.arms[: at + 1] if spec.design == "bisect" else [arm]
+    return [arm for arm in spec.arms if keys == _keys(arm.fix or [])]
+
+
+def _keys(calls: list[a.Call]) -> set[str]:
+    return {call.key for call in calls if call.args}
+
+
+def _is_among(call: a.Call, made: list[list[Any]]) -> bool:
+    """A search merges its reverts into one call."""
+    if ids := call.args.get("ids"):
+        return any(tool == call.tool and set(ids) <= set(args.get("ids", [])) for tool, args in made)
+    return not call.args or [call.tool, call.args] in made
+
+
+def _without(out: list[int], suspects: list[str], in_order: bool) -> str:
+    if len(out) == 1:
+        return f"without {suspects[out[0]]}"
+    if len(out) == len(suspects):
+        return "without both suspects" if len(out) == 2 else f"without all {len(out)} suspects"
+    if len(out) <= MOST_NAMED and not in_order:
+        return f"without {' and '.join(suspects[at] for at in out)}"
+    return BY_NUMBER + _ranges(out)
+
+
+def _ranges(places: list[int]) -> str:
+    """Such as "1-4, 7", counted from 1."""
+    runs: list[list[int]] = []
+    for place in places:
+        if runs and runs[-1][-1] == place:
+            runs[-1].append(place + 1)
+        else:
+            runs.append([place + 1])
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
