@@ -85,6 +85,8 @@ def still_changed(summary: Summary) -> Section:
         section.parts.append(f"Against the launch that was found: {'; '.join(server.launch_changes)}.")
     if server and server.was_up and server.state == "down":
         section.parts.append("The server was up, and is down.")
+    if summary.ran_own_commands:
+        section.parts.append("Your `start` and `stop` commands ran, and what they wrote is not put back.")
     if not section.parts:
         return Section("left", "Still changed", ["Nothing."])
     if summary.not_loaded:

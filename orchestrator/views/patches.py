@@ -11,6 +11,8 @@ from orchestrator.transcript.events import Probed
 NO_FILE = "/dev/null"
 _HEADER = re.compile(r"(?m)^--- (/.*)\n\+\+\+ (/.*)\n(?=@@ )")
 _DESCRIBED = re.compile(r"(?m)^(added|modified|deleted|untracked) (.*)\n(?=@@ )")
+# As for an environment file, whose other lines may be secrets.
+_WITHOUT_CONTEXT = re.compile(r"(?m)^@@ -[1-9].*\n(?:[-+].*\n?)+(?=@@ |\Z)")
 _CAPPED = re.compile(r"\n\[capped: \d+ more characters\]$")
 
 
@@ -27,6 +29,8 @@ class Patch(NamedTuple):
         """One piece to paste into a shell. No line of a diff can be the closing word."""
         # A terminal and a paste both drop the carriage returns of a CRLF file.
         options = "-p1 --ignore-whitespace" if "\r\n" in self.text else "-p1"
+        if _WITHOUT_CONTEXT.search(self.text):
+            options += " --unidiff-zero"
         text = self.text.removesuffix("\n")
         return f"git -C {shlex.quote(self.root or '.')} apply {options} <<'END'\n{text}\nEND\n"
 

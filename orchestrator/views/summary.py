@@ -95,6 +95,7 @@ class Summary(CaseSummary):
     server: ServerStatus | None  # None: the run was not about a server
     lasting: str  # whether the launch in force outlives a restart
     own_file_diff: str
+    ran_own_commands: bool = Field(False, exclude=True)  # the target's `start` and `stop`
     cases: list[CaseSummary]
     hypotheses: list[HypothesisSummary]
     left_changed: list[LeftChanged]
@@ -141,6 +142,7 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
         server=server_status(state) if has_server else None,
         lasting=_sentences(start.get("lasting")),
         own_file_diff=start.get("own_file_diff") or "",
+        ran_own_commands=bool(state.started.target.get("start") and state.restarts),
         cases=cases,
         checkup=report(state) if state.started.mode == "doctor" else None,
         hypotheses=[

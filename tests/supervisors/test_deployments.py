@@ -2,15 +2,16 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
-import time
+from functools import partial
 
 import pytest
 
 from tests.support.launching import value_of, wait_until
 from tests.support.running import COMMAND
-from tests.support.testhost.deployments import KEY, NAME, PORT, Container, Service, Unit, Workload
+from tests.support.testhost.deployments import KEY, NAME, PORT, Container, Service, Unit, Workload, eventually
 
 pytestmark = [pytest.mark.engine, pytest.mark.heavy, pytest.mark.timeout(1500)]
 every_kind = pytest.mark.parametrize("kind", [Unit, Container, Service, Workload])
@@ -40,7 +41,7 @@ def test_a_running_server_is_read_changed_and_put_back(deployed, kind):
 
     failed = server.tool("server_restart", set={"-m": "/no/such.gguf"})
     assert "died while starting" in failed["error"], failed
-    wait_until(lambda: server.definition() == as_found)
+    eventually(lambda: server.definition() == as_found)
 
     odd = "two words; $(x) 'q' 100% ${HOME}"
     done = server.tool("server_restart", set=LARGER | {"--alias": odd}, env={"GGML_NOTE": odd})
@@ -53,32 +54,61 @@ def test_a_running_server_is_read_changed_and_put_back(deployed, kind):
 
 
 @every_kind
+def test_a_playbook_fixes_a_running_server_for_good_and_undo_leaves_nothing(deployed, kind, tmp_path):
+    server = serving(deployed, kind, *SMALL, "--grammar", "root::=[0-9]+")
+    as_found = server.definition()
+    question = {"prompt": "The capital of France is", "max_tokens": 3, "temperature": 0}
+    (tmp_path / "ask.json").write_text(json.dumps(question))
+    check = ["--var", f"request={tmp_path / 'ask.json'}", "--var", "expect=Paris"]
+    done = server.run("failing_check", *check, target=None if kind is Workload else ("--port", server.port))
+    assert done["outcome"] == "fixed" and "outlives" in done["report"], done["stderr"]
+
+    server.restart()
+    server.wait_until_up()
+    (running,) = server.servers()
+    assert "--grammar" not in running and value_of("-c", running) == "512"
+
+    server.undo(done)
+    server.wait_until_up()
+    assert server.definition() == as_found and KEY not in server.printed
+
+
+def has_reached(server, step):
+    """A step is an event in the transcript, or a file that the change leaves on the host."""
+    state = server.host.path("/root/.local/state/orchestrator")
+    for path in server.runs.glob("*/transcript.jsonl"):
+        if f'"type":"{step}"' in path.read_text() or any(state.glob(f"**/{path.parent.name}/{step}")):
+            return True
+    return False
+
+
+@every_kind
 def test_undo_recovers_from_sigkill_at_each_step(deployed, kind):
     server = serving(deployed, kind)
     as_found = server.definition()
-    for at, (event, delay_s) in enumerate([("intent", 0), ("intent", 0.7), ("applied", 0), ("verified", 0)]):
+    while_stopping = [] if kind is Workload else ["step.*.receipt"]  # Kubernetes does that by itself
+    for at, step in enumerate(["intent", "begun.*", *while_stopping, "applied", "verified"]):
         server.runs = server.folder / f"runs-{at}"
-        words = [
-            "tool",
-            "server_restart",
-            "--args",
-            json.dumps({"set": LARGER}),
-            *server.login,
-            *server.named,
-        ]
-        argv = [*COMMAND, *map(str, words), "--yes", "--transcripts", server.runs]
+        change = ["tool", "server_restart", "--args", json.dumps({"set": LARGER}), "--yes"]
+        argv = [*COMMAND, *change, *server.login, *server.named, "--transcripts", server.runs]
         process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, start_new_session=True)
-
-        def has_come(event=event):
-            return any(f'"{event}"' in path.read_text() for path in server.runs.glob("*/transcript.jsonl"))
-
-        wait_until(has_come, 300)
-        time.sleep(delay_s)
+        wait_until(partial(has_reached, server, step), 300)
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         server.undo({"run": "last"})
         server.wait_until_up()
-        assert (context_of(server), server.definition()) == ("512", as_found), (event, delay_s)
+        assert (context_of(server), server.definition()) == ("512", as_found), step
+
+
+def test_undo_leaves_a_server_running_whose_earlier_model_is_gone(deployed):
+    server = deployed(Unit)
+    server.host.run(f"ln -sf {server.models}/{server.model} /srv/old.gguf")
+    server.deploy(exec_start=f"{server.engine}/bin/llama-server -m /srv/old.gguf -t 1 -c 512 --port {PORT}")
+    server.wait_until_up()
+    done = server.tool("server_restart", set={"-m": f"{server.models}/{server.model}"})
+    server.host.run("rm /srv/old.gguf")
+    refused = server.command("undo", done["run"])
+    assert refused["status"] == 3 and "/srv/old.gguf" in refused["stderr"] and server.answers()
 
 
 def test_a_wrapper_script_is_never_rewritten_and_gets_a_diff(deployed):
@@ -96,6 +126,22 @@ def test_a_wrapper_script_is_never_rewritten_and_gets_a_diff(deployed):
     server.wait_until_up()
     assert server.tool("server_restart", set=LARGER)["ok"] and context_of(server) == "768"
     assert KEY not in server.host.run(f"systemctl cat {NAME}")
+
+
+@pytest.mark.parametrize(("more", "outcome"), [("", "fixed"), (f" --api-key {KEY}", "diagnosed")])
+def test_a_flag_in_a_units_variable_is_mended_unless_a_secret_would_move(deployed, more, outcome):
+    server = deployed(Unit)
+    command = " ".join([f"{server.engine}/bin/llama-server", *server.arguments(server.models)])
+    server.deploy(exec_start=f"{command} $OPTIONS", variables=f'OPTIONS="--ctx-sise 512{more}"\n')
+    server.wait_until_looping()
+    as_found = server.definition()
+    done = server.run("startup_failure")
+    assert done["outcome"] == outcome and "--ctx-size 512" in done["report"], done["stderr"]
+    assert server.host.attempt(f"grep -rl {KEY} /etc/systemd/system").stdout == ""
+    for to_paste in re.findall(r"(?s)git -C .*?\nEND\n", done["report"]):
+        server.host.run(to_paste.replace(" apply ", " apply --check ", 1))
+    server.undo(done)
+    assert server.definition() == as_found
 
 
 def test_another_user_changes_a_unit_by_sudo_or_is_told_why_not(deployed):
@@ -186,7 +232,7 @@ def test_a_fleet_is_patched_once_after_trials_on_one_extra_pod(deployed):
     assert done["outcome"] == "fixed" and "The change is in the Deployment" in done["report"], done["stderr"]
     assert fleet.get(f"deploy/{NAME}")["metadata"]["generation"] == 2 and len(fleet.pods()) == 2
     fleet.undo(done)
-    wait_until(lambda: fleet.definition() == as_found, 120)
+    eventually(lambda: fleet.definition() == as_found)
 
 
 def test_a_pod_with_a_host_port_makes_way_for_the_next(deployed):
@@ -201,6 +247,22 @@ def test_a_pod_with_a_host_port_makes_way_for_the_next(deployed):
     assert done["ok"] and server.definition()[0]["strategy"] == as_found[0]["strategy"], done
     server.undo(done)
     assert server.definition() == as_found
+
+
+def test_a_script_in_a_config_map_is_read_while_its_pod_loops(deployed):
+    server = deployed(Workload)
+    line = " ".join(["exec /engine/bin/llama-server", *server.arguments("/models", "--ctx-sise", "512")])
+    server.host.run('kubectl create configmap start --from-literal=run.sh="$1"', line)
+    manifest = server.manifest()
+    pod = manifest["spec"]["template"]["spec"]
+    pod["volumes"].append({"name": "start", "configMap": {"name": "start"}})
+    pod["containers"][0] |= {"command": ["sh", "/start/run.sh"], "args": []}
+    pod["containers"][0]["volumeMounts"].append({"name": "start", "mountPath": "/start"})
+    server.apply(manifest)
+    server.wait_until_looping()
+    done = server.run("startup_failure")
+    assert (done["outcome"], done["restarts"]) == ("diagnosed", 0), done["stderr"]
+    assert "--- /start/run.sh" in done["report"]
 
 
 def test_a_statefulset_gets_a_diff_instead(deployed):
@@ -231,6 +293,6 @@ def test_what_only_kubernetes_knows_is_named(deployed, amendment, cause):
     manifest = server.manifest(*SMALL)
     manifest["spec"]["template"]["spec"]["containers"][0] |= amendment
     server.apply(manifest)
-    wait_until(lambda: server.result("supervisor_inspect")["troubles"], 240)
+    eventually(lambda: server.result("supervisor_inspect")["troubles"])
     done = server.command("run", "startup_failure", *server.login, *server.named, "--read-only")
     assert cause in [each["id"] for each in done["hypotheses"] if each["cause"]], done["stderr"]

@@ -30,13 +30,18 @@ class Machine:
     def attempt(self, script, *arguments):
         """Run a bash script there as root."""
         command = shlex.join(["bash", "--norc", "-ec", script, "bash", *map(str, arguments)])
-        argv = ["ssh", "-F", self.ssh_config, self.alias, command]
+        one_login = ["-oControlMaster=auto", "-oControlPersist=60", f"-oControlPath={self.folder}/ssh"]
+        argv = ["ssh", "-F", self.ssh_config, *one_login, self.alias, command]
         return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
     def run(self, script, *arguments):
         done = self.attempt(script, *arguments)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
+
+    def path(self, path):
+        """A file there, as this process reaches it."""
+        return Path(f"/proc/{(self.folder / 'pid').read_text().strip()}/root{path}")
 
     def write(self, path, text, mode="644"):
         self.run('printf %s "$1" | install -D -m "$2" /dev/stdin "$3"', text, mode, path)

@@ -2,10 +2,11 @@
 
 import json
 import shlex
+import time
 
 from orchestrator.session.recheck import check_run
 from tests.support import parts
-from tests.support.launching import invoke, wait_until
+from tests.support.launching import invoke
 
 KEY = "sk-kept-in-its-own-place-4711"
 PORT = 8123
@@ -13,10 +14,19 @@ NAME = "llm"
 PATIENCE_S = 240
 
 
+def eventually(check):
+    """Each look runs programs on the host, so it looks seldom."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not check():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.5)
+
+
 class Deployment:
     """A subclass's `deploy`, `definition`, `restart` and `remove` do not use the code under test."""
 
     needs = ()
+    port = PORT
 
     def __init__(self, host, folder):
         self.host, self.folder, self.runs = host, folder, folder / "runs"
@@ -37,17 +47,15 @@ class Deployment:
         commands = [line.split() for line in lines.splitlines()]
         return [words for words in commands if words and words[0].endswith("llama-server")]
 
-    def answers(self, address=f"127.0.0.1:{PORT}"):
-        fetch = (
-            "import sys, urllib.request as u; u.build_opener(u.ProxyHandler({})).open(sys.argv[1], timeout=5)"
-        )
-        return self.host.attempt('python3 -c "$1" "$2"', fetch, f"http://{address}/health").returncode == 0
+    def answers(self):
+        ask = r"exec 3<>/dev/tcp/127.0.0.1/$1; printf 'GET /health HTTP/1.0\r\n\r\n' >&3; head -n 1 <&3"
+        return " 200 " in self.host.attempt(ask, self.port).stdout
 
     def wait_until_up(self):
-        wait_until(self.answers, PATIENCE_S)
+        eventually(self.answers)
 
     def wait_until_looping(self):
-        wait_until(lambda: self.restarts() > 0, PATIENCE_S)
+        eventually(lambda: self.restarts() > 0)
 
     def command(self, *words):
         done = invoke(*words, "--transcripts", self.runs, "--json")
@@ -79,10 +87,10 @@ class Unit(Deployment):
     named = ("--unit", NAME)
     path = f"/etc/systemd/system/{NAME}.service"
 
-    def deploy(self, *more, exec_start=None):
+    def deploy(self, *more, exec_start=None, variables=""):
         words = [f"{self.engine}/bin/llama-server", *self.arguments(self.models, *more)]
         line = exec_start or f"{shlex.join(words)} \\\n    --api-key ${{KEY}}"
-        self.host.write("/etc/llm.env", f"KEY={KEY}\nGGML_NOTE=old\n", "600")
+        self.host.write("/etc/llm.env", f"KEY={KEY}\n{variables}GGML_NOTE=old\n", "600")
         service = f"EnvironmentFile=/etc/llm.env\nExecStart={line}\nRestart=always\nRestartSec=1\n"
         self.host.write(self.path, f"[Unit]\nStartLimitIntervalSec=0\n[Service]\n{service}")
         self.host.run(f"systemctl daemon-reload; systemctl start {NAME}")
@@ -104,6 +112,7 @@ class Unit(Deployment):
 
 class Container(Deployment):
     needs = ("docker",)
+    port = PORT + 1
     named = ("--container", NAME)
 
     def deploy(self, *more, options=("--restart", "unless-stopped"), image=("local/llama.cpp",)):
@@ -114,9 +123,6 @@ class Container(Deployment):
 
     def inspected(self):
         return json.loads(self.host.run(f"docker inspect {NAME}"))[0]
-
-    def answers(self, address=f"127.0.0.1:{PORT + 1}"):
-        return super().answers(address)
 
     def definition(self):
         found = self.inspected()
@@ -160,8 +166,7 @@ class Service(Container):
 
     def definition(self):
         _, config, policy, others = super().definition()
-        for made_anew in ("com.docker.compose.replace",):
-            config["Labels"].pop(made_anew, None)
+        config["Labels"].pop("com.docker.compose.replace", None)
         files = self.host.run(
             f"cat {self.path}; find /srv/stack ~/.local/state/orchestrator/compose -type f || :"
         )
@@ -212,7 +217,7 @@ class Workload(Deployment):
 
     def wait_until_up(self):
         self.host.run(f"kubectl rollout status deploy/{NAME} --timeout={PATIENCE_S}s")
-        wait_until(lambda: len(self.get("pods")["items"]) == len(self.pods()), PATIENCE_S)
+        eventually(lambda: len(self.get("pods")["items"]) == len(self.pods()))
 
     def definition(self):
         revisions = [each["metadata"]["name"] for each in self.get("replicasets")["items"]]
@@ -226,4 +231,4 @@ class Workload(Deployment):
         self.host.run("kubectl delete pods --all")
 
     def remove(self):
-        self.host.attempt("kubectl delete deployments,statefulsets,replicasets,pods,services --all")
+        self.host.attempt("kubectl delete deployments,statefulsets,replicasets,pods,configmaps --all")

@@ -62,7 +62,7 @@ def _now(context: Context) -> Record:
     server, versions, gpus = together(
         lambda: server_inspect.run(context, Args()),
         lambda: packages(context, launch),
-        lambda: gpu.sample(context),
+        lambda: [] if context.site.kube else gpu.sample(context),
     )
     return Record(
         port=server.port,

@@ -88,6 +88,9 @@ class GpuReport(BaseModel):
 @probe(loads=True)
 def gpu_inspect(context: Context, args: Args) -> GpuReport:
     """Check GPU clocks, throttling and PCIe under load, and who uses the cards."""
+    if context.site.kube:
+        why = "The server runs on a Kubernetes node, whose GPUs cannot be seen through kubectl."
+        return GpuReport(error=why, note=why)
     first = context.host.run(QUERY, timeout_s=20)
     error = _error(first)
     if not parse(first.stdout):

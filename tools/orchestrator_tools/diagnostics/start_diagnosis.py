@@ -66,6 +66,8 @@ def start_diagnose(context: Context, args: Args) -> Diagnosis:
 
 
 def _can_run(context: Context, launch: Launch) -> bool:
+    if launch.in_container:
+        return True  # its supervisor says if not, and the image may have no shell to ask
     try:
         found = run_like(context, launch, ["/bin/sh", "-c", 'command -v "$0"', launch.argv[0]]).code == 0
     except ToolError:

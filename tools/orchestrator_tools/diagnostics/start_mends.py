@@ -79,7 +79,8 @@ def _without_flag(launch: Launch, error: LogError, known_flags: dict[str, str]) 
     name = error.flag or ""
     value = _value_of(launch, name)
     if error.cause == "unknown-flag":
-        closest = get_close_matches(name, error.replacement or known_flags, 1, cutoff=0.85)
+        candidates = error.replacement or known_flags or set(launch.adapter.usual_flags()) - {name}
+        closest = get_close_matches(name, candidates, 1, cutoff=0.85)
         return Mend(set=dict.fromkeys(closest, value), unset=[name])
     clauses = (error.instead or "").split(", and ")
     clause = next((each for each in clauses if f"{name} {value}" in each), clauses[0])

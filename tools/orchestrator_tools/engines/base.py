@@ -145,6 +145,10 @@ class Engine(ABC):
         """Each spelling in the installed version's `--help`, mapped to its main spelling."""
 
     @abstractmethod
+    def usual_flags(self) -> list[str]:
+        """The flags that the adapter itself knows, for where `--help` cannot be run."""
+
+    @abstractmethod
     def requested(
         self, command: Command, config: dict[str, Any], help_text: str | None = None
     ) -> dict[str, FlagValue]:

@@ -43,6 +43,9 @@ class TableEngine(Engine):
         installed = Catalog(self.syntax, help_text).installed
         return {spelling: option.main for spelling, option in installed.items() if not option.removed}
 
+    def usual_flags(self) -> list[str]:
+        return [option.main for option in self.syntax.options if not option.removed]
+
     def requested(
         self, command: Command, config: dict[str, Any], help_text: str | None = None
     ) -> dict[str, FlagValue]:

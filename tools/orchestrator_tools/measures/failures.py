@@ -19,7 +19,7 @@ def steady(words: str) -> str:
 
 def went_down(api: Api, patiently: bool = True) -> bool:
     """Whether the server that took a failed request has since died, or lost its engine."""
-    process = api.server.process
+    process = api.server.visible
     for look in range(LOOKS if patiently else 1):
         api.context.sleep(LOOK_S if look else 0)
         if process and not Census.take(api.context).alive(process.pid, process.started):

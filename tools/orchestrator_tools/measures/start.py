@@ -45,6 +45,14 @@ def start_check(context: Context, args: Args) -> Start:
     problem = _generation_problem(api) if _answers(api) else None
     if problem == "":
         return Start(workload=workload, started=True, state="serving")
+    if server.visible is None:  # its CPU use and stacks are out of reach
+        return Start(
+            workload=workload,
+            state="broken" if problem else "hung",
+            failure=failure_code(problem) if problem else "hang",
+            problem=problem or "It does not answer, and its log has fallen silent.",
+            last_line=last_line(api.log),
+        )
     read_before, began = _disk_bytes(context, server), time.monotonic()
     used, _ = cpu_use(context)
     cores = sum(used.get(process.pid, 0) for process in server.tree)
@@ -97,7 +105,7 @@ def _again(context: Context, server: Server) -> Server:
 
 
 def _silent_for(context: Context, server: Server) -> float:
-    if server.process is None:
+    if server.process is None or server.log:  # a supervisor's log has no time of its last write
         return 0
     written = [info.modified for path in server.launch.logs if (info := context.host.stat(path))]
     return context.host.now() - max([server.process.started, *written])

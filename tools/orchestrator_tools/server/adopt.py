@@ -68,8 +68,13 @@ class Server:
     log: Callable[[], str | None] | None = None  # reads it from the supervisor
 
     @property
+    def visible(self) -> Process | None:
+        """The process, unless only its supervisor tells us of it, as of one in a pod."""
+        return self.process if self.process and self.process.pid else None
+
+    @property
     def tree(self) -> list[Process]:
-        return self.census.tree(self.process) if self.process else []
+        return self.census.tree(self.visible) if self.visible else []
 
 
 def adopt(context: Context) -> Server:

@@ -98,14 +98,13 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
     logged = api.engine.logged_accept_lengths(api.log or "")[-RECENT_INTERVALS:]
     start = (api.log or "").split(api.engine.ready_line)[0].splitlines()
     warnings = [line[:300] for line in start if _WARNING.search(line) and "server_args=" not in line]
-    is_visible = process is not None and process.pid != 0
     return ServerReport(
         **dict(serving),
         engine=launch.engine,
         port=launch.port,
         running=server.listener is not None,
-        pid=process.pid if process and is_visible else None,
-        user=process.user if process and is_visible else None,
+        pid=server.visible.pid if server.visible else None,
+        user=server.visible.user if server.visible else None,
         uptime_s=round(now - process.started) if process else None,
         command=launch.as_typed(),
         env=None if launch.env is None else launch.serving_env(),

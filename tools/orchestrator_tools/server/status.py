@@ -31,10 +31,10 @@ def look(context: Context, first_restart: str | None, variables: list[str]) -> S
 
 def _status(context: Context, found: Launch | None, variables: list[str]) -> ServerStatus:
     server = adopt(context)
-    launch, process = server.launch, server.process
+    launch, process = server.launch, server.visible
     status = ServerStatus(state="down", was_up=LAST_UP in context.memory.values, command=launch.as_typed())
     if server.listener is None:
-        status.state = "not_answering" if process else "down"
+        status.state = "not_answering" if server.process else "down"
         status.detail = f"No server listens on port {launch.port}."
         if process:
             status.detail += f" Process {process.pid} may still be starting."

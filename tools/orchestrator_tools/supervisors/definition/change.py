@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator_tools.engines.base import Command
 from orchestrator_tools.server.launch import Launch
@@ -59,6 +59,15 @@ class Change:
         old = [*map(shlex.join, self.removed), *_assignments(old_env, before_variables)]
         new = [*map(shlex.join, self.added), *_assignments(self.env, before_variables)]
         return "\n".join([*(f"- {line}" for line in old), *(f"+ {line}" for line in new)])
+
+    def split_by(self, words: list[str]) -> tuple["Change", "Change"]:
+        """The part that belongs in these words, because they hold the flags that it removes, and the rest."""
+        inside = [old for old in self.removed if _place_of(old, words) is not None]
+        outside = [old for old in self.removed if old not in inside]
+        elsewhere = {flag_of(old[0]) for old in outside}
+        heirs = [new for new in self.added if inside and flag_of(new[0]) not in elsewhere]
+        rest = [new for new in self.added if new not in heirs]
+        return replace(self, removed=inside, added=heirs, env={}), replace(self, removed=outside, added=rest)
 
     def applied_to(self, words: list[str], escape: Callable[[str], str] = str) -> list[str]:
         """Only the words of changed flags are touched, so `--api-key ${KEY}` stays a reference.

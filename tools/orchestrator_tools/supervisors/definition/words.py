@@ -96,7 +96,7 @@ def rewritten(
 
 
 def file_diff(path: str, before: str, after: str, context_lines: int = 2) -> str:
-    lines = difflib.unified_diff(
-        before.splitlines(), after.splitlines(), path, path, lineterm="", n=context_lines
-    )
-    return "\n".join(lines)
+    old, new = (re.findall(r".*\n|.+", text) for text in (before, after))
+    lines = difflib.unified_diff(old, new, path, path, n=context_lines)
+    ended = (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    return "".join(ended).removesuffix("\n")

@@ -60,7 +60,7 @@ class Service(InDocker[Override]):
 
     def inspected(self) -> Inspected:
         if len(found := self._containers()) != 1:
-            self.wait_for_steps()  # while Compose makes it anew, there are two
+            self.steps.wait()  # while Compose makes it anew, there are two
             found = self._containers()
         if not found:
             raise UserError(f"{self.title} has no container. Start it with `docker compose up`.")
@@ -166,7 +166,7 @@ class Service(InDocker[Override]):
         containers, seconds = self._containers(), str(round(self.context.site.drain_timeout_s))
         if self.holds(wanted):
             again = [*self.daemon.command, "restart" if wanted.up else "stop", "-t", seconds]
-            self.run_step([f"{shlex.join([*again, containers[0]['Id']])} || true"])
+            self.restart_by([f"{shlex.join([*again, containers[0]['Id']])} || true"])
             return
         known = [None, *(each.service for each in self.overlays_of_this_run())]
         if containers and self.overlay().service not in known:
@@ -182,7 +182,7 @@ class Service(InDocker[Override]):
         )
         only_this = ["--no-deps", "--no-build", "--pull=never", "--force-recreate", f"--timeout={seconds}"]
         up = self._compose(wanted, "up", "--detach" if wanted.up else "--no-start", *only_this, self._service)
-        self.run_step([write, up])
+        self.restart_by([write, up])
 
     def tidy(self, wanted: Override) -> None:
         if wanted.service is None:

@@ -36,7 +36,7 @@ class Container(InDocker[Swap]):
     def inspected(self) -> Inspected:
         if container := self._holder():
             return container
-        self.wait_for_steps()  # for a moment in a swap, no container has the name
+        self.steps.wait()  # for a moment in a swap, no container has the name
         if container := self._holder():
             return container
         raise UserError(f"Docker has no container {self.name} any more. See `docker ps --all`.")
@@ -127,7 +127,7 @@ class Container(InDocker[Swap]):
             steps = self._hand_over(holder or original, original, target)
         if wanted.up:
             steps.append(f"{self._docker('start', target)} || true")  # its state then says why
-        self.run_step(steps)
+        self.restart_by(steps)
 
     def tidy(self, wanted: Swap) -> None:
         self.daemon.ask("rm", self._aside("next"))  # left by a change that was cut short; it never ran

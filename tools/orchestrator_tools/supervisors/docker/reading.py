@@ -21,17 +21,10 @@ from orchestrator_tools.supervisors.docker.daemon import (
     published_ports,
     variables_of,
 )
-from orchestrator_tools.supervisors.managed import (
-    Managed,
-    Phase,
-    S,
-    Sight,
-    Status,
-    Trouble,
-    server_at,
-    unseen_process,
-)
+from orchestrator_tools.supervisors.managed import Managed, S
+from orchestrator_tools.supervisors.sight import Phase, Sight, Status, Trouble, server_at, unseen_process
 
+NOTED_LATE_S = 5
 _OTHER_OWNERS = {"com.docker.swarm.service.name": "Docker Swarm", "io.kubernetes.pod.name": "Kubernetes"}
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -54,7 +47,7 @@ class InDocker(Managed[S]):
             lambda: Route.follow(command_of(container), env, cwd, lambda path: self._read(container, path)),
         )
         inside = (s for s in running(self.context, census) if s.detail and container["Id"] in s.detail.cgroup)
-        seen = next(inside, None) if status.phase == "up" else None
+        seen = next(inside, None)
         place = self._place(container, status)
         if seen:
             own = seen.launch
@@ -64,8 +57,7 @@ class InDocker(Managed[S]):
         launch = self.launch_from(route.argv, route.env, route.cwd, place)
         if status.phase == "down":
             return Sight(status, Server(launch, census), route)
-        started = datetime.fromisoformat(container["State"]["StartedAt"][:19] + "+00:00").timestamp()
-        process = unseen_process(launch.argv, started)
+        process = unseen_process(launch.argv, _seconds(container["State"]["StartedAt"]))
         return Sight(status, server_at(launch, process, Census({}, []), _address(container, launch)), route)
 
     def find(self) -> Server:
@@ -102,9 +94,7 @@ class InDocker(Managed[S]):
 
     def log_command(self, finished: bool, lines: int | None) -> list[str]:
         container = self.inspected()
-        state = container["State"]
-        has_begun_again = finished and status_of(container).phase == "up" and container["RestartCount"]
-        span = ["--until", state["FinishedAt"]] if has_begun_again else ["--since", state["StartedAt"]]
+        span = log_span(container, finished)
         return [*self.daemon.command, "logs", *span, f"--tail={lines or 'all'}", container["Id"]]
 
     def require_ours_to_stop(self, container: Inspected) -> None:
@@ -161,6 +151,21 @@ def status_of(container: Inspected) -> Status:
     words = state["Status"] + (f", with exit status {state['ExitCode']}" if phase == "down" else "")
     instance = f"{container['Id']} {state['StartedAt']}"
     return Status(phase, words, instance, container["RestartCount"], troubles)
+
+
+def log_span(container: Inspected, finished: bool) -> list[str]:
+    """Docker notes a start only once the process runs, so a quick failure is logged before its StartedAt."""
+    started, ended = (_seconds(container["State"][key]) for key in ("StartedAt", "FinishedAt"))
+    if status_of(container).phase == "down":
+        return [f"--since={max(started - NOTED_LATE_S, 0):.3f}"]
+    if finished and container["RestartCount"]:
+        return [f"--until={(ended + started) / 2:.3f}"]
+    return [f"--since={ended:.3f}"]
+
+
+def _seconds(stamp: str) -> float:
+    """0 for Docker's "never", which is the year 1."""
+    return max(datetime.fromisoformat(stamp).timestamp(), 0)
 
 
 def _bound_to(launch: Launch) -> str:

@@ -1,12 +1,13 @@
 """What a pod's spec, status and events say of the server in it."""
 
+import posixpath
 import re
 from collections.abc import Callable
 
 from orchestrator_tools.server.launch import engine_of
 from orchestrator_tools.supervisors.definition.route import Route
 from orchestrator_tools.supervisors.kubernetes.kubectl import Resource
-from orchestrator_tools.supervisors.managed import Phase, Status, Trouble
+from orchestrator_tools.supervisors.sight import Phase, Status, Trouble
 
 # A spec with no `command` does not show the image's program. These signs in the rest of it do.
 _PROGRAMS = {
@@ -61,6 +62,18 @@ def server_container(pod: Resource) -> Resource:
     """Of a pod, or of a pod template."""
     container: Resource = pod["spec"]["containers"][server_index(pod["spec"])]
     return container
+
+
+def config_map_key(pod: Resource, path: str) -> tuple[str, str] | None:
+    """The ConfigMap, and the key in it, that the server's container has at this path."""
+    maps = {each["name"]: each["configMap"] for each in pod["spec"].get("volumes", []) if "configMap" in each}
+    for mount in server_container(pod).get("volumeMounts", []):
+        within = posixpath.relpath(path, mount["mountPath"])
+        if mount["name"] in maps and not within.startswith(".."):
+            source, file = maps[mount["name"]], posixpath.normpath(f"{mount.get('subPath', '.')}/{within}")
+            keys = {item["path"]: item["key"] for item in source.get("items", [])}
+            return source["name"], keys.get(file, file)
+    return None
 
 
 def server_process(listing: str) -> tuple[str, list[str]] | None:

@@ -12,7 +12,8 @@ from orchestrator_tools.server.place import Place
 from orchestrator_tools.supervisors.kubernetes import pods, trial_pod
 from orchestrator_tools.supervisors.kubernetes.kubectl import Kubectl, Resource, is_leaving, name_of
 from orchestrator_tools.supervisors.kubernetes.snapshot import Snapshot
-from orchestrator_tools.supervisors.managed import Managed, S, Sight, Status, server_at, unseen_process
+from orchestrator_tools.supervisors.managed import Managed, S
+from orchestrator_tools.supervisors.sight import Sight, Status, server_at, unseen_process
 
 SCHEDULING_S = 20  # a pod of ours may wait this long for a place before that counts as a failure
 _LIST_PROCESSES = 'for p in /proc/[0-9]*; do printf "\\n== %s\\n" "$p"; cat "$p/cmdline"; done; :'
@@ -69,7 +70,9 @@ class InKubernetes(Managed[S]):
         enter = [*self.kubectl.command, "exec", name_of(up), "-c", container["name"], "--"] if up else []
         route = self.context.memory.recall(
             ("route", status.instance, bool(up), repr(container)),
-            lambda: pods.route_of(container, lambda path: self._script(enter, path)),
+            lambda: pods.route_of(
+                container, lambda path: self._script(enter, path) or self._from_config_map(snapshot, path)
+            ),
         )
         seen = self._process(enter, status.instance) if up else None
         place = Place(supervisor=self.kind, name=self.name, enter=enter or ["false"], is_up=bool(up))
@@ -103,6 +106,16 @@ class InKubernetes(Managed[S]):
 
     def _script(self, enter: list[str], path: str) -> str | None:
         return self._inside(enter, "sh", "-c", 'read -r a < "$0"; case $a in "#!"*) cat "$0";; esac', path)
+
+    def _from_config_map(self, snapshot: Snapshot, path: str) -> str | None:
+        """A pod that loops cannot be entered, but the script that it mounts can be read."""
+        source = pods.config_map_key(snapshot.template, path)
+        if source is None:
+            return None
+        name, key = source
+        found = self.kubectl.items_if_allowed("configmaps", f"--field-selector=metadata.name={name}")
+        text: str | None = found[0].get("data", {}).get(key) if found else None
+        return text
 
     def _process(self, enter: list[str], instance: str) -> tuple[list[str], dict[str, str], str] | None:
         """The spec lacks the image's program and variables, and the Secrets. This takes `sh` and `cat`."""

@@ -26,6 +26,9 @@ def trial_pod(template: Resource, name: str, run: str, priority_class: str | Non
     if priority_class:
         spec["priorityClassName"] = priority_class
     shared = {volume["name"] for volume in spec.get("volumes", []) if not _POD_LOCAL_VOLUMES & volume.keys()}
+    for volume in spec.get("volumes", []):
+        if claim := volume.get("persistentVolumeClaim"):
+            claim["readOnly"] = True  # or the kubelet would give its files to the pod's fsGroup
     for container in [*spec.get("initContainers", []), *spec["containers"]]:
         if container.get("volumeDevices"):
             raise CannotChangeError("The workload uses a raw block volume, which a trial pod could write to.")

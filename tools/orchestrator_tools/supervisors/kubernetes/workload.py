@@ -17,7 +17,8 @@ from orchestrator_tools.supervisors.kubernetes.kubectl import Resource, name_of
 from orchestrator_tools.supervisors.kubernetes.manifest import Fields, fields_of, needs_the_old_pods_place
 from orchestrator_tools.supervisors.kubernetes.reading import InKubernetes
 from orchestrator_tools.supervisors.kubernetes.snapshot import Snapshot
-from orchestrator_tools.supervisors.managed import POLL_S, Overlay
+from orchestrator_tools.supervisors.managed import Overlay
+from orchestrator_tools.supervisors.start_watch import POLL_S
 
 OLD_POD_FIRST = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 _PATCH_FROM_STDIN = ("--type=json", "--patch-file=/dev/stdin")  # not an argument, which others could see

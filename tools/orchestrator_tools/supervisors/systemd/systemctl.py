@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.supervisors.managed import Phase, Status, Trouble
+from orchestrator_tools.supervisors.sight import Phase, Status, Trouble
 
 EXEC_FAILURES = {
     "200": "its folder is missing",

@@ -1,28 +1,22 @@
-"""Reads a unit's launch, and changes it by a drop-in that can be removed whole."""
+"""Changes a unit by a drop-in that can be removed whole."""
 
 import posixpath
 import re
 import shlex
-from dataclasses import replace
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError, UserError
-from orchestrator_tools.server.adopt import Census, Server, running
-from orchestrator_tools.server.place import Place
+from orchestrator_tools.secrecy import secrets_among
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
-from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
+from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.definition.words import file_diff
-from orchestrator_tools.supervisors.managed import Managed, Overlay, Sight, unseen_process
+from orchestrator_tools.supervisors.managed import Overlay
+from orchestrator_tools.supervisors.sight import Sight
 from orchestrator_tools.supervisors.systemd import unit_files
-from orchestrator_tools.supervisors.systemd.systemctl import Properties, Systemctl, status_of
+from orchestrator_tools.supervisors.systemd.reading import InSystemd
+from orchestrator_tools.supervisors.systemd.systemctl import Properties, Systemctl
 from orchestrator_tools.supervisors.systemd.unit_files import ExecStart
-
-DROP_IN, VARIABLES = (
-    "zz-orchestrator.conf",
-    "zz-orchestrator.env",
-)  # drop-ins apply in the order of their names
-DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class DropIn(Overlay):
@@ -32,18 +26,9 @@ class DropIn(Overlay):
     had_folder: bool = False
 
 
-class Unit(Managed[DropIn]):
+class Unit(InSystemd[DropIn]):
     kind = "systemd"
     overlay_type = DropIn
-    is_users = False
-
-    def __init__(self, context: Context, name: str) -> None:
-        super().__init__(context, name)
-        user = self.is_users
-        self.systemctl = Systemctl(context, user)
-        units = f"{self.machine.identity.home}/.config/systemd/user" if user else "/etc/systemd/system"
-        self._folder = f"{units}/{name}.d"
-        self._drop_in, self._variables = f"{self._folder}/{DROP_IN}", f"{self._folder}/{VARIABLES}"
 
     @staticmethod
     def named(context: Context, name: str) -> "Unit":
@@ -68,124 +53,6 @@ class Unit(Managed[DropIn]):
                     found.append(kind(context, unit["Id"]))
         return [unit for unit in found if unit._would_listen_on(port)]
 
-    def _would_listen_on(self, port: int) -> bool:
-        route = self._route(self._show())
-        return (
-            bool(route.argv) and self.launch_from(route.argv, route.env, route.cwd, self._place).port == port
-        )
-
-    @property
-    def title(self) -> str:
-        return f"systemd's {self.name}"
-
-    @property
-    def _place(self) -> Place:
-        return Place(supervisor=self.kind, name=self.name)
-
-    # Reading
-
-    def look(self) -> Sight:
-        unit, census = self._show(), Census.take(self.context)
-        status, route = status_of(unit), self._route(unit)
-        mine = [server for server in running(self.context, census) if self._holds_process(server)]
-        port = self.context.site.port
-        if mine := [server for server in mine if server.launch.port == port] or mine:
-            launch = mine[0].launch
-            if launch.env is None:  # another user's process
-                found = self.launch_from(launch.argv, route.env, route.cwd, self._place)
-                launch = found.model_copy(update={"logs": launch.logs or self._log_files(unit)})
-            launch = launch.model_copy(update={"place": self._place})
-            return Sight(status, replace(mine[0], launch=launch), route)
-        launch = self.launch_from(route.argv, route.env, route.cwd, self._place)
-        launch.logs = launch.logs or self._log_files(unit)
-        wrapper = None if status.phase == "down" else unseen_process(launch.argv, self.machine.now())
-        return Sight(
-            status, Server(launch, Census({}, census.listeners) if wrapper else census, wrapper), route
-        )
-
-    def starts_the_server(self) -> bool:
-        try:
-            self.require_starter(self.look(), self._filled_in(self._show()))
-        except CannotChangeError:
-            return False
-        return True
-
-    def _holds_process(self, server: Server) -> bool:
-        return server.detail is not None and self.name in re.split(r"[/\n]", server.detail.cgroup)
-
-    def _show(self) -> Properties:
-        units = self.systemctl.show(self.name)
-        if not units:
-            raise ToolError(f"systemd did not answer about {self.name}.")
-        return units[0]
-
-    def _files(self, unit: Properties) -> dict[str, str]:
-        paths = [unit.get("FragmentPath", ""), *unit.get("DropInPaths", "").split()]
-        return {path: self._read(path) or "" for path in paths if path}
-
-    def _own_exec_start(self, unit: Properties) -> ExecStart | None:
-        return ExecStart.among(
-            {path: text for path, text in self._files(unit).items() if path != self._drop_in}
-        )
-
-    def _read(self, path: str) -> str | None:
-        """A file is read again only once it has changed, since it may take `sudo`."""
-        try:
-            info = self.machine.stat(path)
-        except ToolError:  # in a folder that is closed to us
-            return self.systemctl.read(path)
-        if info is None:
-            return None
-        return self.context.memory.recall(("file", path, info.changed), lambda: self.systemctl.read(path))
-
-    def _environment_files(self, unit: Properties) -> dict[str, str]:
-        paths = [line.rpartition(" (")[0] for line in unit.get("EnvironmentFiles", "").splitlines()]
-        return {path: self._read(path) or "" for path in paths}
-
-    def _environment(self, unit: Properties) -> dict[str, str]:
-        env = {"PATH": DEFAULT_PATH}
-        env |= dict(word.partition("=")[::2] for word in unit_files.split(unit.get("Environment", "")))
-        for text in self._environment_files(unit).values():
-            env |= unit_files.variables_in(text)
-        return {
-            name: value for name, value in env.items() if name not in unit.get("UnsetEnvironment", "").split()
-        }
-
-    def _filled_in(self, unit: Properties) -> list[str]:
-        """`systemctl show` has the specifiers filled in, but has lost the quotes, which the files have."""
-        shown = re.search(r"argv\[\]=(.*?) ; ignore_errors=", unit.get("ExecStart", ""), re.DOTALL)
-        plain = shown[1].split() if shown else []
-        exec_start = ExecStart.among(self._files(unit))
-        words = exec_start.command if exec_start else plain
-        if sum(len(word.split()) for word in words) == len(plain):
-            parts = iter(plain)
-            same = [" ".join(next(parts) for _ in word.split()) for word in words]
-            words = [filled if "%" in word else word for word, filled in zip(words, same, strict=True)]
-        words = [word.lstrip(unit_files.PREFIXES) for word in words[:1]] + words[1:]
-        return unit_files.with_variables(words, self._environment(unit))
-
-    def _route(self, unit: Properties) -> Route:
-        default = self.machine.identity.home if self.systemctl.user else "/"
-        cwd = unit.get("WorkingDirectory", "").lstrip("!-")
-        return Route.follow(
-            self._filled_in(unit),
-            self._environment(unit),
-            cwd if cwd.startswith("/") else default,
-            self._read,
-        )
-
-    def _log_files(self, unit: Properties) -> list[str]:
-        text = "\n".join(self._files(unit).values())
-        return re.findall(r"(?m)^Standard(?:Output|Error)=(?:file|append|truncate):(/\S+)", text)[-1:]
-
-    def log_command(self, finished: bool, lines: int | None) -> list[str]:
-        status = status_of(self._show())
-        start = status.instance
-        if finished and (status.phase != "down" or not start):
-            start = "".join(self.systemctl.ended_starts(self.name, start)[-1:])
-        which = f"_SYSTEMD_INVOCATION_ID={start}" if start else self.systemctl.unit_filter(self.name)
-        return self.systemctl.journal(which, "--output=cat", f"--lines={lines or 'all'}")
-
     # Changing
 
     def overlay(self) -> DropIn:
@@ -209,11 +76,25 @@ class Unit(Managed[DropIn]):
             raise CannotChangeError(f"The files of {self.name} cannot be read.")
         if change.is_empty:
             return start
-        command = sight.route.changed(start.command or own.command, change, unit_files.escaped)
+        written = start.command or own.command
+        for name, value in self._variables_of_flags(written, start, sight).items():
+            flags = unit_files.split(value)
+            inside, change = change.split_by(flags)
+            if inside.has_flags:
+                start.variables[name] = " ".join(map(unit_files.quoted, inside.applied_to(flags)))
+        command = sight.route.changed(written, change, unit_files.escaped)
         start.command = None if command == own.command else command
         start.variables |= change.env
         start.text = self._text(start)
         return start
+
+    def _variables_of_flags(self, command: list[str], start: DropIn, sight: Sight) -> dict[str, str]:
+        """As in `ExecStart=llama-server $OPTIONS`. One that holds a secret is not copied."""
+        env = self._environment(self._show(), with_ours=False) | start.variables
+        names = [word[1:] for word in command if re.fullmatch(r"\$\w+", word)]
+        secrets = secrets_among(sight.server.launch.requested())
+        values = {name: env.get(name) or "" for name in names}
+        return {name: text for name, text in values.items() if not any(each in text for each in secrets)}
 
     def _check_way_back(self, unit: Properties) -> None:
         if missing := [name for name in ("systemctl", "install", "rm") if not self.systemctl.may(name)]:
@@ -230,11 +111,8 @@ class Unit(Managed[DropIn]):
             )
         for line in unit.get("EnvironmentFiles", "").splitlines():
             path = line.rpartition(" (")[0]
-            if (
-                line.endswith("(ignore_errors=no)")
-                and self._read(path) is None
-                and self.systemctl.may("head")
-            ):
+            is_required = line.endswith("(ignore_errors=no)")
+            if is_required and self._read(path) is None and self.systemctl.may("head"):
                 raise CannotChangeError(f"{path} is gone, and {self.name} cannot start again without it.")
 
     def _text(self, drop_in: DropIn) -> str | None:
@@ -269,10 +147,10 @@ class Unit(Managed[DropIn]):
         steps = [] if self.holds(wanted) else [*self._writing(wanted), f"{change} daemon-reload"]
         steps.append(f"{change} reset-failed {name} || true")  # or its start limit may refuse us
         if not wanted.up:
-            self.run_step([*steps, f"{change} stop {name}"])
+            self.restart_by([*steps, f"{change} stop {name}"])
             return
         show = f"{shlex.join(systemctl)} show --value {name} --property"
-        self.run_step(
+        self.restart_by(
             [
                 *steps,
                 f"old=$({show} InvocationID)",
@@ -319,7 +197,7 @@ class Unit(Managed[DropIn]):
             f"The change is in {self._drop_in}, so it outlives a restart of the unit and a reboot"
             f"{'' if enabled else ' (the unit is not enabled, so it may not start by itself)'}. "
             "It outlives a deploy that rewrites the unit too, and hides later edits to what it sets. "
-            "Make the change in your own file, and then remove the drop-in with `orchestrator undo`."
+            "Make the change in your own file, then delete the drop-in and run `systemctl daemon-reload`."
         )
         return Lasting(words, self._diff(after.command, after.variables))
 

@@ -1,0 +1,50 @@
+"""A stop and its start as one step on the host, which goes on if we are killed or cut off."""
+
+import shlex
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.errors import ToolError
+
+
+@dataclass(frozen=True)
+class Steps:
+    context: Context
+    title: str
+
+    def run(self, commands: Sequence[list[str] | str]) -> None:
+        """Run these in order, apart from the agent, so that a lost link cannot part a stop from its start."""
+        path = self.context.saved(f"step.{time.time_ns()}")
+        lines = [each if isinstance(each, str) else shlex.join(each) for each in commands]
+        self.context.keeper.save(path, "\n".join(lines).encode(errors="surrogateescape"))
+        agent = self.context.keeper.process_detail(self.context.keeper.identity.pid)
+        self.context.keeper.spawn(
+            ["sh", "-c", 'flock -o "$1" sh -e "$0"; echo $? > "$0.status"', path, self._lock],
+            cwd="/",
+            env=(agent.env or {}) if agent else {},
+            log=f"{path}.log",
+            receipt=f"{path}.receipt",
+        )
+        deadline = time.monotonic() + self._patience_s
+        while not ((status := self.context.keeper.stat(f"{path}.status")) and status.size):
+            if time.monotonic() > deadline:
+                raise ToolError(f"{self.title} has not restarted in {self._patience_s:g} s. See {path}.log.")
+            time.sleep(0.1)  # not watching the stop flag: half a restart is of no use to anyone
+        if self.context.keeper.read(f"{path}.status").strip() != b"0":
+            said = self.context.keeper.read(f"{path}.log", -600).decode(errors="replace").strip()
+            raise ToolError(f"Restarting {self.title} failed: {said}")
+
+    def wait(self) -> None:
+        """A step outlives the process that began it."""
+        if self.context.keeper.stat(self._lock):
+            self.context.keeper.run(["flock", self._lock, "true"], timeout_s=self._patience_s)
+
+    @property
+    def _lock(self) -> str:
+        return self.context.saved("step.lock")
+
+    @property
+    def _patience_s(self) -> float:
+        return self.context.site.drain_timeout_s + self.context.site.start_timeout_s + 120
