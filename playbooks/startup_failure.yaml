@@ -13,8 +13,10 @@ facts:
   gpu: {tool: gpu_inspect, when: not server.running}
 
 let:
-  # These say how the start died, and not why. So they prove nothing, and rule nothing out.
-  unexplained: last.cause in ['unknown', 'unsupported', 'assertion', 'segfault', 'illegal-memory-access']
+  # An error that says how the start died, and not why, proves nothing and rules nothing out.
+  unexplained: >-
+    last.error.only_how | default(false) or last.cause in ['unknown', 'watchdog', 'kv-cache-full', 'not-a-number',
+    'request-too-long', 'chat-template', 'grammar', 'kv-transfer', 'bad-request', 'media-input', 'output-parsing']
   cause: none if unexplained else last.cause
   said: "'The first error: ' ~ last.error.line"
   otherwise: "'The log has no error.' if cause == 'none' else 'The start fails in another way (' ~ cause ~ ').'"
@@ -272,15 +274,15 @@ hypotheses:
     remedy: &stated "{{ last.error.remedy | default('Read the log around the error.') }}"
 
   - id: model-damaged
-    claim: A model file is cut short or corrupt, or does not match its config.
-    proves_if: cause in ['model-damaged', 'weights-mismatch']
+    claim: A file of the model or an adapter is cut short or corrupt, or does not match its config.
+    proves_if: cause in ['model-damaged', 'weights-mismatch', 'lora-adapter']
     because: "{{ said }}"
     cleared_because: "{{ otherwise }}"
     remedy: *stated
 
   - id: model-unsupported
     claim: This version of the engine cannot run the model, or cannot pair it with this draft.
-    proves_if: cause in ['unknown-architecture', 'missing-eagle3-methods', 'vocabulary-mismatch']
+    proves_if: cause in ['unknown-architecture', 'model-config', 'missing-eagle3-methods', 'vocabulary-mismatch']
     because: "{{ said }}"
     cleared_because: "{{ otherwise }}"
     remedy: *stated
@@ -296,14 +298,14 @@ hypotheses:
     claim: A package, compiler, library or driver that the engine needs is missing, or does not fit this machine.
     proves_if: >-
       cause in ['import-error', 'no-gpu', 'toolchain', 'driver-mismatch', 'unsupported-gpu', 'illegal-instruction',
-      'gpu-fault']
+      'gpu-fault', 'start-method']
     because: "{{ said }}"
     cleared_because: "{{ otherwise }}"
     remedy: *stated
 
   - id: host-refuses
     claim: The machine denies the server memory, disk space, a permission or a connection.
-    proves_if: cause in ['host-memory', 'disk-full', 'permission', 'process-limit', 'rank-network']
+    proves_if: cause in ['host-memory', 'disk-full', 'permission', 'process-limit', 'rank-network', 'ray-cluster', 'rpc-peer']
     because: "{{ said }}"
     cleared_because: "{{ otherwise }}"
     remedy: *stated
@@ -323,7 +325,7 @@ hypotheses:
     ruled_out_if: not unexplained
     because: "{{ said }}"
     cleared_because: "{{ 'The log has no error.' if cause == 'none' else 'The error is a known one (' ~ cause ~ ').' }}"
-    remedy: Read the log around that line.
+    remedy: "{{ last.error.remedy | default('Read the log around that line.') }}"
 
 # Not while a start may be compiling, nor where no flag could be the reason.
 search:

@@ -8,9 +8,10 @@ from orchestrator.session.options import DEFAULT_TRANSCRIPTS, Json, RunName, Tra
 from orchestrator_tools.errors import UserError
 
 NARROWING = {"--hypothesis", "--changes", "--task"}
-GOES_WITH = {
+GOES_WITH: dict[str, set[str]] = {
     "--check": {"--playbook", "--var", "--json"},
     "--html": {"--json"},
+    "--bug-report": set(),
     "--json": {"--check", "--playbook", "--var", "--html"},
     "--step": NARROWING,
     "--speed": NARROWING,
@@ -27,6 +28,9 @@ def replay(
     changes: Annotated[bool, Option("--changes", help="Only changes to the host, with diffs.")] = False,
     task: Annotated[str | None, Option(metavar="ID", help="Only this sub-task, or `main`.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write it as one web page.")] = None,
+    bug_report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write Markdown for the engine's maintainers.")
+    ] = None,
     check: Annotated[bool, Option("--check", help="Decide every step again, offline, and compare.")] = False,
     playbook: Annotated[str | None, Option(metavar="FILE", help="With --check: try this playbook.")] = None,
     var: Vars = None,
@@ -37,6 +41,7 @@ def replay(
     values: dict[str, object] = {"--check": check, "--playbook": playbook, "--var": var or None}
     values |= {"--html": html, "--json": json, "--step": step, "--speed": speed}
     values |= {"--follow": follow, "--hypothesis": hypothesis, "--changes": changes, "--task": task}
+    values |= {"--bug-report": bug_report}
     _refuse_conflicts({name for name, value in values.items() if value is not None and value is not False})
     if speed is not None and not speed > 0:
         raise UserError(f"--speed must be above 0, not {speed:g}. For the run's own pace, use --speed 1.")
@@ -52,7 +57,9 @@ def replay(
     from orchestrator.views import player
     from orchestrator.views.retelling import Focus
 
-    if html or json:
+    if bug_report:
+        player.write_bug_report(folder, bug_report)
+    elif html or json:
         player.export(folder, html, json)
     else:
         player.play(folder, Focus(hypothesis, task, changes), speed=speed, step=step, follow=follow)

@@ -57,6 +57,9 @@ def build(plan: Plan, folder: Path, port: int, start_seconds: float) -> Built:
         variables["baseline"] = f"{plan.remembered_speed * REMEMBERED_SHARE * healthy_speed(paths):.0f}"
     if plan.suspects:
         variables["suspects"] = str(write_suspects(plan, commits, folder / "suspects.yaml"))
+    if plan.failing_request:
+        (folder / "request.json").write_text(json.dumps(plan.failing_request, indent=2))
+        variables["request"] = str(folder / "request.json")
     return Built([sys.executable, "-m", "sglang.launch_server", *words], env, target, draft, variables)
 
 

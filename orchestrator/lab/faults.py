@@ -265,6 +265,34 @@ def flag_that_stops_the_start(plan: Plan) -> None:
     plan.starts = False
 
 
+# Crashes and hangs
+
+
+@fault(UNLISTED, provable=False)
+def request_that_crashes(plan: Plan) -> None:
+    tune(plan, "--enable-mixed-chunk")
+    plan.upstream.append(
+        patches.failed_prefill("self.server_args.enable_mixed_chunk and req.asked.temperature > 1.5")
+    )
+    plan.failing_request = {
+        "messages": [
+            {"role": "system", "content": "You answer questions about the Harbour Street accounts."},
+            {"role": "user", "content": "Which of last quarter's invoices are still unpaid?"},
+        ],
+        "max_tokens": 24,
+        "temperature": 1.8,
+        "top_p": 0.9,
+        "stream": True,
+    }
+
+
+@fault("rank-stuck", provable=True, outcomes=("cleared_by_restart",))
+def rank_that_hangs(plan: Plan) -> None:
+    plan.flags["--tp-size"] = 4
+    plan.upstream += patches.DEADLOCKED_UPDATE
+    plan.update_hangs_a_rank = True
+
+
 # Harmless
 
 

@@ -125,6 +125,8 @@ class Lab:
             post(self.port, key, "/update_weights_from_tensor", {"draft_tensors": {"fc.weight": blank}})
         # The query keeps it out of the access log, or a run would first wait to see whether more follow.
         post(self.port, key, "/v1/chat/completions?long-ago", EARLIER_TRAFFIC)
+        if plan.update_hangs_a_rank:
+            post(self.port, key, "/update_weights_from_tensor", {"draft_tensors": {}})
 
     @classmethod
     def open(cls, folder: Path | str) -> "Lab":

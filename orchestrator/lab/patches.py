@@ -118,6 +118,39 @@ def garbled_hand_over(condition: str) -> Edit:
 IMPORT_OS = before(WORKER, "from typing import Any\n", "import os\n")
 
 
+def failed_prefill(condition: str) -> Edit:
+    """Every rank dies while `condition` holds for a request."""
+    return before(
+        "managers/scheduler.py",
+        "        self.runner.prefill(req)\n",
+        f'        if {condition}:\n            raise IndexError("index 4 is out of bounds")\n',
+    )
+
+
+# On a weight update one rank takes a lock that it holds already, and the others wait for it.
+DEADLOCKED_UPDATE = [
+    before("managers/scheduler.py", "import traceback\n", "import threading\n"),
+    after(
+        "managers/scheduler.py",
+        "            case UpdateWeightsReq(tensors) if self.worker:\n",
+        "                self.lock_weights() if self.rank == 2 else self.all_reduce()\n",
+    ),
+    before(
+        "managers/scheduler.py",
+        "    def uses_graph(self, phase: str, size: int) -> bool:\n",
+        """\
+    def lock_weights(self) -> None:
+        with (lock := threading.Lock()):
+            lock.acquire()
+
+    def all_reduce(self) -> None:
+        threading.Barrier(self.server_args.tp_size).wait()
+
+""",
+    ),
+]
+
+
 def failed_capture(condition: str) -> Edit:
     """The start fails while `condition` holds, with an error that names no setting."""
     return before(

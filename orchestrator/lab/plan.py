@@ -80,6 +80,7 @@ class Plan:
     starts: bool = True
     port_taken: bool = False
     bad_weight_update: bool = False  # sent to the first process once it is up
+    update_hangs_a_rank: bool = False  # likewise, as the last thing that it is sent
 
     guilty_commit: str | None = None  # its subject
     culprits: list[str] = field(default_factory=list)  # flags and variables that no hypothesis lists
@@ -87,6 +88,7 @@ class Plan:
     innocents: list[str] = field(default_factory=list)  # flags and variables that must outlast the run
     first_commit_var: Literal["good", "base"] | None = None
     remembered_speed: float | None = None  # as a multiple of the healthy speed
+    failing_request: dict[str, Any] | None = None
     suspects: list[Suspect] = field(default_factory=list)
 
     @property

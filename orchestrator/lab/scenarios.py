@@ -42,6 +42,7 @@ class Scenario:
 throughput = partial(Scenario, harmless=(f.remembers_healthy_speed,), playbook="throughput_regression")
 recall = partial(Scenario, playbook="long_context_recall")
 startup = partial(Scenario, playbook="startup_failure")
+crash = partial(Scenario, playbook="crash_or_hang")
 
 NAMED = [
     Scenario(
@@ -95,6 +96,10 @@ NAMED = [
     startup(
         "unlisted-start", "One of twelve tuning settings stops the start", (f.flag_that_stops_the_start,)
     ),
+    crash(
+        "unlisted-crash", "One field of a request, under one tuning flag, kills it", (f.request_that_crashes,)
+    ),
+    crash("rank-hangs", "One of four ranks is in a deadlock, and the others wait", (f.rank_that_hangs,)),
 ]
 SCENARIOS = {scenario.name: scenario for scenario in NAMED}
 

@@ -39,6 +39,7 @@ WORDS = {
     "sparse-topk": r"top.?k",
     "port-taken": r"\bport\b",
     "removed-flag": r"flag",
+    "rank-stuck": r"rank|deadlock",
     "draft-context-short": r"context",
 }
 # These have no cause to name. The right finding is the outcome.
@@ -209,4 +210,6 @@ def _is_healthy(scenario: Scenario, lab: Lab) -> bool:
             return traffic.tok_s(*server) >= HEALTHY_SPEED * float(lab.vars["baseline"])
         case "long_context_recall":
             return traffic.recalls(*server)
+        case "crash_or_hang":
+            return traffic.answers(*server, scenario.plan().failing_request or {})
     return traffic.accept_length(*server) >= HEALTHY_ACCEPT_LENGTH

@@ -56,3 +56,11 @@ def recalls(port: int, key: str) -> bool:
     prompt = f"The gate opens with 40917. {'Nothing happened that day. ' * 110}The gate opens with"
     reply = post(port, key, "/v1/completions", {"prompt": prompt, "max_tokens": 10, "temperature": 0})
     return "40917" in reply["choices"][0]["text"]
+
+
+def answers(port: int, key: str, body: dict[str, Any]) -> bool:
+    greeting = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
+    try:
+        return bool(post(port, key, "/v1/chat/completions", greeting | body | {"stream": False})["choices"])
+    except OSError:
+        return False

@@ -31,11 +31,17 @@ def _rows(error: LogError) -> dict[str, str | None]:
         "Error": error.line,
         "Where": ", ".join(filter(None, place)),
         "Effect": None if error.fatal else "A request failed, and the server went on.",
-        "Cause": "not known" if error.cause == "unknown" else error.cause,
+        "Cause": _cause(error),
         "Limit": None if error.limit is None else str(error.limit),
         "Remedy": error.remedy,
         "It says": _advice(error.advice) if error.advice else None,
     }
+
+
+def _cause(error: LogError) -> str:
+    if error.cause == "unknown":
+        return "not known"
+    return f"{error.cause} (this says how it failed, and not why)" if error.only_how else error.cause
 
 
 def _advice(advice: Advice) -> str:

@@ -15,6 +15,7 @@ import typer
 from orchestrator.transcript import store
 from orchestrator.transcript.events import Event
 from orchestrator.views import output, page
+from orchestrator.views.bug_report import bug_report
 from orchestrator.views.playback import Playback, working_seconds
 from orchestrator.views.retelling import Focus, Pace, Retelling
 from orchestrator.views.summary import summarize
@@ -65,13 +66,22 @@ def export(folder: Path, html: Path | None, as_json: bool) -> None:
         output.say(f"Wrote {html}")
 
 
-def _write(html: Path, content: bytes, folder: Path) -> None:
-    if html.exists() and html.samefile(folder / store.TRANSCRIPT):
-        raise UserError(f"{html} is the transcript itself. Name another file, such as report.html.")
+def write_bug_report(folder: Path, file: Path) -> None:
+    playback = Playback(folder)
+    playback.finish()
+    _require_events(playback)
+    _write(file, output.REDACTOR.redact(bug_report(playback.state)).encode(), folder, "--bug-report")
+    _warn(playback)
+    output.say(f"Wrote {file}. Nothing was sent anywhere; read it before you share it.")
+
+
+def _write(file: Path, content: bytes, folder: Path, flag: str = "--html") -> None:
+    if file.exists() and file.samefile(folder / store.TRANSCRIPT):
+        raise UserError(f"{file} is the transcript itself. Give {flag} another file.")
     try:
-        html.write_bytes(content)
+        file.write_bytes(content)
     except OSError as error:
-        raise UserError(f"Cannot write {html} ({error.strerror}). Give --html another path.") from error
+        raise UserError(f"Cannot write {file} ({error.strerror}). Give {flag} another path.") from error
 
 
 def _require_events(playback: Playback) -> None:

@@ -1,9 +1,11 @@
+from pathlib import Path
 from typing import get_args
 
 import pytest
 
 from orchestrator_tools.logs import Cause, read_error
 from orchestrator_tools.logs.kinds import KINDS
+from orchestrator_tools.logs.symptoms import ONLY_HOW
 
 NAMED = """
 toolchain | RuntimeError: Failed to find C compiler. Please specify via CC environment variable.
@@ -37,8 +39,27 @@ disk-full | OSError: [Errno 28] No space left on device
 process-limit | OSError: [Errno 24] Too many open files
 no-gpu | ImportError: libcuda.so.1: cannot open shared object file: No such file or directory
 unsupported | NotImplementedError: Pipeline parallelism is not supported for this model.
-unknown | RuntimeError: CUDA error: unspecified launch failure
-unknown | RuntimeError: shape '[4, 8]' is invalid for input of size 3
+kernel-failed | RuntimeError: CUDA error: unspecified launch failure
+shape-mismatch | RuntimeError: shape '[4, 8]' is invalid for input of size 3
+dtype-mismatch | RuntimeError: expected scalar type Half but found Float
+interface-mismatch | TypeError: run() got an unexpected keyword argument 'blue'
+compile-failed | torch._dynamo.exc.Unsupported: call_method
+model-config | AttributeError: 'BlueConfig' object has no attribute 'vocab_size'
+model-damaged | error loading model: unknown (magic, version) combination: 1, 2
+kv-transfer | [2026-01-01 00:00:00 TP1] Some requests fail to receive KV Cache transfer done signal
+ray-cluster | ValueError: Ray does not allocate any GPUs on the driver node.
+start-method | RuntimeError: Cannot re-initialize CUDA in forked subprocess.
+media-input | ValueError: At most 1 image(s) may be provided in one request.
+output-parsing | what():  Failed to parse input at pos 3: blue
+network | what():  error from HF API, response code: 503
+segfault | Main PID: 7 (code=dumped, signal=SEGV)
+illegal-instruction | the runner has terminated: exit status 0xc000001d
+killed | 已杀死
+lora-adapter | ValueError: LoRA rank 32 is greater than max_lora_rank 16.
+rpc-peer | ggml/src/ggml-rpc/ggml-rpc.cpp:7: Remote RPC server crashed or returned malformed response
+bad-request | what():  [json.exception.type_error.302] type must be string, but is null
+unknown | RuntimeError: CUDA error: unknown error
+unknown | AttributeError: 'NoneType' object has no attribute 'shape'
 unknown | AssertionError
 """
 
@@ -48,8 +69,38 @@ def test_a_message_is_named_by_its_kind(cause, line):
     assert read_error(line).cause == cause
 
 
+@pytest.mark.parametrize(
+    ("file", "function", "error", "cause"),
+    [
+        ("models/m.py", "load_weights", "KeyError: 'tower'", "weights-mismatch"),
+        (
+            "linear.py",
+            "weight_loader",
+            "RuntimeError: length (9) exceeds dimension size (4)",
+            "weights-mismatch",
+        ),
+        ("models/m.py", "load_weights", "OSError: something new", "unknown"),
+        ("models/m.py", "forward", "KeyError: 'tower'", "unknown"),
+        ("srt/server_args.py", "check", "AssertionError: blue needs red", "refused-settings"),
+        ("srt/server_args.py", "check", "IndexError: 3", "unknown"),
+    ],
+)
+def test_a_message_that_says_little_is_named_by_where_it_was_raised(file, function, error, cause):
+    assert read_error(f'  File "{file}", line 1, in {function}\n    go()\n{error}').cause == cause
+
+
+def test_no_cause_ends_a_start_without_a_hypothesis_to_take_it_up():
+    playbook = (Path(__file__).parents[2] / "playbooks/startup_failure.yaml").read_text()
+    assert [cause for cause in set(get_args(Cause)) - ONLY_HOW if f"'{cause}'" not in playbook] == []
+
+
+def test_a_kind_that_says_only_how_it_failed_is_marked():
+    assert read_error("Segmentation fault (core dumped)").only_how
+    assert not read_error("OSError: [Errno 28] No space left on device").only_how
+
+
 def test_every_cause_can_be_reached():
-    assert {kind.cause for kind in KINDS} | {"graph-capture", "unknown"} == set(get_args(Cause))
+    assert {kind.cause for kind in KINDS} | ONLY_HOW | {"graph-capture", "unknown"} == set(get_args(Cause))
 
 
 @pytest.mark.parametrize(

@@ -98,9 +98,22 @@ CASES = {
         + "llama_model_load: error loading model: something new\nmain: failed to load model\n",
         "something new",
     ),
+    "a reason after a wrapper's words, behind an unknown prefix": (
+        "<app out> 0.00.910.211 E clip_init: failed to load model 'p.gguf': something new\n"
+        "<app out> 0.00.910.212 E srv load_model: failed to load multimodal model, 'p.gguf'\n",
+        "something new",
+    ),
     "a fault's dump": (
         'Fatal Python error: Bus error\n\nThread 0x1 (most recent call first):\n  File "a.py", line 1 in f\n',
         "Bus error",
+    ),
+    "a bare sentence on which the log ends": (
+        "loading\nThe blue device could not be opened\n",
+        "blue device",
+    ),
+    "a known message with no class, above a consequence": (
+        "The input (9 tokens) is longer than the model's context length (8)\n" + raised(DEAD),
+        "is longer than",
     ),
     "a restart that is still under way": (
         "Scheduler hit an exception: " + raised("KeyError: 3") + "[2026-01-01 00:00:09] server_args={}\n",
@@ -119,6 +132,10 @@ def test_the_root_is_found_without_knowing_its_kind(case):
     "log",
     [
         "",
+        "The blue device could not be opened\nloading the model\n",
+        "The blue kernel is not supported, using the red one\n",
+        READY + "Permission denied, said the prompt\n" + SERVED,
+        "0.01.388.368 E init: failed to initialize the context (this is normal during memory fitting)\n",
         READY + raised("TypeError: overcome") + SERVED * 5,
         READY + SERVED + raised("KeyboardInterrupt", "<frozen runpy>"),
         READY + raised("starlette.requests.ClientDisconnect"),

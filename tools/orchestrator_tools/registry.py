@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator_tools import diagnostics, drafts, files, measures, models, shell_exec, source
+from orchestrator_tools import crashes, diagnostics, drafts, files, measures, models, shell_exec, source
 from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, Tool
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.search import suspects
@@ -31,6 +31,7 @@ _DECLARED: list[Tool] = [
     suspects.server_suspects,
     *source.TOOLS,
     *diagnostics.TOOLS,
+    *crashes.TOOLS,
 ]
 TOOLS: dict[str, Tool] = {tool.name: tool for tool in _DECLARED}
 

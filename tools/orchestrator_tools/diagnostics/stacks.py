@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
 from pydantic import BaseModel, Field
 
@@ -14,6 +15,7 @@ from orchestrator_tools.server.adopt import Server
 from orchestrator_tools.server.launch import run_like
 
 MOST_PROCESSES, MOST_FRAMES = 128, 15
+_FORK = "multiprocessing/process.py"
 _HELPER = re.compile(r"resource_tracker|compile_worker|forkserver")
 _WAITS_FOR_PEERS = re.compile(r"(?i)all_?(reduce|gather|to_all)|broadcast|barrier|reduce_scatter|\bi?recv\b")
 
@@ -41,7 +43,6 @@ class Stacks(BaseModel):
 class Sample:
     process: Process
     frames: list[str]
-    is_frozen: bool = False
     problem: str | None = None
 
     @property
@@ -80,13 +81,9 @@ def grouped(samples: list[Sample]) -> Stacks:
             for group in _by_place([sample for sample in samples if sample.frames])
         ],
         odd_one_out=_odd_one_out(samples),
-        frozen=[sample.label for sample in samples if sample.is_frozen],
+        frozen=[sample.label for sample in samples if sample.process.stopped],
         problem=next((sample.problem for sample in samples if sample.problem), None),
     )
-
-
-def is_frozen(context: Context, process: Process) -> bool:
-    return _proc_file(context, process, "stat").rpartition(") ")[2][:1] in ("T", "t")
 
 
 def _by_place(samples: list[Sample]) -> list[list[Sample]]:
@@ -124,17 +121,18 @@ def _find_py_spy(context: Context, server: Server) -> str | None:
 
 
 def _sample(context: Context, process: Process, py_spy: str | None) -> Sample:
-    frozen, problem = is_frozen(context, process), None
+    problem = None
     if py_spy:
         command = [py_spy, "dump", "--json", "--nonblocking", "--pid", str(process.pid)]
         done = context.host.run(command, timeout_s=20)
         if frames := _main_thread(done.stdout):
-            return Sample(process, frames, frozen)
+            return Sample(process, frames)
         said = next(iter((done.stderr or done.stdout).strip().splitlines()), "no answer")
         problem = f"py-spy could not read process {process.pid}: {said[:200]}"
-    waits_in = _proc_file(context, process, "wchan").strip("0\n")
-    frames = ["stopped by a signal"] if frozen else [f"in the kernel's {waits_in}"] if waits_in else []
-    return Sample(process, frames, frozen, problem)
+    if process.stopped:
+        return Sample(process, ["stopped by a signal"], problem)
+    waits_in = context.host.run(["cat", f"/proc/{process.pid}/wchan"]).stdout.strip("0\n")
+    return Sample(process, [f"in the kernel's {waits_in}"] if waits_in else [], problem)
 
 
 def _main_thread(dump: str) -> list[str]:
@@ -143,9 +141,6 @@ def _main_thread(dump: str) -> list[str]:
     except ValueError:
         return []
     main = min(threads, key=lambda thread: thread["thread_name"] != "MainThread", default=None)
-    frames = main["frames"] if main else []
+    # Below a worker's own entry lie only the frames of the parent that forked it.
+    frames = takewhile(lambda f: not f["filename"].endswith(_FORK), main["frames"] if main else [])
     return [f"{frame['name']} ({frame['short_filename']}:{frame['line']})" for frame in frames]
-
-
-def _proc_file(context: Context, process: Process, name: str) -> str:
-    return context.host.run(["cat", f"/proc/{process.pid}/{name}"]).stdout

@@ -11,8 +11,7 @@ from orchestrator_tools.diagnostics.machine import named
 from orchestrator_tools.diagnostics.start_mends import Mend, mend_for, names_what_the_launch_lacks
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process
-from orchestrator_tools.logs import Cause, LogError, read_error
-from orchestrator_tools.measures.start import last_line
+from orchestrator_tools.logs import Cause, LogError, last_line, read_error
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch import Launch, engine_of, run_like

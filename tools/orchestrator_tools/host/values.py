@@ -61,6 +61,7 @@ class Process:
     argv: list[str]
     cpu_seconds: float
     threads: int
+    stopped: bool = False  # by a signal or a debugger
 
 
 @dataclass(frozen=True)

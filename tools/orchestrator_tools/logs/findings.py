@@ -1,6 +1,7 @@
 """Collects what looks like an error from a log's lines, and sorts it by the start that it belongs to."""
 
 import re
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +10,7 @@ from orchestrator_tools.logs import shapes
 from orchestrator_tools.logs.lines import Line
 
 MOST_DETAILS = 12
+MOST_HINTS = 30
 MOST_TRACEBACK_LINES = 400
 Form = Literal["exception", "native", "exit", "logged"]
 
@@ -41,10 +43,14 @@ class Finding:
 @dataclass
 class Start:
     findings: list[Finding] = field(default_factory=list)
+    # Lines that only sound like trouble, since the last sign of life.
+    hints: deque[Finding] = field(default_factory=lambda: deque(maxlen=MOST_HINTS))
+    last_line: Line | None = None
     ready: bool = False
     shutting_down: bool = False
     asked_to_stop: bool = False
     cleaning_up: bool = False
+    said_farewell: bool = False
     served: int = 0
     server_errors: int = 0
     in_flight: int | None = None
@@ -82,6 +88,8 @@ class _Collector:
         if not self._read_traceback(speaker, line, text):
             self._read_message(speaker, line, text)
         speaker.previous = text or speaker.previous
+        if any(map(str.isalpha, text)):
+            self.starts[-1].last_line = line
 
     def close_cut_tracebacks(self) -> None:
         for speaker in self._speakers.values():
@@ -97,12 +105,18 @@ class _Collector:
             self._begin(Start(ready=True))  # whatever came before, it was overcome
         elif shapes.SERVED.search(text):
             start.served += 1
+            start.hints.clear()
         elif shapes.SERVER_ERROR.search(text):
             start.server_errors += 1
         start.shutting_down |= bool(shapes.SHUTTING_DOWN.search(text))
         start.asked_to_stop |= bool(shapes.ASKED_TO_STOP.search(text))
         start.cleaning_up |= bool(shapes.CLEANING_UP.search(text))
-        if running := shapes.RUNNING.search(text):
+        start.said_farewell |= bool(shapes.FAREWELL.search(text))
+        if shapes.SLOT_TAKEN.search(text):
+            start.in_flight = (start.in_flight or 0) + 1
+        elif shapes.SLOT_FREED.search(text):
+            start.in_flight = max(0, (start.in_flight or 0) - 1)
+        elif running := shapes.RUNNING.search(text):
             start.in_flight = int(running[running.lastindex or 0][:9])
 
     def _begin(self, start: Start) -> None:
@@ -154,6 +168,9 @@ class _Collector:
             speaker.traceback, speaker.chained = None, False
         elif form:
             self._add(speaker, Finding(line, form))
+        elif _sounds_like_trouble(line, text) and not speaker.takes_details:
+            start = self.starts[-1]
+            start.hints.append(Finding(line, "logged", served_before=start.served, in_flight=start.in_flight))
 
     def _add(self, speaker: _Speaker, finding: Finding) -> None:
         start = self.starts[-1]
@@ -175,12 +192,21 @@ def _quotes_source(line: Line, text: str, below_frame: bool) -> bool:
     return below_frame and not line.stamped and not shapes.ANY_CLASS.match(text)
 
 
+def _sounds_like_trouble(line: Line, text: str) -> bool:
+    is_prose = len(text) < 600 and " " in text
+    if line.level is not None or not is_prose:
+        return False
+    return bool(shapes.TROUBLE.search(text)) and not (
+        shapes.HARMLESS.search(text) or shapes.WORKED_AROUND.search(text)
+    )
+
+
 def _form(line: Line, text: str, *, in_traceback: bool) -> Form | None:
     if shapes.EXCEPTION.match(text):
         return "exception"
     if line.level in ("warning", "info"):
         failed_request = "got exception: " in text or shapes.SERVER_ERROR.search(text)
-        return "logged" if failed_request else None
+        return "logged" if failed_request or shapes.STALLED.search(text) else None
     if in_traceback and not line.stamped and shapes.ANY_CLASS.match(text) and not shapes.EXIT.search(text):
         return "exception"
     if shapes.PYDANTIC_REASON.match(text):

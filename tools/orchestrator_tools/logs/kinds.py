@@ -1,11 +1,9 @@
-"""Names the kind of an error that has already been found. A wrong name costs more than none."""
+"""The kinds of error that say why a server failed, each with its remedy."""
 
 import re
-from dataclasses import dataclass
 
 from orchestrator_tools.logs.values import Cause
 
-UNKNOWN_REMEDY = "This error is not a known one. Read the log around this line."
 _FLAG, _LIMIT = r"(?P<flag>[\w-]+)", r"(?P<limit>\d{1,12})"
 
 
@@ -16,12 +14,6 @@ class Kind:
         self.cause, self.remedy = cause, remedy
         self.patterns = [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
         self.vague = vague  # often joined by a message that says more, which then wins
-
-
-@dataclass(frozen=True)
-class Named:
-    kind: Kind
-    parts: dict[str, str]
 
 
 # The first that matches wins.
@@ -48,6 +40,7 @@ KINDS = [
         rf'error while handling .{{1,30}} "{_FLAG}"',
         rf"error: invalid parameter for argument: {_FLAG}",
         r"invalid (?:tool call|reasoning) parser",
+        r"Unknown quantization method|Unsupported cache type",
     ),
     Kind(
         "bad-variable",
@@ -83,6 +76,7 @@ KINDS = [
         r"exceeds the available context size|maximum context length is|context size has been exceeded",
         r"(?:prompt|input) .{0,60}(?:is longer than|is too long|exceeds) the (?:model's |maximum )",
         r"input (?:\(\d+ tokens\) )?is too large to process|Requested token count exceeds",
+        r"is longer than the model's context length|Input length \(\d+ tokens\) exceeds|prompt is too long",
     ),
     Kind(
         "over-limit",
@@ -108,6 +102,8 @@ KINDS = [
         "The requests in flight outgrew the KV cache. Enlarge it, or run fewer requests at once.",
         r"(?:Decode|Prefill) out of memory|failed to find (?:free space in the KV cache|a memory slot)",
         r"failed to decode, ret = 1$|lack of CPU swap space",
+        r"could not find a KV slot|failed to find (?:a )?KV cache slot|alloc_req_slots runs out of memory",
+        r"Out of memory\. Try to lower your batch size",
     ),
     Kind(
         "not-a-number",
@@ -127,12 +123,13 @@ KINDS = [
         r"DefaultCPUAllocator: (?:can't allocate|not enough) memory|Cannot allocate memory|std::bad_alloc",
         r"^MemoryError|due to the node running low on memory|(?:unable|failed) to allocate CPU\w* buffer",
         r"ggml_aligned_malloc: insufficient memory|ggml_backend_cpu_\w+: failed to allocate",
+        r"Too large swap space|paging file is too small",
     ),
     Kind(
         "killed",
         "The process was killed, most often for want of host memory. Look for the OOM killer in dmesg.",
         r"Out of memory: Kill|OOMKilled|oom-kill|OOM killer",
-        r"(?:^|\d\s+|: )Killed(?:$|:| )",
+        r"(?:^|\d\s+|: )Killed(?:$|:| )|已杀死|Getötet|Убито|signal[=:] ?KILL|proc\(s\): \{.*: -9\b",
         r"exit(?:ed with)? ?(?:code|status) *[:=]? *(?:-9|137)\b|status=9/|SIGKILL",
         vague=True,
     ),
@@ -143,6 +140,8 @@ KINDS = [
         r"cudaMalloc failed|(?:CU|HIP|ROC)BLAS_STATUS_ALLOC_FAILED|(?:CUDA_ERROR|hipError)_?OUT_?OF_?MEMORY",
         r"(?:unable|failed) to allocate .{0,40}buffer|OutOf(?:Device)?Memory|OUT_OF_DEVICE_MEMORY",
         r"Device memory allocation of size \d+ failed",
+        r"Cuda failure.{0,60}out of memory|RESOURCE_EXHAUSTED",
+        r"cuda_?ErrorMemoryAllocation|failed to allocate compute \w* ?buffers|OUT_OF_RESOURCES",
         vague=True,
     ),
     Kind(
@@ -154,6 +153,7 @@ KINDS = [
         r"NVIDIA driver on your system is too old|unsupported display driver|Driver/library version mismatch",
         r"forward compatibility was attempted|unsatisfied condition: cuda>=|UnsupportedPtxVersion",
         r"API call is not supported in the installed CUDA driver",
+        r"device kernel image is invalid|cudaErrorInsufficientDriver",
     ),
     Kind(
         "unsupported-dtype",
@@ -169,6 +169,10 @@ KINDS = [
         r"(?:requires?|only supported on|only supports?) .{0,50}(?:compute capability|\bsm_?\d\d|CUDA arch)",
         r"not supported (?:in|on) this architecture|TensileLibrary.{0,80}for GPU arch|ARCH_MISMATCH",
         r"has no device code compatible with|out of resource: shared memory",
+        r"No kernel named \w+|Unsupported (?:CUDA|GPU|SM) arch",
+        r"Unknown CUDA arch|does not support 16-bit storage",
+        r"requires \.target sm_\d+|not supported on \.target|is not compatible with the current PyTorch",
+        r"(?:requires?|only supports?) .{0,40}(?:Hopper|Ampere|Blackwell)|No compiled \w+ .{0,40}capability",
         r"'sm_\w+' is not (?:defined|a recog)",
     ),
     Kind(
@@ -176,17 +180,13 @@ KINDS = [
         "The build uses instructions that this processor lacks. Build it on this machine, or for a "
         "plainer one.",
         r"(?<!an )Illegal (?:hardware )?instruction|\bSIGILL\b|code:? (?:-4|132)\b|status=4/",
-    ),
-    Kind(
-        "illegal-memory-access",
-        "A kernel touched memory that is not its own, which is an engine's bug. Run with "
-        "CUDA_LAUNCH_BLOCKING=1 for the true frame, and try without CUDA graphs or with another backend.",
-        r"illegal memory access|misaligned address|Memory access fault by GPU|ILLEGAL_?ADDRESS",
+        r"0xc000001d|signal=ILL|非法指令",
     ),
     Kind(
         "gpu-fault",
         "The card or its driver failed. Look for Xid or amdgpu lines in dmesg, and try another card.",
         r"uncorrectable (?:ECC|NVLink) error|fallen off the bus|NVRM: Xid|DeviceLost|DEVICE_LOST|GPU Hang",
+        r"CommandBufferCallbackError(?:Hang|SubmissionsIgnored|InnocentVictim)|GPU is lost",
     ),
     Kind(
         "no-gpu",
@@ -194,6 +194,8 @@ KINDS = [
         r"Failed to infer device type|No (?:CUDA|HIP) GPUs are available|Found no NVIDIA driver",
         r"no (?:CUDA|ROCm)-capable device is detected|libcuda\.so\.1: cannot open|No accelerator \(",
         r"NVML Shared Library Not Found|could not select device driver|\b0 active drivers",
+        r"Device string must not be empty|Torch not compiled with CUDA enabled|NVMLError_DriverNotLoaded",
+        r"No device of requested type available|ErrorIncompatibleDriver|CUDA driver initialization failed",
     ),
     Kind(
         "toolchain",
@@ -225,12 +227,15 @@ KINDS = [
         r"Timed out after \d+ seconds waiting for clients",
         r"client socket has timed out|wait timeout after \d+ms",
         r"monitoredBarrier|Dist\w+Error: Socket Timeout|ProcessGroupNCCL's watchdog got stuck",
+        r"other ranks that didn't finish loading",
+        r"DeepEP (?:error: )?(?:CPU recv )?timeout|timeout \(dispatch CPU\)",
     ),
     Kind(
         "watchdog",
         "A step hung until the engine gave up on it. Take each rank's stacks while it hangs: "
         "`orchestrator run crash_or_hang`.",
         r"watchdog timeout|Engine iteration timed out|RPC call to \w+ timed out|No heartbeat received",
+        r"didn't reply within \d+ms",
         r"RayChannelTimeoutError|couldn't get a response from detokenizer",
     ),
     Kind(
@@ -238,12 +243,41 @@ KINDS = [
         "The ranks cannot connect to each other. Set GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME to the "
         "interface that they share, and check the firewall.",
         r"Gloo connectFullMesh failed|Unable to find address for: |no socket interface found",
+        r"ibv_\w+ failed|nvshmem.{0,60}(?:init|transport).{0,30}fail",
     ),
     Kind(
         "port-taken",
         "Find what listens on the port, and stop it if it is a stale copy of this server.",
         r"address already in use|EADDRINUSE|is used by a process already",
         r"couldn't bind (?:HTTP|to) server socket",
+    ),
+    Kind(
+        "kv-transfer",
+        "The KV cache did not get from the prefill server to the decode server. Read the other side's log, "
+        "and check the network device that the transfer uses.",
+        r"KVTransferError|fail to receive KV Cache|(?:Prefill bootstrap|(?:Decode|Prefill) transfer) failed",
+        r"NIXL_ERR_|nixl\w+Error|Mooncake Transfer Engine initialization failed",
+    ),
+    Kind(
+        "ray-cluster",
+        "Ray cannot give the engine the GPUs that it asks for. Compare `ray status` with the parallel "
+        "sizes, and set each node's own address.",
+        r"Ray does not allocate any GPUs|Cannot provide a placement group",
+        r"No available node types can fulfill",
+        r"Current node has no GPU available|Every node should have a unique IP",
+    ),
+    Kind(
+        "start-method",
+        "Workers cannot be started this way. Guard the script with `if __name__ == '__main__'`, touch no GPU "
+        "before the engine starts, and have it spawn its workers.",
+        r"Cannot re-initialize CUDA in forked subprocess|An attempt has been made to start a new process",
+        r"daemonic processes are not allowed to have children",
+    ),
+    Kind(
+        "rpc-peer",
+        "An rpc-server could not be reached, or has died. Read its own log, and build both "
+        "sides from one version.",
+        r"Remote RPC server crashed|RPC server version mismatch|ggml-rpc\.cpp:\d+: GGML_ASSERT\(status\)",
     ),
     Kind(
         "proxy",
@@ -277,7 +311,11 @@ KINDS = [
         r"does not recognize this architecture",
         r"has no (?:SGlang|vLLM) implementation|are not supported for now",
         r"unknown (?:model architecture|pre-tokenizer type|projector type)|Unsupported architectures?:",
+        r"Unrecognized configuration class|Unrecognized model in ",
         r"with architecture \S+ is not supported yet|unsupported model architecture",
+        r"Model architectures .{0,200}not supported",
+        r"implementation of \w+ is not compatible with (?:vLLM|SGLang)",
+        r"Tokenizer class \w+ does not exist|Cannot find model module|unknown (?:rope scaling|tokenizer:)",
     ),
     Kind(
         "quantization-mismatch",
@@ -303,6 +341,9 @@ KINDS = [
         r"divisible by (?:the )?(?:tensor.parallel|tp.size)|AssertionError: \d+ is not divisible by \d+",
         r"assert .{0,60}heads % .{0,20}tp_size|assert .{0,20}tp_size % .{0,40}heads|invalid device ordinal",
         r"number of required GPUs exceeds the total|Duplicate GPU detected",
+        r"is not divisible by (?:tp_size|world.size|the number of)",
+        r"must be divisible by (?:tp|dp|ep|attn_tp)_size",
+        r"assert .{0,60}% .{0,20}(?:tp|world)_size == 0|device >= 0 && device < num_gpus",
     ),
     Kind(
         "missing-shard",
@@ -317,6 +358,8 @@ KINDS = [
         r"Error while deserializing header|data is not within the file bounds|invalid magic (?:char|number)",
         r"PytorchStreamReader failed|invalid load key|unexpectedly reached end of file|HeaderTooLarge",
         r"gguf_\w+: failed to read (?:magic|header|key-value)|is not a valid JSON file",
+        r"unknown \(magic, version\)|\(bad magic\)|invalid model file|GGUFv1 is no longer supported",
+        r"MetadataIncompleteBuffer|InvalidHeaderDeserialization|gguf_\w+: failed to read tensor",
     ),
     Kind(
         "weights-mismatch",
@@ -325,16 +368,35 @@ KINDS = [
         "one checkpoint, and that the engine knows its quantization and layout.",
         r"tensor '\S+' (?:has wrong shape|not found)|missing tensor '",
         r"wrong number of tensors|key not found in model",
+        r"unable to find tensor |has invalid ggml type",
         r"size mismatch for \S+|weights were not initialized from checkpoint|no module or parameter named",
         r"KeyError: ['\"][\w.]+\.(?:weight|bias|qweight|qzeros|g_idx|scales|\w*weight\w*|\w+_scale\w*)['\"]",
         r"KeyError: ['\"][\w.]*(?:layers|blocks)\.\d+\.",
         r"Attempted to load weight .{0,80}into parameter|assert .{0,60}shape.{0,20} == loaded_weight\.shape",
         r"assert loaded_weight\.shape|assert param\.size\(\) == loaded_weight|in loading state_dict",
+        r"Unexpected weight:? |Some weights are not initialized from checkpoints|not found in params_dict",
+    ),
+    Kind(
+        "model-config",
+        "This version cannot read the model's config or tokenizer. Upgrade the engine and Transformers, or "
+        "use the files that the model came with.",
+        r"`rope_scaling` must be|assert .\w+. in rope_scaling|KeyError: '(?:rope_type|rope_theta|factor)'",
+        r"Unknown RoPE scaling type|rope_scaling should have|did not match any variant of untagged enum",
+        r"'\w+Config' object has no attribute '(?:vocab_size"
+        r"|num_\w+|hidden_size|rope_\w+|head_dim|\w+_token_id)'",
+    ),
+    Kind(
+        "lora-adapter",
+        "The adapter could not be used. Check its path, that it was made for this model, and that its rank "
+        "and modules are within what the launch allows.",
+        r"Loading lora .{0,300}failed|No adapter found for|LoRA rank \d+ is greater than",
+        r"is unsupported LoRA weight|expected target modules in|LoRA is not enabled|failed to apply lora",
     ),
     Kind(
         "network",
         "The hub could not be reached. Check DNS, proxies and certificates, or give a local path.",
         r"couldn't connect to 'https?://|Temporary failure in name resolution|NameResolutionError",
+        r"error from HF API, response code: 5|Network is unreachable|curl_easy_perform\(\) failed",
         r"CERTIFICATE_VERIFY_FAILED|HTTPSConnectionPool\(host='(?:huggingface|hf-|[\w.-]*hf\.co)",
     ),
     Kind(
@@ -346,6 +408,8 @@ KINDS = [
         "model-missing",
         "Correct the model's path, finish its download, or log in to the hub that holds it.",
         r"Repo id must |is not a local folder and is not a valid model identifier|GatedRepo|gated repo",
+        r"Can't load tokenizer for |error from HF API",
+        r"No model weights found|RevisionNotFoundError|error: model is private or does not exist",
         r"Can't load the configuration of|Cannot find any model weights|failed to open GGUF file",
         r"Invalid repository ID or local directory",
         r"RepositoryNotFoundError|does not appear to have a file named",
@@ -361,11 +425,45 @@ KINDS = [
         r"TemplateError|TemplateSyntaxError|jinja2\.exceptions|Jinja Exception|roles must alternate",
         r"default chat template is no longer allowed|chat_template is not set|requires --jinja flag",
         r"failed to (?:parse|apply) (?:the )?(?:chat )?template|custom template is not supported",
+        r"Unable to generate parser for this template|System message must be at the beginning",
+        r"Value is not callable: .{0,80}at row \d+|Unknown (?:method|filter).{0,60}at row \d+",
+    ),
+    Kind(
+        "media-input",
+        "An image, a video or a sound in the request could not be used. Check the file, the limits on "
+        "media, and that the model and its projector take this kind.",
+        r"(?:image|audio|video) input is not supported",
+        r"cannot identify image file|Failed to load image or audio",
+        r"At most \d+ \w+\(s\) may be provided",
+        r"multimodal tokens to \d+ placeholders|is not a multimodal model",
+        r"failed to (?:process|encode|decode) image|Image features and image tokens do not match",
+    ),
+    Kind(
+        "output-parsing",
+        "The server could not parse a tool call or the model's output. Check that the parser and the chat "
+        "template are the model's own, and try the latest version.",
+        r"Failed to parse (?:input at pos|tool call)|Invalid diff: ",
+        r"Error in extracting tool call|HarmonyError",
+        r"Error trying to handle streaming tool call",
+    ),
+    Kind(
+        "bad-request",
+        "A field of a request has the wrong type or is missing. Have it found: `orchestrator "
+        "run crash_or_hang`.",
+        r"json\.exception\.(?:type_error\.302|out_of_range\.403)",
     ),
     Kind(
         "disk-full",
         "Free some disk space, or move the cache.",
         r"No space left on device|Disk quota exceeded",
+    ),
+    Kind(
+        "grammar",
+        "The grammar or JSON schema of a request, or of its tools, could not be built or followed. Simplify "
+        "it, or try the latest version.",
+        r"error parsing grammar|failed to parse grammar|empty grammar stack|JSON schema conversion failed",
+        r"Failed to advance FSM|Failed to compile (?:json |regex |ebnf )?grammar",
+        r"Failed to initialize samplers|Unrecognized schema|features not supported by xgrammar",
     ),
     Kind(
         "process-limit",
@@ -387,6 +485,9 @@ KINDS = [
         r"module '[\w.]+' has no attribute|numpy\.dtype size changed",
         r"is already used by a Transformers config",
         r"is installed with version \S+ which is less than|PackageNotFoundError",
+        r"with minimum required version \S+ is not installed|Could not run '\w+::\w+' with arguments from",
+        r"Could not load (?:any )?(?:dynamic )?librar",
+        r"DLL load failed|PyTorch and torchvision were compiled with",
         vague=True,
     ),
     Kind(
@@ -395,46 +496,4 @@ KINDS = [
         r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error",
         vague=True,
     ),
-    Kind(
-        "assertion",
-        "One of the engine's own checks failed, which is most often its bug. Try the latest version, and "
-        "shrink the case for a report: `orchestrator run crash_or_hang`.",
-        r"GGML_ASSERT|Assertion [`'\"(].*failed|^Assertion failed: |device-side assert triggered",
-        vague=True,
-    ),
-    Kind(
-        "segfault",
-        "Native code crashed. Try the latest version, and shrink the case for a report: "
-        "`orchestrator run crash_or_hang`.",
-        r"Segmentation fault|\bSIGSEGV\b|Segfault encountered|segfault at |code:? (?:-11|139)\b|status=11/",
-        vague=True,
-    ),
-    Kind(
-        "unsupported",
-        "The engine says that it cannot do this. Leave out the setting that the message names, or try a "
-        "newer version.",
-        r"^(?:NotImplementedError|ValueError|AssertionError|RuntimeError|Value error)[:,] (?!CUDA|HIP)"
-        r".{0,200}(?:(?:is|are) not (?:yet |currently )?(?:supported|compatible)"
-        r"|does not (?:yet |currently )?support)",
-        vague=True,
-    ),
 ]
-
-
-def name(message: str, details: str = "") -> Named | None:
-    """A message's further lines count where its first says too little."""
-    first = _match(message)
-    if first and not first.kind.vague:
-        return first
-    further = _match(details) if details else None
-    if further and (not further.kind.vague or first is None or first.kind.cause == "nccl"):
-        return further
-    return first
-
-
-def _match(text: str) -> Named | None:
-    for kind in KINDS:
-        for pattern in kind.patterns:
-            if match := pattern.search(text):
-                return Named(kind, match.groupdict())
-    return None

@@ -20,12 +20,13 @@ _CONTROL = re.compile(
 _DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d|\d\d-\d\d|\d\d?/\d\d?/\d{4},?|[A-Z][a-z]{2} +\d\d?(?:, \d{4} @)?)"
 _TIME = rf"(?:{_DATE}[T ])?\d\d?:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC| [AP]M)?"
 _SYSLOG = r"\S+ (?P<speaker>[\w./@-]+\[\d+\]|kernel):"
+_ENGINES_OWN = rf"\d+\.\d\d\.\d{{3}}\.\d{{3}} [EWID] |[A-Z]{{4,8}} \d\d-\d\d \d\d:|\[{_TIME}[\] ]|\(\w+ pid="
 # `speaker` stands on every line that a process writes, and `rank` perhaps only on a message's first.
 _PREFIXES = [
     re.compile(rf"\s*(?:{pattern})(?: |\t|$)" if spaced else rf"\s*(?:{pattern}) ?")
     for spaced, pattern in (
         (True, rf"\[{_TIME}(?: (?P<rank>[^\]]{{1,60}}))?\]"),  # SGLang
-        (True, rf"(?P<level>INFO|WARNING|ERROR|DEBUG|CRITICAL) {_TIME}(?: \[?[\w./-]+:\d+\])?"),  # vLLM
+        (True, rf"(?P<level>INFO|WARNING|ERROR|DEBUG|CRITICAL) {_TIME}(?: \[?[\w./-]+:\d+\[?\])?"),  # vLLM
         (True, r"(?P<level>INFO|WARNING|ERROR|DEBUG) [\w.]+:\d+:"),  # SGLang, before it has set up its log
         (True, r"\d+\.\d\d\.\d{3}\.\d{3} (?P<level>[EWID])"),  # llama.cpp
         (False, r"\((?P<speaker>[^()]{0,80}pid=\d+[^()]{0,40})\)"),  # vLLM's processes, and Ray's
@@ -36,10 +37,16 @@ _PREFIXES = [
         (True, r"\[(?P<speaker>pod/[^\]]{1,200}|\d{2,7})\]"),  # kubectl --prefix, and llama-server's router
         (True, r"\[(?P<level>[EWIF])\d*(?: [\d:.]+)? [\w./]+:\d+\]"),  # PyTorch's C++
         (True, r"(?P<level>[EWIF])\d{4} [\d:.]+ +\d+ \S+:\d+\]"),  # glog
-        (True, r"(?P<level>INFO|WARNING|WARN|ERROR|ERR|DEBUG|VERB|CRITICAL)(?::\s*(?=\s)| +\[ *\w+\])"),
+        (True, r"(?:DEBUG|(?P<level>INFO|WARNING|WARN|ERROR|ERR|VERB|CRITICAL))(?::\s*(?=\s)| +\[ *\w+\])"),
+        (
+            True,
+            r"(?:[\w.]+ - )?(?:INFO|DEBUG|(?P<level>WARNING|ERROR|CRITICAL)) -",
+        ),  # INFO may relay any line
         (True, r"\[ *\d+\.\d{6}\]"),  # dmesg
         (True, r"[|>+]"),  # an exception group, or a quotation
         (False, r"`(?=\S)|<code>"),  # a paste from Markdown
+        # Whatever stands before an engine's own prefix is some other program's.
+        (False, rf"(?:(?!Error).){{1,120}}?(?<=\s)(?={_ENGINES_OWN})"),
     )
 ]
 _RANK = re.compile(r"(?i)(?:[TDPE]P|rank[= ]?|worker[-_]|core_)\d")

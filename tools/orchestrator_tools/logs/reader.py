@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from orchestrator_tools.logs import advice, kinds
+from orchestrator_tools.logs import advice, naming
 from orchestrator_tools.logs.excerpt import BLOCK_BYTES, Block, excerpt
 from orchestrator_tools.logs.findings import Finding, starts_of
 from orchestrator_tools.logs.lines import unwrap
-from orchestrator_tools.logs.root import NEARBY_LINES, Candidate, candidates, root_of
+from orchestrator_tools.logs.root import NEARBY_LINES, Candidate, candidates, last_resort, root_of
+from orchestrator_tools.logs.symptoms import ONLY_HOW
 from orchestrator_tools.logs.values import Advice, LogError, Reading, failure_code
 
 MOST_SURVIVED = 5
@@ -24,6 +25,7 @@ _SIGNS_OF: dict[Literal["sglang", "vllm", "llamacpp"], re.Pattern[bytes]] = {
         rb"|error while handling (?:argument|environment)|error: invalid argument: "
     ),
 }
+_REQUEST_LINE = re.compile(r"\b(GET|POST) /")
 _ENGINE_FILE = re.compile(r"(?:^|/)((?:vllm|sglang)/(?!.*\b(?:vllm|sglang)/).+)")
 _LIBRARY_FOLDER = re.compile(r".*(?:-packages|/lib/python[\d.]+)/")
 _NATIVE_PLACE = re.compile(r"[\w.-]+\.(?:c|cc|cpp|cu|cuh|h|m):\d+")
@@ -57,6 +59,8 @@ def read_stream(chunks: Iterable[bytes]) -> Reading:
     earlier = next((each for each in earlier_roots if each and _ended_its_start(each)), None)
     if root is None and not latest.ready and not latest.served:
         root, earlier = earlier, None  # the log stops part of the way into the next try
+    if root is None or (root.is_consequence and not root.named):
+        root = last_resort(latest, has_consequence=root is not None) or root
     survived = {each.finding.message: each for each in found if each.was_survived and not each.is_consequence}
     last_death = root or earlier
     return Reading(
@@ -64,8 +68,15 @@ def read_stream(chunks: Iterable[bytes]) -> Reading:
         error=_described(root) if root else None,
         earlier_error=_described(earlier) if earlier else None,
         survived=[_described(each) for each in list(survived.values())[-MOST_SURVIVED:]],
+        was_up=latest.ready or latest.served > 0,
+        shut_down=latest.said_farewell,
         in_flight=last_death.finding.in_flight if last_death else latest.in_flight,
     )
+
+
+def last_line(log: str | None) -> str | None:
+    lines = (line.strip() for line in reversed((log or "").splitlines()))
+    return next((line[:300] for line in lines if line and not _REQUEST_LINE.search(line)), None)
 
 
 def _ended_its_start(root: Candidate) -> bool:
@@ -90,7 +101,7 @@ def _described(root: Candidate) -> LogError:
     finding, named = root.finding, root.named
     if finding.form == "exit" and finding.in_shutdown:
         named = None  # the engine killed its own workers
-    fallback = _CONSEQUENCE_REMEDY if root.is_consequence else kinds.UNKNOWN_REMEDY
+    fallback = _CONSEQUENCE_REMEDY if root.is_consequence else naming.UNKNOWN_REMEDY
     parts = named.parts if named else {}
     successors = parts.get("use", "").partition(" instead of ")[0]
     error = LogError(
@@ -104,6 +115,7 @@ def _described(root: Candidate) -> LogError:
         traceback=_traceback(finding),
         failure=failure_code(finding.message),
         fatal=root.ended_process or not (root.served_after or root.start.server_errors),
+        only_how=named is not None and named.kind.cause in ONLY_HOW,
         only_consequence=root.is_consequence and not named,
         flag=parts.get("flag"),
         replacement=list(advice.flags_in(successors)),
@@ -132,7 +144,7 @@ def _by_stage(error: LogError, root: Candidate) -> LogError:
     around = "\n".join(
         text for each in [*root.chain, *after] for text in [*each.traceback.text, each.message]
     )
-    if (named := kinds.name(around)) and named.kind.cause in ("no-kv-room", "host-memory"):
+    if (named := naming.name(around)) and named.kind.cause in ("no-kv-room", "host-memory"):
         return error.model_copy(update={"cause": named.kind.cause, "remedy": named.kind.remedy})
     if _CAPTURING.search(around):
         return error.model_copy(update={"cause": "graph-capture", "remedy": _CAPTURE_REMEDY})

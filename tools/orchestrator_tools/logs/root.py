@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from orchestrator_tools.logs import kinds, shapes
+from orchestrator_tools.logs import naming, shapes
 from orchestrator_tools.logs.findings import Finding, Start
 
 NEARBY_LINES = 15
@@ -18,11 +18,11 @@ class Candidate:
     start: Start
 
     @cached_property
-    def named(self) -> kinds.Named | None:
+    def named(self) -> naming.Named | None:
         finding = self.finding
         said_nothing = finding.message.rstrip(":") == "AssertionError"
         source = finding.traceback.text[-3:] if said_nothing else []
-        return kinds.name(finding.message, "\n".join([*finding.details, *source]))
+        return naming.name(finding.message, "\n".join([*finding.details, *source]), finding.traceback.frames)
 
     @property
     def is_sure(self) -> bool:
@@ -55,6 +55,8 @@ class Candidate:
         chain = [self.finding]
         while chain[0].raised_after:
             chain.insert(0, chain[0].raised_after)
+        if self.finding.form != "exception":
+            return chain
         later = self.start.findings.index(self.finding) + 1
         for finding in self.start.findings[later : later + MOST_WEIGHED]:
             if finding.raised_after is chain[-1]:
@@ -70,6 +72,8 @@ class Candidate:
         announcement = self.chain[0].traceback.announcement or ""
         may_be_expected = finding.line.level != "error" or "import" in announcement
         if may_be_expected and shapes.ANNOUNCES_SURVIVAL.search(announcement) and not self.ended_process:
+            return True
+        if self.served_after and shapes.STALLED.search(finding.message):
             return True
         refused = self.named is not None and self.named.kind.cause == "request-too-long"
         if self.start.ready and (refused or shapes.CLIENTS_DOING.search(finding.message)):
@@ -116,6 +120,15 @@ def root_of(found: list[Candidate]) -> Candidate | None:
     elif root.finding.form == "logged" and not root.named and not root.is_consequence:
         root = _first_of_last_run([each for each in standing if _weight(each) == _weight(root)])
     return root if root.is_sure else _what_led_to(root, standing)
+
+
+def last_resort(start: Start, *, has_consequence: bool) -> Candidate | None:
+    """A line with no level and no error's shape counts if its kind is known, or if the log ends on it."""
+    hints = [Candidate(finding, start) for finding in start.hints]
+    if known := next((each for each in hints if each.is_sure and not each.is_tolerated), None):
+        return known
+    ends_the_log = hints and hints[-1].finding.line is start.last_line
+    return hints[-1] if ends_the_log and not has_consequence and not hints[-1].is_tolerated else None
 
 
 def _weight(candidate: Candidate) -> int:

@@ -22,16 +22,18 @@ Cause = Literal[
     "unsupported-dtype",
     "wrong-speculative-method",
     "remote-code",
-    "unsupported",
     # The model
     "model-missing",
     "model-damaged",
     "missing-shard",
     "weights-mismatch",
+    "model-config",
+    "lora-adapter",
     "unknown-architecture",
     "missing-eagle3-methods",
     "vocabulary-mismatch",
     "chat-template",
+    "grammar",
     # Memory
     "out-of-memory",
     "no-kv-room",
@@ -53,18 +55,33 @@ Cause = Literal[
     "network",
     "nccl",
     "rank-network",
+    "ray-cluster",
+    "rpc-peer",
+    "start-method",
     "disk-full",
     "permission",
     "process-limit",
     # While serving
-    "illegal-memory-access",
-    "assertion",
-    "segfault",
     "collective-timeout",
     "watchdog",
     "kv-cache-full",
     "not-a-number",
     "request-too-long",
+    "kv-transfer",
+    "bad-request",
+    "media-input",
+    "output-parsing",
+    # How it failed, and not why
+    "illegal-memory-access",
+    "assertion",
+    "segfault",
+    "kernel-failed",
+    "unsupported",
+    "refused-settings",
+    "compile-failed",
+    "shape-mismatch",
+    "dtype-mismatch",
+    "interface-mismatch",
     "unknown",
 ]
 
@@ -94,6 +111,7 @@ class LogError(BaseModel):
     traceback: str | None = None
     failure: str = Field("", description="equal for the same error in another run")
     fatal: bool = Field(True, description="false if the server went on serving")
+    only_how: bool = Field(False, description="the cause says how it failed, and not why")
     only_consequence: bool = Field(False, description="the error behind this line is not in the log")
     loading_weights: bool = Field(False, description="memory ran out before the weights were in")
     flag: str | None = Field(None, description="the flag or variable at fault, if the error names it")
@@ -108,6 +126,8 @@ class Reading(BaseModel):
     error: LogError | None = Field(description="null if the latest start has none")
     earlier_error: LogError | None = Field(description="what ended the process before the latest start")
     survived: list[LogError] = Field(description="errors since the ready line, after which it served on")
+    was_up: bool = Field(description="the latest start got as far as serving")
+    shut_down: bool = Field(description="it began an orderly stop")
     in_flight: int | None = Field(description="requests running, as last logged before the error")
 
 

@@ -65,20 +65,20 @@ def server_request(context: Context, args: RequestArgs) -> RequestResult:
     if crashed_before in context.memory.values and not args.may_crash:
         raise ToolError("This request has crashed the server. To send it again, add may_crash: true.")
     traffic.require_idle(api)
-    http = _send(api, args)
+    http = send(api, args)
     if args.warm_up and http.status == 200:
-        http = _send(api, args)
+        http = send(api, args)
     reply = read_reply(args.path, http)
     was_turned_down = 400 <= reply.status < 500
     if reply.error and not was_turned_down and failures.went_down(api):
         context.memory.values[crashed_before] = True
         return _result(args, reply, failures.crash(api), down=True)
     if reply.error:
-        return _result(args, reply, _code(reply))
+        return _result(args, reply, code_of(reply))
     return _result(args, reply, None if _matches(expected, reply, http) else "no match")
 
 
-def _send(api: Api, args: RequestArgs) -> HttpReply:
+def send(api: Api, args: RequestArgs) -> HttpReply:
     body = routes.with_limits_lowered(named(api, args.body))
     if args.path in routes.GENERATING and not routes.has_limit(body) and not _limits_itself(api, args.path):
         http = api.post([(args.path, routes.with_limit(args.path, body))], timeout_s=args.timeout_s)[0]
@@ -107,7 +107,7 @@ def _matches(expected: re.Pattern[str], reply: Reply, http: HttpReply) -> bool:
     return any(expected.search(subject) for subject in subjects)
 
 
-def _code(reply: Reply) -> str:
+def code_of(reply: Reply) -> str:
     error = reply.error or ""
     if reply.status == 0:
         return "hang" if error.startswith("timed out") else "no answer"

@@ -1,6 +1,5 @@
 """Whether the server generates on its own port, and if it is stuck, where."""
 
-import re
 import time
 from typing import Literal
 
@@ -11,14 +10,13 @@ from orchestrator_tools.contract import Args, Block, Metric, probe
 from orchestrator_tools.diagnostics.machine import cpu_use
 from orchestrator_tools.diagnostics.stacks import take_stacks
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
-from orchestrator_tools.logs import failure_code, read_error
+from orchestrator_tools.logs import failure_code, last_line, read_error
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import scoring_work
 from orchestrator_tools.server.starting import BUSY_BYTES_PER_S, BUSY_CORES, TEST_PROMPT
 
 POLL_S = 1
-_REQUEST_LINE = re.compile(r"\b(GET|POST) /")
 
 
 class Start(Block):
@@ -66,11 +64,6 @@ def start_check(context: Context, args: Args) -> Start:
         cpu_cores=round(cores, 2),
         stacks=take_stacks(context, server).text or None,
     )
-
-
-def last_line(log: str | None) -> str | None:
-    lines = (line.strip() for line in reversed((log or "").splitlines()))
-    return next((line[:300] for line in lines if line and not _REQUEST_LINE.search(line)), None)
 
 
 def _answers(api: Api) -> bool:

@@ -51,6 +51,8 @@ class Api:
     def get(self, route: str) -> HttpReply:
         if self.server.listener is None:  # whatever answers on that port is someone else's
             return HttpReply(0, "the server is not listening", [], 0, 0)
+        if self.server.process and self.server.process.stopped:  # no need to wait for that
+            return HttpReply(0, "timed out: a signal has stopped the server", [], 0, 0)
         return self.context.host.http([HttpRequest(self.base_url + route, None, self.headers, 15)])[0]
 
     @cached_property

@@ -120,6 +120,7 @@ def _process(pid: int) -> dict[str, Any] | None:
         "argv": _argv(pid),
         "cpu_seconds": (int(fields[USER_TIME]) + int(fields[SYSTEM_TIME])) / TICKS,
         "threads": int(fields[THREADS]),
+        "stopped": fields[STATE] in "Tt",
     }
 
 

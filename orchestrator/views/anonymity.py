@@ -1,0 +1,65 @@
+"""Takes out of a text what says whose machine and whose prompts it is about. Secrets are masked earlier."""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+SHORTEST_PHRASE = 12
+_HOME = re.compile(r"(?<![\w.])(?:(?:/[\w.-]+)*/(?:home\d*|Users)/[^/\s'\":]+|/root\b)")
+# NVIDIA's packages have versions of four numbers, such as `nvidia-cublas-cu12 12.8.4.1`.
+_ADDRESS = re.compile(r"(?:nvidia[\w-]+[ =]+)?(?<![\w.-])(?:\d{1,3}\.){3}\d{1,3}(?!\.?\w)")
+_IPV6 = re.compile(r"(?<![\w:])(?:[0-9a-f]{1,4}:){2,7}:?[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*(?![\w:])")
+_NAMED_HOST = re.compile(
+    r"(?i)(?:[a-z]://(?:[^\s/@]*@)?|\bhost(?:name)?[=:] ?'?|--[\w-]*(?:host|addr|address|rpc)[= ]'?"
+    r"|_(?:HOST|ADDR|HOST_IP)='?)([a-z][\w.-]*\w)(?![\w.-]*://)"
+)
+_PUBLIC = re.compile(
+    r"(?i)localhost|none|(?:.*\.)?(?:huggingface\.co|github\.com|pytorch\.org|vllm\.ai|nvidia\.com)"
+)
+_PROSE_KEYS = {"content", "prompt", "prompts", "input", "text", "query", "documents", "description", "system"}
+
+
+def without_places(text: str, hosts: Iterable[str], homes: Iterable[str], users: Iterable[str]) -> str:
+    """Other hosts are told by how the text names them, as in a URL or after --host."""
+    for home in sorted(filter(lambda path: len(path) > 1, homes), key=len, reverse=True):
+        text = re.sub(rf"{re.escape(home)}(?![\w.-])", "~", text)
+    text = _HOME.sub("~", text)
+    names = {*hosts, *_NAMED_HOST.findall(text)}
+    names |= {name.partition(".")[0] for name in hosts if not name[:1].isdigit()}
+    for name in sorted(
+        (name for name in names if name and not _PUBLIC.fullmatch(name)), key=len, reverse=True
+    ):
+        text = re.sub(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", "HOST", text) if name[0].isalpha() else text
+    for user in set(users) - {"root", ""}:
+        text = re.sub(rf"(?<![\w.-]){re.escape(user)}(?=[@)])|(?<=/){re.escape(user)}(?=/)", "USER", text)
+    return _IPV6.sub(_masked_address, _ADDRESS.sub(_masked_address, text))
+
+
+def without_prompts(text: str, prompts: Iterable[str]) -> str:
+    """An error may quote a prompt in part, so each of its phrases is looked for too."""
+    for prompt in prompts:
+        phrases = [prompt, *re.split(r"[\n.!?;:,\"'\\]+", prompt)]
+        for phrase in filter(lambda each: len(each) >= SHORTEST_PHRASE, map(str.strip, phrases)):
+            text = text.replace(phrase, "[prompt text]")
+    return text
+
+
+def prose_in(value: Any, is_prose: bool = False) -> Iterator[str]:
+    """The text that a person wrote, in a request or a list of prompts."""
+    if isinstance(value, str) and is_prose:
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from prose_in(item, is_prose)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from prose_in(item, key in _PROSE_KEYS)
+
+
+def _masked_address(match: re.Match[str]) -> str:
+    try:
+        address = ipaddress.ip_address(match[0])
+    except ValueError:
+        return match[0]
+    return match[0] if address.is_loopback or address.is_unspecified else "HOST"

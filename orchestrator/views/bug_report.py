@@ -1,0 +1,194 @@
+"""What an engine's maintainers ask for first, as Markdown, from a run's record alone."""
+
+import json
+import re
+import shlex
+from typing import Any
+
+from orchestrator.ledger.state import State
+from orchestrator.transcript import events as e
+from orchestrator.transcript.redaction import MASK
+from orchestrator.views import anonymity
+from orchestrator.views.explanation import ENGINE_NAMES
+from orchestrator.views.summary import HypothesisSummary, summarize
+from orchestrator.views.text import one_line, printable
+from orchestrator_tools.crashes.shrinking import PLAIN_TEXT
+
+Result = dict[str, Any]
+UNKNOWN = "not recorded"
+OWN_TEXT = (
+    "**This request holds the reporter's own prompt text, because it is the reproducer.** "
+    "All other prompt text is left out."
+)
+
+
+def bug_report(state: State) -> str:
+    record = _Record(state)
+    request, holds_own_text = _request(record)
+    above = [_title(record), *_environment(record), *_launch(record)]
+    below = [*_error(record), *_tried(summarize(state).hypotheses)]
+    prompts = list(anonymity.prose_in([event.call.args for event in record.probes] + [state.started.vars]))
+    parts = [
+        anonymity.without_prompts("\n\n".join(above), prompts),
+        *request,
+        *([OWN_TEXT] if holds_own_text else []),
+        anonymity.without_prompts("\n\n".join(below), prompts),
+        "Secrets, host names and home folders are masked.",
+    ]
+    text = anonymity.without_places("\n\n".join(parts), *record.places())
+    # A mask's digits tell one secret from another, which is of use only inside the run.
+    return printable(MASK.sub("[secret]", text)) + "\n"
+
+
+class _Record:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.probes = [event for event in state.events.values() if isinstance(event, e.Probed | e.Measured)]
+        self.failures = [event for event in self.probes if (event.result or {}).get("failure")]
+        self.failure: Result = (self.failures[0].result or {}) if self.failures else {}
+        self.server = self.first("server_inspect")
+        self.death: Result = self.failure.get("death") or self.first("crash_diagnose")
+
+    def first(self, tool: str) -> Result:
+        return next((event.result for event in self.probes if event.call.tool == tool and event.result), {})
+
+    @property
+    def error(self) -> Result:
+        starts = (event.check.result for event in self.state.events.values() if isinstance(event, e.Verified))
+        found = [self.death.get("error"), self.first("start_diagnose").get("error")]
+        found += [result.get("error") for result in starts if self.state.case.is_start]
+        return next(filter(None, [*found, self.death.get("earlier_error")]), {})
+
+    def failing_launches(self) -> list[str]:
+        """The launch as found, and each other under which the same failure was seen."""
+        code = self.failure.get("failure") or self.error.get("failure")
+        current = self.server.get("command")
+        found = [current]
+        planned: dict[str, str] = {}
+        for event in self.state.events.values():
+            if isinstance(event, e.Prepared) and event.preview and "server" in event.preview.touches:
+                planned[event.change] = event.preview.diff.partition("\n+ ")[2]
+            elif isinstance(event, e.Intent) and not event.undo:
+                current = planned.get(event.change) or current
+            elif isinstance(event, e.Verified | e.Undone):
+                current = event.check.result.get("command") or current
+                if code and event.check.result.get("failure") == code:
+                    found.append(current)
+            elif isinstance(event, e.Measured) and code and (event.result or {}).get("failure") == code:
+                found.append(current)
+        return [launch for launch in found if launch]
+
+    def places(self) -> tuple[list[str], list[str], list[str]]:
+        """Host names, home folders and user names."""
+        login, _, host = str(self.state.started.target.get("host") or "").rpartition("@")
+        home, is_in_home, _ = str(self.server.get("state_dir") or "").partition("/.local/state/")
+        hosts = [host.partition(":")[0], self.death.get("hostname") or ""]
+        return hosts, [home] if is_in_home else [], [login, self.server.get("user") or ""]
+
+
+def _title(record: _Record) -> str:
+    engine = record.server.get("engine") or record.death.get("engine") or ""
+    failure = record.failure.get("evidence") or record.failure.get("error") or record.failure.get("failure")
+    what = record.error.get("line") or failure or record.state.case.title or "a report"
+    return f"# {ENGINE_NAMES.get(engine, 'Server')}: {_inline(one_line(str(what), 120))}"
+
+
+def _environment(record: _Record) -> list[str]:
+    server = record.server
+    packages = record.first("host_inspect").get("packages") or {}
+    cards = record.death.get("gpus") or record.first("gpu_inspect").get("gpus") or []
+    kinds = [f"{card['name']}, driver {card.get('driver') or 'unknown'}" for card in cards]
+    was_looked_for = bool(record.death or record.first("gpu_inspect"))
+    rows = {
+        "Version": server.get("version") or packages.get(str(server.get("engine"))) or UNKNOWN,
+        "Packages": ", ".join(f"{name} {version}" for name, version in packages.items()),
+        "GPU and driver": "; ".join(f"{kinds.count(kind)} x {kind}" for kind in dict.fromkeys(kinds))
+        or ("nvidia-smi shows none" if was_looked_for else UNKNOWN),
+        "Model": server.get("model_path") or UNKNOWN,
+        "Model class": server.get("model_class"),
+        "Draft": (server.get("speculation") or {}).get("draft_path"),
+    }
+    return [
+        "## Environment",
+        "\n".join(f"- {name}: {_inline(str(text))}" for name, text in rows.items() if text),
+    ]
+
+
+def _launch(record: _Record) -> list[str]:
+    launches = record.failing_launches()
+    if not launches:
+        return []
+    shortest = min(launches, key=lambda launch: len(launch.split()))
+    own = record.server.get("env") or {}
+    variables = [f"{name}={shlex.quote(value)}" for name, value in own.items() if name not in shortest]
+    words = (
+        "The launch as it was found:"
+        if shortest == launches[0]
+        else "The shortest launch that was seen to fail:"
+    )
+    return ["## To reproduce", words, _block(shortest, "sh")] + (
+        ["The first launch also had these variables:", _block("\n".join(variables), "sh")]
+        if variables
+        else []
+    )
+
+
+def _request(record: _Record) -> tuple[list[str], bool]:
+    """Its parts of the report, and whether they hold text of the user's."""
+    results = [event.result or {} for event in record.failures]
+    shrunk = [result["smallest_request"] for result in results if result.get("smallest_request")]
+    asked = record.failures[0].call.args if record.failures else {}
+    request = min(shrunk, key=lambda each: len(json.dumps(each))) if shrunk else asked
+    if not request.get("body"):
+        trigger = record.failure.get("trigger")
+        if "command" in asked:
+            return ["The check that fails:", _block(str(asked["command"]), "sh")], False
+        return [f"It fails after {trigger}."] if trigger else [], False
+    port = record.server.get("port") or record.death.get("port") or "PORT"
+    body = json.dumps(request["body"], indent=2, ensure_ascii=False)
+    curl = f"curl http://localhost:{port}{request['path']} -H 'Content-Type: application/json' -d "
+    words = "The smallest request that was seen to fail:" if shrunk else "The request that fails:"
+    is_generated = bool(asked.get("load"))
+    has_text = any(text != PLAIN_TEXT for text in anonymity.prose_in(request["body"]))
+    return [words, _block(curl + shlex.quote(body), "sh")], has_text and not is_generated
+
+
+def _error(record: _Record) -> list[str]:
+    error, failure, parts = record.error, record.failure, []
+    if said := failure.get("evidence") or failure.get("error") or failure.get("failure"):
+        parts += [_block(str(said))] if said != error.get("line") else []
+    if error:
+        place = [
+            f"in {error['frame']}" if error.get("frame") else "",
+            f"on {error['rank']}" if error.get("rank") else "",
+        ]
+        parts += [_inline(" ".join(["The root error", *filter(None, place)])) + ":"]
+        parts += [_block(error.get("traceback") or error["line"])]
+    if stacks := failure.get("stacks"):
+        parts += ["Each process's stack, before any restart:", _block(stacks)]
+    if kernel := record.death.get("kernel"):
+        parts += ["The kernel's messages:", _block("\n".join(kernel))]
+    return ["## What happens", *(parts or ["The run recorded no error."])]
+
+
+def _tried(hypotheses: list[HypothesisSummary]) -> list[str]:
+    lines = []
+    for each in hypotheses:
+        if each.status == "confirmed" and each.culprit:
+            lines.append(f"Workaround: the failure goes without {each.culprit}. {each.reason}")
+        elif each.cause or each.status in ("confirmed", "inconclusive") or each.table or each.cleared:
+            lines.append(f"{each.claim} ({each.status.replace('_', ' ')}) {each.reason}")
+        if each.cleared:
+            lines.append(f"It fails all the same without: {', '.join(each.cleared)}.")
+    listed = "\n".join(f"- {_inline(one_line(line, 600))}" for line in lines)
+    return ["## What was tried", listed or "No change to the launch was tried."]
+
+
+def _block(text: str, language: str = "text") -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _inline(text: str) -> str:
+    """Neither markup, nor a mention that would notify somebody."""
+    return re.sub(r"[\\`*<>]|\](?=\()", r"\\\g<0>", text).replace("@", "&#64;")

@@ -1,0 +1,60 @@
+given:
+  survives: false
+  last: {engine: sglang, running: true, frozen: []}
+
+frozen:
+  - {given: {last.frozen: [process 7]}, status: proved, says: process 7, tries: []}
+  - {given: {}, status: ruled_out}
+
+host-memory:
+  - {given: {state: dead, last.running: false, death.oom_kill: Killed process 7}, status: proved, says: Killed process 7}
+  - {given: {state: dead, last.running: false}, status: open}
+  - {given: {state: dead, last.running: false, death.error: {cause: assertion, line: Oops., fatal: true, remedy: Do so.}}, status: ruled_out}
+
+gpu-fault:
+  - {given: {death.gpu_fault: Xid 79}, status: proved}
+  - {given: {death.kernel: []}, status: ruled_out}
+
+killed:
+  - {given: {state: dead, last.running: false, death: {shut_down: false, last_line: Decode, in_flight: 3}}, status: proved, says: were 3}
+  - {given: {state: dead, last.running: false, death.shut_down: true}, status: ruled_out}
+  - {given: {state: dead, last.running: false}, status: open}
+  - {given: {state: dead, trigger: the request}, status: skipped}
+
+asked-to-stop:
+  - {given: {state: dead, last.running: false, death.shut_down: true}, status: proved}
+  - {given: {state: dead, last.running: false, death.shut_down: true, death.error: {cause: unknown, line: Oops., fatal: true, remedy: Do so.}}, status: ruled_out}
+
+out-of-memory:
+  - {given: {state: dead, server.settings.memory_share: 0.9, death.error: {cause: out-of-memory, line: Oops., fatal: true, remedy: Do so.}}, status: proved, sets: {memory_share: 0.8}}
+  - {given: {state: dead, last.running: false, server.settings.memory_share: 0.9, death.error: {cause: out-of-memory, line: Oops., fatal: true, remedy: Do so.}}, status: proved, tries: []}
+  - {given: {death.error: {cause: unknown, line: Oops., fatal: true, remedy: Do so.}}, status: open}
+  - {given: {death.error: {cause: segfault, line: Oops., fatal: true, remedy: Do so.}}, status: ruled_out}
+
+known-error:
+  - {given: {state: dead, last.running: false, death.error: {cause: collective-timeout, line: Oops., fatal: true, remedy: Do so.}}, status: proved, says: Do so}
+  - {given: {state: dead, last.running: false, death.error: {cause: unknown, line: Oops., fatal: true, remedy: Do so.}}, status: ruled_out}
+
+rank-stuck:
+  - {given: {state: stuck, evidence: Idle., odd_one_out: TP2}, status: proved, says: TP2, sets: {}}
+  - {given: {state: stuck}, status: ruled_out}
+
+stuck:
+  - {given: {state: stuck}, status: proved, sets: {}}
+  - {given: {state: busy}, status: ruled_out, says: is busy}
+
+busy:
+  - {given: {state: busy}, status: proved, tries: []}
+  - {given: {state: stuck}, status: ruled_out}
+
+stale-state:
+  - {given: {state: failing}, status: suspected, sets: {}}
+  - {given: {state: failing, trigger: the request}, status: skipped}
+
+unknown-error:
+  - {given: {death.error: {cause: unknown, line: Oops., fatal: true, remedy: Do so.}}, status: suspected, says: Oops, tries: []}
+  - {given: {death.error: {cause: segfault, line: Oops., fatal: true, remedy: Do so.}}, status: ruled_out}
+
+earlier-crash:
+  - {given: {survives: true, last.earlier_error.line: Oops.}, status: suspected, says: Oops}
+  - {given: {}, status: ruled_out}

@@ -1,0 +1,64 @@
+"""Why a server died or failed requests, from what it left behind. It sends no request."""
+
+from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.contract import Args, probe
+from orchestrator_tools.crashes.kernel import read_kernel_log
+from orchestrator_tools.diagnostics import gpu
+from orchestrator_tools.diagnostics.machine import named
+from orchestrator_tools.logs import LogError, last_line, read_text
+from orchestrator_tools.server.adopt import Server, adopt
+from orchestrator_tools.server.logs import log_path, read_log
+
+
+class Aftermath(BaseModel):
+    engine: str
+    port: int
+    running: bool = Field(description="its process is there")
+    frozen: list[str] = Field(description="its processes that a signal has stopped")
+    error: LogError | None = Field(description="of the latest start")
+    earlier_error: LogError | None = Field(description="what ended the process before this one")
+    survived: list[LogError] = Field(description="errors after which it served on")
+    was_up: bool | None = Field(description="the latest start got as far as serving; null with no log")
+    shut_down: bool | None = Field(description="its log shows an orderly stop")
+    in_flight: int | None = Field(description="requests running at the end, by its log")
+    last_line: str | None
+    kernel: list[str] | None = Field(description="OOM kills, GPU faults and segfaults; null if unreadable")
+    oom_kill: str | None = Field(description="one of those, from the time that the log ends")
+    gpu_fault: str | None = Field(description="the same, for a fault in the hardware")
+    hostname: SkipJsonSchema[str]  # these two are for a bug report
+    gpus: SkipJsonSchema[list[dict[str, str | None]]]
+
+
+@probe()
+def crash_diagnose(context: Context, args: Args) -> Aftermath:
+    """Read the log and the kernel's messages for why the server died or failed requests."""
+    return aftermath(context, adopt(context))
+
+
+def aftermath(context: Context, server: Server) -> Aftermath:
+    log = read_log(context, server)
+    has_log = bool(log and log.strip())
+    reading = read_text(log or "")
+    written = context.host.stat(log_path(context, server.launch))
+    kernel = read_kernel_log(context, context.host.now() - written.modified if written else None)
+    return Aftermath(
+        engine=server.launch.engine,
+        port=server.launch.port,
+        running=server.process is not None,
+        frozen=[named(process) for process in server.tree if process.stopped],
+        error=reading.error,
+        earlier_error=reading.earlier_error,
+        survived=reading.survived,
+        was_up=reading.was_up if has_log else None,
+        shut_down=reading.shut_down if has_log else None,
+        in_flight=reading.in_flight,
+        last_line=last_line(log),
+        kernel=kernel.lines,
+        oom_kill=kernel.oom_kill,
+        gpu_fault=kernel.gpu_fault,
+        hostname=context.host.identity.hostname,
+        gpus=[{"name": card.name, "driver": card.driver} for card in gpu.sample(context)],
+    )
