@@ -1,5 +1,7 @@
 name: crash_or_hang
 description: A server that was up has died, hangs, or fails a request.
+include: [supervisor]
+disable: [slow-start-killed, image-pull, no-gpu-to-run-on, never-started]
 examples: examples/crash_or_hang.yaml
 
 vars:
@@ -45,6 +47,8 @@ let:
   at_the_end: >-
     'By its log, the requests in flight were ' ~ death.in_flight ~ '.' if death.in_flight is defined else ''
   plainly: "'The server is ' ~ state ~ '.'"
+  earlier_error: last.earlier_error | default(kept.previous_error if last.running else none)
+  died_before: earlier_error.line is defined or (last.running and kept.restarts | default(0) > 0)
   silent_death: state == 'dead' and cause is undefined
 
 hypotheses:
@@ -78,7 +82,7 @@ hypotheses:
 
   - id: killed
     claim: The server was ended by a signal that it could not handle, most often SIGKILL.
-    when: after_the_fact and death.oom_kill is undefined
+    when: after_the_fact and death.oom_kill is undefined and 'oom-killed' not in kept.troubles | default([])
     proves_if: cause == 'killed' or (silent_death and not death.shut_down)
     ruled_out_if: cause is defined or death.shut_down
     because: >-
@@ -172,11 +176,13 @@ hypotheses:
     claim: An earlier process of this server died, and it has been started again since.
     tier: 1
     when: not restarted
-    suspect_if: last.earlier_error is defined
-    ruled_out_if: last.earlier_error is undefined
-    because: "Its log says: {{ last.earlier_error.line }}"
+    suspect_if: died_before
+    ruled_out_if: not died_before
+    because: >-
+      {{ 'Its log says: ' ~ earlier_error.line if earlier_error.line is defined
+      else 'Its supervisor has restarted it ' ~ kept.restarts ~ ' times, and its log has no error.' }}
     cleared_because: The log shows no earlier death.
-    remedy: "{{ last.earlier_error.remedy | default('Read the log around the error.') }}"
+    remedy: "{{ earlier_error.remedy | default('Look for a failed health check or a memory limit.') }}"
 
 # Only a failure that we can bring about again can be searched for.
 search:
@@ -185,13 +191,15 @@ search:
 
 notes:
   - when: not survives and trigger is defined
-    say: "It is {{ state }} after {{ trigger }}. {{ evidence | default('Its log has no error.') }}"
+    say: "The server {{ 'answers with an error' if state == 'failing' else 'is ' ~ state }} after {{ trigger }}. {{ evidence | default('Its log has no error.') }}"
   - when: matters | length > 0
     say: "What matters in the request: {{ matters | join(', ') }}. The smallest that fails: {{ shown_request }}"
   - when: matters | length == 0
     say: "Nothing in the request matters, since even this fails: {{ shown_request }}"
   - when: state == 'dead' and as_found and death.error is defined
     say: "{{ at_the_end }} It died{{ ' in ' ~ death.error.frame if death.error.frame is defined else '' }} with: {{ death.error.line }}"
+  - when: state == 'dead' and as_found
+    say: "{{ kept.state }}"
   - when: state == 'stuck' and as_found
     say: "As found, it was stuck. {{ evidence }}"
   - |-

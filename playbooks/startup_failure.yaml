@@ -1,5 +1,6 @@
 name: startup_failure
 description: A server does not start, or hangs while starting.
+include: [supervisor]
 examples: examples/startup_failure.yaml
 
 symptom:

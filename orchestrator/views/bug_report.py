@@ -64,14 +64,9 @@ class _Record:
         code = self.failure.get("failure") or self.error.get("failure")
         current = self.server.get("command")
         found = [current]
-        planned: dict[str, str] = {}
         for event in self.state.events.values():
-            if isinstance(event, e.Prepared) and event.preview and "server" in event.preview.touches:
-                planned[event.change] = event.preview.diff.partition("\n+ ")[2]
-            elif isinstance(event, e.Intent) and not event.undo:
-                current = planned.get(event.change) or current
-            elif isinstance(event, e.Verified | e.Undone):
-                current = event.check.result.get("command") or current
+            if isinstance(event, e.Verified | e.Undone) and self.state.changes[event.change].is_restart:
+                current = event.check.result.get("command") or event.check.result.get("failed_command")
                 if code and event.check.result.get("failure") == code:
                     found.append(current)
             elif isinstance(event, e.Measured) and code and (event.result or {}).get("failure") == code:

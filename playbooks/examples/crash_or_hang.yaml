@@ -20,6 +20,7 @@ killed:
   - {given: {state: dead, last.running: false, death.shut_down: true}, status: ruled_out}
   - {given: {state: dead, last.running: false}, status: open}
   - {given: {state: dead, trigger: the request}, status: skipped}
+  - {given: {state: dead, last.running: false, death.shut_down: false, kept.troubles: [oom-killed]}, status: skipped}
 
 asked-to-stop:
   - {given: {state: dead, last.running: false, death.shut_down: true}, status: proved}
@@ -52,9 +53,12 @@ stale-state:
   - {given: {state: failing, trigger: the request}, status: skipped}
 
 unknown-error:
+  - {given: {death.error: {cause: shape-mismatch, only_how: true, line: Oops., fatal: true, remedy: Do so.}}, status: suspected}
   - {given: {death.error: {cause: unknown, line: Oops., fatal: true, remedy: Do so.}}, status: suspected, says: Oops, tries: []}
   - {given: {death.error: {cause: segfault, line: Oops., fatal: true, remedy: Do so.}}, status: ruled_out}
 
 earlier-crash:
   - {given: {survives: true, last.earlier_error.line: Oops.}, status: suspected, says: Oops}
+  - {given: {survives: true, kept.previous_error.line: Oops.}, status: suspected, says: Oops}
+  - {given: {survives: true, kept.restarts: 2}, status: suspected, says: 2 times}
   - {given: {}, status: ruled_out}

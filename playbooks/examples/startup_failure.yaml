@@ -126,5 +126,6 @@ killed:
   - {given: {last.cause: proxy}, status: ruled_out, says: another way}
 
 unknown-error:
+  - {given: {last.cause: segfault, last.error.only_how: true}, status: suspected}
   - {given: {last.cause: unknown}, status: suspected, says: Oops, tries: []}
   - {given: {last.cause: proxy}, status: ruled_out}

@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import combinations
 
 import pytest
@@ -82,6 +83,21 @@ def test_what_a_restart_alone_cures_is_blamed_on_no_flag(playbook):
 def test_a_check_that_fails_one_time_in_three_is_repeated_until_the_culprit_is_sure(seed):
     world = Simulated(flaky_check(seed, lambda on: 1 / 3 if "--h" in on else 0))
     assert (investigate(world, CHECK).outcome, world.gone) == ("fixed", {"--h"})
+
+
+@pytest.mark.parametrize(("survived", "fewest", "most"), [(0, 19, 60), (6, 45, 400)])
+def test_one_crash_needs_few_passes_unless_the_later_ones_are_slow_to_come(survived, fewest, most):
+    runs, passes = Counter(), []
+
+    def crashes(on, start):
+        runs[start] += 1
+        is_up = "--h" not in on or (start > 0 and runs[start] <= survived)
+        passes.append("--h" not in on)
+        return {"running": is_up, "server_down": not is_up}
+
+    world = Simulated(crashes)
+    assert (investigate(world, CHECK).outcome, world.gone) == ("fixed", {"--h"})
+    assert fewest <= sum(passes) <= most
 
 
 def test_a_slow_flag_is_found_through_the_noise():

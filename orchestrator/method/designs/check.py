@@ -34,7 +34,26 @@ def _passes_wanted(evidence: Evidence, before: int) -> int | None:
         return 1
     earlier = [trial for trial in _same_failures(evidence) if trial.seq < before]
     runs = [passed for trial in earlier for passed in trial.passes]
+    if runs == [False] and _is_one_crash(evidence):
+        runs.append(False)  # the control, which must fail too before anything is confirmed
     return passes_needed(runs.count(False), len(runs), LUCK_IF_QUICK if evidence.is_quick else LUCK)
+
+
+def _is_one_crash(evidence: Evidence) -> bool:
+    """A crash cannot be repeated without a restart, so one is all that a search begins with."""
+    crashed = bool((evidence.baseline.result or {}).get("server_down"))
+    return crashed and evidence.baseline.passes == [False] and not evidence.is_quick
+
+
+def _settle_one_crash(evidence: Evidence, changes: list[Call], story: str) -> Try | Verdict | None:
+    """The passes were counted on a control that fails at once. If it took longer, more are needed."""
+    if not _is_one_crash(evidence):
+        return None
+    blocks = evidence.blocks(changes)
+    wanted = _passes_wanted(evidence, max(trial.seq for trial in evidence.case.trials) + 1)
+    if wanted is None:
+        return evidence.verdict("inconclusive", f"{story}, but it crashes too seldom to judge.", blocks[-1])
+    return Try(changes, repeat=True) if sum(len(block.passes) for block in blocks) < wanted else None
 
 
 def _same_failures(evidence: Evidence) -> list[Trial]:
@@ -93,6 +112,8 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
         if failure := evidence.failure([]):
             return evidence.gave_up(failure)
         has_control = True
+    if step := _settle_one_crash(evidence, changes, story):
+        return step
     if not evidence.is_quick and (step := _rule_out_noise(evidence, changes, story)):
         return step
     if not evidence.in_force(changes):

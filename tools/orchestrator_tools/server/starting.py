@@ -93,7 +93,9 @@ def verify_start(
     except InterruptedStepError:
         raise
     except ToolError as error:
-        return failed_start(error, control.new_log(attempt, receipt)), None
+        failed = failed_start(error, control.new_log(attempt, receipt))
+        failed.result["failed_command"] = launch.as_typed()
+        return failed, None
     assert api.server.process is not None
     pid = api.server.process.pid
     command = api.server.launch.model_copy(update={"changed_env": launch.changed_env}).as_typed()

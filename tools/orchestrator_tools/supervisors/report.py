@@ -3,9 +3,11 @@
 from typing import Literal
 
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
+from orchestrator_tools.logs import LogError, read_error
 from orchestrator_tools.supervisors.detect import managed
 from orchestrator_tools.supervisors.managed import Trouble
 
@@ -19,6 +21,7 @@ class SupervisorReport(BaseModel):
     troubles: list[Trouble] = []
     evidence: dict[str, str] = Field({}, description="for each trouble")
     previous_log: list[str] | None = Field(None, description="the end of the last start that died")
+    previous_error: SkipJsonSchema[LogError | None] = None
 
 
 @probe()
@@ -41,4 +44,5 @@ def supervisor_inspect(context: Context, args: Args) -> SupervisorReport:
         troubles=list(troubles),
         evidence={str(trouble): words for trouble, words in troubles.items()},
         previous_log=[line[:300] for line in log.splitlines()[-LAST_LINES:]] if log else None,
+        previous_error=read_error(log) if log else None,
     )
