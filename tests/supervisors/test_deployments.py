@@ -215,6 +215,20 @@ def test_a_container_is_not_stopped_where_data_would_go_with_it(deployed):
     assert "/root/model.gguf" in error and f"--- {Service.path}" in error and context_of(service) == "512"
 
 
+def test_a_models_copy_is_seen_inside_and_the_source_tools_say_why_not(deployed):
+    server = serving(deployed, Container)
+    as_found = server.definition()
+    assert "runs in a container" in server.tool("python_outline", path="/app/server.py")["error"]
+    copy = {"path": f"/models/{server.model}", "to": "/data/copy.gguf", "config": {"general.name": "copy"}}
+    calls = [("model_copy", copy), ("server_restart", {"set": {"-m": copy["to"]}})]
+    messages = [word for name, args in calls for word in ("-m", f"/tool {name} {json.dumps(args)}")]
+    done = server.command("chat", *server.login, *server.named, "--yes", *messages)
+    (running,) = server.servers()
+    assert copy["to"] in running and server.answers(), done["stderr"]
+    server.undo(done)
+    assert server.definition() == as_found and not server.host.path(copy["to"]).exists()
+
+
 def test_a_fleet_is_patched_once_after_trials_on_one_extra_pod(deployed):
     fleet = deployed(Workload)
     fleet.deploy("--ctx-sise", "512", replicas=2)

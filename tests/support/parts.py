@@ -92,7 +92,7 @@ def wheel_source(package, version):
 
 
 def host_programs():
-    """A folder with Docker, Compose, Kubernetes and the files of two images, for `testhost`."""
+    """A folder with Docker, Compose, Kubernetes and the files of an image, for `testhost`."""
 
     need_root()
 
@@ -108,11 +108,7 @@ def host_programs():
         shell = [f"/usr/bin/{name}" for name in ("sh", "bash", "env", "sleep", "cat", "ls", "tail", "uname")]
         libraries = ("libpthread.so.0", "libm.so.6", "libdl.so.2", "librt.so.1")
         base = [*shell, *(next(Path("/usr/lib").glob(f"*-linux-gnu/{name}")) for name in libraries)]
-        python = Path("/usr/lib", Path("/usr/bin/python3").resolve().name)
         _image(folder / "base", base)
-        _image(folder / "python", [*base, "/usr/bin/python3", *python.glob("lib-dynload/*.so")])
-        unused = shutil.ignore_patterns("test", "config-3*", "sitecustomize.py")
-        shutil.copytree(python, f"{folder}/python{python}", ignore=unused, dirs_exist_ok=True)
 
     return _part("test-host", install)
 

@@ -5,4 +5,3 @@ daemon dockerd dockerd --data-root /data/docker --iptables=false --ip-forward=fa
 retry docker info
 tar -C "$programs/base" -c . | docker import -c 'ENTRYPOINT ["/engine/bin/llama-server"]' \
     -c 'ENV LLAMA_ARG_HOST=0.0.0.0' - local/llama.cpp >/dev/null
-tar -C "$programs/python" -c . | docker import - local/python >/dev/null

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.values import FileInfo
 from orchestrator_tools.server.launch import Launch
 
 
@@ -13,15 +14,17 @@ def with_the_servers_files(context: Context) -> Context:
     return replace(context, host=launch.files(context, or_host=True)) if launch else context
 
 
-def on_the_host(context: Context, path: str) -> str:
-    """Where the host has a folder that was found through `with_the_servers_files`."""
+def on_the_host(context: Context, found: FileInfo) -> FileInfo:
+    """The host's own entry for a model that was found through `with_the_servers_files`."""
     launch = _in_container(context)
     if launch is None or launch.place is None:
-        return path
-    for candidate in filter(None, [launch.place.on_host(path), path]):
-        if context.host.stat(candidate):
-            return candidate
-    raise ToolError(f"{path} is only inside the container. Mount it from the host, so that it can be copied.")
+        return found
+    for candidate in filter(None, [launch.place.on_host(found.path), found.path]):
+        if info := context.host.stat(candidate):
+            return info
+    raise ToolError(
+        f"{found.path} is only inside the container. Mount it from the host, so that it can be copied."
+    )
 
 
 def why_no_source(context: Context) -> str | None:

@@ -31,7 +31,6 @@ from orchestrator_tools.supervisors.definition.change import Change, flag_of
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.observed import Observed
 from orchestrator_tools.supervisors.sight import Sight
-from orchestrator_tools.supervisors.sight import Trouble as Trouble
 from orchestrator_tools.supervisors.start_watch import verify_start
 from orchestrator_tools.supervisors.steps import Steps
 

@@ -9,7 +9,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.logs import LogError, read_error
 from orchestrator_tools.supervisors.detect import managed
-from orchestrator_tools.supervisors.managed import Trouble
+from orchestrator_tools.supervisors.sight import Trouble
 
 LAST_LINES = 20
 

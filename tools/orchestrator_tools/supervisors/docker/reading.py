@@ -130,8 +130,10 @@ class InDocker(Managed[S]):
         """A model's copy that this run made is on the host, and so are the weights that it links to."""
         folders = set()
         for copy in self.model_copies_in(change):
-            targets = [entry.real_path.rpartition("/")[0] for entry in self.machine.walk(copy["to"])[0]]
-            folders |= {copy["to"], copy["source"], *targets}
+            folders.add(copy["to"])
+            if not copy.get("gguf"):  # a GGUF file is copied whole
+                links = self.machine.walk(copy["to"])[0]
+                folders |= {copy["source"], *(entry.real_path.rpartition("/")[0] for entry in links)}
         mounted = {mount["Destination"] for mount in self.inspected()["Mounts"]}
         return [f"{folder}:{folder}:ro" for folder in sorted(folders - mounted)]
 
