@@ -101,7 +101,7 @@ hypotheses:
     suspect_if: miscomputes and overrides.rope is defined
     ruled_out_if: not miscomputes or overrides.rope is undefined
     because: "{{ how }} The launch has {{ overrides.rope.words }}."
-    cleared_because: "{{ 'The launch leaves RoPE alone.' if overrides.rope is undefined else evidence.long }}"
+    cleared_because: "{{ 'The launch leaves RoPE alone.' if overrides.rope is undefined else evidence.long | default(layer_evidence) }}"
     experiment:
       - {tool: server_restart, unset: "{{ overrides.rope.unset }}", env: "{{ overrides.rope.env }}"}
     remedy: Launch without the override.

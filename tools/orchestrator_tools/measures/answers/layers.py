@@ -35,7 +35,7 @@ FAR_LESS_LIKELY = 1  # in log-probability
 _MARK = "REPLY-GOES-HERE"
 
 
-def find_layer(ask: Questioner) -> tuple[Layer, str]:
+def around_the_model(ask: Questioner) -> tuple[Layer, str] | None:
     """For a server whose greedy replies are wrong or endless. Returns the layer, and how it showed."""
     if reply := _sound(lambda question: ask.chat(question.text, **NEUTRAL)):
         return "sampler", f"With neutral sampling in the request, the reply is {quoted(reply)}."
@@ -49,6 +49,11 @@ def find_layer(ask: Questioner) -> tuple[Layer, str]:
             return "template", f"Sent raw, in the model's own template, it gets {quoted(reply)}."
     if overruled := _overruled_choice(ask):
         return "sampler", overruled
+    return None
+
+
+def in_the_model(ask: Questioner) -> tuple[Layer, str]:
+    """Once the sampler and the template in force are cleared, and a long prompt has been tried."""
     if ask.verdicts.get("long") is False:
         return "weights", "Raw text with no template fails too."
     if ask.verdicts.get("right") or ask.verdicts.get("long") or _finishes_sentences(ask):

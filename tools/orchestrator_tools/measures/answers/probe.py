@@ -116,15 +116,15 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
         return
     thinks = is_thinking(first) and _turn_thinking_off(ask) is False
     greedy = replies.check_greedy(ask)
-    ask.api.context.progress("sampling, and a long prompt")
+    ask.api.context.progress("sampling")
     replies.check_temperature(ask)
     if ask.verdicts.get("temperature"):
         replies.check_zero_temperature(ask)
-    replies.check_long(ask)
     is_right, stops = (ask.verdicts.get(check) for check in ("right", "stops"))
     if False in (is_right, stops):
-        ask.api.context.progress("finding the layer")
-        diagnosis.layer, diagnosis.layer_evidence = layers.find_layer(ask)
+        diagnosis.layer, diagnosis.layer_evidence = _find_layer(ask)
+    else:
+        replies.check_long(ask)
     if diagnosis.layer == "format" and ask.model and not ask.model.chat_template:
         _excuse_base_model(ask, diagnosis)
         return
@@ -144,6 +144,15 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
         ask.skip("plain replies come first", *(c for c in NEED_SOUND_REPLIES if c not in ask.verdicts))
     if not first.error:
         features.check_tools(ask)
+
+
+def _find_layer(ask: Questioner) -> tuple[layers.Layer, str]:
+    ask.api.context.progress("finding the layer")
+    if found := layers.around_the_model(ask):
+        ask.skip("plain replies come first", "long")
+        return found
+    replies.check_long(ask)
+    return layers.in_the_model(ask)
 
 
 def _check_template(ask: Questioner, diagnosis: _Diagnosis) -> None:

@@ -151,8 +151,11 @@ def check_together(ask: Questioner) -> None:
 def check_long(ask: Questioner) -> None:
     """A code is recalled from a long prompt. It can fail only if codes come back from short ones."""
     length = min(LONG_CHARACTERS, 3 * (ask.api.serving.context_length or LONG_CHARACTERS))
+    ask.api.context.progress("a long prompt")
+    # One miss could be a weak model's bad luck. After wrong answers, two are enough.
+    tries = 2 if ask.verdicts.get("right") is False else 3
     missed = []
-    for seed in range(3):
+    for seed in range(tries):
         recalled, reply = _recall(ask, length, seed, **(NEUTRAL if missed else {}))
         if reply.error:
             ask.skip(f"a long prompt got {quoted(reply)}", "long")
@@ -166,7 +169,7 @@ def check_long(ask: Questioner) -> None:
     if short == 0 and ask.verdicts.get("right") is not False:
         ask.skip("the model does not copy a code even from a short prompt", "long")
         return
-    evidence = f"0 of 3 codes were recalled from {missed[0].prompt_tokens} tokens"
+    evidence = f"0 of {tries} codes were recalled from {missed[0].prompt_tokens} tokens"
     ask.record("long", False, f"{evidence}, and {short} of 2 from {control[0][1].prompt_tokens}.")
 
 
