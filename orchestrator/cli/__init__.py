@@ -1,5 +1,7 @@
 """The command line. Each command imports its heavy libraries only once it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -53,6 +55,9 @@ def _common(
 
 
 def main() -> None:
+    # Imports make over 100,000 lasting objects. Sweeping them costs about a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII locale must not end a command
     try:
