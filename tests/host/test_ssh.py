@@ -242,3 +242,18 @@ assert host.run("sleep 0.2", repeatable=False).code == 0 and host.identity == fi
 host.close()
 """
     subprocess.run([sys.executable, "-c", script], start_new_session=True, check=True)
+
+
+def test_the_login_service_is_asked_for_once_however_many_keys_are_tried(log_in, tmp_path):
+    """sshd puts up with a second request, which is packet type 5. Servers written in Go hang up."""
+    with Sshd(tmp_path, LogLevel="DEBUG3") as server:
+        right = f"  IdentityFile {server.client_key}\n"
+        log_in("paramiko", server, IdentityFile=make_key(tmp_path / "wrong"), more=right)
+    log = server.log.read_text()
+    assert "Failed publickey" in log and log.count("receive packet: type 5 ") == 1
+
+
+@both
+def test_where_host_keys_are_thrown_away_the_advice_is_to_keep_them(log_in, transport):
+    with pytest.raises(UserError, match="UserKnownHostsFile in your SSH configuration keeps no keys"):
+        log_in(transport, UserKnownHostsFile="/dev/null", StrictHostKeyChecking="no")

@@ -46,7 +46,7 @@ class KnownHosts:
             raise refusals.changed_key(name, settings.known_as, self._plain[0].where)
         question = f"The host key of {settings.known_as} is not known: {kind} {fingerprint}. Trust it?"
         if settings.enabled("stricthostkeychecking") or not questions.confirm(question):
-            raise refusals.unknown_key(name)
+            raise refusals.unknown_key(name, settings.remembers_host_keys)
         self._add(kind, key)
 
     def _add(self, kind: str, key: str) -> None:

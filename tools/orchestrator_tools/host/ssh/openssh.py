@@ -41,7 +41,8 @@ def explain(errors: str, settings: Settings, questions: Questions) -> UserError:
     if "Host key verification failed" in errors:
         found = re.search(r"host key is known for (\S+)", errors)
         jumped = settings.get("proxyjump")
-        return refusals.unknown_key(found[1] if found else f"{name} or its jump host" if jumped else name)
+        whose = found[1] if found else f"{name} or its jump host" if jumped else name
+        return refusals.unknown_key(whose, settings.remembers_host_keys)
     if found := re.search(r"(\S+)@(\S+): Permission denied \(", errors):
         return refusals.login_refused(one_line(found[1]), one_line(found[2]), questions.possible)
     if "Too many authentication failures" in errors:

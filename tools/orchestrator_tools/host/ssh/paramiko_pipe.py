@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from threading import Event, Thread
 
 import paramiko
+from paramiko.common import cMSG_SERVICE_REQUEST
 
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.connection import start_timeout
@@ -27,6 +28,24 @@ TICK_S = 0.25
 
 # With no handler, every dropped link would print a traceback on the user's terminal.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+
+class _Transport(paramiko.Transport):
+    """paramiko 5.1 asks for the login service before every key, and servers written in Go hang up at that.
+
+    Its ServiceRequestingTransport asks once, but cannot try `none`, and waits for ever on a lost link.
+    """
+
+    _has_asked = False
+
+    def _send_message(self, data: paramiko.Message) -> None:
+        is_service_request = data.asbytes()[:1] == cMSG_SERVICE_REQUEST
+        if is_service_request and self._has_asked:
+            accepted = paramiko.Message(data.asbytes()[1:])  # the answer has the same body as the request
+            self.auth_handler._parse_service_accept(accepted)  # type: ignore[union-attr]
+            return
+        self._has_asked |= is_service_request
+        super()._send_message(data)  # type: ignore[misc]
 
 
 class ParamikoPipe:
@@ -103,7 +122,7 @@ class ParamikoPipe:
 
     def _log_in(self) -> paramiko.Transport:
         known = KnownHosts(self._settings)
-        transport = paramiko.Transport(self._socket)
+        transport = _Transport(self._socket)
         self._cleanup.callback(transport.close)
         self._cleanup.callback(self._hang_up)
         transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = NEVER_S
@@ -148,7 +167,10 @@ class ParamikoPipe:
         if self._timed_out:
             reason = "no answer in time"
         elif isinstance(error, paramiko.AuthenticationException):
-            reason = "it hung up during the login, as it does after too many keys (see IdentitiesOnly)"
+            reason = (
+                "it hung up during the login. If it was offered too many keys, set IdentitiesOnly; "
+                "otherwise try --transport openssh"
+            )
         return refusals.unreachable(f"{self._settings.hostname} port {self._settings.port}", reason)
 
 

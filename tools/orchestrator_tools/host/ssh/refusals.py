@@ -22,7 +22,13 @@ def login_refused(user: str, name: str, can_ask: bool) -> LoginError:
     )
 
 
-def unknown_key(name: str) -> LoginError:
+def unknown_key(name: str, is_remembered: bool = True) -> LoginError:
+    if not is_remembered:
+        return LoginError(
+            f"The host key of {name} is not known, and UserKnownHostsFile in your SSH configuration keeps no "
+            "keys. For this host, set it to a real file such as ~/.ssh/known_hosts. Then log in with `ssh` "
+            "at a terminal, check the fingerprint and accept it."
+        )
     return LoginError(
         f"The host key of {name} is not known. Connect once with `ssh` at a terminal, check the "
         "fingerprint and accept it."

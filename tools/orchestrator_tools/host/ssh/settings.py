@@ -90,6 +90,11 @@ class Settings:
             values = [path for value in values for path in re.split(r"\s+(?=[/~])", value)]
         return [Path(os.path.expanduser(self.expand(value))) for value in values if value != "none"]
 
+    @property
+    def remembers_host_keys(self) -> bool:
+        """ssh adds a new key to the first of these files."""
+        return self.paths("userknownhostsfile")[:1] not in ([], [Path(os.devnull)])
+
     def expand(self, text: str) -> str:
         tokens = {
             "%": "%",
