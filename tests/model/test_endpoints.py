@@ -194,6 +194,8 @@ def test_an_endpoint_that_is_not_there_is_named(hostless):
         json_body({"object": "error", "message": "The input is longer than the model's context length"}, 400),
         json_body({"error": {"message": "Too much", "type": "exceed_context_size_error"}}, 400),
         error("no user query found", 500),
+        json_body({"error": {"message": "Too much", "code": "context_length_exceeded"}}, 400),
+        error("Input length (9000 tokens) exceeds the maximum allowed length (8186 tokens)."),
         json_body({"error": {"message": "Upstream", "code": 400, "metadata": {"raw": "prompt is too long"}}}),
         json_body([{"error": {"message": "It exceeds the maximum number of tokens allowed"}}], 400),
     ],
@@ -248,3 +250,76 @@ def test_a_forced_tool_choice_holds_only_for_the_first_reply_of_a_turn(hostless)
     talk = hostless([call("ledger"), "Done."], tool_choice="required", api_key="k-123").say()
     assert [request.body.get("tool_choice") for request in talk.requests] == ["required", None]
     assert talk.requests[0].headers["authorization"] == "Bearer k-123"
+
+
+def test_a_model_that_refuses_tools_while_it_reasons_needs_no_setting(hostless):
+    def endpoint(request):
+        if request.body.get("reasoning_effort") == "none":
+            return "Hello."
+        return error(
+            "Function tools with reasoning_effort are not supported for m in /v1/chat/completions. "
+            "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+        )
+
+    talk = hostless(endpoint).say().say("Again.")
+    assert talk.pause == "" and len(talk.requests) == 3
+    chosen = hostless(endpoint, extra_body={"reasoning_effort": "high"}).say()
+    assert "Check `extra_body`" in chosen.pause and len(chosen.requests) == 1
+
+
+def test_extra_body_adds_keys_and_a_null_takes_one_out(hostless):
+    extra = {"chat_template_kwargs": {"enable_thinking": False}, "stream_options": None}
+    body = hostless(["Hello."], extra_body=extra).say().requests[0].body
+    assert body["chat_template_kwargs"] == {"enable_thinking": False} and "stream_options" not in body
+
+
+def test_fragments_of_reasoning_go_back_merged_by_index(hostless):
+    fragments = [
+        {"type": "reasoning.text", "index": 0, "text": "Let ", "signature": None},
+        {"type": "reasoning.text", "index": 0, "text": "me see."},
+        {"type": "reasoning.encrypted", "index": 1, "id": "r1", "data": "opaque"},
+        {"type": "reasoning.text", "index": 0, "signature": "signed"},
+        {"type": "reasoning.summary", "index": 2, "summary": "One"},
+        {"type": "reasoning.summary", "index": 2, "summary": " two"},
+    ]
+    reply = stream(
+        *(chunk(reasoning_details=[each]) for each in fragments), chunk(tool_calls=[piece(id="a")])
+    )
+    assert hostless([reply, "Done."]).say().requests[-1].messages[-2]["reasoning_details"] == [
+        {"type": "reasoning.text", "index": 0, "text": "Let me see.", "signature": "signed"},
+        fragments[2],
+        {"type": "reasoning.summary", "index": 2, "summary": "One two"},
+    ]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": "1"}])
+def test_a_rate_limit_is_waited_out_for_over_a_minute(hostless, monkeypatch, headers):
+    pauses = []
+    monkeypatch.setattr(client, "sleep", pauses.append)
+    talk = hostless(lambda request: error("Slow down", 429, **headers), retry_pause=1).say()
+    assert sum(pauses) > 60 and "rate limit" in talk.pause and "--model" not in talk.pause
+
+
+def test_an_account_without_credit_is_not_tried_again(hostless):
+    body = {"error": {"message": "You exceeded your current quota.", "code": "insufficient_quota"}}
+    talk = hostless([json_body(body, 429), "Never."]).say()
+    assert len(talk.requests) == 1 and "billing" in talk.pause and "--model" not in talk.pause
+
+
+ONLY_THINKING = {
+    "in its own field": stream(chunk("stop", reasoning_content="Hm.")),
+    "in tags": stream(chunk("stop", content="<think>Hm.</think>\n")),
+    "cut off in tags": stream(chunk("length", content="<think>Hm, and")),
+    "never sent": stream(chunk("length")),
+}
+
+
+@pytest.mark.parametrize("form", ONLY_THINKING)
+def test_a_reply_that_is_all_thinking_is_asked_for_again(hostless, form):
+    talk = hostless([ONLY_THINKING[form], "<think>Hm.</think>Here."]).say()
+    assert len(talk.requests) == 2 and "only thinking" in talk.requests[-1].text and talk.pause == ""
+
+
+def test_a_model_that_only_ever_thinks_ends_the_turn(hostless):
+    talk = hostless(lambda request: ONLY_THINKING["in tags"]).say()
+    assert len(talk.requests) == 3 and "extra_body" in talk.pause

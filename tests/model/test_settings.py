@@ -25,6 +25,7 @@ def test_flags_win_over_variables_and_those_over_the_file(file, monkeypatch):
     ("text", "flags", "words"),
     [
         ("modle: m", {}, "'model'"),
+        ("extra_body: {messages: []}", {}, "sets messages itself"),
         ("", {"model": "m"}, "--base-url"),
         ("", {"base_url": "localhost:8000"}, "http://"),
         ("", {"context_tokens": 4096}, "--context-tokens.*8000"),

@@ -19,11 +19,16 @@ from orchestrator.planners.model.stream import Assembly, EndpointError, error_in
 from orchestrator.transcript import events as e
 
 ATTEMPTS = 6
+ATTEMPTS_WHEN_LIMITED = 8  # their pauses add up to two minutes, and rate limits count by the minute
 LONGEST_PAUSE_S = 60
 _OVERFLOW = re.compile(
     r"(?i)maximum context length|context length|exceed_context_size|exceeds the available context"
     r"|exceeds the maximum number of tokens|prompt is too long|context_length_exceeded|no user query found"
+    r"|exceeds the maximum allowed length|exceeds the context window|request too large for"
 )
+_NO_CREDIT = re.compile(r"(?i)insufficient_quota|credit balance is too low")
+_THINKING = re.compile(r"(?s)^.*</think>|^\s*<think>.*")
+ONLY_THINKING = "It held only thinking. Think less, and then call a function or answer."
 _NO_TOOLS = re.compile(
     r"(?i)enable-auto-tool-choice|tool-call-parser|--jinja|(not|n't) support (tool|function)"
     r"|no endpoints found that support tool|tools? (use |calling )?(is |are )?(not |un)supported"
@@ -43,6 +48,7 @@ class Client:
         self.settings = settings
         self.on_text: Callable[[str, str], None] = lambda lane, text: None
         self._limit_name = "max_tokens"
+        self._extra_body = dict(settings.extra_body)
         self._sdk = openai.OpenAI(
             base_url=settings.base_url,
             api_key=settings.api_key or "none",
@@ -81,18 +87,29 @@ class Client:
                 return _replied(self._stream(body, stopped, lane), request["used_ids"], sent)
             except EndpointError as error:
                 attempt += 1
-                if (
-                    "max_completion_tokens" in str(error)
-                    and self._limit_name == "max_tokens"
-                    and not _OVERFLOW.search(str(error))
-                ):
-                    self._limit_name = "max_completion_tokens"  # OpenAI's reasoning models; Ollama ignores it
-                elif final := self._final(error, attempt, body):
+                if self._adapts_to(str(error)):
+                    continue
+                if final := self._final(error, attempt, body):
                     return final
-                else:
-                    pause = error.retry_after_s or self.settings.retry_pause * 2 ** (attempt - 1)
-                    sleep(min(pause, LONGEST_PAUSE_S))
+                pause = self.settings.retry_pause * 2 ** (attempt - 1)
+                sleep(min(_pause_s(error, attempt, pause), LONGEST_PAUSE_S))
         return _failed("Stopped.", "interruption")
+
+    def _adapts_to(self, complaint: str) -> bool:
+        """What OpenAI's reasoning models ask for, and other endpoints would refuse or ignore."""
+        if _OVERFLOW.search(complaint):
+            return False
+        if "max_completion_tokens" in complaint and self._limit_name == "max_tokens":
+            self._limit_name = "max_completion_tokens"
+            return True
+        if (
+            "reasoning_effort" in complaint
+            and "tool" in complaint
+            and "reasoning_effort" not in self._extra_body
+        ):
+            self._extra_body["reasoning_effort"] = "none"
+            return True
+        return False
 
     def _final(self, error: EndpointError, attempt: int, body: dict[str, Any]) -> e.Replied | None:
         """None if it is worth another try."""
@@ -102,17 +119,28 @@ class Client:
         if _NO_TOOLS.search(str(error)):
             return _failed(f"{CANNOT_CALL_TOOLS} The endpoint said: {error}", "user")
         passing = error.status is None or error.status in (408, 409, 429) or error.status >= 500
-        if passing and attempt < ATTEMPTS:
+        most = ATTEMPTS_WHEN_LIMITED if error.status == 429 else ATTEMPTS
+        if passing and attempt < most and not _NO_CREDIT.search(str(error)):
             return None
-        advice = "Check OPENAI_API_KEY." if error.status in (401, 403) else "Check --model and --base-url."
-        return _failed(
-            f"The model at {self._sdk.base_url} failed: {str(error).rstrip('.')}. {advice}", "user"
-        )
+        words = f"The model at {self._sdk.base_url} failed: {str(error).rstrip('.')}. {self._advice(error)}"
+        return _failed(words, "user")
+
+    def _advice(self, error: EndpointError) -> str:
+        if error.status == 402 or _NO_CREDIT.search(str(error)):
+            return "The account is out of credit, and waiting will not help. Check its billing."
+        if error.status == 429:
+            return "The rate limit did not lift. Try again later, or lower --context-tokens."
+        if error.status in (401, 403):
+            return "Check OPENAI_API_KEY."
+        if any(key in str(error) for key in self.settings.extra_body):
+            return "Check `extra_body` in the settings."
+        return "Check --model and --base-url."
 
     def _stream(self, body: dict[str, Any], stopped: Callable[[], bool], lane: str) -> Assembly:
         """The SDK's own stream reader drops what does not fit its types, so the lines are read here."""
         body = {(self._limit_name if key == "max_tokens" else key): value for key, value in body.items()}
-        body["stream_options"] = {"include_usage": True}
+        body |= {"stream_options": {"include_usage": True}, **self._extra_body}
+        body = {key: value for key, value in body.items() if value is not None}
         assembly, other_lines, ended = Assembly(), [], False
         create = self._sdk.chat.completions.with_streaming_response.create
         try:
@@ -147,6 +175,19 @@ class Client:
         return assembly
 
 
+def _pause_s(error: EndpointError, attempt: int, backed_off_s: float) -> float:
+    """The endpoint's own word holds at first. One that keeps asking for a moment gets our longer pauses."""
+    if error.retry_after_s is None:
+        return backed_off_s
+    return error.retry_after_s if attempt <= 2 else max(error.retry_after_s, backed_off_s)
+
+
+def _is_only_thinking(message: dict[str, Any]) -> bool:
+    content = str(message["content"])
+    has_thought = any(message.get(key) for key in ("reasoning", "reasoning_content", "reasoning_details"))
+    return bool(has_thought or content.strip()) and not _THINKING.sub("", content).strip()
+
+
 def _replied(assembly: Assembly, used_ids: set[str], sent: int) -> e.Replied:
     cut_off = assembly.finish_reason == "length"
     had_calls = bool(assembly.calls)
@@ -162,6 +203,8 @@ def _replied(assembly: Assembly, used_ids: set[str], sent: int) -> e.Replied:
     )
     if cut_off and had_calls:
         reply.error = e.Failure(message="It was cut off at the token limit, so none of its calls was run.")
+    elif not requests and (_is_only_thinking(message) or (cut_off and not message["content"])):
+        reply.error = e.Failure(message=ONLY_THINKING)  # OpenAI sends none of the thinking that it counts
     elif cut_off:
         reply.warning = "The reply was cut off at the token limit."
     elif not requests and _CALL_AS_TEXT.search(str(message["content"])):

@@ -7,6 +7,7 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 
 MOST_OVERFLOWS = 4
+MOST_UNUSABLE = 3  # replies in a row
 
 
 def plan(state: State, lane: Lane) -> Decision:
@@ -20,6 +21,13 @@ def plan(state: State, lane: Lane) -> Decision:
         overflows = sum(reply.fits_tokens is not None for reply in replies[-MOST_OVERFLOWS:])
         if error.by == "user" or overflows == MOST_OVERFLOWS:
             return propose("model", _end(state, lane, error.message, failed=True))
+        unusable = sum(bool(reply.error and not reply.fits_tokens) for reply in replies[-MOST_UNUSABLE:])
+        if unusable == MOST_UNUSABLE and not state.rules.first_strategy:
+            words = (
+                f"The model's last {MOST_UNUSABLE} replies were cut off, or held only thinking. Raise "
+                "--context-tokens, or limit its thinking with `extra_body` in the settings."
+            )
+            return propose("model", _end(state, lane, words, failed=True))
     if limit := _limit_reached(state, state.model, turn, len(replies)):
         return propose(
             "model", _end(state, lane, f"The model was stopped at its limit of {limit}.", at_limit=True)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
 from orchestrator.inputs.document import Document
 from orchestrator.inputs.text import read_text
@@ -28,6 +28,14 @@ class Settings(BaseModel):
     tool_choice: Literal["auto", "required"] = "auto"
     timeout: float = Field(600, gt=0)
     retry_pause: float = Field(1, ge=0)
+    extra_body: dict[str, JsonValue] = Field({}, repr=False)  # added to every request; null takes a key out
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_the_conversation_alone(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if ours := sorted(extra.keys() & {"model", "messages", "tools", "stream"}):
+            raise ValueError(f"orchestrator sets {' and '.join(ours)} itself")
+        return extra
 
     def limits(self) -> ModelLimits:
         return ModelLimits(name=self.model or "", **self.model_dump(include=set(ModelLimits.model_fields)))

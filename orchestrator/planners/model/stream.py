@@ -24,10 +24,11 @@ def error_in(body: Any, status: int | None = None) -> EndpointError | None:
     if not isinstance(error, dict):
         return EndpointError(str(error), status) if error else None
     raw = (error.get("metadata") or {}).get("raw")
-    words = " ".join(str(part) for part in (error.get("message") or error, raw, error.get("type")) if part)
-    return EndpointError(
-        words[:1000], status or (error["code"] if isinstance(error.get("code"), int) else None)
-    )
+    code = error.get("code") if isinstance(error.get("code"), str) else None
+    kinds = dict.fromkeys(str(kind) for kind in (error.get("type"), code) if kind)
+    said = " ".join(str(part) for part in (error.get("message") or error, raw) if part)
+    words = " ".join([said[:1000], *(kind[:100] for kind in kinds)])
+    return EndpointError(words, status or (error["code"] if isinstance(error.get("code"), int) else None))
 
 
 def lines(pieces: Iterable[bytes]) -> Iterator[str]:
@@ -61,6 +62,9 @@ class Assembly:
         delta = dict(choice.get("delta") or choice.get("message") or {})
         for call in delta.pop("tool_calls", None) or []:
             self._add_call(dict(call))
+        if isinstance(delta.get("reasoning_details"), list):
+            for fragment in delta.pop("reasoning_details"):
+                _add_reasoning(self.message.setdefault("reasoning_details", []), fragment)
         delta.pop("role", None)
         _merge(self.message, delta)
         return delta["content"] if isinstance(delta.get("content"), str) else ""
@@ -94,6 +98,28 @@ class Assembly:
             function.setdefault("name", "")
         calls = {"tool_calls": self.calls} if self.calls else {}
         return {"role": "assistant", "content": "", **self.message, **calls}, requests
+
+
+def _add_reasoning(blocks: list[Any], fragment: Any) -> None:
+    """OpenRouter streams a block in fragments that share an index, and its signature covers the whole."""
+    block = next((each for each in reversed(blocks) if _continues(each, fragment)), None)
+    if block is None:
+        blocks.append(dict(fragment) if isinstance(fragment, dict) else fragment)
+        return
+    for key, value in fragment.items():
+        if key in ("text", "summary", "data") and isinstance(value, str):
+            block[key] = (block.get(key) or "") + value
+        elif value or key not in block:
+            block[key] = value
+
+
+def _continues(block: Any, fragment: Any) -> bool:
+    if not (isinstance(block, dict) and isinstance(fragment, dict)) or fragment.get("index") is None:
+        return False
+    differs = any(
+        block.get(key) and fragment.get(key) and block[key] != fragment[key] for key in ("type", "id")
+    )
+    return block.get("index") == fragment["index"] and not differs
 
 
 def _merge(whole: dict[str, Any], piece: dict[str, Any]) -> None:
