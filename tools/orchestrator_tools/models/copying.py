@@ -8,32 +8,40 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.models import gguf_copy
 from orchestrator_tools.models.files import PathArgs, locate, read_json
 from orchestrator_tools.rewrite import Edit, digest, unified_diff
 
 
 class CopyArgs(PathArgs):
-    to: str = Field(description="the new folder")
-    config: dict[str, Any] = Field({}, description="config.json keys to set; a.b is nested, null removes")
+    to: str = Field(description="the new folder or GGUF file")
+    config: dict[str, Any] = Field({}, description="config.json or GGUF keys to set; null removes")
 
 
 class CopyRecord(BaseModel):
     source: str
     to: str
     config: str
+    gguf: gguf_copy.GgufCopy | None = None
 
 
 class ModelCopy(Mutation[CopyArgs, CopyRecord]):
-    """Make a folder with an edited config.json and links to a model's other files, to serve from."""
+    """Copy a model with an edited config.json or GGUF metadata, to serve from."""
 
     name = "model_copy"
     args = CopyArgs
     record = CopyRecord
 
     def prepare(self, context: Context, args: CopyArgs) -> Plan[CopyRecord]:
-        source = locate(context, args.path).path
+        place = locate(context, args.path)
+        source = place.path
         if context.host.stat(args.to):
-            raise ToolError(f"{args.to} already exists. Name a new folder, or remove that one.")
+            raise ToolError(f"{args.to} already exists. Name a new one, or remove that one.")
+        if place.kind != "directory":
+            if not args.to.startswith("/"):
+                raise ToolError("Give `to` as an absolute path, as the server will be given it.")
+            preview, copy = gguf_copy.plan(context, place, args.to, args.config)
+            return Plan(preview, CopyRecord(source=source, to=args.to, config="", gguf=copy))
         if context.host.stat(f"{source}/config.json") is None:
             raise ToolError(f"{source} has no config.json to edit.")
         config = read_json(context, context.host.stat(f"{source}/config.json"))
@@ -49,9 +57,14 @@ class ModelCopy(Mutation[CopyArgs, CopyRecord]):
         return Plan(preview, CopyRecord(source=source, to=args.to, config=after))
 
     def apply(self, context: Context, record: CopyRecord) -> None:
-        context.host.link_tree(record.source, record.to, {"config.json": record.config.encode()})
+        if record.gguf:
+            gguf_copy.write(context, record.source, record.to, record.gguf)
+        else:
+            context.host.link_tree(record.source, record.to, {"config.json": record.config.encode()})
 
     def verify(self, context: Context, record: CopyRecord) -> Verification:
+        if record.gguf:
+            return gguf_copy.check(context, record.to, record.gguf)
         if context.host.digests([f"{record.to}/config.json"]) != [digest(record.config.encode())]:
             return Verification(ok=False, detail=f"{record.to}/config.json does not hold the new config.")
         original, copy = (
@@ -65,6 +78,8 @@ class ModelCopy(Mutation[CopyArgs, CopyRecord]):
         return Verification(ok=True, detail="The copy has its own config, and links to the same weights.")
 
     def undo(self, context: Context, record: CopyRecord) -> None:
+        if record.gguf:
+            gguf_copy.remove(context, record.to, record.gguf)
         if context.host.stat(record.to) is None:
             return
         own = [

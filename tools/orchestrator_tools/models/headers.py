@@ -14,8 +14,8 @@ from orchestrator_tools.host.client import Host
 
 LARGEST_HEADER = 100 << 20
 FIRST_READ = 1 << 17
-_SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
-_STRING, _ARRAY = 8, 9
+SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
+STRING, _ARRAY = 8, 9
 # ggml's type number: its name, and the bytes that a block of so many values takes.
 _GGML = {
     0: ("F32", 4, 1), 1: ("F16", 2, 1), 2: ("Q4_0", 18, 32), 3: ("Q4_1", 20, 32), 6: ("Q5_0", 22, 32),
@@ -30,12 +30,23 @@ class Tensor(BaseModel):
     dtype: str
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where a GGUF key and its value lie in the file."""
+
+    start: int
+    end: int
+    kind: int
+
+
 @dataclass
 class Header:
     tensors: dict[str, Tensor] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     size: int = 0  # the least that the file must hold
     vocabulary: list[str] | None = None
+    places: dict[str, Place] = field(default_factory=dict)
+    length: int = 0  # of a GGUF header, without its padding
 
 
 class _Cursor:
@@ -66,7 +77,7 @@ class _Cursor:
         if kind == _ARRAY:
             item = self.number("I")
             return [self.value(item) for _ in range(self.number("Q"))]
-        return self.string() if kind == _STRING else self.number(_SCALARS[kind])
+        return self.string() if kind == STRING else self.number(SCALARS[kind])
 
 
 def read_header(host: Host, path: str) -> Header:
@@ -90,8 +101,12 @@ def _gguf(cursor: _Cursor) -> Header:
     if cursor.take(4) != b"GGUF" or cursor.number("I") not in (2, 3):
         raise ValueError("it does not begin as GGUF version 2 or 3")
     tensor_count, key_count = cursor.number("Q"), cursor.number("Q")
-    metadata = {cursor.string(): cursor.value(cursor.number("I")) for _ in range(key_count)}
-    header, end = Header(vocabulary=metadata.get("tokenizer.ggml.tokens")), 0
+    metadata, places = {}, {}
+    for _ in range(key_count):
+        start, key, kind = cursor.at, cursor.string(), cursor.number("I")
+        metadata[key] = cursor.value(kind)
+        places[key] = Place(start, cursor.at, kind)
+    header, end = Header(vocabulary=metadata.get("tokenizer.ggml.tokens"), places=places), 0
     header.metadata = {k: v for k, v in metadata.items() if not isinstance(v, list) or len(v) <= 16}
     for _ in range(tensor_count):
         name, shape = cursor.string(), [cursor.number("Q") for _ in range(cursor.number("I"))]
@@ -99,7 +114,7 @@ def _gguf(cursor: _Cursor) -> Header:
         dtype, block_bytes, block = _GGML.get(kind, (f"ggml type {kind}", 0, 1))
         header.tensors[name] = Tensor(shape=shape[::-1], dtype=dtype)  # GGUF lists the fastest axis first
         end = max(end, offset + math.prod(shape) // block * block_bytes)
-    header.size = cursor.at + end
+    header.size, header.length = cursor.at + end, cursor.at
     return header
 
 
