@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -12,17 +11,19 @@ from pydantic import ValidationError
 from orchestrator.chat import listings, suspects
 from orchestrator.chat.turns import Turns
 from orchestrator.chat.view import ChatView
-from orchestrator.planners.functions import compact_schema, functions
+from orchestrator.planners.functions import functions
 from orchestrator.playbook import library, loader
 from orchestrator.session import labs
 from orchestrator.session.earlier import with_earlier
+from orchestrator.session.typed_arguments import from_words
 from orchestrator.views import report
 from orchestrator.views.summary import left_changed
 from orchestrator_tools import registry
+from orchestrator_tools.contract import Args
 from orchestrator_tools.errors import UserError, did_you_mean
 
 SLASH = re.compile(r"/([\w?]*)(?:\s+(.*))?", re.DOTALL)  # a path has a second slash, and is just words
-NO_MODEL = "No model is set (--model), but slash commands work: try /run or /help."
+NO_MODEL = "No model is set (--model), but slash commands work: try /doctor, /run or /help."
 KEYS = [
     ("!COMMAND", "run a command that only reads, on the host"),
     ("Ctrl-C", "stop the turn; the conversation goes on"),
@@ -75,6 +76,9 @@ class Commands:
             )
         self._turns.request("ssh_exec", {"command": command})
 
+    def doctor(self, _: str) -> None:
+        self._turns.request("doctor", {})
+
     def run(self, rest: str) -> None:
         if not (words := [word for word in _split(rest) if word != "--var"]):
             raise UserError(f"Name a playbook, by its path or one of: {', '.join(library.available())}.")
@@ -92,7 +96,7 @@ class Commands:
         if name not in known:
             raise UserError(f"There is no tool {name!r}.{did_you_mean(name, known)}")
         model = known[name].args
-        arguments = _arguments("".join(more), compact_schema(model).get("properties", {}))
+        arguments = _arguments("".join(more), model)
         try:
             model.model_validate(arguments)
         except ValidationError as error:
@@ -148,6 +152,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
+    "doctor": Command(Commands.doctor, "", "check the server for anything that is off"),
     "run": Command(Commands.run, "PLAYBOOK [NAME=VALUE]", "investigate by a playbook"),
     "tool": Command(Commands.tool, "[NAME [ARG=VALUE]]", "call a tool, or list them"),
     "hypotheses": Command(Commands.hypotheses, "", "show the ledger"),
@@ -179,16 +184,11 @@ def _assignments(words: list[str]) -> dict[str, str]:
     return loader.split_assignments(words)
 
 
-def _arguments(text: str, fields: dict[str, Any]) -> Any:
-    """One JSON object, or NAME=VALUE words in which all but text is JSON."""
-    if text.startswith("{"):
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise UserError(f"The arguments are not JSON: {error}.") from None
-    arguments: dict[str, Any] = _assignments(_split(text))
-    for name, value in arguments.items():
-        if fields.get(name, {}).get("type") != "string":
-            with suppress(ValueError, RecursionError):
-                arguments[name] = json.loads(value)
-    return arguments
+def _arguments(text: str, model: type[Args]) -> Any:
+    """One JSON object, or NAME=VALUE words."""
+    if not text.startswith("{"):
+        return from_words(_split(text), model)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"The arguments are not JSON: {error}.") from None

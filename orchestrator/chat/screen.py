@@ -136,7 +136,9 @@ class Screen:
                 self._view.print(self._approvals.question(question.change) + text, "yellow")
                 self._clear()
             else:
-                self._view.print("That is no answer. Type y, a, or n with a reason if you like.", "yellow")
+                self._view.print(
+                    "That is no answer. Type y, a, `no to all`, or n with a reason if you like.", "yellow"
+                )
         elif _in_mid_paste(text, event):
             self._buffer.insert_text("\n")
         elif text.strip():

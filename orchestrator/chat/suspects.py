@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestrator.planners.experiments import id_for
+
 LONGEST_CLAIM = 500
 _RANKS = {  # tried in this order
     "very low|lowest|very unlikely": 4,
@@ -26,7 +28,6 @@ _LOOSE_HEADING = re.compile(rf"\W*(?=tier){_RANK}.*", re.I)
 _TAG = re.compile(rf"[(\[]{_RANK}[)\]]\W*$", re.I)
 _MARKER = re.compile(r"(?:[-*+\u2013\u2014]\s+|[•◦▪‣·]\s*|(?:\(?(?:\d+(?:\.\d+)?|[a-z])[.):]|#\d+:?)\s+)")
 _CHECKBOX = re.compile(r"^\[[ xX]?\]\s*")
-_FILLER = {"a", "an", "the", "is", "are", "was", "of", "in", "on", "to", "for", "my", "our"}
 
 
 @dataclass
@@ -55,12 +56,8 @@ def entries(found: list[tuple[int, str]], known: dict[str, str]) -> list[dict[st
     """For the `hypotheses` function. `known` maps ids to claims: pasting one again only ranks it anew."""
     claims, made = dict(known), []
     for tier, claim in found:
-        words = [word for word in re.findall(r"[^\W_]+", claim.lower()) if word not in _FILLER]
-        id = stem = "-".join(words[:3])[:24].strip("-") or "suspect"
-        number = 1
-        while claims.setdefault(id, claim) != claim:
-            number += 1
-            id = f"{stem}-{number}"
+        id = id_for(claim, claims)
+        claims[id] = claim
         made.append({"id": id, "claim": claim, "tier": tier})
     return made
 

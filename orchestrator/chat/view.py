@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console, RenderableType
 
 from orchestrator.chat import listings, markdown
+from orchestrator.doctor.report import report as findings_of
 from orchestrator.ledger.state import State
+from orchestrator.planners import checkup
 from orchestrator.session.session import Session
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views import report
+from orchestrator.views.checkup import show as show_findings
 from orchestrator.views.results import as_text
 from orchestrator.views.terminal import TerminalView
 from orchestrator.views.text import plain
@@ -97,11 +100,26 @@ class ChatView:
                 self._print_result("", json.loads(text))
             case e.Decided(step=a.Update()) if by_user:
                 self.print(listings.hypotheses(state))
+            case e.Ended() if checkup.is_checkup(lane.task) and not lane.cut_short:
+                self._print_findings(state, lane.id)
             case e.Ended() if lane.task and lane.task.playbook and not lane.cut_short:
                 self.story.show(event, state)
                 self.print(f"{report.headline(listings.so_far(state))} /report has the details.", "bold")
             case _:
                 self.story.show(event, state)
+
+    def _print_findings(self, state: State, lane: str) -> None:
+        if (ending := state.lanes[lane].conclusion) and ending.failure:
+            self.print(ending.words, "red")
+            return
+        found = findings_of(state, lane)
+        for finding in found.findings:
+            if finding.playbook:
+                finding.next = " ".join(
+                    ["/run", finding.playbook, *(f"{k}={v}" for k, v in finding.vars.items())]
+                )
+        with suppress(OSError):
+            show_findings(self.console, found, state.started.where)
 
     def _print_result(self, tool: str, result: dict[str, Any]) -> None:
         if tool == "ssh_exec":

@@ -39,7 +39,7 @@ def mcp(
     over = Event()
     _outlive_the_client(over)
 
-    from orchestrator.mcp.desk import Desk
+    from orchestrator.mcp.calls import AgentCalls
     from orchestrator.mcp.protocol import serve
     from orchestrator.planners.model import settings
     from orchestrator.session import labs
@@ -48,11 +48,13 @@ def mcp(
     where = labs.or_the_lab(resolve(target))
     if where.lab and os.sep not in where.lab:
         labs.scenario(where.lab)  # a wrong name is told now, and not at the first call
-    desk = Desk(where, options, method, settings.load(asdict(planner)) if planner.model else None, wait)
+    calls = AgentCalls(
+        where, options, method, settings.load(asdict(planner)) if planner.model else None, wait
+    )
     # On a thread that can be left behind: nothing interrupts its read of stdin.
-    Thread(target=serve, args=[desk, over.set], daemon=True).start()
+    Thread(target=serve, args=[calls, over.set], daemon=True).start()
     over.wait()
-    raise typer.Exit(0 if desk.close() else COULD_NOT_FINISH)
+    raise typer.Exit(0 if calls.close() else COULD_NOT_FINISH)
 
 
 def _outlive_the_client(over: Event) -> None:

@@ -20,16 +20,25 @@ if TYPE_CHECKING:
 
 @grouped
 def tool(
+    context: typer.Context,
     target: TargetOptions,
     options: RunOptions,
     name: Annotated[str | None, typer.Argument(help="Leave it out to list the tools.")] = None,
-    args: Annotated[str, typer.Option(metavar="JSON", help="The tool's arguments.")] = "{}",
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="KEY=VALUE", help="The tool's arguments.")
+    ] = None,
+    args: Annotated[str, typer.Option(metavar="JSON", help="The same, as one object.")] = "{}",
     json: Json = False,
+    help: Annotated[
+        bool, typer.Option("-h", "--help", help="Show this, or after a NAME that tool's arguments.")
+    ] = False,
 ) -> None:
     """Run one tool through the graph: a change is approved, verified and can be undone."""
+    if help:
+        return print(context.get_help() if name is None else _help(name))
     if name is None:
         return _list_tools(json)
-    arguments = _arguments(name, args)
+    arguments = _arguments(name, args, words or [])
 
     from orchestrator.session import labs, watching
     from orchestrator.session.asking import at_terminal
@@ -50,9 +59,10 @@ def tool(
         raise typer.Exit(_show(session, json))
 
 
-def _arguments(name: str, text: str) -> dict[str, Any]:
+def _arguments(name: str, text: str, words: list[str]) -> dict[str, Any]:
     import json
 
+    from orchestrator.session.typed_arguments import from_words
     from orchestrator_tools import registry
 
     try:
@@ -61,8 +71,47 @@ def _arguments(name: str, text: str) -> dict[str, Any]:
         raise UserError(f"""--args is not JSON: {error}. Write it like --args '{{"path": "~"}}'.""") from None
     if not isinstance(arguments, dict):
         raise UserError("""--args must be a JSON object, like --args '{"path": "~"}'.""")
-    registry.parse(name, arguments)
-    return arguments
+    typed = from_words(words, registry.find(name).args)
+    for key in typed.keys() & arguments.keys():
+        raise UserError(f"{key} is given twice: as {key}=..., and in --args.")
+    registry.parse(name, arguments | typed)
+    return arguments | typed
+
+
+def _help(name: str) -> str:
+    from orchestrator.planners.functions import compact_schema
+    from orchestrator_tools import registry
+
+    found = registry.find(name)
+    rows = _argument_rows(compact_schema(found.args), found.args.model_json_schema()["properties"])
+    width = max((len(usage) for usage, _ in rows), default=0)
+    lines = [f"  {usage:{width}}  {words}".rstrip() for usage, words in rows]
+    return "\n".join(
+        [
+            f"Usage: orchestrator tool {name} [KEY=VALUE]... [OPTIONS]\n",
+            f"  {found.description}\n",
+            *(["Arguments:", *lines] if lines else ["It takes no arguments."]),
+            "\nAll but text is JSON. Repeat a list's key for each item, and write KEY.NAME=VALUE for one",
+            "key of an object. `orchestrator tool -h` shows the options, such as --host.",
+        ]
+    )
+
+
+def _argument_rows(
+    schema: dict[str, Any], in_full: dict[str, Any], prefix: str = ""
+) -> list[tuple[str, str]]:
+    kinds = {"string": "TEXT", "integer": "N", "number": "NUMBER", "boolean": "true|false", "array": "LIST"}
+    rows = []
+    for key, field in schema.get("properties", {}).items():
+        words = [field.get("description", "")]
+        if key in schema.get("required", []):
+            words.append("[required]")
+        elif default := in_full.get(key, {}).get("default"):
+            words += [] if isinstance(default, dict) else [f"[default: {default}]"]
+        kind = kinds.get(field.get("type"), "JSON" if field.get("type") else "VALUE")
+        rows.append((f"{prefix}{key}={kind}", " ".join(filter(None, words))))
+        rows += _argument_rows(field, {}, f"{prefix}{key}.")
+    return rows
 
 
 def _list_tools(as_json: bool) -> None:
@@ -88,7 +137,7 @@ def _show(session: "Session", as_json: bool) -> int:
     if server:
         output.say(status_words(server))
     if as_json:
-        body = {"result": result.value} if result.ok else {"error": result.error}
+        body: dict[str, Any] = {"result": result.value} if result.ok else {"error": result.error}
         body |= {"server": server.model_dump()} if server else {}
         output.print_json({"run": session.run, "ok": result.ok, **body})
     elif result.ok:

@@ -62,14 +62,12 @@ def read(record: list[e.Event]) -> Findings:
                 if each.status == "confirmed":
                     confirmed.setdefault((state.case.opened, each.id), (state.case, each, event.seq))
 
+    judged = (each for case in state.cases for each in case.hypotheses.values())
+    quick = [each.id for each in judged if each.verdict and each.verdict.unproved]
     symptoms: dict[int, Symptom] = {}
-    quick = []
     for (opened, id), (case, _, seq) in confirmed.items():
         hypothesis = case.hypotheses.get(id)
         if case.goal is None or hypothesis is None or hypothesis.status != "confirmed":
-            continue
-        if hypothesis.verdict and hypothesis.verdict.unproved:
-            quick.append(id)
             continue
         same = next((each for each in symptoms.values() if each.goal.asks_the_same(case.goal)), None)
         symptom = same or symptoms.setdefault(

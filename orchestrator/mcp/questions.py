@@ -42,6 +42,10 @@ class Questions(Approvals):
         del self._open[question.id]
         return question.answer
 
+    @property
+    def any_open(self) -> bool:
+        return bool(self._open)
+
     def waiting(self) -> Question | None:
         unseen = (q for q in list(self._open.values()) if not (q.on_screen or q.answered.is_set()))
         return next(unseen, None)

@@ -6,14 +6,15 @@ from typing import Any
 from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
+from orchestrator.planners import checkup
+from orchestrator.planners.clipping import CLIP, clipped, in_fields, long_part, serialized
 from orchestrator.planners.results import result_of
+from orchestrator.planners.verdicts import experiment_report, playbook_report, pooled
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views.reasons import reason_of
 from orchestrator.views.summary import left_changed
 from orchestrator_tools.errors import ToolError
-
-CLIP = 4000
 
 
 def answer(state: State, exchange: Exchange) -> dict[str, Any]:
@@ -26,7 +27,9 @@ def answer(state: State, exchange: Exchange) -> dict[str, Any]:
         case a.Update() | a.Cancel() | a.Conclude():
             return {"ok": True, "result": {}}
         case a.Experiment():
-            return _verdicts(events)
+            return _verdicts(state, events)
+        case a.Measure():
+            return _measurement(state, events)
         case a.PutBack():
             checks = [event.check for event in events if isinstance(event, e.Undone)]
             return {
@@ -36,7 +39,7 @@ def answer(state: State, exchange: Exchange) -> dict[str, Any]:
         case a.Spawn() | a.Join():
             news = [event for event in events if isinstance(event, e.TaskStarted | e.Joined)]
             if news:
-                return task_report(state.lanes[news[-1].id], as_of=news[-1].seq)
+                return task_report(state, state.lanes[news[-1].id], as_of=news[-1].seq)
     return _tool_result(events)
 
 
@@ -44,11 +47,18 @@ def reply(state: State, exchange: Exchange, most: int = CLIP) -> dict[str, Any]:
     """The answer as a planner gets it. Whatever is cut can be read with `read_more`."""
     whole = answer(state, exchange)
     if exchange.request.name == "read_more" and whole["ok"]:
+        if _is_for_an_agent(state, exchange):
+            return whole
         piece = whole["result"]
         return whole | {
             "result": _piece(piece["event"], piece["offset"], piece["text"], most // 2, piece["left"])
         }
-    return clipped(whole, most, exchange.events[0].seq if exchange.events else None)
+    event = whole.get("event", exchange.events[0].seq if exchange.events else None)
+    return in_fields(whole, event) if _is_for_an_agent(state, exchange) else clipped(whole, most, event)
+
+
+def _is_for_an_agent(state: State, exchange: Exchange) -> bool:
+    return state.started.mode == "mcp" and exchange.asked_by == "outside"
 
 
 def still_running(task: str) -> dict[str, Any]:
@@ -70,21 +80,20 @@ def _tool_result(events: list[e.Event]) -> dict[str, Any]:
     return {"ok": result.ok, **cited, **({"result": result.value} if result.ok else {"error": result.error})}
 
 
-def _verdicts(events: list[e.Event]) -> dict[str, Any]:
-    judged = [event for event in events if isinstance(event, e.Judged)]
-    if not judged:
+def _measurement(state: State, events: list[e.Event]) -> dict[str, Any]:
+    reply = _tool_result(events)
+    trials = ((case, trial) for case in state.cases for trial in case.trials)
+    found = next(((case, trial) for case, trial in trials if trial.seq == reply.get("event")), None)
+    return reply | {"result": pooled(*found)} if found and found[1].result else reply
+
+
+def _verdicts(state: State, events: list[e.Event]) -> dict[str, Any]:
+    if not any(isinstance(event, e.Judged) for event in events):
         return _tool_result([event for event in events if isinstance(event, e.Refused)])
-    return {"ok": True, "result": _verdict(judged[-1])}
+    return {"ok": True, "result": experiment_report(state, events)}
 
 
-def _verdict(event: e.Judged) -> dict[str, Any]:
-    verdict = event.verdict
-    more = verdict.model_dump(include={"table", "culprit", "evidence"}, exclude_defaults=True, mode="json")
-    outcome = {"status": verdict.status, "reason": verdict.reason, "kept": verdict.keep == "yes"}
-    return {"hypothesis": event.hypothesis, **outcome, "symptom_gone": verdict.cures, **more}
-
-
-def task_report(lane: Lane, as_of: int) -> dict[str, Any]:
+def task_report(state: State, lane: Lane, as_of: int) -> dict[str, Any]:
     """What a sub-task had come to by that event."""
     events = [event for event in lane.events if event.seq <= as_of]
     began = max(
@@ -96,17 +105,16 @@ def task_report(lane: Lane, as_of: int) -> dict[str, Any]:
         return still_running(lane.id)
     if lane.task.steps:
         is_experiment = isinstance(lane.task.steps[0], a.Experiment)
-        return {"task": lane.id, **(_verdicts(events) if is_experiment else _tool_result(events))}
+        return {"task": lane.id, **(_verdicts(state, events) if is_experiment else _tool_result(events))}
     steps = [event.step for event in events if isinstance(event, e.Decided)]
     ending = next((step for step in steps if isinstance(step, a.Conclude)), a.Conclude(failure="stopped"))
     if ending.failure:
         return {"ok": False, "task": lane.id, "error": ending.words or "It could not finish."}
-    verdicts = [_verdict(event) for event in events if isinstance(event, e.Judged)]
-    found = (
-        {"verdicts": verdicts, "next": "ledger shows the rest"}
-        if lane.task.playbook
-        else {"said": ending.words}
-    )
+    found: dict[str, Any] = {"said": ending.words}
+    if checkup.is_checkup(lane.task):
+        found = checkup.findings(state, lane)
+    elif lane.task.playbook:
+        found = playbook_report(state, events)
     return {"ok": True, "task": lane.id, "result": found}
 
 
@@ -137,38 +145,26 @@ def fitted_ledger(state: State, most: int) -> dict[str, Any]:
     return next((form for form in forms if len(serialized(form)) <= most), ledger(state, 0))
 
 
-def serialized(value: dict[str, Any]) -> str:
-    """Short fields first, so that a clip loses only the end of the longest."""
-    ordered = sorted(value.items(), key=lambda item: max(200, len(json.dumps(item[1]))))
-    return json.dumps(dict(ordered), ensure_ascii=False, separators=(",", ":"))
+def read_more(state: State, exchange: Exchange, seq: int, offset: int) -> str:
+    result = _result_at(state, seq)
+    is_for_an_agent = _is_for_an_agent(state, exchange)
+    text = long_part(result) if is_for_an_agent else serialized(result)
+    most = 2 * CLIP if is_for_an_agent else CLIP // 2  # quoting can double the length of JSON
+    return json.dumps(_piece(seq, offset, text[offset:], most))
 
 
-def clipped(reply: dict[str, Any], most: int = CLIP, event: int | None = None) -> dict[str, Any]:
-    """A long result as its beginning, with the handle to read on."""
-    if len(text := serialized(reply.get("result", {}))) <= most:
-        return reply | ({"error": reply["error"][:most]} if "error" in reply else {})
-    event = reply.get("event", event)
-    handle = {"read_more": {"event": event, "offset": most}} if event else {}
-    return reply | {"result": {"clipped": text[:most], "characters": len(text), **handle}}
-
-
-def read_more(state: State, seq: int, offset: int) -> str:
+def _result_at(state: State, seq: int) -> dict[str, Any]:
     event = state.events.get(seq)
     if isinstance(event, e.Verified):
-        text = serialized(
-            result_of(
-                [each for each in state.events.values() if getattr(each, "change", None) == event.change]
-            ).value
-        )
-    elif isinstance(event, e.Probed | e.Measured) and event.result is not None:
-        text = serialized(event.result)
-    elif isinstance(event, e.Decided) and len(event.requests) == 1:
-        text = serialized(
-            answer(state, state.lanes[event.lane].exchanges[event.requests[0]]).get("result", {})
-        )
-    else:
-        raise ToolError(f"Event {seq} holds no result to read.")
-    return json.dumps(_piece(seq, offset, text[offset:], CLIP // 2))  # quoting can double its length
+        own = [each for each in state.events.values() if getattr(each, "change", None) == event.change]
+        return result_of(own).value
+    if isinstance(event, e.Measured) and event.result is not None:
+        return dict(_measurement(state, [event])["result"])
+    if isinstance(event, e.Probed) and event.result is not None:
+        return event.result
+    if isinstance(event, e.Decided) and len(event.requests) == 1:
+        return dict(answer(state, state.lanes[event.lane].exchanges[event.requests[0]]).get("result", {}))
+    raise ToolError(f"Event {seq} holds no result to read.")
 
 
 def _piece(seq: int, offset: int, text: str, most: int, beyond: int = 0) -> dict[str, Any]:

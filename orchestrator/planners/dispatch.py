@@ -5,6 +5,7 @@ from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
 from orchestrator.method.outcome import outcome
 from orchestrator.method.planner import Decision, propose
+from orchestrator.planners.checkup import is_checkup
 from orchestrator.planners.model import planner as model
 from orchestrator.planners.playbook.planner import next_action
 from orchestrator.planners.requests import next_request
@@ -13,7 +14,8 @@ from orchestrator.transcript import actions as a
 
 
 def plan(state: State, lane: Lane) -> Decision:
-    if state.started.mode == "doctor" and not lane.task and not state.chatting:
+    is_doctors_run = state.started.mode == "doctor" and not lane.task and not state.chatting
+    if is_doctors_run or is_checkup(lane.task):
         return propose("doctor", doctor.next_action(state, lane))
     source = lane.task or state.started
     if source.playbook and (lane.task or not (state.chatting or lane.consulted)):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator.playbook import library
 from orchestrator_tools import registry
@@ -26,12 +27,27 @@ class Hypotheses(Args):
     items: list[Entry] = Field(min_length=1, max_length=100)
 
 
-class MeasureSymptom(Args):
-    """Measure the baseline that experiments are judged against. Without arguments, as before."""
+class Doctor(Args):
+    """Start here. Check the server for anything that is off, and show its launch. It changes nothing."""
 
+
+class Measure(Args):
+    tool: str | None = Field(None, description="server_request, command_check, benchmark, answers...")
+    args: dict[str, Any] = {}
+    healthy_if: str | None = Field(
+        None, description="over its result, as in `cached_tokens > 0` or `tok_s >= 40`; by default `passed`"
+    )
+    metric: SkipJsonSchema[str | None] = None
+    healthy_at: SkipJsonSchema[float | None] = Field(None, allow_inf_nan=False)
+
+
+class MeasureSymptom(Measure):
+    """Only measure the symptom: as `measure` in experiment, or by metric. Without arguments, as before."""
+
+    tool: str | None = None
+    healthy_if: str | None = None
     metric: str | None = Field(None, description="such as accept_length or tok_s")
     healthy_at: float | None = Field(None, allow_inf_nan=False, description="the worst value that is healthy")
-    args: dict[str, Any] = Field({}, description="for the tool that measures it")
 
 
 class ToolCall(Args):
@@ -40,16 +56,24 @@ class ToolCall(Args):
 
 
 class RunExperiment(Args):
-    """Test a hypothesis: apply changes, restart, measure, and let the judge decide. Only a fix stays."""
+    """Test a claim in one call: measure, change, restart, measure again, and judge. Only a fix stays."""
 
-    hypothesis: str
-    changes: list[ToolCall] = Field([], description="made together")
-    sweep: list[dict[str, Any]] = Field([], max_length=20, description="or several server_restart arguments")
+    claim: str | None = Field(None, min_length=1, max_length=500)
+    measure: Measure | None = Field(None, description="what shows the symptom; by default the last one")
+    settings: dict[str, Any] = Field({}, description="settings, set, unset, env: as in server_restart")
+    set: dict[str, Any] = {}
+    unset: list[str] = []
+    env: dict[str, Any] = {}
+    changes: list[ToolCall] = Field([], description="made first, such as file_edit or model_copy")
+    quick: bool = Field(False, description="keep a cure after one restart, even if unproved")
+    hypothesis: str | None = Field(None, description="an id in the ledger, or one for the claim")
+    sweep: list[dict[str, Any]] = Field([], max_length=20, description="several server_restart arguments")
 
 
 class Search(Args):
-    """Find the flag, variable, local edit or default feature that causes the symptom, and keep the cure."""
+    """With no guess: find the flag, variable, local edit or default to blame, and keep the cure."""
 
+    measure: Measure | None = None
     quick: bool = False
 
 
@@ -67,17 +91,21 @@ class SpawnTask(Args):
     tools: list[str]
 
 
-class JoinTask(Args):
-    """Wait for a sub-task and get its result."""
-
+class AboutTask(Args):
     task: str
 
 
-class CancelTask(JoinTask):
+class JoinTask(AboutTask):
+    """Wait for a `task` and get its result."""
+
+    wait_s: float | None = Field(None, gt=0, le=3600, description="up to your own timeout for a call")
+
+
+class CancelTask(AboutTask):
     """Stop a sub-task; it takes back its changes."""
 
 
-class ResumeTask(JoinTask):
+class ResumeTask(AboutTask):
     """Go on with a sub-task that has ended."""
 
     prompt: str | None = None
@@ -101,17 +129,18 @@ class ReadMore(Args):
 
 
 class Conclude(Args):
-    """Finish. Unconfirmed experiments are put back."""
+    """Finish. Fixes stay, and other experiments are put back."""
 
-    summary: str = Field(max_length=4000)
+    summary: str = Field("", max_length=4000)
 
 
 LEDGER_FUNCTIONS: dict[str, type[Args]] = {
-    "hypotheses": Hypotheses,
-    "measure_symptom": MeasureSymptom,
+    "doctor": Doctor,
     "experiment": RunExperiment,
     "search": Search,
     "run_playbook": RunPlaybook,
+    "hypotheses": Hypotheses,
+    "measure_symptom": MeasureSymptom,
     "spawn_task": SpawnTask,
     "join_task": JoinTask,
     "resume_task": ResumeTask,
@@ -123,7 +152,7 @@ LEDGER_FUNCTIONS: dict[str, type[Args]] = {
 }
 FOR_SUB_TASKS = ("hypotheses", "ledger", "read_more", "conclude")
 # Not measure_symptom: it first puts back the last experiment, which can take a restart.
-ONLY_READING = ("hypotheses", "join_task", "ledger", "read_more")
+ONLY_READING = ("doctor", "hypotheses", "join_task", "ledger", "read_more")
 
 
 @dataclass(frozen=True)
@@ -163,6 +192,8 @@ def compact_schema(args: type[Args]) -> dict[str, Any]:
         forms = [form for form in node.get("anyOf", []) if form.get("type") != "null"]
         node = (forms[0] if len(forms) == 1 else {}) | node
         node = schema["$defs"][node["$ref"].rsplit("/", 1)[-1]] | node if "$ref" in node else node
+        if "anyOf" in node and len(types := {form.get("type") for form in forms}) == 1 and None not in types:
+            node = {"type": types.pop()} | node
         kept = {key: node[key] for key in ("type", "enum", "description", "required") if key in node}
         if "properties" in node:
             kept["properties"] = {name: compact(field) for name, field in node["properties"].items()}

@@ -10,11 +10,13 @@ from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.state import State
 from orchestrator.method.planner import Decision, propose
 from orchestrator.method.refusals import refusal
-from orchestrator.planners import answers, search, symptom
+from orchestrator.planners import answers, checkup, experiments, search, symptom
 from orchestrator.planners import functions as f
+from orchestrator.planners.clipping import CLIP
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry
+from orchestrator_tools.contract import Args
 from orchestrator_tools.errors import ToolError, UserError, did_you_mean
 
 
@@ -31,20 +33,22 @@ def next_request(state: State, lane: Lane) -> Decision | None:
         calls = [a.Call(tool=each.request.name, args=_arguments(each.request)) for each in together]
         return propose(by, a.Calls(calls=calls), [each.request.id for each in together])
     try:
-        action = _action(state, lane, waiting[0])
-        if groundwork := _groundwork(state, lane, waiting[0], action):
+        args = _checked(state, lane, waiting[0])
+        if groundwork := experiments.groundwork(state, lane, waiting[0], args):
             if why := refusal(state, lane, groundwork, by):
                 raise ToolError(why)
             return propose(by, groundwork)
-        action = _in_background(state, lane, action, waiting[0])
+        action = _in_background(state, lane, _action(state, lane, waiting[0].request, args), waiting[0])
     except (ToolError, UserError) as error:
         action = a.Answer(text=str(error), ok=False)
     return propose(by, action, [waiting[0].request.id])
 
 
 def _is_quiet_probe(state: State, lane: Lane, exchange: Exchange) -> bool:
+    if exchange.request.name not in registry.TOOLS:
+        return False
     try:
-        action = _action(state, lane, exchange)
+        action = _action(state, lane, exchange.request, _checked(state, lane, exchange))
     except (ToolError, UserError):
         return False
     probe = (
@@ -66,15 +70,15 @@ def _arguments(request: e.Request) -> dict[str, Any]:
     return arguments
 
 
-def _action(state: State, lane: Lane, exchange: Exchange) -> a.Action:
+def _checked(state: State, lane: Lane, exchange: Exchange) -> Args | a.Task:
+    """The call's arguments, or the user's own playbook, which has been read and checked already."""
     request = exchange.request
     known = f.functions(lane.task.tools if lane.task else None)
     if request.name not in known:
         raise ToolError(f"There is no function {request.name!r}.{did_you_mean(request.name, known)}")
     arguments = _arguments(request)
-    if request.by_user and request.name == "run_playbook" and "text" in arguments:  # already read and checked
-        task = a.Task(title=arguments["name"], playbook=arguments["text"], vars=arguments["vars"])
-        return a.Spawn(task=task, wait_s=request.wait_s)
+    if request.by_user and request.name == "run_playbook" and "text" in arguments:
+        return a.Task(title=arguments["name"], playbook=arguments["text"], vars=arguments["vars"])
     try:
         args = known[request.name].args.model_validate(arguments)
     except ValidationError as error:
@@ -86,8 +90,14 @@ def _action(state: State, lane: Lane, exchange: Exchange) -> a.Action:
         raise ToolError(
             f"This very call failed before, and nothing has changed since: {earlier} Try another way."
         )
+    return args
+
+
+def _action(state: State, lane: Lane, request: e.Request, args: Args | a.Task) -> a.Action:
+    if isinstance(args, a.Task):
+        return a.Spawn(task=args, wait_s=request.wait_s)
     if request.name in registry.TOOLS:
-        return _tool_call(state, request, arguments)
+        return _tool_call(state, request, _arguments(request))
     return _ledger_action(state, lane, args, request)
 
 
@@ -120,10 +130,12 @@ def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a
     match args:
         case f.Hypotheses(items=items):
             return a.Update(findings=[a.Finding(**item.model_dump()) for item in items])
+        case f.Doctor():
+            return a.Spawn(task=checkup.task(state), wait_s=request.wait_s)
         case f.MeasureSymptom():
             return a.Measure()
         case f.RunExperiment():
-            return _experiment(args)
+            return experiments.experiment(state, args)
         case f.Search(quick=quick):
             return search.on_request(state, quick)
         case f.RunPlaybook() if state.model and not state.model.playbooks and not request.by_user:
@@ -139,58 +151,24 @@ def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a
             return a.Cancel(task=task)
         case f.ResumeTask(task=task, prompt=prompt):
             earlier = state.lanes[task].task if task in state.lanes else None
-            if (
-                earlier and (earlier.steps or earlier.playbook) and not request.by_user
-            ):  # it would skip checks
+            would_skip_checks = earlier and (earlier.steps or earlier.playbook) and not request.by_user
+            if would_skip_checks or checkup.is_checkup(earlier):
                 raise ToolError(f"{task} was one call, with nothing to resume. Make that call again.")
             again = (earlier or a.Task(title=task)).model_copy(update={"prompt": prompt or "Go on."})
             return a.Spawn(task=again, resume=task)
-        case f.JoinTask(task=task):
-            return a.Join(task=task, wait_s=request.wait_s)
+        case f.JoinTask(task=task, wait_s=wait_s):
+            return a.Join(task=task, wait_s=wait_s or request.wait_s)
         case f.PutBack(change=change):
             if state.consent != "yes" and not request.by_user:  # the graph asks nobody before it goes back
                 raise ToolError("Going back can restart the server, so the user must ask for it, with undo.")
             return a.PutBack(change=change)
         case f.ReadMore(event=event, offset=offset):
-            return a.Answer(text=answers.read_more(state, event, offset))
+            return a.Answer(text=answers.read_more(state, lane.exchanges[request.id], event, offset))
         case f.Conclude(summary=words) if request.by_user:
             return a.Conclude(words=words)
         case f.Conclude(summary=words) if lane.task or state.started.mode == "mcp" or not state.chatting:
             return a.Conclude(words=words)
-    return a.Answer(
-        text=json.dumps(answers.fitted_ledger(state, answers.CLIP))
-    )  # a chat is ended by its user alone
-
-
-def _experiment(args: f.RunExperiment) -> a.Experiment:
-    changes = [a.Call(tool=change.tool, args=change.args) for change in args.changes]
-    arms = [
-        a.Arm(label=json.dumps(each), changes=[*changes, a.Call(tool=a.RESTART, args=each)])
-        for each in args.sweep
-    ]
-    design: Any = "sweep" if arms else "compare"
-    return a.Experiment(hypothesis=args.hypothesis, design=design, arms=arms or [a.Arm(changes=changes)])
-
-
-def _groundwork(state: State, lane: Lane, exchange: Exchange, action: a.Action) -> a.Action | None:
-    """A baseline needs a goal, and a host that is free of the last experiment. So do a search's suspects."""
-    is_search = isinstance(action, a.Experiment) and action.design == "search"
-    suspects = search.unread_suspects(state) if is_search else None
-    if isinstance(action, a.Measure):
-        args = f.MeasureSymptom.model_validate(_arguments(exchange.request))
-        goal = symptom.goal(state, args, exchange.request.by_user)
-        if not goal.asks_the_same(state.goal):
-            return a.SetGoal(goal=goal)
-    elif not (isinstance(action, a.Experiment) and state.goal and (state.baseline is None or suspects)):
-        return None
-    since = [event for event in lane.events[-200:] if event.seq > exchange.seq]
-    steps = [event.step for event in since if isinstance(event, e.Decided) and not event.requests]
-    if state.config_in_force() != state.config() and not any(isinstance(step, a.PutBack) for step in steps):
-        return a.PutBack(only_experiments=True)
-    if suspects and state.baseline:
-        return None if suspects in steps else suspects
-    measured = isinstance(action, a.Measure) or any(isinstance(step, a.Measure) for step in steps)
-    return None if measured else a.Measure()
+    return a.Answer(text=json.dumps(answers.fitted_ledger(state, CLIP)))  # a chat is ended by its user alone
 
 
 def _in_background(state: State, lane: Lane, action: a.Action, exchange: Exchange) -> a.Action:

@@ -34,7 +34,7 @@ def unread_suspects(state: State) -> a.Calls | None:
 def on_request(state: State, quick: bool) -> a.Experiment:
     """Until its suspects have been read it has none, which serves to ask for the groundwork."""
     if state.goal is None:
-        raise ToolError("A search needs a symptom to go by. Call measure_symptom first.")
+        raise ToolError("A search needs a symptom to go by. Give it a `measure`.")
     listed = state.case.facts.get(state.config(), {}).get(FACT)
     if listed and listed.error:
         raise ToolError(f"The suspects could not be listed: {listed.error.message}")

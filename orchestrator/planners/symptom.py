@@ -7,37 +7,109 @@ from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
 from orchestrator.planners import functions as f
 from orchestrator.playbook import library, loader
-from orchestrator.playbook.expressions import truth
+from orchestrator.playbook.expressions import ExpressionError, paths, truth
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry
+from orchestrator_tools.contract import Metric, Probe
 from orchestrator_tools.errors import ToolError, UserError, did_you_mean
 
 MAX_SLOWDOWN = 0.1
+EXAMPLE = "tool: server_request, args: {path, body}, healthy_if: \"'Paris' in text\""
 
 
-def goal(state: State, args: f.MeasureSymptom, by_user: bool) -> a.Goal:
-    if state.goal and args == f.MeasureSymptom():
+def goal(state: State, measure: f.Measure, by_user: bool) -> a.Goal:
+    """A condition on a figure is judged by that figure. Any other is a check, which passes or fails."""
+    if state.goal and not measure.model_dump(exclude_defaults=True):
         return state.goal
-    measuring = {metric: name for name in reversed(registry.TOOLS) for metric in registry.metrics(name)}
-    if args.metric not in measuring or args.healthy_at is None:
-        raise ToolError(f"Give `healthy_at`, and `metric`: one of {', '.join(sorted(measuring))}.")
-    tool, traits = measuring[args.metric], registry.metrics(measuring[args.metric])[args.metric]
-    registry.parse(tool, args.args)
-    if "{{" in json.dumps(list(args.args.values())):
-        raise ToolError("The measurement's arguments may not hold `{{`.")
-    healthy_if = f"{args.metric} {'>=' if traits.higher_is_better else '<='} {args.healthy_at:g}"
+    probe = _probe(measure)
+    registry.parse(probe.name, measure.args)
+    healthy_if = _condition(measure, probe)
+    figures = {name: traits for name, traits in probe.metrics.items() if traits.kind != "yes_no"}
+    starts = {name: traits for name, traits in probe.metrics.items() if traits.is_start}
+    named = [measure.metric] if measure.metric else _fields_in(healthy_if, probe)
+    metric = next((name for name in named if name in figures | starts), "")
+    traits = probe.metrics.get(metric) or next(iter(_verdicts_of(probe).values()), Metric(kind="yes_no"))
+    # A goal's arguments are templates, so one that looks like a template goes in as a variable.
+    literal = {f"given_{name}": value for name, value in measure.args.items() if "{{" in json.dumps(value)}
+    args = {k: f"{{{{ given_{k} }}}}" if f"given_{k}" in literal else v for k, v in measure.args.items()}
     wanted = a.Goal(
-        measure=a.Call(tool=tool, args=args.args),
-        metric=args.metric,
+        measure=a.Call(tool=probe.name, args=args),
+        metric=metric,
         traits=traits,
         healthy_if=healthy_if,
-        keep_if=f"tok_s >= before.tok_s * {1 - MAX_SLOWDOWN:g}" if args.metric == "accept_length" else None,
-        notes=[a.Note(say=f"healthy was taken to mean {healthy_if}")],
+        keep_if=f"tok_s >= before.tok_s * {1 - MAX_SLOWDOWN:g}" if metric == "accept_length" else None,
+        notes=[] if "{{" in healthy_if else [a.Note(say=f"healthy was taken to mean {healthy_if}")],
+        vars=literal,
     )
-    if not wanted.asks_the_same(state.goal) and not by_user:
+    is_another_check = not metric and state.goal is not None and state.goal.measure != wanted.measure
+    is_a_playbooks_run = bool(state.started.playbook) and not state.chatting
+    if not (wanted.asks_the_same(state.goal) or by_user) and (is_a_playbooks_run or not is_another_check):
         _check_replacement(state, healthy_if, {})
     return wanted
+
+
+def _probe(measure: f.Measure) -> Probe[Any, Any]:
+    """Only one that makes the server work. Reading the launch back would confirm any change to it."""
+    probes = {name: tool for name, tool in registry.TOOLS.items() if isinstance(tool, Probe) and tool.metrics}
+    if measure.tool:
+        if measure.tool not in probes:
+            raise ToolError(f"{measure.tool!r} does not measure the server. Use one of {', '.join(probes)}.")
+        return probes[measure.tool]
+    if "path" in measure.args and "body" in measure.args:
+        return probes["server_request"]
+    by_metric = {metric: probe for probe in reversed(probes.values()) for metric in probe.metrics}
+    del by_metric[a.PASSED]
+    named = [measure.metric] if measure.metric else _names_in(measure.healthy_if or "true")
+    if probe := next((by_metric[name] for name in named if name in by_metric), None):
+        return probe
+    raise ToolError(
+        f"Give a measure, such as {EXAMPLE}. "
+        f"Or give `healthy_at`, and `metric`: one of {', '.join(sorted(by_metric))}."
+    )
+
+
+def _verdicts_of(probe: Probe[Any, Any]) -> dict[str, Metric]:
+    return {name: traits for name, traits in probe.metrics.items() if traits.kind == "yes_no"}
+
+
+def _condition(measure: f.Measure, probe: Probe[Any, Any]) -> str:
+    if measure.metric and measure.metric not in probe.metrics:
+        raise ToolError(f"{probe.name} measures {', '.join(probe.metrics)}, and not {measure.metric!r}.")
+    if measure.healthy_if:
+        if measure.healthy_at is not None:
+            raise ToolError("Give `healthy_if` or `healthy_at`, and not both.")
+        _fields_in(measure.healthy_if, probe)
+        return measure.healthy_if.strip()
+    if measure.metric and measure.healthy_at is not None:
+        at_least = probe.metrics[measure.metric].higher_is_better
+        return f"{measure.metric} {'>=' if at_least else '<='} {measure.healthy_at:g}"
+    verdicts = [name for name in (*_verdicts_of(probe), a.PASSED) if name in probe.result.model_fields]
+    if measure.metric is None and measure.healthy_at is None and verdicts:
+        return verdicts[0]
+    metric = measure.metric or next(iter(probe.metrics))
+    raise ToolError(
+        f"Give `healthy_at` with `metric`, or a `healthy_if` that compares {metric} with a number."
+    )
+
+
+def _names_in(condition: str) -> list[str]:
+    try:
+        return [path[0] for path in paths(condition)]
+    except ExpressionError as error:
+        raise ToolError(f"`healthy_if` is a Jinja expression, and this one is wrong: {error}.") from None
+
+
+def _fields_in(condition: str, probe: Probe[Any, Any]) -> list[str]:
+    """It may read the result alone: a condition on the run, such as `restarted`, would prove nothing."""
+    names, fields = _names_in(condition), probe.result.model_json_schema(mode="serialization")["properties"]
+    if not names or not set(names) <= set(fields):
+        raise ToolError(f"`healthy_if` must read the result of {probe.name}, which has: {', '.join(fields)}.")
+    try:
+        truth(condition, dict.fromkeys(names, "text"))
+    except ExpressionError as error:
+        raise ToolError(f"`healthy_if` cannot be worked out: {error}.") from None
+    return names
 
 
 def playbook_task(state: State, args: f.RunPlaybook, by_user: bool) -> a.Task:

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from orchestrator.doctor.brief import with_playbooks
 from orchestrator.doctor.seen import Brief
-from orchestrator.playbook import library, loader
 from orchestrator.session.earlier import VARIABLE, with_earlier
 from orchestrator.session.options import TargetOptions
 from orchestrator.session.target import Target
@@ -27,21 +27,11 @@ def brief_for(target: Target, transcripts: Path, given: dict[str, str], flags: s
     for name in given.keys() - VARIABLES.keys():
         raise UserError(f"doctor has no variable {name!r}.{did_you_mean(name, VARIABLES)}")
     earlier = with_earlier({VARIABLE: None}, transcripts, target)[VARIABLE]
-    brief = Brief(target_flags=flags, earlier=earlier, fix=fix)
-    for name, path in library.available().items():
-        try:
-            checked = loader.check(str(path), with_examples=False)
-        except UserError as error:
-            brief.unreadable[name] = str(error)
-            continue
-        typed = {VARIABLES[each][1]: text for each, text in given.items() if VARIABLES[each][0] == name}
-        brief.playbooks[name], brief.typed_vars[name] = checked.text, typed
-        brief.vars[name] = loader.bind(checked.playbook, typed)
-        if VARIABLE in brief.vars[name]:
-            brief.vars[name][VARIABLE] = earlier
-        if name not in library.shipped():
-            brief.teams_own[name] = sorted(checked.own)
-    return brief
+    typed: dict[str, dict[str, str]] = {}
+    for name, text in given.items():
+        playbook, variable = VARIABLES[name]
+        typed.setdefault(playbook, {})[variable] = text
+    return with_playbooks(Brief(target_flags=flags, earlier=earlier, fix=fix), typed)
 
 
 def target_at(url: str, allow_live: bool) -> Target:

@@ -13,7 +13,8 @@ PREFACE = """# Tools
 
 This page is generated from the tools' declarations: `python -m orchestrator.views.reference > docs/tools.md`.
 
-Call one with `orchestrator tool NAME --args JSON`, in a playbook, or in a chat. A **probe** only reads. A
+Call one with `orchestrator tool NAME KEY=VALUE` or `--args JSON`, in a playbook, or in a chat.
+`orchestrator tool NAME -h` shows its arguments. A **probe** only reads. A
 **load** probe also sends generations to the server, and runs alone. A **change** needs approval, is verified
 by reading the host again, and can be undone. A result of `null` means unknown, not absent.
 """

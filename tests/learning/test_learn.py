@@ -89,7 +89,8 @@ def test_a_run_with_nothing_to_pass_on_says_why(run, words):
 def test_a_quick_result_is_not_used(tmp_path):
     records = records_of(RUNS / "sparse-topk")
     for verdict in (each["verdict"] for each in records if each["type"] == "judged"):
-        verdict["unproved"] = verdict["status"] == "confirmed"
+        if verdict["status"] == "confirmed":
+            verdict |= {"status": "inconclusive", "unproved": True}
     done = learn(stored(tmp_path / "run", records))
     assert (done.exit_code, done.stdout) == (1, "") and "--quick" in done.stderr
 

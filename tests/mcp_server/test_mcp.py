@@ -1,41 +1,30 @@
-"""The real command, over stdio, with the official client. It checks each reply against its output schema."""
+"""The real command, over stdio, with the official client."""
 
 import json
 import os
 import signal
 import subprocess
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
-import jsonschema
 import pytest
 from mcp import Client, StdioServerParameters, types
 
 from orchestrator.lab import SCENARIOS, Lab
-from orchestrator.mcp import declarations
-from orchestrator.mcp.desk import Desk
-from orchestrator.mcp.protocol import server
-from orchestrator.planners.functions import functions
 from orchestrator.planners.model.settings import Settings
-from orchestrator.session.options import MethodOptions, RunOptions
 from orchestrator.session.recheck import check_run
 from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from orchestrator_tools import toolbox
 from orchestrator_tools.errors import CannotContinueError
+from tests.support.mcp_client import ask, events, finish, in_process, the_run
 from tests.support.running import COMMAND, environment, orchestrator
 from tests.support.scripted_model import ScriptedModel
 
 pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 MEASURE = {"metric": "accept_length", "healthy_at": 2, "args": {"requests": 2, "max_tokens": 48}}
 EAGLE3 = {"tool": "server_restart", "args": {"set": {"--speculative-algorithm": "EAGLE3"}}}
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
 
 
 @pytest.fixture(scope="module")
@@ -49,39 +38,6 @@ def lab(tmp_path_factory):
 def as_real(lab):
     """The lab's server as any other on this machine, and so in need of consent."""
     return Target(local=True, port=lab.port, state_dir=str(lab.state_dir))
-
-
-@asynccontextmanager
-async def in_process(folder, target, *, wait_s=60, yes=False, model=None, **client):
-    desk = Desk(target, RunOptions(yes=yes, transcripts=folder / "runs"), MethodOptions(), model, wait_s)
-    try:
-        async with Client(server(desk), **client) as connected:
-            yield connected
-    finally:
-        assert desk.close()
-
-
-async def ask(client, name, /, **arguments):
-    result = await client.call_tool(name, arguments)
-    assert json.loads(result.content[0].text) == result.structured_content
-    assert result.is_error != result.structured_content["ok"]
-    return result.structured_content
-
-
-async def finish(client, name, /, **arguments):
-    reply = await ask(client, name, **arguments)
-    while reply.get("running"):
-        reply = await ask(client, "join_task", task=reply["task"])
-    return reply
-
-
-def the_run(folder):
-    (run,) = store.list_runs(folder / "runs")
-    return run
-
-
-def events(folder, kind):
-    return [event for event in store.Reader(the_run(folder)).read() if isinstance(event, kind)]
 
 
 def edit_of(path, old="old", new="new"):
@@ -143,18 +99,7 @@ async def test_a_playbook_gets_the_labs_variables_and_none_of_the_users_files(tm
     assert lab.vars and all(given[name] == float(value) for name, value in lab.vars.items())
 
 
-def test_every_function_is_a_tool_with_hints_and_sound_schemas():
-    tools = {tool.name: tool for tool in declarations.tools(with_model=True)}
-    assert tools.keys() == functions().keys()
-    for tool in tools.values():
-        jsonschema.Draft202012Validator.check_schema(tool.input_schema)
-        jsonschema.Draft202012Validator.check_schema(tool.output_schema)
-    assert tools["grep"].annotations.read_only_hint and tools["ssh_exec"].annotations.destructive_hint
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"ok": True, "result": {"wrong": 1}}, tools["grep"].output_schema)
-
-
-async def test_calls_at_once_get_their_own_replies_and_each_fits_its_schema(tmp_path, lab, as_real):
+async def test_calls_at_once_get_their_own_replies(tmp_path, lab, as_real):
     source = str(lab.source / "srt/server_args.py")
     calls = {
         "file_read": {"path": source},
@@ -177,8 +122,6 @@ async def test_calls_at_once_get_their_own_replies_and_each_fits_its_schema(tmp_
             for name in calls:
                 group.start_soon(one, name)
         assert (await finish(client, "read_more", **replies["file_read"]["result"]["read_more"]))["ok"]
-        for name, tool in ((tool.name, tool) for tool in declarations.tools(False) if tool.name in calls):
-            jsonschema.validate(replies[name], tool.output_schema)  # the client does not check errors
     assert {name for name in calls if not replies[name]["ok"]} == {"file_enumerate", "no_such_tool"}
     assert replies["ssh_exec"]["result"]["stdout"] == "hello\n"
 

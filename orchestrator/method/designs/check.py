@@ -7,6 +7,7 @@ check has failed.
 from typing import Any
 
 from orchestrator.ledger.entries import Trial
+from orchestrator.method import limits, movement
 from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom, Try
 from orchestrator.method.judge import MOST_PASSES, Reading, passes_needed, stand_far_apart
 from orchestrator.transcript.actions import Call, Calls, Verdict
@@ -85,6 +86,10 @@ def compare(evidence: Evidence, changes: list[Call]) -> Next:
         return confirm(evidence, changes)
     is_proved = evidence.spec.gone_if is not None and evidence.in_force(changes)
     if symptom == "same" and not is_proved:
+        # A playbook goes on to a search, which finds faults that mask each other. A planner may stop here.
+        if not evidence.running.by_playbook and (name := movement.moved(evidence, block)):
+            words = f"{story}, but its `{name}` has changed. This may be one fault of several."
+            return evidence.verdict("inconclusive", words, block)
         return evidence.ruled_out(f"{story}: it fails as before.", block)
     how = "as before" if symptom == "same" else f"in another way ({block.failure or 'no error is named'})"
     words = f"{story}: it fails {how}, and another fault may be the reason."
@@ -100,6 +105,8 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
         return lifted
     if lifted:
         return evidence.confirmed(f"{story} once the limit that a probe had proved was gone.", block, **more)
+    if counts := limits.seen_lifted(evidence, changes, block):
+        return evidence.confirmed(f"{story}. {counts}", block, **more)
 
     has_control = _has_control(evidence)
     if not has_control and not evidence.is_quick:

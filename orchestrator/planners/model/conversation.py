@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
-from orchestrator.planners import answers
+from orchestrator.planners import answers, clipping
 from orchestrator.planners.functions import compact_schema, functions
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -85,7 +85,7 @@ def _budget(lane: Lane, limits: e.ModelLimits) -> tuple[int, int]:
 
 def _turns_newest_first(state: State, lane: Lane, room: int) -> Iterator[list[Message]]:
     """Each is whole: a reply never loses the results of its calls."""
-    most = min(answers.CLIP, room // 6)
+    most = min(clipping.CLIP, room // 6)
     reply = None
     for event in reversed(lane.events):
         match event:
@@ -103,15 +103,15 @@ def _turns_newest_first(state: State, lane: Lane, room: int) -> Iterator[list[Me
                 called = {"the_user_called": asked.name, "with": json.dumps(asked.arguments)[:300]}
                 yield [_notice(called | answers.reply(state, lane.exchanges[asked.id], most // 2))]
             case e.Ended() if event.lane != lane.id:
-                report = answers.task_report(state.lanes[event.lane], event.seq)
-                yield [_notice(answers.clipped(report, most))]
+                report = answers.task_report(state, state.lanes[event.lane], event.seq)
+                yield [_notice(clipping.clipped(report, most))]
 
 
 def _reply_turn(state: State, lane: Lane, reply: e.Replied, most: int) -> list[Message]:
     turn = [reply.message] if reply.message.get("content") or reply.requests else []
     share = max(200, 2 * most // max(2, len(reply.requests)))
     for asked in reply.requests:
-        result = answers.serialized(answers.reply(state, lane.exchanges[asked.id], share))
+        result = clipping.serialized(answers.reply(state, lane.exchanges[asked.id], share))
         turn.append({"role": "tool", "tool_call_id": asked.id, "content": result})
     if reply.error and reply.error.by == "planner" and not reply.fits_tokens:
         turn.append(_notice({"your_last_reply": reply.error.message}))
@@ -129,7 +129,7 @@ def _from_user(text: str, most: int) -> Message:
 
 
 def _notice(data: dict[str, Any]) -> Message:
-    return {"role": "user", "content": f"{FROM_ORCHESTRATOR} {answers.serialized(data)}"}
+    return {"role": "user", "content": f"{FROM_ORCHESTRATOR} {clipping.serialized(data)}"}
 
 
 def _recap(state: State, lane: Lane, room: int, whole: bool) -> Message:

@@ -1,5 +1,6 @@
 """Takes an agent's calls into one run, and collects their replies. It knows nothing of the protocol."""
 
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.state import State
+from orchestrator.mcp.progress import progress
 from orchestrator.mcp.questions import Questions
 from orchestrator.planners import answers
 from orchestrator.planners.model.settings import Settings
+from orchestrator.session.earlier import VARIABLE, with_earlier
 from orchestrator.session.options import MethodOptions, RunOptions
 from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 IN_THE_CONCLUSION = {"run", "outcome", "metric", "before", "after", "restarts", "notes", "command"}
 
 
-class Desk:
+class AgentCalls:
     """The host is reached at the first call, so a client that only lists the tools starts nothing."""
 
     def __init__(
@@ -44,6 +47,7 @@ class Desk:
         self._numbers = count(1)
         self._intake, self._driver = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._work, self._closing = Event(), Event()
+        self._latest_lines: dict[str, str] = {}  # by lane
 
     def submit(self, name: str, arguments: dict[str, Any], can_ask: bool) -> str:
         """Returns at once, with the id under which the reply will be."""
@@ -54,6 +58,14 @@ class Desk:
         else:
             self._intake.submit(self._take, request, can_ask)
         return request.id
+
+    def progress(self) -> dict[str, Any]:
+        """What the run is doing, and how long that is likely to go on."""
+        if self._session is None:
+            return {"doing": "Connecting"}
+        with self._session.journal.changed:
+            found = progress(self._session.state, time.time(), self._latest_lines)
+        return found | ({"doing": "Waiting for the user's approval"} if self.questions.any_open else {})
 
     def close(self) -> bool:
         """End the run in good order. Returns whether the host could be put back."""
@@ -93,11 +105,13 @@ class Desk:
         with ExitStack() as on_failure:
             session = on_failure.enter_context(Session(self._target, self._options))
             session.notify, session.world.ask = _say, self.questions
+            session.world.on_progress = self._latest_lines.__setitem__
             if self.model:
                 session.use_model(self.model)
             session.journal.watchers.append(self._collect)
             limits = self.model and self.model.limits()
-            session.begin("mcp", session.consent(can_ask), self._method, model=limits)
+            earlier = with_earlier({VARIABLE: None}, self._options.transcripts, self._target)
+            session.begin("mcp", session.consent(can_ask), self._method, model=limits, vars=earlier)
             on_failure.pop_all()
         self._session = session
         self._driver.submit(self._drive, session)
@@ -144,6 +158,8 @@ class Desk:
     def _collect(self, event: e.Event, state: State) -> None:
         """A call is answered once the planner has gone on. The one that ends the run waits for the report."""
         main = state.lanes[e.MAIN]
+        if isinstance(event, e.Decided):
+            self._latest_lines.pop(event.lane, None)
         if main.conclusion and main.conclusion.failure:
             return
         busy = {each.request.id for each in main.answering}
@@ -164,6 +180,13 @@ def _ending(session: "Session") -> dict[str, Any]:
         return {"ok": False, "error": summary.words}
     result = summary.model_dump(mode="json", include=IN_THE_CONCLUSION)
     result["left_changed"] = [f"{change.summary} ({change.why})" for change in summary.left_changed]
+    found = [each for each in summary.hypotheses if each.cause or each.kept]
+    result["causes"] = [{"claim": each.claim, "proved": each.status == "confirmed"} for each in found]
+    if len(summary.cases) > 1:  # the keys above are of the last one
+        keys = {"workload", "outcome", "metric", "before", "after"}
+        result["cases"] = [case.model_dump(mode="json", include=keys) for case in summary.cases]
+    if summary.lasting:
+        result["lasting"] = summary.lasting
     return {"ok": True, "result": result | {"report": str((session.folder / "report.md").absolute())}}
 
 

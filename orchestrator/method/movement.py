@@ -1,0 +1,36 @@
+"""Whether a check that still fails has moved. Half a cure fails too, and must not be ruled out."""
+
+from typing import Any
+
+from orchestrator.ledger.entries import Trial
+from orchestrator.method.evidence import Evidence
+from orchestrator.playbook.expressions import paths
+from orchestrator.transcript import events as e
+
+BEHIND_A_PASS = ("text", "figure")  # what `passed` is decided by
+
+
+def moved(evidence: Evidence, block: Trial) -> str | None:
+    """The first thing that the check reads which is now unlike every run of the baseline."""
+    names = [path[0] for path in paths(evidence.goal.healthy_if)]
+    runs, after = baseline_runs(evidence), block.result or {}
+    for name in [*names, *BEHIND_A_PASS] if "passed" in names else names:
+        if _stands_apart(after.get(name), [run.get(name) for run in runs], evidence.rules.proved_gain):
+            return name
+    return None
+
+
+def baseline_runs(evidence: Evidence) -> list[dict[str, Any]]:
+    """A trial keeps the result of one run. These are the results of all of them."""
+    baseline, events = evidence.baseline, evidence.state.events.values()
+    runs = [event for event in events if isinstance(event, e.Measured) and event.seq >= baseline.seq]
+    return [run.result or {} for run in runs[: len(baseline.passes)]]
+
+
+def _stands_apart(value: Any, earlier: list[Any], margin: float) -> bool:
+    if len(earlier) > 1 and all(each == earlier[0] for each in earlier):
+        return bool(value != earlier[0])
+    if not earlier or not all(isinstance(each, int | float) for each in [value, *earlier]):
+        return False
+    sizes = [abs(each) for each in earlier]
+    return not min(sizes) / (1 + margin) <= abs(value) <= max(sizes) * (1 + margin)
