@@ -192,7 +192,10 @@ search:
 notes:
   - when: not survives and trigger is defined
     say: "The server {{ 'answers with an error' if state == 'failing' else 'is ' ~ state }} after {{ trigger }}. {{ evidence | default('Its log has no error.') }}"
-  - when: matters | length > 0
+  # Parts of a request that kills the server are tried alone and in pairs, and no further.
+  - when: matters | length > 2 and state != 'failing'
+    say: "No one or two fields of the request were found to be enough. The smallest that was seen to fail: {{ shown_request }}"
+  - when: matters | length > 0 and (matters | length <= 2 or state == 'failing')
     say: "What matters in the request: {{ matters | join(', ') }}. The smallest that fails: {{ shown_request }}"
   - when: matters | length == 0
     say: "Nothing in the request matters, since even this fails: {{ shown_request }}"

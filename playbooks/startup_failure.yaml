@@ -12,6 +12,7 @@ facts:
   server: {tool: server_inspect}
   last: {tool: start_diagnose}
   gpu: {tool: gpu_inspect, when: not server.running}
+  host: {tool: host_inspect}  # for the versions in a bug report
 
 let:
   # An error that says how the start died, and not why, proves nothing and rules nothing out.

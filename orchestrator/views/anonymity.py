@@ -3,9 +3,10 @@
 import ipaddress
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
-SHORTEST_PHRASE = 12
+SHORTEST_PHRASE, SHORTEST_FRAGMENT = 12, 20
 _HOME = re.compile(r"(?<![\w.])(?:(?:/[\w.-]+)*/(?:home\d*|Users)/[^/\s'\":]+|/root\b)")
 # NVIDIA's packages have versions of four numbers, such as `nvidia-cublas-cu12 12.8.4.1`.
 _ADDRESS = re.compile(r"(?:nvidia[\w-]+[ =]+)?(?<![\w.-])(?:\d{1,3}\.){3}\d{1,3}(?!\.?\w)")
@@ -37,12 +38,27 @@ def without_places(text: str, hosts: Iterable[str], homes: Iterable[str], users:
 
 
 def without_prompts(text: str, prompts: Iterable[str]) -> str:
-    """An error may quote a prompt in part, so each of its phrases is looked for too."""
+    """An error may quote a prompt in part: a whole phrase of it, or a longer piece that is cut anywhere."""
+    prompts = list(prompts)
+    hidden: set[int] = set()
     for prompt in prompts:
-        phrases = [prompt, *re.split(r"[\n.!?;:,\"'\\]+", prompt)]
-        for phrase in filter(lambda each: len(each) >= SHORTEST_PHRASE, map(str.strip, phrases)):
-            text = text.replace(phrase, "[prompt text]")
-    return text
+        phrases = {prompt, *re.split(r"[\n.!?;:,\"'\\]+", prompt)}
+        for phrase in filter(
+            lambda each: len(each) >= SHORTEST_PHRASE and each in text, map(str.strip, phrases)
+        ):
+            hidden.update(at for found in re.finditer(re.escape(phrase), text) for at in range(*found.span()))
+    pieces = {text[at : at + SHORTEST_FRAGMENT] for at in range(len(text))}
+    quoted = {
+        piece
+        for prompt in prompts
+        for at in range(len(prompt) - SHORTEST_FRAGMENT + 1)
+        if (piece := prompt[at : at + SHORTEST_FRAGMENT]) in pieces and sum(map(str.isalnum, piece)) > 10
+    }
+    for at in range(len(text)):
+        if text[at : at + SHORTEST_FRAGMENT] in quoted:
+            hidden.update(range(at, at + SHORTEST_FRAGMENT))
+    runs = groupby(range(len(text)), hidden.__contains__)
+    return "".join("[prompt text]" if hide else "".join(text[at] for at in run) for hide, run in runs)
 
 
 def prose_in(value: Any, is_prose: bool = False) -> Iterator[str]:

@@ -10,6 +10,7 @@ from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import MASK
 from orchestrator.views import anonymity
 from orchestrator.views.explanation import ENGINE_NAMES
+from orchestrator.views.launches import launch_as_found
 from orchestrator.views.summary import HypothesisSummary, summarize
 from orchestrator.views.text import one_line, printable
 from orchestrator_tools.crashes.shrinking import PLAIN_TEXT
@@ -62,7 +63,7 @@ class _Record:
     def failing_launches(self) -> list[str]:
         """The launch as found, and each other under which the same failure was seen."""
         code = self.failure.get("failure") or self.error.get("failure")
-        current = self.server.get("command")
+        current = launch_as_found(self.state) or self.server.get("command")
         found = [current]
         for event in self.state.events.values():
             if isinstance(event, e.Verified | e.Undone) and self.state.changes[event.change].is_restart:
@@ -99,7 +100,7 @@ def _environment(record: _Record) -> list[str]:
         "Packages": ", ".join(f"{name} {version}" for name, version in packages.items()),
         "GPU and driver": "; ".join(f"{kinds.count(kind)} x {kind}" for kind in dict.fromkeys(kinds))
         or ("nvidia-smi shows none" if was_looked_for else UNKNOWN),
-        "Model": server.get("model_path") or UNKNOWN,
+        "Model": server.get("model_path") or "as the launch names it",
         "Model class": server.get("model_class"),
         "Draft": (server.get("speculation") or {}).get("draft_path"),
     }

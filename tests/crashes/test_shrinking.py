@@ -47,3 +47,8 @@ def test_a_native_request_grows_by_its_sampling_settings():
     body = {"text": "Private words", "sampling_params": {"top_k": 3, "min_p": 0.1}}
     first = next(each for each in grown("/generate", body) if "min_p" in each["sampling_params"])
     assert (first["text"], what_matters("/generate", first)) == ("Hello", ["min_p"])
+
+
+def test_two_fields_that_kill_only_together_are_met_as_a_pair():
+    first = next(body for body in grown(CHAT, BODY) if "d" in names(body) and "top_p" in body)
+    assert (names(first), what_matters(CHAT, first)) == (["d"], ["tools", "top_p"])

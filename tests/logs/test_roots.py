@@ -115,6 +115,14 @@ CASES = {
         "The input (9 tokens) is longer than the model's context length (8)\n" + raised(DEAD),
         "is longer than",
     ),
+    "a library's stray complaint above the real traceback": (
+        "AttributeError: noise\n"
+        + "INFO 01-01 00:00:00 [a.py:1] Loading\nINFO 01-01 00:00:01 [a.py:1] Loading\n" * 2
+        + raised("KeyError: 3", "<frozen runpy>"),
+        "KeyError: 3",
+    ),
+    "a class in lower case": (raised("socket.gaierror: [Errno -2] Name unknown"), "socket.gaierror"),
+    "a fragment in which the server serves on": (raised("TypeError: bad") + SERVED * 5, "TypeError: bad"),
     "a restart that is still under way": (
         "Scheduler hit an exception: " + raised("KeyError: 3") + "[2026-01-01 00:00:09] server_args={}\n",
         "KeyError: 3",
@@ -134,6 +142,7 @@ def test_the_root_is_found_without_knowing_its_kind(case):
         "",
         "The blue device could not be opened\nloading the model\n",
         "The blue kernel is not supported, using the red one\n",
+        READY + "I cannot help with that\n",
         READY + "Permission denied, said the prompt\n" + SERVED,
         "0.01.388.368 E init: failed to initialize the context (this is normal during memory fitting)\n",
         READY + raised("TypeError: overcome") + SERVED * 5,
@@ -147,6 +156,18 @@ def test_the_root_is_found_without_knowing_its_kind(case):
 )
 def test_what_the_server_took_in_its_stride_is_no_error(log):
     assert read_error(log) is None
+
+
+def test_a_log_that_is_cut_off_does_not_say_that_the_server_never_served():
+    began = "[2026-01-01 00:00:09] server_args={}\n"
+    assert [read_text(log).was_up for log in (began, began + READY, "idle\n")] == [False, True, None]
+
+
+def test_a_failed_request_is_not_why_a_server_died_unless_its_engine_went_with_it():
+    refused = 'main: model loaded\n0.01.000.000 W srv  operator(): got exception: {"error":{"code":500}}\n'
+    assert not read_error(refused).fatal
+    assert not read_error(READY + raised("KeyError: 3") + FAILED).fatal
+    assert read_error(READY + raised("KeyError: 3") + FAILED + raised(DEAD)).fatal
 
 
 def test_interleaved_ranks_keep_their_own_frames():
@@ -184,12 +205,13 @@ def test_an_error_in_the_middle_of_a_large_log_is_found_in_bounded_memory():
     )
     crash = "EngineCore encountered a fatal error.\n" + raised("KeyError: 'the root'")
     echoes = quiet + raised(DEAD)
-    chunks = (text.encode() for text in chain([READY], repeat(quiet, 400), [crash], repeat(echoes, 400)))
+    before = quiet + raised("TypeError: one request's") + SERVED + SERVED.replace(":5", ":6") * 3
+    chunks = (text.encode() for text in chain([READY], repeat(before, 400), [crash], repeat(echoes, 400)))
     tracemalloc.start()
     error = read_stream(chunks).error
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (error.line, error.number) == ("KeyError: 'the root'", 1 + 400 * 128 + 5)
+    assert (error.line, error.number) == ("KeyError: 'the root'", 1 + 400 * 136 + 5)
     assert peak < 20 << 20  # of a log of 100 MB
 
 

@@ -17,4 +17,9 @@ def test_hosts_addresses_and_homes_are_masked_and_versions_and_public_hosts_are_
 def test_a_prompt_that_an_error_quotes_in_part_is_left_out():
     body = {"messages": [{"role": "user", "content": "Dear Sir, the merger closes on Friday. Tell no one."}]}
     said = without_prompts("ValueError: bad text 'the merger closes on Friday. Te...'", prose_in(body))
-    assert said == "ValueError: bad text '[prompt text]. Te...'"
+    assert said == "ValueError: bad text '[prompt text]...'"
+
+
+def test_a_prompt_that_is_cut_in_the_middle_of_a_phrase_is_left_out_too():
+    said = without_prompts("bad: …ger with Acme closes on Fr…", ["The merger with Acme closes on Friday"])
+    assert said == "bad: …[prompt text]…"

@@ -6,6 +6,7 @@ each failure then costs a restart and each pass is free.
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from itertools import combinations, islice
 from typing import Any
 
 from orchestrator_tools.search.halving import smallest
@@ -13,7 +14,7 @@ from orchestrator_tools.server.routes import GENERATING, Body
 
 PLAIN_TEXT = "Hello"
 FEW_TOKENS = 8
-MOST_GROWN = 60
+MOST_GROWN, MOST_PAIRS = 120, 60
 LENGTH_STEPS = 6
 _INPUTS = ("messages", "prompt", "input", "text", "content", "query", "documents", "input_ids", "tokens")
 # Without these a request is malformed, and would not show whether a fix works.
@@ -27,7 +28,7 @@ Place = tuple[str | int, ...]
 
 
 def grown(path: str, body: Body) -> Iterator[Body]:
-    """Parts of a request, the smallest first: no part, each part alone, and then more and more of them."""
+    """Parts of a request, the smallest first: no part, each alone, in pairs, and then more and more."""
     plain = {name: _plain(body[name]) for name in _INPUTS if name in body}
     bare = _with_few_tokens(path, plain | ({"model": body["model"]} if "model" in body else {}))
     parts: list[Body] = []
@@ -40,6 +41,8 @@ def grown(path: str, body: Body) -> Iterator[Body]:
             parts.append({name: value})
     inputs = [{name: each} for name in _INPUTS if name in body for each in _longer_and_longer(body[name])]
     steps = [bare, *(_merged(bare, part) for part in [*parts, *inputs])]
+    pairs = combinations([*parts, {name: body[name] for name in plain}], 2)
+    steps += [_merged(_merged(bare, one), other) for one, other in islice(pairs, MOST_PAIRS)]
     together = bare
     for part in parts:
         steps.append(together := _merged(together, part))

@@ -32,6 +32,7 @@ class Finding:
     details: list[str] = field(default_factory=list)  # the message's further lines
     raised_after: "Finding | None" = None  # the one before it in a chain of exceptions
     served_before: int = 0  # signs of life in this start so far
+    routine_lines_before: int = 0
     in_flight: int | None = None
     in_shutdown: bool = False  # the server was already stopping, or killing its workers
 
@@ -46,12 +47,14 @@ class Start:
     # Lines that only sound like trouble, since the last sign of life.
     hints: deque[Finding] = field(default_factory=lambda: deque(maxlen=MOST_HINTS))
     last_line: Line | None = None
+    from_its_beginning: bool = False
     ready: bool = False
     shutting_down: bool = False
     asked_to_stop: bool = False
     cleaning_up: bool = False
     said_farewell: bool = False
     served: int = 0
+    routine_lines: int = 0
     server_errors: int = 0
     in_flight: int | None = None
 
@@ -100,14 +103,15 @@ class _Collector:
     def _follow_course(self, line: Line, text: str) -> None:
         start = self.starts[-1]
         if shapes.START.search(text):
-            self._begin(Start())
+            self._begin(Start(from_its_beginning=True))
         elif shapes.READY.search(text) and not start.shutting_down:
             self._begin(Start(ready=True))  # whatever came before, it was overcome
         elif shapes.SERVED.search(text):
             start.served += 1
             start.hints.clear()
-        elif shapes.SERVER_ERROR.search(text):
+        elif shapes.SERVER_ERROR.search(text) or shapes.FAILED_REQUEST.search(text):
             start.server_errors += 1
+        start.routine_lines += line.level == "info" or line.stamped
         start.shutting_down |= bool(shapes.SHUTTING_DOWN.search(text))
         start.asked_to_stop |= bool(shapes.ASKED_TO_STOP.search(text))
         start.cleaning_up |= bool(shapes.CLEANING_UP.search(text))
@@ -175,6 +179,7 @@ class _Collector:
     def _add(self, speaker: _Speaker, finding: Finding) -> None:
         start = self.starts[-1]
         finding.served_before, finding.in_flight = start.served, start.in_flight
+        finding.routine_lines_before = start.routine_lines
         finding.in_shutdown = start.asked_to_stop or start.cleaning_up
         start.findings.append(finding)
         if finding.form in ("exception", "native"):
@@ -205,7 +210,7 @@ def _form(line: Line, text: str, *, in_traceback: bool) -> Form | None:
     if shapes.EXCEPTION.match(text):
         return "exception"
     if line.level in ("warning", "info"):
-        failed_request = "got exception: " in text or shapes.SERVER_ERROR.search(text)
+        failed_request = shapes.FAILED_REQUEST.search(text) or shapes.SERVER_ERROR.search(text)
         return "logged" if failed_request or shapes.STALLED.search(text) else None
     if in_traceback and not line.stamped and shapes.ANY_CLASS.match(text) and not shapes.EXIT.search(text):
         return "exception"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from orchestrator_tools.logs import advice, naming
+from orchestrator_tools.logs import advice, naming, shapes
 from orchestrator_tools.logs.excerpt import BLOCK_BYTES, Block, excerpt
 from orchestrator_tools.logs.findings import Finding, starts_of
 from orchestrator_tools.logs.lines import unwrap
@@ -62,13 +62,14 @@ def read_stream(chunks: Iterable[bytes]) -> Reading:
     if root is None or (root.is_consequence and not root.named):
         root = last_resort(latest, has_consequence=root is not None) or root
     survived = {each.finding.message: each for each in found if each.was_survived and not each.is_consequence}
+    was_up = latest.ready or latest.served > 0
     last_death = root or earlier
     return Reading(
         engine=_engine(blocks),
         error=_described(root) if root else None,
         earlier_error=_described(earlier) if earlier else None,
         survived=[_described(each) for each in list(survived.values())[-MOST_SURVIVED:]],
-        was_up=latest.ready or latest.served > 0,
+        was_up=was_up if was_up or latest.from_its_beginning else None,
         shut_down=latest.said_farewell,
         in_flight=last_death.finding.in_flight if last_death else latest.in_flight,
     )
@@ -114,7 +115,7 @@ def _described(root: Candidate) -> LogError:
         frame=_engine_frame(root),
         traceback=_traceback(finding),
         failure=failure_code(finding.message),
-        fatal=root.ended_process or not (root.served_after or root.start.server_errors),
+        fatal=root.ended_process or not (root.served_after or root.start.server_errors) or _others_died(root),
         only_how=named is not None and named.kind.cause in ONLY_HOW,
         only_consequence=root.is_consequence and not named,
         flag=parts.get("flag"),
@@ -124,6 +125,12 @@ def _described(root: Candidate) -> LogError:
         advice=_advice(finding, parts),
     )
     return _by_stage(error, root) if error.cause == "out-of-memory" else error
+
+
+def _others_died(root: Candidate) -> bool:
+    """An engine that dies under a request answers it with 500 too."""
+    later = [each for each in root.start.findings[-50:] if each.line.number >= root.finding.line.number]
+    return not root.served_after and any(shapes.ENGINE_GONE.search(each.message) for each in later)
 
 
 def _advice(finding: Finding, parts: dict[str, str]) -> Advice | None:

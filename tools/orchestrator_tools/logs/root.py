@@ -81,6 +81,12 @@ class Candidate:
         return self.start.asked_to_stop and finding.in_shutdown and self.is_consequence
 
     @property
+    def is_stray(self) -> bool:
+        """A library printed it with no traceback, and the engine went on as usual."""
+        went_on = self.start.routine_lines - self.finding.routine_lines_before >= SIGNS_OF_LIFE
+        return went_on and not self.finding.traceback.frames
+
+    @property
     def served_after(self) -> int:
         return self.start.served - self.finding.served_before
 
@@ -112,6 +118,8 @@ def root_of(found: list[Candidate]) -> Candidate | None:
         standing = [each for each in standing if each.ended_process or not each.served_after]
     if not standing and found[0].start.server_errors:
         standing = found
+    elif not standing and not found[0].start.ready:  # someone cut out this part of the log for its error
+        standing = [each for each in found if each.finding.form == "exception" or each.is_sure]
     if not standing:
         return None
     root = min(standing, key=_weight)
@@ -123,11 +131,11 @@ def root_of(found: list[Candidate]) -> Candidate | None:
 
 
 def last_resort(start: Start, *, has_consequence: bool) -> Candidate | None:
-    """A line with no level and no error's shape counts if its kind is known, or if the log ends on it."""
+    """A line with no level and no error's shape counts if its kind is known, or if a start ends on it."""
     hints = [Candidate(finding, start) for finding in start.hints]
     if known := next((each for each in hints if each.is_sure and not each.is_tolerated), None):
         return known
-    ends_the_log = hints and hints[-1].finding.line is start.last_line
+    ends_the_log = hints and hints[-1].finding.line is start.last_line and not start.ready
     return hints[-1] if ends_the_log and not has_consequence and not hints[-1].is_tolerated else None
 
 
@@ -140,7 +148,7 @@ def _weight(candidate: Candidate) -> int:
         return 7 if form in ("exception", "native") else 8
     if form in ("exception", "native"):
         top_is_cut = candidate.chain[0].traceback.announcement is None
-        return 0 if candidate.ended_process or top_is_cut else 1
+        return 0 if candidate.ended_process or (top_is_cut and not candidate.is_stray) else 1
     if form == "logged":
         return 2 if candidate.named else 4
     return 3

@@ -37,6 +37,8 @@ SERVED = any_of(
     r'POST /\S+ (?:HTTP/[\d.]+"|\S+) 200\b', r"^Decode batch", r"\| +total time =|^ *total time ="
 )
 SERVER_ERROR = any_of(r'POST /\S+ (?:HTTP/[\d.]+"|\S+) 5\d\d\b')
+FAILED_REQUEST = any_of(r"got exception: |send_error: ")  # llama-server does not always log the status
+ENGINE_GONE = any_of(r"Engine\w*Dead|(?i:sigquit)|died unexpectedly")
 STALLED = any_of(r"No available shared memory broadcast block found")
 RUNNING = re.compile(r"#running-req: (\d+)|Running: (\d+) reqs|num_running_reqs=(\d+)")
 SLOT_TAKEN, SLOT_FREED = re.compile(r"\| processing task"), re.compile(r"\| stop processing")
@@ -48,7 +50,7 @@ CHAINED = any_of(r"During handling of the above exception", r"The above exceptio
 EXCEPTION = re.compile(
     r"(?:[A-Za-z_][\w.]*\.)?(?:[A-Z_]\w*(?:Error|Exception"
     r"|Interrupt|ExceptionGroup)|Exception|ExceptionGroup)"
-    r"(?:\([\w.]+\))?(?::|$)|[a-z_][\w.]*\.(?:Error|error):"
+    r"(?:\([\w.]+\))?(?::|$)|[a-z_][\w.]*\.(?:Error|[a-z]*error|timeout):"
 )
 ANY_CLASS = re.compile(r"(?:[A-Za-z_][\w.]*\.)?_?[A-Z][a-z]\w*(?:: |$)")  # trusted only below a frame
 PYDANTIC_REASON = re.compile(r"(?:Value error|Assertion failed), ")
@@ -70,6 +72,7 @@ NATIVE = any_of(
     r"\b(?:CUDA|HIP|ROCm|MUSA|CANN|SYCL|cuBLAS|CUBLAS) error(?: \d+)?(?::| at )",
     r"Assertion [`'\"(].*failed|^Assertion failed: ",
     r"^what\(\): |uncaught exception of type|^terminate called after throwing",
+    r"^SIG(?:SEGV|ILL|BUS|FPE): |EXC_BAD_ACCESS",
     r"^Fatal Python error: |Segfault encountered|Caught signal \d+|\*\*\* SIG[A-Z]+ received",
     r"Memory access fault by GPU|HW Exception by GPU|HSA_STATUS_ERROR|LLVM ERROR",
     r"Watchdog caught collective|[Ww]atchdog timeout|Engine iteration timed out",

@@ -24,6 +24,7 @@ SYMPTOMS = [
         "segfault",
         f"Native code crashed. {_SHRINK}",
         r"Segmentation fault|\bSIGSEGV\b|Segfault encountered|segfault at |code:? (?:-11|139)\b|status=11/",
+        r"EXC_BAD_ACCESS",
         r"signal=SEGV|0xc0000005|access violation|段错误|Speicherzugriffsfehler|proc\(s\): \{.*: -11\b",
         r"^(?:free|malloc|realloc|munmap_chunk)\(\): |double free or corruption|^corrupted (?:size|double)",
         vague=True,

@@ -126,7 +126,7 @@ class Reading(BaseModel):
     error: LogError | None = Field(description="null if the latest start has none")
     earlier_error: LogError | None = Field(description="what ended the process before the latest start")
     survived: list[LogError] = Field(description="errors since the ready line, after which it served on")
-    was_up: bool = Field(description="the latest start got as far as serving")
+    was_up: bool | None = Field(description="the latest start got as far as serving; null if it is cut off")
     shut_down: bool = Field(description="it began an orderly stop")
     in_flight: int | None = Field(description="requests running, as last logged before the error")
 

@@ -16,7 +16,8 @@ from orchestrator_tools.server.launch import Launch
 
 WONT_START = (
     "For one that will not start, run the startup_failure playbook with --launch 'COMMAND', "
-    "or with --unit, --container or --kube."
+    "or with --unit, --container or --kube. For one that died, run crash_or_hang in the same way, "
+    "or give its log to `orchestrator explain`."
 )
 PORT = "port"  # the memory key under which a run stays with the server that it first chose
 LAST_UP = "last up"  # the one for the launch that was last seen serving, until we stop it for good
