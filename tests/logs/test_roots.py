@@ -123,6 +123,11 @@ CASES = {
     ),
     "a class in lower case": (raised("socket.gaierror: [Errno -2] Name unknown"), "socket.gaierror"),
     "a fragment in which the server serves on": (raised("TypeError: bad") + SERVED * 5, "TypeError: bad"),
+    "a traceback that is cut off just above its exception": (
+        '  File "a.py", line 1, in f\n    raise ValueError("The blue is gone"\n',
+        "The blue is gone",
+    ),
+    "a level in brackets": ("[ERROR] handle 3 is stale\n[ERROR] could not close it\n", "is stale"),
     "a restart that is still under way": (
         "Scheduler hit an exception: " + raised("KeyError: 3") + "[2026-01-01 00:00:09] server_args={}\n",
         "KeyError: 3",
@@ -142,6 +147,7 @@ def test_the_root_is_found_without_knowing_its_kind(case):
         "",
         "The blue device could not be opened\nloading the model\n",
         "The blue kernel is not supported, using the red one\n",
+        "a:1:1 [0] NCCL INFO NET/Plugin: libnccl-net.so: cannot open shared object file\n",
         READY + "I cannot help with that\n",
         READY + "Permission denied, said the prompt\n" + SERVED,
         "0.01.388.368 E init: failed to initialize the context (this is normal during memory fitting)\n",

@@ -22,6 +22,7 @@ class Traceback:
     frames: list[re.Match[str]] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
     header: Line | None = None
+    raising: Line | None = None  # the innermost frame's source, if it spells out a message
 
 
 @dataclass(eq=False)
@@ -97,8 +98,8 @@ class _Collector:
     def close_cut_tracebacks(self) -> None:
         for speaker in self._speakers.values():
             cut = speaker.traceback
-            if cut and cut.header and cut.frames:
-                self._add(speaker, Finding(cut.header, "logged", cut))
+            if cut and cut.frames and (line := cut.raising or cut.header):
+                self._add(speaker, Finding(line, "logged", cut))
 
     def _follow_course(self, line: Line, text: str) -> None:
         start = self.starts[-1]
@@ -143,6 +144,7 @@ class _Collector:
                 return True
             speaker.traceback = speaker.traceback or Traceback(line.rank)
             speaker.traceback.frames.append(frame)
+            speaker.traceback.raising = None
             speaker.below_frame, speaker.takes_details = True, False
         elif shapes.CHAINED.match(text):
             speaker.chained, speaker.takes_details = True, False
@@ -150,6 +152,8 @@ class _Collector:
         elif not (speaker.traceback and _quotes_source(line, text, below_frame)):
             return False
         assert speaker.traceback
+        if shapes.RAISES_MESSAGE.match(text):
+            speaker.traceback.raising = line
         speaker.traceback.text.append(line.text)
         del speaker.traceback.text[:-MOST_TRACEBACK_LINES]
         return True

@@ -225,6 +225,7 @@ KINDS = [
         "for the one that differs.",
         r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for (?:recv|send)",
         r"Timed out after \d+ seconds waiting for clients",
+        r"Timeout at NCCL work",
         r"client socket has timed out|wait timeout after \d+ms",
         r"monitoredBarrier|Dist\w+Error: Socket Timeout|ProcessGroupNCCL's watchdog got stuck",
         r"other ranks that didn't finish loading",

@@ -42,6 +42,7 @@ _PREFIXES = [
             True,
             r"(?:[\w.]+ - )?(?:INFO|DEBUG|(?P<level>WARNING|ERROR|CRITICAL)) -",
         ),  # INFO may relay any line
+        (True, r"\[(?P<level>ERROR|WARN|WARNING)\]"),
         (True, r"\[ *\d+\.\d{6}\]"),  # dmesg
         (True, r"[|>+]"),  # an exception group, or a quotation
         (False, r"`(?=\S)|<code>"),  # a paste from Markdown

@@ -46,6 +46,7 @@ SLOT_TAKEN, SLOT_FREED = re.compile(r"\| processing task"), re.compile(r"\| stop
 # Python's tracebacks.
 HEADER = re.compile(r"Traceback \(most recent call last\)")
 FRAME = re.compile(r'File "(?P<path>[^"]+)", line (?P<line>\d+),?(?: in (?P<function>\S+))?')
+RAISES_MESSAGE = re.compile(r"raise [\w.]+\(f?[\"']")
 CHAINED = any_of(r"During handling of the above exception", r"The above exception was the direct cause")
 EXCEPTION = re.compile(
     r"(?:[A-Za-z_][\w.]*\.)?(?:[A-Z_]\w*(?:Error|Exception"
@@ -81,7 +82,7 @@ NATIVE = any_of(
     r"stack smashing detected|AddressSanitizer: |panicked at ",
     r"Out of memory: Kill|NVRM: Xid",
     r"^[\w./-]+(?: \w+)?: error: (?:argument|unrecognized|ambiguous|the following|--)",
-    r"^error: (?:invalid|unknown) (?:argument|parameter)|^error while handling ",
+    r"^(?:error: (?:invalid|unknown)|Invalid|Unknown) (?:argument|parameter)|^error while handling ",
     r"error while loading shared libraries|symbol lookup error|version `\w+_[\d.]+' not found|^dyld\S*: ",
     r"^\S*python[\d.]*: (?:No module named|Error while finding)",
 )
@@ -120,7 +121,7 @@ TROUBLE = re.compile(
     r"|exceeds|is (?:larger|longer|greater) than|too (?:large|long|many))(?![\w/=-])"
 )
 HARMLESS = any_of(
-    r"this (?:warning )?is normal",
+    r"this (?:warning )?is normal|\bNCCL INFO ",
     r"(?i:^warning\b|: warning:|Warning: |^ignor(?:e|ed|ing)\b)",
     r"(?i:[,.-] ignor(?:ed|ing)\b|falling back|fall ?back to|\bretrying\b)",
     r"Failed to import (?:Triton|from)|Exception caught\. Request id|failed to find ggml_backend_init",
