@@ -13,6 +13,7 @@ vars: {floor: 2, word: abc, depths: {type: numbers}}
 symptom: {measure: {tool: benchmark}, metric: tok_s, healthy_if: tok_s >= floor}
 facts:
   server: {tool: server_inspect}
+  last: {tool: start_diagnose}
   commits: {tool: git_suspects, path: /src}
 let:
   spec: server.speculation
@@ -54,6 +55,8 @@ def with_condition(condition):
         ("engine not in ['sglang', 'llama.cpp']", "Did you mean 'llamacpp'?"),
         ("engine | default('none') is eq('vlm')", "Did you mean 'vllm'?"),
         ("{'sglang': 1, 'vlm': 2}[engine]", "Did you mean 'vllm'?"),
+        ("spec.method == 'eagel3'", "Did you mean 'eagle3'?"),
+        ("last.cause == 'no-kv-rom'", "Did you mean 'no-kv-room'?"),
         ("mode == 'slw'", "Did you mean 'slow'?"),
         ("spec.depth + '1' > 2", "a number and text"),
         ("word * 2", "text and a number"),
@@ -77,7 +80,7 @@ def with_condition(condition):
 )
 def test_a_condition_that_can_never_hold_gets_one_warning_on_its_line(warnings, condition, words):
     (warning,) = warnings(with_condition(condition))
-    assert warning.startswith("book.yaml:13: ") and words in warning
+    assert warning.startswith("book.yaml:14: ") and words in warning
 
 
 def test_sound_conditions_get_none(warnings):
@@ -110,6 +113,11 @@ notes: [{{say: Done., when: "outcome == 'fixed' and status['a'] == 'ruled_out'"}
 """
     (warning,) = warnings(book.replace(old, new))
     assert words in warning
+
+
+def test_a_mistake_in_the_evidence_is_named_once(warnings):
+    (warning,) = warnings(f"{HEAD}  - id: a\n    claim: A.\n    evidence: It is {{{{ newest.parnet }}}}.")
+    assert warning.startswith("book.yaml:16: ")
 
 
 def test_engines_means_nothing_without_a_fact_that_tells_the_engine(warnings):
