@@ -86,11 +86,12 @@ def test_a_printed_playbook_stands_alone_and_its_warnings_are_in_the_json(tmp_pa
 
 
 @pytest.mark.slow
-def test_a_run_of_one_can_be_checked_where_the_folder_is_missing(tmp_path, ours):
+@pytest.mark.parametrize("typed", ["/run ours", "/tool run_playbook name=ours"])
+def test_a_run_of_one_can_be_checked_where_the_folder_is_missing(tmp_path, ours, typed):
     ours.write_text(
         "name: ours\nsymptom: {measure: {tool: file_read, path: /proc/version}, healthy_if: text}"
     )
-    result = as_json(tmp_path, "chat", "--local", "--port", free_port(), "-m", "/tool run_playbook name=ours")
+    result = as_json(tmp_path, "chat", "--local", "--port", free_port(), "-m", typed)
     assert result["outcome"] == "healthy"
     ours.unlink()
     assert check_run(Path(result["transcript"]).parent, None, [], as_json=False) == 0
