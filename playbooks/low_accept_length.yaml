@@ -76,7 +76,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     tier: 1
     proves_if: wrong_mode and not hooks.lacking | default([])
     ruled_out_if: not wrong_mode
-    evidence: &mode The mode in force is {{ method | upper }}, and the draft is {{ draft.architecture | default('no EAGLE head') }}.
+    evidence: The mode in force is {{ method | upper }}, and the draft is {{ draft.architecture | default('no EAGLE head') }}.
     experiment: [{tool: server_restart, settings: {speculation: eagle3}}]
     remedy: Launch with {{ fit.right_method_flags | default('the method EAGLE3') }}.
 
@@ -84,10 +84,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: The draft was trained for EAGLE, but the server runs it as EAGLE3.
     tier: 1
     proves_if: method == 'eagle3' and not draft.is_eagle3 and not draft_works
-    because: *mode
-    cleared_because: >-
-      The mode in force is {{ method | upper }}, and the draft is {{ draft.architecture | default('no EAGLE head') }}.
-      {{ acceptance if method == 'eagle3' and not draft.is_eagle3 | default(false) else '' }}
+    evidence: The mode in force is {{ method | upper }}, and the draft is {{ draft.architecture | default('no EAGLE head') }}. {{ acceptance | default('') }}
     experiment: [{tool: server_restart, settings: {speculation: eagle}}]
     remedy: Launch in EAGLE mode, or use an EAGLE3 draft.
 
@@ -155,7 +152,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     proves_if: fit.expects_width != target.hidden_size and not draft_works
     ruled_out_if: first_accepted >= 0.7  # a fine-tuned target has the same shapes, so they clear nothing
     because: The draft expects a hidden size of {{ fit.expects_width }}, and the target's is {{ target.hidden_size }}.
-    cleared_because: &first "{{ acceptance }}"
+    cleared_because: "{{ acceptance }}"
     remedy: Use a draft that was trained for this target.
 
   - id: wrong-aux-layers
@@ -236,20 +233,15 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     cleared_because: One request at a time gives an accept length of {{ alone.accept_length | default(accept_length) | round(2) }}, and no batch was seen to do worse.
     remedy: Try another attention backend or version of the engine, and report it upstream.
 
-  - id: stale-state
-    tier: 1
-    when: spec.active
-    ruled_out_if: restarted and too_low
-    cleared_because: After a restart, accept length was still only {{ accept_length | round(2) }}.
+  - {id: stale-state, tier: 1, when: spec.active, ruled_out_if: restarted and too_low,
+     cleared_because: "After a restart, accept length was still only {{ accept_length | round(2) }}."}
 
   - id: speculation-does-not-pay
     claim: Drafting looks as if it costs more than it saves, so the server may be faster without it.
     tier: 1
     suspect_if: timed.cost.best_speedup < 1
     ruled_out_if: method != 'draft' or timed.cost.best_speedup | default(1) >= 1
-    evidence: >-
-      {{ timed.cost.evidence | default('The method is ' ~ method ~ ', and nothing shows that drafting is costly.
-      Only a trial without it can tell.') }}
+    evidence: "{{ timed.cost.evidence | default('The method is ' ~ method ~ ', and nothing shows that it is costly. Only a trial can tell.') }}"
     remedy: Run `orchestrator run throughput_regression`, or this playbook with --var compare_off=true. Then draft less deep, or not at all.
 
   - id: draft-rope
@@ -260,10 +252,21 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     ruled_out_if: draft.rope_theta == target.rope_theta
     evidence: The draft's RoPE base is {{ draft.rope_theta }}, and the target's {{ target.rope_theta }}.
     experiment:
-      - {tool: model_copy, when: fit.config_file is defined, path: "{{ draft.path }}", to: "{{ copy }}-rope", config: "{{ fit.same_rope }}"}
-      - {tool: server_restart, when: fit.config_file is defined, settings: {draft_path: "{{ copy }}-rope"}}
-      - {tool: server_restart, when: "draft.path.endswith('.gguf')", set: {--rope-freq-base: "{{ target.rope_theta }}"}}  # for both models
-    remedy: Set the RoPE base to {{ target.rope_theta | default('the trained one') }} in {{ fit.config_file | default(draft.path) | default('the draft') }}.
+      - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-rope", config: "{{ fit.same_rope }}"}
+      - {tool: server_restart, settings: {draft_path: "{{ copy }}-rope"}}
+    remedy: Set the RoPE base to {{ target.rope_theta | default('the trained one') }} in {{ fit.config_file | default('the draft') }}.
+
+  - id: draft-config-differs
+    claim: Another of the draft's settings is not the one that it was trained with.
+    tier: 3
+    when: has_draft
+    suspect_if: fit.same_others
+    ruled_out_if: not fit.same_others
+    evidence: "Differences from the target: {{ fit.differences | join('; ') or 'none' }}."
+    experiment:
+      - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-config", config: "{{ fit.same_others }}"}
+      - {tool: server_restart, settings: {draft_path: "{{ copy }}-config"}}
+    remedy: Set {{ fit.same_others | default('the trained values') }} in {{ fit.config_file | default('the draft') }}.
 
   - id: draft-undertrained
     claim: The draft is undertrained{{ '' if trained_layers is defined else ', or fed differently from training' }}.
@@ -272,7 +275,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     last_resort: true
     suspect_if: first_accepted < 0.7 and not (method == 'draft' and fit.differences | default([]))
     ruled_out_if: first_accepted >= 0.7
-    evidence: *first
+    evidence: "{{ acceptance }}"
     remedy: "{{ fit.retraining | default('Retrain the draft on the output of this target.') }}"
 
 while_restarting: [{tool: debug_print_cleanup, path: "{{ server.source_root }}"}]

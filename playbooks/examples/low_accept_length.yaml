@@ -7,7 +7,7 @@ given:
   target: {architecture: LlamaForCausalLM, hidden_size: 4096, rope_theta: 500000}
   draft: {path: /draft, architecture: LlamaForCausalLMEagle3, is_eagle3: true, damage: [], rope_theta: 500000, max_positions: 2048}
   fit: {config_file: /draft/config.json, broken_weights: [], loader_warnings: [], differences: [], expects_width: 4096,
-    refused: false, lacks_token_map: false, has_other_tokens: false, right_method: eagle3, forced_quantization: ''}
+    refused: false, lacks_token_map: false, has_other_tokens: false, right_method: eagle3, forced_quantization: '', same_others: {}}
   fit.hooks: {class_name: LlamaForCausalLM}
   hooks: {path: /sglang/srt/models/llama.py, lacking: []}
   accept_length: 1.1
@@ -132,10 +132,10 @@ speculation-does-not-pay:
 
 draft-rope:
   - {given: {draft.rope_theta: 10000, fit.same_rope: {rope_theta: 500000}}, status: suspected, sets: {rope_theta: 500000}}
-  - given: {draft.rope_theta: 10000, draft.path: /draft.gguf, fit.config_file: null}
-    status: suspected
-    says: to 500000 in /draft.gguf
-    sets: {--rope-freq-base: 500000}
+  - {given: {}, status: ruled_out}
+
+draft-config-differs:
+  - {given: {fit.same_others: {rms_norm_eps: 0.00001}}, status: suspected, says: in /draft/config.json, sets: {rms_norm_eps: 0.00001}}
   - {given: {}, status: ruled_out}
 
 draft-undertrained:

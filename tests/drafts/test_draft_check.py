@@ -94,10 +94,21 @@ def test_a_speculators_draft_is_edited_where_it_keeps_its_settings():
     }
 
 
-def test_a_gguf_draft_is_compared_field_by_field_and_has_no_config_to_edit():
-    report = check("llamacpp", like(GGUF, rms_norm_eps=0.1), like(TARGET, rms_norm_eps=1e-5))
-    assert report.differences == ["rms_norm_eps is 0.1 in the draft and 1e-05 in the target"]
-    assert (report.config_file, report.same_rope, report.right_method) == (None, None, "draft")
+def test_a_gguf_draft_is_compared_field_by_field_and_edited_under_its_own_keys():
+    scaled = {"rope_scaling": {"rope_type": "linear"}, "llama.rope.scaling.type": "linear"}
+    draft = like(GGUF, config=GGUF.config | scaled, rms_norm_eps=0.1)
+    report = check("llamacpp", draft, like(TARGET, rms_norm_eps=1e-5, architecture="llama"))
+    assert report.differences[0] == "rms_norm_eps is 0.1 in the draft and 1e-05 in the target"
+    assert (report.config_file, report.same_rope) == ("/draft.gguf", {"llama.rope.freq_base": 5e5})
+    assert report.same_others == {
+        "llama.attention.layer_norm_rms_epsilon": 1e-5,
+        "llama.rope.scaling.type": None,
+    }
+
+
+def test_a_head_is_not_made_like_its_target():
+    report = check("sglang", like(DRAFT, rms_norm_eps=1e-6), like(TARGET, rms_norm_eps=1e-5))
+    assert (len(report.differences), report.same_others) == (1, {})
 
 
 def test_llama_servers_log_tells_the_share_of_time_spent_drafting():

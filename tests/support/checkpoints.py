@@ -43,7 +43,7 @@ DRAFT = model(
 )
 GGUF = model(
     "/draft.gguf",
-    SHARED | {"max_position_embeddings": 2048},
+    SHARED | {"max_position_embeddings": 2048, "general.architecture": "llama"},
     architecture="llama",
     is_eagle3=False,
     vocabulary="nearly t",

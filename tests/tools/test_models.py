@@ -59,8 +59,9 @@ def test_a_gguf_header_reads_like_the_same_model_in_a_folder(probe, tmp_path):
     assert report["vocabulary"] == probe("model_inspect", path=str(draft(tmp_path / "d", 3)))["vocabulary"]
 
 
-def write_gguf(path, rope_theta=1e5, width=8, **options):
+def write_gguf(path, rope_theta=1e5, width=8, factor=1.0, **options):
     writer = gguf.GGUFWriter(path, "llama", **options)
+    writer.add_rope_scaling_factor(factor)
     writer.add_embedding_length(width)
     writer.add_rope_freq_base(rope_theta)
     writer.add_layer_norm_rms_eps(1e-5)
@@ -126,6 +127,8 @@ def test_two_models_are_compared_in_all_but_size_and_across_formats(probe, tmp_p
     target = write_gguf(tmp_path / "target.gguf", width=16)
     wrong = probe("model_inspect", path=write_gguf(tmp_path / "a.gguf", rope_theta=1e3), compare_to=target)
     assert wrong["differences"] == {"rope_theta": [1e3, 1e5]}
+    scaled = probe("model_inspect", path=write_gguf(tmp_path / "s.gguf", factor=4.0), compare_to=target)
+    assert scaled["differences"] == {"rope_scaling": [{"rope_type": "linear", "factor": 4.0}, None]}
     folder = model(tmp_path / "b", {"hidden_size": 8, "rope_theta": 1e5, "rms_norm_eps": 1e-5})
     assert probe("model_inspect", path=folder, compare_to=target)["differences"] == {}
 

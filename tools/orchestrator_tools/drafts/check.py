@@ -45,7 +45,7 @@ class DraftReport(BaseModel):
     right_method_flags: str | None = None
     deeper_flags: str | None = Field(None, description="for twice the depth and one")
     overruled: str = Field("", description="in words, the speculative flags that the engine silently changed")
-    config_file: str | None = Field(description="null for a GGUF file, which model_copy cannot edit")
+    config_file: str
     broken_weights: list[str] = Field(description="in words, the damaged files and missing tensors")
     forced_quantization: str = Field(description="of an unquantized draft; empty if none")
     loader_warnings: list[str] = Field(description="of the draft alone")
@@ -60,6 +60,9 @@ class DraftReport(BaseModel):
     layers: Layers | None = Field(description="null unless it fuses several of the target's")
     same_rope: dict[str, Any] | None = Field(description="model_copy's config for the target's RoPE base")
     same_context: dict[str, Any] | None = Field(description="null where that would change nothing")
+    same_others: dict[str, Any] = Field(
+        description="the same for all else that a separate draft should share"
+    )
     hooks: Hooks | None = None
     hidden_states: HiddenStates | None = None
 
@@ -115,7 +118,6 @@ def examine(
         serving.version,
         target.text_config.get("model_type"),
     )
-    is_folder = not draft.path.endswith(".gguf")
 
     missing = [f"{name} is not in its files." for name in files.missing_weights(rules, draft, shape)]
     if draft.mtp_missing and (speculation.method == "mtp" or draft.path == target.path):
@@ -134,13 +136,16 @@ def examine(
         cost = estimate_cost(args.accept_length, args.drafted_per_step, size_ratio, share)
     is_shorter = (draft.max_positions or 0) < (target.max_positions or 0) and not rules.stretches_context
     is_unquantized = bool(draft.config) and draft.quantization is None
-
-    def like_the_target(key: str, value: Any) -> dict[str, Any] | None:
-        return files.config_edit(draft.config, key, value) if is_folder and value else None
+    differing = differences(draft.text_config, target.text_config)
+    differing.pop("max_position_embeddings", None)  # most drafts are shorter, and none the worse
+    # A head is a model of its own kind. Only a smaller model of the target's family should be like it.
+    is_kin = _right_method(draft, target) == "draft" and draft.architecture == target.architecture
+    to_align = [name for name, pair in differing.items() if is_kin and _shapes_the_output(name, pair[1])]
+    like_the_target = partial(files.like_the_target, draft, target)
 
     return DraftReport(
         right_method=_right_method(draft, target),
-        config_file=f"{draft.path}/config.json" if is_folder else None,
+        config_file=draft.path if files.is_gguf(draft) else f"{draft.path}/config.json",
         broken_weights=draft.damage + missing,
         forced_quantization=rules.loads_as(serving.effective) if is_unquantized else "",
         loader_warnings=files.loader_warnings(rules.loading_log(start_log, serving.ranks or 1)),
@@ -153,13 +158,18 @@ def examine(
         retraining=_retraining(speculation.method, layers),
         differences=[
             f"{name} is {ours} in the draft and {theirs} in the target"
-            for name, (ours, theirs) in differences(draft.text_config, target.text_config).items()
-            if name != "max_position_embeddings"  # most drafts are shorter, and none the worse
+            for name, (ours, theirs) in differing.items()
         ],
         layers=layers,
-        same_rope=like_the_target("rope_theta", target.rope_theta),
-        same_context=like_the_target("max_position_embeddings", target.max_positions) if is_shorter else None,
+        same_rope=like_the_target(["rope_theta"]) if target.rope_theta else None,
+        same_context=like_the_target(["max_position_embeddings"]) if is_shorter else None,
+        same_others=like_the_target(to_align),
     )
+
+
+def _shapes_the_output(name: str, value: Any) -> bool:
+    """Such as a norm's epsilon. The RoPE base has its own trial, and a whole number may be a token."""
+    return name == "rope_scaling" or (isinstance(value, float) and name != "rope_theta")
 
 
 def _long_prompt(serving: Serving, draft: ModelReport) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator_tools.engines.drafts import Config, DraftRules, Target
 from orchestrator_tools.models import ModelReport
-from orchestrator_tools.models.config import NESTS, section
+from orchestrator_tools.models.config import GGUF_NAMES, GGUF_SCALING, NESTS, section
 
 _UNLOADED = re.compile(r"(?i)(weights?|param\w*) .*(not (found|initiali[sz]ed|loaded)|random)")
 
@@ -49,10 +49,34 @@ def has_other_tokens(draft: ModelReport, target: ModelReport) -> bool | None:
     return False if draft.vocabulary is None and draft.is_eagle3 else None
 
 
-def config_edit(config: Config, key: str, value: Any) -> dict[str, Any]:
-    """The dotted names that `model_copy` must set, so that every reader of `key` finds `value`."""
+def is_gguf(model: ModelReport) -> bool:
+    return "general.architecture" in model.config
+
+
+def like_the_target(draft: ModelReport, target: ModelReport, names: list[str]) -> dict[str, Any]:
+    """What `model_copy` must set to give the draft the target's value of each of these settings."""
+    edits: dict[str, Any] = {}
+    for name in names:
+        value = target.text_config.get(name)
+        edits |= _gguf_edit(draft, name, value) if is_gguf(draft) else _config_edit(draft.config, name, value)
+    return edits
+
+
+def _gguf_edit(draft: ModelReport, name: str, value: Any) -> dict[str, Any]:
+    if name == "rope_scaling":
+        edits = {f"{draft.architecture}.{key}": (value or {}).get(part) for key, part in GGUF_SCALING.items()}
+        return {key: new for key, new in edits.items() if new != draft.config.get(key)}
+    own_name = next((key for key, known_as in GGUF_NAMES.items() if known_as == name), name)
+    return {f"{draft.architecture}.{own_name}": value}
+
+
+def _config_edit(config: Config, key: str, value: Any) -> dict[str, Any]:
+    """Under each of its dotted names, so that every reader of `key` finds `value`."""
     nest = next((name for name in NESTS if section(config, name)), None)
     if nest:
-        return {f"{nest}.{name}": value for name in config_edit(config[nest], key, value)}
-    names = [key, f"rope_parameters.{key}"] if key in section(config, "rope_parameters") else [key]
-    return dict.fromkeys(names, value)
+        return {f"{nest}.{name}": new for name, new in _config_edit(config[nest], key, value).items()}
+    rope = section(config, "rope_parameters")
+    if key == "rope_scaling" and rope:
+        base = {"rope_theta": rope["rope_theta"]} if "rope_theta" in rope else {}
+        return {key: value, "rope_parameters": (value or {"rope_type": "default"}) | base}
+    return dict.fromkeys([key, f"rope_parameters.{key}"] if key in rope else [key], value)

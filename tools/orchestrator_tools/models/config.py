@@ -24,6 +24,7 @@ GGUF_NAMES = {
 }
 GGUF_SCALING = {
     "rope.scaling.type": "rope_type",
+    "rope.scale_linear": "factor",  # the older key
     "rope.scaling.factor": "factor",
     "rope.scaling.original_context_length": "original_max_position_embeddings",
 }
@@ -78,6 +79,8 @@ def gguf_text_config(header: Header) -> Config:
         if key.startswith(prefix)
     }
     scaling = {name: own.pop(key) for key, name in GGUF_SCALING.items() if key in own}
+    if scaling.get("factor") not in (None, 0, 1):
+        scaling.setdefault("rope_type", "linear")  # as llama.cpp reads a factor with no type
     named = {GGUF_NAMES.get(key, key): value for key, value in own.items()}
     if header.vocabulary:
         named["vocab_size"] = len(header.vocabulary)
