@@ -54,6 +54,10 @@ def _finish_the_fix(state: State, lane: Lane) -> a.Apply | None:
     launch_is_kept = bool(state.kept_launch) and state.launch == state.kept_launch
     if last_step is None or not launch_is_kept or _failed(lane) or state.undoing:
         return None
+    hypotheses = [each for case in state.cases for each in case.hypotheses.values()]
+    is_confirmed = any(each.status == "confirmed" for each in hypotheses)
+    if state.started.mode in ("chat", "mcp") and not is_confirmed:
+        return None  # a model may have restarted only to see what happens
     return _once(lane, a.Apply(call=a.Call.model_validate(last_step), keep=True))
 
 

@@ -1,10 +1,13 @@
 """Servers that something else keeps alive."""
 
+import re
 import shlex
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from ruamel.yaml import YAML
 
 from orchestrator.transcript.events import Intent
 from orchestrator_tools.context import Memory
@@ -28,11 +31,11 @@ def test_a_respawning_loop_is_refused(rig, loop):
 
 @pytest.fixture
 def supervisorctl(rig):
-    """The server under a real supervisord, which reads its launch from a file as in docs/targets.md."""
+    """The server under a real supervisord, set up as Debian's is, with a folder of programs."""
     rig.script("launch", f"exec {rig.line}\n")
     config = rig.script(
         "supervisord.conf",
-        f"""
+        """
 [supervisord]
 nodaemon=true
 logfile=%(here)s/supervisord.log
@@ -43,14 +46,13 @@ file=%(here)s/socket
 serverurl=unix://%(here)s/socket
 [rpcinterface:supervisor]
 supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface
-[program:llm]
-command=sh %(here)s/launch
-autorestart=true
-startsecs=0
-redirect_stderr=true
-stdout_logfile={rig.log}
+[include]
+files=%(here)s/conf.d/*.conf
 """,
     )
+    (rig.folder / "conf.d").mkdir()
+    settings = f"autorestart=true\nstartsecs=0\nredirect_stderr=true\nstdout_logfile={rig.log}\n"
+    rig.script("conf.d/llm.conf", f"[program:llm]\ncommand=sh {rig.folder}/launch\n{settings}")
     daemon = subprocess.Popen([program("supervisord"), "-c", config], env=rig.env, stdout=subprocess.DEVNULL)
     rig.wait_for_server()
     yield f"supervisorctl -c {config}"
@@ -70,13 +72,18 @@ def test_under_supervisord_a_whole_run_changes_nothing_and_says_why_once(rig, su
     assert (rig.server(), rig.lab.snapshot().files) == (before, files)
 
 
-def test_supervisord_restarts_it_by_the_target_files_commands(rig, supervisorctl):
-    rig.options |= {
-        "start": f'printf %s "exec env $ORCHESTRATOR_ENV $ORCHESTRATOR_COMMAND" > {rig.folder}/launch\n'
-        f"{supervisorctl} start llm",
-        "stop": f"{supervisorctl} stop llm",
-        "logs": f"tail -n 2000 {rig.log}",
-    }
+def documented_recipe(rig, supervisorctl):
+    """The one in docs/targets.md, with this test's paths."""
+    page = (Path(__file__).parents[2] / "docs/targets.md").read_text()
+    text = re.search(r"```yaml\n(# supervisord.*?)```", page, re.DOTALL)[1]
+    text = text.replace("/var/log/llm.log", str(rig.log)).replace("supervisorctl", supervisorctl)
+    recipe = YAML(typ="safe").load(re.sub("/etc/supervisor|/srv/llm", str(rig.folder), text))
+    return {key: recipe[key] for key in ("start", "stop", "logs")}
+
+
+def test_the_documented_recipe_for_supervisord_leaves_the_users_files_alone(rig, supervisorctl):
+    rig.options |= documented_recipe(rig, supervisorctl)
+    own_files = {path: path.read_text() for path in (rig.folder / "launch", rig.folder / "conf.d/llm.conf")}
     before, odd = rig.server(), "two words; $(touch x) 'q'"
     first = rig.restart(env={"SGLANG_NOTE": odd})
     assert first["ok"], first
@@ -86,6 +93,9 @@ def test_supervisord_restarts_it_by_the_target_files_commands(rig, supervisorctl
     failed = rig.restart(set={"--speculative-draft-model-path": "/no/such/draft"})
     assert "died while starting" in failed["error"]
     assert rig.server().argv == before.argv
+    assert "what they wrote is not put back" in (rig.runs / failed["run"] / "report.md").read_text()
+    assert {path: path.read_text() for path in own_files} == own_files
+    assert (rig.folder / "orchestrator-launch").stat().st_mode & 0o077 == 0
 
 
 def process(pid, parent, name, session):

@@ -235,8 +235,8 @@ def test_a_fleet_is_patched_once_after_trials_on_one_extra_pod(deployed):
     fleet.wait_until_looping()
     as_found, replicas = fleet.definition(), {pod["metadata"]["name"] for pod in fleet.pods()}
 
-    tried = fleet.tool("server_restart", unset=["--ctx-sise"], set=LARGER)
-    assert tried["ok"] and "Only a trial pod" in tried["result"]["lasting"], tried
+    change = json.dumps({"unset": ["--ctx-sise"], "set": LARGER})
+    tried = fleet.command("chat", *fleet.login, *fleet.named, "--yes", "-m", f"/tool server_restart {change}")
     (trial,) = [pod for pod in fleet.pods() if pod["metadata"]["name"] not in replicas]
     assert "app" not in trial["metadata"]["labels"] and fleet.definition() == (*as_found[:2], 3)
     fleet.undo(tried)
@@ -244,6 +244,7 @@ def test_a_fleet_is_patched_once_after_trials_on_one_extra_pod(deployed):
 
     done = fleet.run("startup_failure")
     assert done["outcome"] == "fixed" and "The change is in the Deployment" in done["report"], done["stderr"]
+    assert "LLAMA_API_KEY=" not in done["report"] + done["stderr"]
     assert fleet.get(f"deploy/{NAME}")["metadata"]["generation"] == 2 and len(fleet.pods()) == 2
     fleet.undo(done)
     eventually(lambda: fleet.definition() == as_found)

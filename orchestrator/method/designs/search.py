@@ -92,7 +92,9 @@ class _Search:
             harmless += suspects
             self.cleared += suspects
             return None
-        if self.evidence.case.is_start and start.own_plain_start(self.evidence) is None:
+        failure = self.evidence.failure(changes_of([*harmless, *suspects]))
+        was_refused = failure is not None and failure.problem == "not_prepared"
+        if self.evidence.case.is_start and not was_refused and start.own_plain_start(self.evidence) is None:
             self.try_plain_restart()  # the error that we compare with is only from an old log
         if len(suspects) == 1:
             return None

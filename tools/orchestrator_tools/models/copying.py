@@ -11,6 +11,7 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.models import gguf_copy
 from orchestrator_tools.models.files import PathArgs, locate, read_json
 from orchestrator_tools.rewrite import Edit, digest, unified_diff
+from orchestrator_tools.supervisors.inside import on_the_host, with_the_servers_files
 
 
 class CopyArgs(PathArgs):
@@ -33,7 +34,7 @@ class ModelCopy(Mutation[CopyArgs, CopyRecord]):
     record = CopyRecord
 
     def prepare(self, context: Context, args: CopyArgs) -> Plan[CopyRecord]:
-        place = locate(context, args.path)
+        place = on_the_host(context, locate(with_the_servers_files(context), args.path))
         source = place.path
         if context.host.stat(args.to):
             raise ToolError(f"{args.to} already exists. Name a new one, or remove that one.")

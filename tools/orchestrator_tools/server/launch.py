@@ -109,6 +109,15 @@ class Launch(BaseModel):
         same_variables = all(each == variables[0] for each in variables)
         return same_variables and all(one == two for one, two in pairs if None not in (one, two))
 
+    def comparable_to(self, found: "Launch") -> "Launch":
+        """Without what `found` could not show, or all that an image adds would pass for a change of ours."""
+        if not (found.place and found.place.from_spec):
+            return self
+        known = (found.env or {}).keys() | self.changed_env.keys()
+        env = {name: value for name, value in (self.env or {}).items() if name in known}
+        argv = found.entry + self.argv[len(self.entry) :]
+        return self.model_copy(update={"argv": argv, "env": env, "cwd": found.cwd})
+
     def absolute(self, path: str | None) -> str | None:
         """A path from the command line as the server reads it. A hub name is left alone."""
         if not path or not self.cwd or path.startswith(("/", "~")):

@@ -18,6 +18,7 @@ class Place(BaseModel):
     name: str  # as that supervisor's class takes it
     enter: list[str] = []  # runs a command in the container; empty if there is none
     is_up: bool = False  # whether `enter` leads into the server's own container
+    from_spec: bool = False  # the launch lacks what the image and the Secrets add, since no process was seen
     mounts: dict[str, str] = {}  # folders inside, and where the host has them
     ports: dict[int, int] = {}  # ports inside, and where they are published
 

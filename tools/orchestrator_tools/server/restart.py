@@ -63,7 +63,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         as_found = next(iter(records(context)), record).before if args.roll_out else before
         preview = Preview(
             summary="Give every replica the trial pod's launch" if args.roll_out else words,
-            diff=Change.between(as_found, after).as_diff(),
+            diff=Change.between(as_found, after.comparable_to(as_found)).as_diff(),
             command_before=before.as_typed(),
             warnings=warnings,
             losses=change.losses,

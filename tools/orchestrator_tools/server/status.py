@@ -52,6 +52,7 @@ def _status(context: Context, found: Launch | None, variables: list[str]) -> Ser
 
 
 def _differences(found: Launch, now: Launch, variables: list[str]) -> list[str]:
+    now = now.model_copy(update={"changed_env": dict.fromkeys(variables)}).comparable_to(found)
     before, after = ({**launch.flags(None), **launch.serving_env()} for launch in (found, now))
     for name in variables:
         before[name], after[name] = ((launch.env or {}).get(name) for launch in (found, now))

@@ -107,7 +107,7 @@ class Managed(Observed, Generic[S]):
             script = sight.route.script
             in_script = script and script.path and change.has_flags and not script.passes_on(change)
             diff = script.diff(change) if script and in_script else self.own_diff(change)
-            raise ToolError(f"{error} Nothing was stopped. The change, to make yourself:\n{diff}") from None
+            raise ToolError(f"{error} Nothing was stopped. To try it yourself:\n{diff}") from None
         old, new = origin.requested(), record.after.requested()
         flags = [flag for flag in old.keys() | new.keys() if old.get(flag) != new.get(flag)]
         record.compared = flags + [name for name in change.env if name not in change.flag_variables]

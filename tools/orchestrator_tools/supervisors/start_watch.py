@@ -10,6 +10,7 @@ from orchestrator_tools.server.logs import read_log
 from orchestrator_tools.server.starting import QUIET_S, WARMING_UP_S, Activity, failed_start, work_of
 from orchestrator_tools.supervisors.base import (
     Checked,
+    records,
 )
 from orchestrator_tools.supervisors.observed import Observed
 
@@ -29,7 +30,8 @@ def verify_start(supervisor: Observed, launch: Launch, not_instance: str | None 
         else:
             log = supervisor.log(launch, finished=True)
         return failed_start(error, launch.adapter.latest_start(log or "")), None
-    command = api.server.launch.model_copy(update={"changed_env": launch.changed_env}).as_typed()
+    running = api.server.launch.model_copy(update={"changed_env": launch.changed_env})
+    command = running.comparable_to(records(supervisor.context)[0].before).as_typed()
     pid = api.server.visible.pid if api.server.visible else None
     detail = f"{supervisor.title} runs the server, which {work}."
     return Verification(ok=True, detail=detail, result={"pid": pid, "command": command}), api

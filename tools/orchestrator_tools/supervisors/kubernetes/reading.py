@@ -76,6 +76,7 @@ class InKubernetes(Managed[S]):
         )
         seen = self._process(enter, status.instance) if up else None
         place = Place(supervisor=self.kind, name=self.name, enter=enter or ["false"], is_up=bool(up))
+        place.from_spec = seen is None
         launch = self.launch_from(*(seen or (route.argv, route.env, route.cwd)), place)
         since = pods.server_status(up)["state"]["running"]["startedAt"] if up else None
         started = datetime.fromisoformat(since).timestamp() if since else time.time()

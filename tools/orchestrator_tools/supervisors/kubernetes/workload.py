@@ -182,7 +182,10 @@ class Workload(InKubernetes[Patch]):
         first = next(iter(self.overlays_of_this_run()), None) or self.overlay()
         diff = self._diff(first.fields, after.fields if after.trial is None else after.trial)
         if after.trial is not None:
-            words = f"Only a trial pod has this launch, and it ends by itself. {self.title} is as it was."
+            words = (
+                f"So far only a trial pod has this launch, and it ends by itself. {self.title} is as it was "
+                "until a roll-out is approved."
+            )
             return Lasting(words, diff, needs_roll_out=bool(diff))
         if not diff:
             return Lasting("The Deployment is as you wrote it, so each new pod runs the same launch.", "")
