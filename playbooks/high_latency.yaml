@@ -10,7 +10,12 @@ vars:
   concurrency: {type: number, help: "Clients that each send a request as soon as their last is answered."}
 
 symptom:
-  measure: {tool: latency, prompts: "{{ prompts }}", rate: "{{ rate }}", concurrency: "{{ concurrency }}"}
+  measure:
+    tool: latency
+    prompts: "{{ prompts }}"
+    rate: "{{ rate }}"
+    concurrency: "{{ concurrency }}"
+    target_s: "{{ target }}"
   metric: mean_ttft_s
   healthy_if: not wrong_at_any_speed and (target is undefined or ttft_p95_s | default(mean_ttft_s) <= target)
 

@@ -1,7 +1,7 @@
 """The measure of high latency. What is wrong is decided by counts wherever the engine gives them."""
 
 import math
-from statistics import mean, median, median_high
+from statistics import mean, median
 
 from pydantic import Field
 
@@ -36,6 +36,7 @@ class LatencyArgs(Args):
     prompts: list[OwnPrompt] | None = Field(None, min_length=1, description="your own, in order")
     rate: float | None = Field(None, ge=0.05, le=1000, description="arrivals a second")
     concurrency: int | None = Field(None, ge=1, le=256)
+    target_s: float | None = Field(None, gt=0, description="give it if the times will be held against one")
 
 
 class Latency(Block):
@@ -56,6 +57,7 @@ class Latency(Block):
     at_once: int | None = Field(None, description="the most that ran")
     queued: bool = False
     passed_over: int = Field(0, description="requests that waited while a slot was free and others decoded")
+    settled: bool = Field(False, description="the verdict rests on counts, so one measurement is enough")
     table: str = ""
     traffic: str = Field(description="what is known of other people's requests")
     sent_gently: bool = False
@@ -76,6 +78,7 @@ def latency(context: Context, args: LatencyArgs) -> Latency:
         _add_window(result, watch(api))
     if must_only_watch:
         result.workload, result.from_log = "live traffic, watched; nothing was sent", True
+        result.settled = args.target_s is None
         return result
     try:
         _measure(result, api, args)
@@ -102,6 +105,13 @@ def _measure(result: Latency, api: Api, args: LatencyArgs) -> None:
         groups[name] = sender.under_load(args.prompts, args.rate, result.repeat_with.get("concurrency"))
         _add_queue(result, groups[name], api.serving.max_running)
     _summarize(result, groups)
+    result.settled = args.target_s is None and not _prefill_is_borderline(result)
+
+
+def _prefill_is_borderline(result: Latency) -> bool:
+    if not (result.prefill_tok_s and result.decode_tok_s):
+        return False
+    return 0.8 < result.prefill_tok_s / (SLOW_PREFILL * result.decode_tok_s) < 1.25
 
 
 def _add_window(result: Latency, live: Window) -> None:
@@ -167,7 +177,7 @@ def _is_reused(turns: list[Timed], opening: Timed) -> bool | None:
     if (turns[-1].reply.prompt_tokens or FEWEST_PROMPT_TOKENS) < FEWEST_PROMPT_TOKENS:
         return None  # the earlier turns never reached the model
     if shares := [share for turn in turns if (share := turn.cached_share) is not None]:
-        return median_high(shares) >= REUSED
+        return median(shares) >= REUSED
     return True if median(turn.ttft_s for turn in turns) < 0.5 * opening.ttft_s else None
 
 

@@ -18,7 +18,7 @@ from orchestrator_tools.server.reply import Reply, read_reply
 
 COLD_CHARACTERS = 1300
 REPLY_TOKENS, LOADED_REPLY_TOKENS = 12, 32
-FOLLOW_UPS = ("Go on.", "And then?", "Say more.", "What else?")
+FOLLOW_UPS = ("Go on.", "And then?", "Say more.")
 MOST_OWN = 6
 FIRST_REPLY_S = 90
 LOAD_S, FEWEST_ARRIVALS, MOST_ARRIVALS = 8, 8, 200
@@ -83,6 +83,8 @@ class Sender:
             chat = replace(last, text=text, history=[*last.history, *turn], max_tokens=4)
             raw = replace(last, text=f"{last.text}{reply} {text}", max_tokens=4)
             said.append(self._send_counting(chat if last.chat else raw))
+            if len(said) > 2 and all(turn.reply.cached_tokens == 0 for turn in said[1:]):
+                break  # a third would cost a whole prompt again, and change no verdict
         return said[1:]
 
     def own(self, prompts: list[OwnPrompt]) -> list[Timed]:
