@@ -15,9 +15,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from orchestrator.cli import app
 from orchestrator.lab import Lab, random_scenario
 from tests.support import staged
-from tests.support.running import as_json
+from tests.support.running import as_json, environment
 
 PEER_TIMEOUT_S = 120
 
@@ -29,9 +32,19 @@ def scratch():
 
 
 def doctor(folder, *target):
-    result = as_json(folder, "doctor", *target)
-    findings = [f"{each['severity']} {each['id']}" for each in result["findings"]]
-    return findings if result["status"] in (0, 1) else [f"could not look: {result['error']}"]
+    return _findings(as_json(folder, "doctor", *target))
+
+
+def in_process(folder, *target):
+    """Python's start would take longer than a check-up of the lab."""
+    done = CliRunner().invoke(app, ["doctor", *map(str, target), "--json"], env=environment(folder))
+    return _findings(json.loads(done.stdout))
+
+
+def _findings(result):
+    if "error" in result:
+        return [f"could not look: {result['error']}"]
+    return [f"{each['severity']} {each['id']}" for each in result["findings"]]
 
 
 def minefield(programs, folder, url):
@@ -65,7 +78,7 @@ def in_the_lab(count, first):
         with scratch() as folder:
             lab = Lab.create(replace(random_scenario(seed), faults=()), folder / "lab", start_seconds=0)
             try:
-                findings = show(f"random-{seed}", doctor, folder, "--lab", lab.folder)
+                findings = show(f"random-{seed}", in_process, folder, "--lab", lab.folder)
             finally:
                 lab.down()
         clean += all(each.startswith(("warning", "note")) for each in findings)

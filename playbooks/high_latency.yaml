@@ -127,9 +127,15 @@ hypotheses:
     cleared_because: "{{ 'No request waited while there was room.' if clients is defined else 'No load was given or seen.' }}"
     remedy: Turn continuous batching on, and check the HTTP threads and the room in the KV cache.
 
+  # No restart mends a client.
+  - {id: stale-state, when: not restarted and changing_prefix is undefined}
+
 search: {when: changing_prefix is undefined and not from_log}
 
 notes:
+  - "first token: median {{ ttft_s | round(2) }} s, 95% within {{ ttft_p95_s | round(2) }} s"
+  - when: now.table != table
+    say: "now: median {{ now.ttft_s | round(2) }} s, 95% within {{ now.ttft_p95_s | round(2) }} s"
   - when: table
     say: |-
       As found:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.lab.processes import free_port
 from orchestrator.lab.traffic import post
 from orchestrator.session.recheck import check_run
 from tests.support import llama
@@ -21,12 +22,12 @@ def doctor(folder, *words, **env):
 
 
 @contextmanager
-def clients(port, count):
+def clients(port, count, tokens=256):
     done = threading.Event()
 
     def keep_asking():
         while not done.is_set():
-            post(port, "", "/v1/completions", {"prompt": "hello", "max_tokens": 256})
+            post(port, "", "/v1/completions", {"prompt": "hello", "max_tokens": tokens})
 
     threads = [threading.Thread(target=keep_asking) for _ in range(count)]
     for thread in threads:
@@ -95,3 +96,8 @@ def test_for_a_server_that_is_down_it_goes_to_the_log(tmp_path, make_lab):
 def test_a_target_that_makes_no_sense_is_bad_input(tmp_path, words):
     done = orchestrator(tmp_path, "doctor", *words)
     assert (done.returncode, "--url" in done.stderr) == (2, True)
+
+
+def test_a_load_that_makes_no_sense_is_bad_input(tmp_path):
+    done = orchestrator(tmp_path, "doctor", "--local", "--port", free_port(), "--var", "rate=-1")
+    assert (done.returncode, "rate" in done.stderr) == (2, True)
