@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.playbook import loader
+from orchestrator.views.headlines import headline
 from orchestrator_tools.drafts.check import DraftArgs, examine
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import Command, Running, Serving
@@ -151,3 +152,24 @@ def test_the_usual_layers_are_tried_first():
     draft = like(DRAFT, eagle_config={"eagle_aux_hidden_state_layer_ids": [0, 1, 2]})
     world = Engine("sglang", {"method": "eagle3"}, measure, draft)
     assert (investigate(world)[0], len(world.launches)) == ({"wrong-aux-layers"}, 3)  # there, back and there
+
+
+def test_a_costly_draft_is_named_though_its_accept_length_is_good():
+    speculation = {"method": "draft", "depth": 16, "min_probability": 0}
+    world = Engine(
+        "llamacpp", speculation, always(0.9, 0.8, 0.7, drafted_per_step=16), like(GGUF, size_bytes=40)
+    )
+    text, playbook = loader.read("low_accept_length")
+    summary, _ = run_playbook(world, text, loader.bind(playbook, {}))
+    (lead,) = [each for each in summary.hypotheses if each.status == "suspected"]
+    assert (lead.id, world.launches) == ("speculation-does-not-pay", [])
+    assert "at best 0.46 times" in lead.reason and "throughput_regression" in lead.remedy
+    assert "with a lead" in headline(summary)
+
+
+def test_a_cause_reached_by_elimination_is_called_a_guess():
+    world = Engine("sglang", {"method": "eagle3"}, always(0.4, 0.1, 0, 0))
+    text, playbook = loader.read("low_accept_length")
+    summary, _ = run_playbook(world, text, loader.bind(playbook, {}) | {"trained_layers": [2, 16, 29]})
+    assert [each.id for each in summary.hypotheses if each.guess] == ["draft-undertrained"]
+    assert "guess" in headline(summary) and "a cause was found" not in headline(summary)
