@@ -154,7 +154,7 @@ def check_long(ask: Questioner) -> None:
     ask.api.context.progress("a long prompt")
     # One miss could be a weak model's bad luck. After wrong answers, two are enough.
     tries = 2 if ask.verdicts.get("right") is False else 3
-    missed = []
+    missed: list[Reply] = []
     for seed in range(tries):
         recalled, reply = _recall(ask, length, seed, **(NEUTRAL if missed else {}))
         if reply.error:
