@@ -170,7 +170,9 @@ hypotheses:
     ruled_out_if: not only_a_lead | default(false)
     because: "{{ said }}{{ ' (' ~ death.error.frame ~ ')' if death.error.frame is defined else '' }}"
     cleared_because: Its log has no error of an unknown kind.
-    remedy: Give the request that brings it about as the variable `request`, to have it shrunk and the launch searched.
+    remedy: >-
+      {{ 'Try another version of the engine, and report it.' if trigger is defined
+      else 'Give the request that brings it about with --var request=FILE, to have it shrunk and the launch searched.' }}
 
   - id: earlier-crash
     claim: An earlier process of this server died, and it has been started again since.

@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from orchestrator.lab import patches
+from orchestrator.lab.scenarios import Scenario
 from tests.support.llama import listeners, llama_server, model_flags
 from tests.support.running import causes, orchestrator, run_playbook
 
@@ -43,6 +45,21 @@ def test_a_request_that_crashes_is_shrunk_and_the_guilty_flag_is_a_workaround(tm
         assert words in report
     for words in ("Harbour Street", "invoices", "top_p", "own prompt text"):
         assert words not in report
+
+
+def test_rising_length_finds_a_crash_and_the_server_is_brought_back(tmp_path, make_lab):
+    def plant(plan):
+        plan.upstream.append(patches.failed_prefill("len(req.tokens) > 400"))
+
+    lab = make_lab(
+        Scenario("long-prompt", "A long prompt kills it", harmless=(plant,), playbook="crash_or_hang")
+    )
+    result, found = run_playbook(tmp_path, "crash_or_hang", "--lab", lab.folder, "--max-restarts", 2)
+    assert (result["outcome"], causes(result)) == ("unexplained", set())
+    assert "IndexError: index 4" in found["unknown-error"]["reason"]
+    assert "is dead after one request of about" in result["report"]
+    assert "fields of the request" not in result["report"]
+    assert listeners(lab.port)
 
 
 def test_the_rank_that_hangs_is_named_before_the_restart(tmp_path, make_lab):

@@ -24,6 +24,7 @@ from orchestrator_tools.server.serves import scoring_work
 from orchestrator_tools.server.starting import TEST_PROMPT
 
 PATIENCE_S = 20  # for a generation of four tokens
+MOST_QUOTED = 600
 
 
 class CrashArgs(Args):
@@ -115,7 +116,7 @@ def _result_of(api: Api, failed: Failed) -> CrashResult:
     if failed.died:
         result = _dead(Api(api.context, adopt(api.context)))
     elif failed.is_survived:
-        said = f"HTTP {failed.reply.status}: {failed.reply.error}"[:600]
+        said = f"HTTP {failed.reply.status}: {failed.reply.error}"[:MOST_QUOTED]
         result = CrashResult(workload=failed.trigger, state="failing", failure=failed.code, evidence=said)
         result.death = aftermath(api.context, api.server)
     else:
@@ -123,7 +124,9 @@ def _result_of(api: Api, failed: Failed) -> CrashResult:
     result.trigger = failed.trigger
     if request := failed.request:
         result.smallest_request = {"path": request.path, "body": request.body}
-        result.shown_request = f"{request.path} {capped(json.dumps(request.body, ensure_ascii=False), 600)}"
+    if request and failed.trigger == reproducing.THE_REQUEST:  # no other is shrunk
+        body = json.dumps(request.body, ensure_ascii=False)
+        result.shown_request = f"{request.path} {body[:MOST_QUOTED]}{'…' if len(body) > MOST_QUOTED else ''}"
         result.matters = shrinking.what_matters(request.path, request.body)
     return result
 

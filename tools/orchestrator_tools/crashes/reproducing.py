@@ -17,6 +17,7 @@ from orchestrator_tools.server.routes import Body
 
 BUDGET_S = 60  # for shrinking, and for rising load
 MOST_CUTS = 150
+THE_REQUEST = "the request"
 LONGEST_PROMPT, MOST_AT_ONCE = 32768, 32
 CHARACTERS_PER_TOKEN = 3  # few, so that a prompt is seldom longer than meant
 
@@ -111,7 +112,7 @@ def _batch(api: Api, prompts: list[Prompt], trigger: str, timeout_s: float) -> F
 
 
 def _one(api: Api, request: RequestArgs) -> Failed | None:
-    failed = _judged(api, request.path, send(api, request), "the request")
+    failed = _judged(api, request.path, send(api, request), THE_REQUEST)
     return replace(failed, request=request) if failed else None
 
 
