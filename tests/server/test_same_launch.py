@@ -1,6 +1,8 @@
 """A restart and its undo keep what the server inherited, on a real llama-server through a real sshd."""
 
 import os
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -52,3 +54,19 @@ def test_undo_leaves_a_server_that_was_relaunched_with_the_same_arguments_and_ot
 
     assert (refused["status"], host.pid) == (3, theirs)
     assert "this run did not start" in refused["left_changed"][0]["why"]
+
+
+def test_undo_starts_nothing_beside_someones_server_that_is_still_loading(host):
+    host.start()
+    done = host.restart()
+    host.stop()
+    os.mkfifo(host.work / "slow.jinja")  # it waits for this file before it takes the port
+    line = shlex.split(host.line("--chat-template-file", "slow.jinja"))
+    theirs = subprocess.Popen(line, cwd=host.work, env=host.env, stderr=subprocess.DEVNULL)
+
+    refused = host.command("undo", done["run"])
+
+    assert (refused["status"], theirs.poll(), host.is_up()) == (3, None, False)
+    assert "still loading" in refused["left_changed"][0]["why"]
+    theirs.kill()
+    theirs.wait()

@@ -16,7 +16,7 @@ from orchestrator_tools.server import log_lines
         ("git --no-pager -C repo diff --name-only", "edited\n"),
         ("cd repo && git describe --tags --dirty", "v1-dirty\n"),
         ("timeout 60 git -C repo diff --name-only", "edited\n"),
-        ("cd repo; env -u GIT_OPTIONAL_LOCKS /usr/bin/git status --short", " M edited\n"),
+        ("cd repo; env -u GIT_OPTIONAL_LOCKS git status --short", " M edited\n"),
         ("find repo -maxdepth 0 -exec git -C {} diff --name-only ';'", "edited\n"),
         ('echo "é $(LC_ALL=C git -C repo diff --name-only)"; git -C repo describe --tags', "é edited\nv1\n"),
     ],

@@ -74,7 +74,11 @@ def _missing_parts(context: Context, launch: Launch, path: str, flag: str) -> li
         shards = [f"{folder}/{each}" for each in names]
         return [shard for shard in shards if not _exists(context, shard)][:1]
     loads_its_own_way = any(_LOADS_ITS_OWN_WAY.search(each) for each in launch.requested())
-    if not _NAMES_WEIGHTS.search(flag) or loads_its_own_way or (files := _files_in(context, path)) is None:
+    if (
+        not _NAMES_WEIGHTS.search(flag)
+        or loads_its_own_way
+        or (files := _files_in(context, launch, path)) is None
+    ):
         return []
     weights = [name for name in files if name.endswith(_WEIGHTS)]
     if not weights:
@@ -86,7 +90,7 @@ def _missing_parts(context: Context, launch: Launch, path: str, flag: str) -> li
     return [f"{path}/{gaps[0][0]}"] if gaps and all(gaps) else []
 
 
-def _files_in(context: Context, folder: str) -> set[str] | None:
+def _files_in(context: Context, launch: Launch, folder: str) -> set[str] | None:
     """Their names, less broken links. None if it is no folder, or cannot be seen whole."""
     try:
         info = context.host.stat(folder)
@@ -97,7 +101,10 @@ def _files_in(context: Context, folder: str) -> set[str] | None:
         raise
     except ToolError:
         return None
-    return None if is_cut else {posixpath.basename(each.path) for each in entries if each.kind != "other"}
+    # Seen from the host, a link that leads to one of a container's own paths only looks broken.
+    in_container = launch.place is not None and bool(launch.place.enter)
+    names = {posixpath.basename(each.path) for each in entries if each.kind != "other" or in_container}
+    return None if is_cut else names
 
 
 def changed_since(context: Context, launch: Launch, started: float) -> list[str]:

@@ -11,7 +11,7 @@ from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.values import Guard, Listener, Process, Start, Stop
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import logs, traffic, way_back
-from orchestrator_tools.server.adopt import Census, Server, port_claim, running
+from orchestrator_tools.server.adopt import Census, Server, port_claim, running, shares_namespace
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.attempts import Attempt, Receipt
 from orchestrator_tools.server.launch import Launch
@@ -70,12 +70,14 @@ class ByProcess(Supervisor):
         census, port = self.census(), record.before.port
         old = self.ours(census, record.before)
         holders = {pid for listener in census.on_port(port) for pid in listener.pids}
-        if holders - {pid for pid, _ in old}:
+        is_taken = bool(holders - {pid for pid, _ in old})
+        stranger = census.describe_holder(port) if is_taken else self._stranger_loading(census, port, old)
+        if stranger:
             self._leave_port_alone(old)
             if record.was_running:
                 raise ToolError(
-                    f"Port {port} now belongs to {census.describe_holder(port)}, which this run did not "
-                    f"start, so it was left alone. The earlier launch was: {record.before.as_typed()}"
+                    f"Port {port} now belongs to {stranger}, which this run did not start, so it was left "
+                    f"alone. The earlier launch was: {record.before.as_typed()}"
                 )
         elif not record.was_running:
             self._hand_over(old, None, None, claim=None)
@@ -86,6 +88,20 @@ class ByProcess(Supervisor):
             differs = server is not None and not server.launch.same_as(record.before)
             # If the earlier launch no longer starts, the one that works is better than none.
             self._hand_over(old, record.before, server.launch if server and differs else None, claim=None)
+
+    def _stranger_loading(self, census: Census, port: int, ours: list[Ident]) -> str | None:
+        """A server that someone has started since we did. SGLang takes its port only after minutes."""
+        receipts = self.history()[1]
+        if census.on_port(port) or not receipts:
+            return None
+        for server in running(self.context, census):
+            process = server.process
+            if process is None or server.launch.port != port or process in survivors(census, ours):
+                continue
+            is_newer = process.started > receipts[0].started
+            if is_newer and shares_namespace(self.context, process.pid, "net"):
+                return f"process {process.pid}, a server that is still loading"
+        return None
 
     def verify_put_back(self, record: RestartRecord) -> Checked:
         self._wait_for_handover()
