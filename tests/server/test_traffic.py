@@ -23,7 +23,7 @@ def on_llama_server(test):
     [
         ([], None, "live traffic"),
         (["--no-slots"], None, "live traffic"),
-        ([], "/dev/null", "live traffic"),
+        pytest.param([], "/dev/null", "live traffic", marks=pytest.mark.heavy),
         (["--no-slots"], "/dev/null", "may be in use"),
     ],
     ids=["plain", "no-slots", "no-log", "no-slots-and-no-log"],

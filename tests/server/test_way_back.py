@@ -137,7 +137,9 @@ def press_ctrl_c_twice(host, command):
     assert "A restart was under way" in command.result()["stderr"]
 
 
-@pytest.mark.parametrize("cut_short", [kill_the_agent, press_ctrl_c_twice])
+@pytest.mark.parametrize(
+    "cut_short", [kill_the_agent, pytest.param(press_ctrl_c_twice, marks=pytest.mark.heavy)]
+)
 def test_a_run_that_is_cut_short_between_the_stop_and_the_start_leaves_a_server(host, cut_short):
     # A worker that outlives the server holds the stop open.
     worker = "sh -c 'trap \"\" TERM; exec sleep 600' &"
