@@ -58,8 +58,8 @@ def stopping_on_signals(
         if not is_first and number == signal.SIGINT:
             try:
                 tidy_screen()
-                output.say(f"\nLeft at once. To put the host back: {undo_command(session)}")
-                output.say(server_words(session.state))
+                output.say(f"\nLeft at once. {server_words(session.state)}")
+                output.say(f"To put the host back: {undo_command(session)}")
             finally:
                 os._exit(COULD_NOT_FINISH)
         if number == signal.SIGHUP:

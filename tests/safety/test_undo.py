@@ -102,7 +102,8 @@ def test_a_shell_command_with_no_undo_is_listed_as_such(tmp_path, notes):
     assert notes.read_text() == "mine\nadded\n"
 
 
-@pytest.mark.parametrize("point", [After("commands.run", 2), After("applied")], ids=str)
+# `verify` takes the first two runs: one looks for pipes, and one reads.
+@pytest.mark.parametrize("point", [After("commands.run", 3), After("applied")], ids=str)
 def test_a_shell_command_is_run_once_and_so_is_its_undo(tmp_path, notes, point):
     crash(tmp_path, *append_a_line(notes), *here(tmp_path), at=point)
     assert notes.read_text() == "mine\nadded\n"
