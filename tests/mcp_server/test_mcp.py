@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from pathlib import Path
+from threading import Event
 
 import anyio
 import pytest
@@ -184,13 +185,14 @@ async def test_a_lost_host_is_the_reply_and_the_next_call_tries_again(tmp_path, 
         assert (await ask(client, "server_logs"))["ok"]
 
 
-async def test_a_slow_probe_gives_an_id_to_wait_on(tmp_path, as_real):
-    os.mkfifo(pipe := tmp_path / "pipe")
+async def test_a_slow_probe_gives_an_id_to_wait_on(tmp_path, as_real, monkeypatch):
+    may_end, run_probe = Event(), toolbox.run_probe
+    monkeypatch.setattr(toolbox, "run_probe", lambda *call: may_end.wait(120) and run_probe(*call))
     async with in_process(tmp_path, as_real, wait_s=0) as client:
-        reply = await ask(client, "ssh_exec", command=f"cat {pipe}")
+        reply = await ask(client, "ssh_exec", command="echo at last")
+        may_end.set()
         assert reply["running"]
-        await anyio.Path(pipe).write_text("at last")
-        assert (await finish(client, "join_task", task=reply["task"]))["result"]["stdout"] == "at last"
+        assert (await finish(client, "join_task", task=reply["task"]))["result"]["stdout"] == "at last\n"
 
 
 async def test_with_a_model_an_agent_can_hand_it_a_sub_task(tmp_path, as_real):

@@ -5,6 +5,7 @@ import pytest
 from mcp import types
 
 from orchestrator.lab import SCENARIOS, Lab
+from orchestrator.mcp import protocol
 from orchestrator.session.recheck import check_run
 from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
@@ -42,7 +43,8 @@ async def test_three_calls_and_one_restart_mend_a_server(tmp_path, make_lab):
     assert "EAGLE3" in lab.snapshot().argv and check_run(the_run(tmp_path), None, [], False) == 0
 
 
-async def test_a_change_that_is_not_kept_says_that_it_is_still_in_force(tmp_path, lab):
+async def test_a_change_that_is_not_kept_says_that_it_is_still_in_force(tmp_path, lab, monkeypatch):
+    monkeypatch.setattr(protocol, "PROGRESS_EVERY_S", 0.2)
     before, told = lab.snapshot().argv, []
 
     async def on_progress(done, total, words):
