@@ -58,9 +58,9 @@ def test_commands_approvals_and_history_need_no_model(tmp_path):
         screen.type("\x1b[200~Tier 1\r- the indexer patch\r- RoPE scaling\rTier 2\r- FP8 cache\x1b[201~")
         screen.until(lambda: screen.prompt == "  - FP8 cache")
         screen.type("\r")
-        screen.sees("open tier 2 fp8-cache: FP8 cache")
+        screen.sees("open tier 2 fp8-cache: Perhaps: FP8 cache")
         screen.type("High risk\r- FP8 cache\r- a new driver\r")  # a terminal that does not bracket a paste
-        screen.sees("open tier 1 fp8-cache: FP8 cache")
+        screen.sees("open tier 1 fp8-cache: Perhaps: FP8 cache")
         screen.until(lambda: "4 open" in screen.status)
 
         ask_to_edit("one", "ONE", keys="y")  # begun before the question, so it answers nothing
