@@ -285,7 +285,7 @@ comparisons:
 notes:
   - "accept length in the server's own log, before this run: {{ server.logged_accept_length | default('none logged') }}"
   - {when: log_disagrees and outcome != 'healthy', say: "Our workload is healthy and the logged traffic is not, so the server is not."}
-  - {when: now.wrong_mode or now.spec.active == false, say: "A cap or wrong layers can show only in the right mode, so run this again then."}
+  - {when: (now.wrong_mode or now.spec.active == false) and not confirmed, say: "A cap or wrong layers can show only in the right mode, so run this again then."}
   - {when: "fit.differences and (too_low or method == 'draft')", say: "The draft differs from the target: {{ fit.differences | join('; ') }}."}
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"
   - {when: compared.speculation_off.tok_s > now.tok_s, say: Speculation does not pay here. The server is faster without it.}

@@ -92,7 +92,7 @@ hypotheses:
       {{ evidence.stops }} The template ends a turn with {{ turn_end }}, but
       {{ 'tokenizer.ggml.' if model.path.endswith('.gguf') else '' }}eos_token_id is
       {{ model.stop_token_ids | join(', ') or 'missing' }} ({{ model.stop_tokens | join(', ') }}).
-    cleared_because: "{{ evidence.stops if 'stops' not in failed else layer_evidence }}"
+    cleared_because: "{{ (evidence.stops if 'stops' not in failed else layer_evidence) | default('No reply was seen to run on for want of a stop token.') }}"
     remedy: Set eos_token_id to the token that ends a turn, or download the model again.
 
   - id: rope-override

@@ -20,8 +20,12 @@ def update(state: State, findings: list[a.Finding], by: str) -> None:
         hypothesis.by_playbook |= by == "playbook"
         if finding.status is None:
             continue
+        # What was cleared with fewer changes does not come to depend on later ones by being cleared again.
+        is_cleared_again = hypothesis.status == finding.status == "ruled_out"
+        if not (is_cleared_again and set(hypothesis.config) <= set(state.config())):
+            hypothesis.config = state.config()
         hypothesis.status, hypothesis.reason = finding.status, finding.reason or ""
-        hypothesis.evidence, hypothesis.config = finding.evidence, state.config()
+        hypothesis.evidence = finding.evidence
         hypothesis.diagnosed, hypothesis.by_elimination = finding.diagnosed, finding.by_elimination
         hypothesis.untested, hypothesis.by_probes = finding.untested, by == "playbook"
 

@@ -4,6 +4,7 @@ from orchestrator.ledger.entries import Change, Lane, Running
 from orchestrator.ledger.state import State
 from orchestrator.method import baseline, designs, ending
 from orchestrator.method.evidence import Evidence, Try
+from orchestrator.method.figures import count
 from orchestrator.method.moves import next_move, put_back
 from orchestrator.transcript import actions as a
 from orchestrator.transcript.events import MAIN
@@ -95,7 +96,7 @@ def _cannot_move(
 
     is_another_restart = isinstance(move, a.Apply) and not state.rules.first_strategy
     if state.restarts >= state.rules.max_restarts and (is_another_restart or not has_restarted):
-        why = f"The limit of {state.rules.max_restarts} restarts (--max-restarts) was reached."
+        why = f"The limit of {count(state.rules.max_restarts, 'restart')} (--max-restarts) was reached."
         return evidence.verdict("inconclusive" if evidence.trials else "skipped", why)
     return None
 

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.state import State
+from orchestrator.method.figures import count
 from orchestrator.method.planner import Decision, propose
 from orchestrator.method.refusals import refusal
 from orchestrator.planners import answers, checkup, experiments, search, symptom
@@ -118,9 +119,11 @@ def _tool_call(state: State, request: e.Request, arguments: dict[str, Any]) -> a
     limit = state.started.rules.max_restarts
     if not request.by_user and state.restarts >= limit:
         if request.name == a.RESTART:
-            raise ToolError(f"The limit of {limit} restarts is reached. Conclude.")
+            raise ToolError(f"The limit of {count(limit, 'restart')} is reached. Conclude.")
         if registry.shell_arguments(request.name) and not registry.probe_for(request.name, arguments):
-            raise ToolError(f"The limit of {limit} restarts is reached, and this command could be one.")
+            raise ToolError(
+                f"The limit of {count(limit, 'restart')} is reached, and this command could be one."
+            )
     # What a planner changes for its own purposes is put back; what it does for the user stays.
     for_the_user = request.by_user or (state.chatting and request.name != "debug_print_add")
     return a.Calls(calls=[a.Call(tool=request.name, args=arguments)], keep=for_the_user)

@@ -2,14 +2,15 @@
 
 import json
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from orchestrator.ledger.differences import fix_is_kept
 from orchestrator.ledger.entries import Change, Hypothesis
 from orchestrator.ledger.state import State
-from orchestrator.transcript.secret_names import MASK
+from orchestrator.transcript.actions import RESTART
 from orchestrator.views import launches, patches
+from orchestrator.views.measures import measured_words
 
 # model_copy's diff is against the config in this layout, whatever the original's.
 REFORMAT = "python3 -c 'import json, sys; print(json.dumps(json.load(sys.stdin), indent=2))'"
@@ -29,15 +30,9 @@ class Fix:
     edits: list[Edit]
     launch: str | None  # None: the launch stays as it is
     launch_before: str | None
-    flags: list[launches.Difference] = field(init=False)
-
-    def __post_init__(self) -> None:
-        before, after = self.launch_before, self.launch
-        self.flags = launches.differences(before, after) if before and after else []
-
-    @property
-    def has_masked_secret(self) -> bool:
-        return any(MASK.search(text) for text in [self.launch or "", *(edit.text for edit in self.edits)])
+    flags: list[launches.Difference]
+    unset: list[str]  # the variables that it takes away
+    result: str  # the figure that was measured with it, where it is not in force
 
 
 def fixes(state: State) -> list[Fix]:
@@ -57,15 +52,45 @@ def fixes(state: State) -> list[Fix]:
     found = []
     edits = _edits(state, {call.key for each in kept for call in each.fix})
     if running or edits:
-        found.append(Fix(True, [each.id for each in kept], edits, running, as_found))
+        flags, unset = _launch_changes(state, as_found, running, set(state.config_in_force()))
+        found.append(Fix(True, [each.id for each in kept], edits, running, as_found, flags, unset, ""))
     for last in put_back:
         if any(_keys(last) < _keys(other) for other in put_back):
             continue
         causes = [each.id for each in put_back if {call.key for call in each.fix if call.args} <= _keys(last)]
-        edits = _edits(state, _keys(last) - set(state.config_in_force()))
+        lacking = _keys(last) - set(state.config_in_force())
         launch = None if as_found is None or last.command == (running or as_found) else last.command
-        found.append(Fix(False, causes, edits, launch, running or as_found))
+        before = running or as_found
+        flags, unset = _launch_changes(state, before, launch, lacking)
+        edits = _edits(state, lacking)
+        found.append(Fix(False, causes, edits, launch, before, flags, unset, _result(state, last)))
     return found
+
+
+def _launch_changes(
+    state: State, before: str | None, after: str | None, keys: set[str]
+) -> tuple[list[launches.Difference], list[str]]:
+    if not (before and after):
+        return [], []
+    unlisted = launches.unlisted_variables(state)
+    calls = [json.loads(key) for key in sorted(keys)]
+    variables = [item for tool, args in calls if tool == RESTART for item in args.get("env", {}).items()]
+    unset = [name for name, value in variables if value is None and f" {name}=" not in f" {after}"]
+    flags = [
+        each
+        for each in launches.differences(before, after)
+        if each.before or each.after not in unlisted.values()
+    ]
+    flags += [launches.Difference(unlisted[name], None) for name in unset if name in unlisted]
+    return list(dict.fromkeys(flags)), unset
+
+
+def _result(state: State, hypothesis: Hypothesis) -> str:
+    case = next(case for case in reversed(state.cases) if case.hypotheses.get(hypothesis.id) is hypothesis)
+    after = hypothesis.verdict.after if hypothesis.verdict else None
+    if after is None or not case.metric:
+        return ""
+    return measured_words({case.metric: after}, case.metric)
 
 
 def _works(hypothesis: Hypothesis) -> bool:

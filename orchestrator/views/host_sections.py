@@ -1,11 +1,15 @@
 """The parts of a report about the machine: the fix to paste, what is still changed, and how to undo it."""
 
+from dataclasses import replace
+
+from orchestrator.transcript.secret_names import MASK
 from orchestrator.views import launches, patches
 from orchestrator.views.fixes import Fix
 from orchestrator.views.parts import Code, Part, Section
 from orchestrator.views.summary import Summary
 
 MASKED = "Where it says [secret:…], put your own value back before you paste it."
+SAME_SHELL = "It names only the variables that engines read, so use the shell that the server came from."
 
 
 def fix_sections(summary: Summary) -> list[Section]:
@@ -19,20 +23,23 @@ def _fix(summary: Summary, fix: Fix) -> Section:
         title = "The fix, which is not in force"
     if len(summary.fixes) > 1 and fix.causes:
         title += f": {', '.join(fix.causes)}"
-    section = Section("fix", title)
+    section = Section("fix", title, [f"Measured with this fix: {fix.result}."] if fix.result else [])
     if fix.flags:
         section.parts.append(Code(_flag_lines(fix.flags), "diff", "What changes in the launch"))
     if fix.in_force and fix.edits:
         section.parts.append("These edits are made already. Paste them to make the same on another machine.")
     section.parts += [Code(each.text, each.language, each.title, to_paste=True) for each in fix.edits]
-    if fix.launch:
-        title = "The whole launch" if fix.in_force else "Stop the server, and start it with this launch"
-        section.parts.append(_launch(fix.launch, title, fix.flags))
+    if fix.launch and fix.in_force:
+        section.parts.append(_launch(fix.launch, "The whole launch", fix.flags))
+    elif fix.launch:
+        launch = _launch(fix.launch, "Stop the server, and start it with this launch", fix.flags)
+        lead = f"unset {' '.join(fix.unset)}; " if fix.unset else ""
+        section.parts += [replace(launch, text=lead + launch.text), SAME_SHELL]
     elif not fix.in_force:
         section.parts.append("Then restart the server, with the same launch.")
-    if fix.has_masked_secret:
+    section.parts += _lasting(summary, fix) if fix.in_force else _way_back(fix)
+    if any(MASK.search(part.text) for part in section.parts if isinstance(part, Code) and part.to_paste):
         section.parts.append(MASKED)
-    section.parts += _lasting(summary) if fix.in_force else _way_back(fix)
     return section
 
 
@@ -53,9 +60,10 @@ def _launch(launch: str, title: str, flags: list[launches.Difference], *, is_det
     )
 
 
-def _lasting(summary: Summary) -> list[Part]:
+def _lasting(summary: Summary, fix: Fix) -> list[Part]:
     parts: list[Part] = [summary.lasting] if summary.lasting else []
-    if summary.own_file_diff:
+    says_more = set(summary.own_file_diff.splitlines()) - set(_flag_lines(fix.flags).splitlines())
+    if says_more:
         patch = patches.relative(summary.own_file_diff, [])
         text = patch.command if patch.is_whole else patch.text
         parts.append(Code(text, "diff", "The same change for your own file", to_paste=True))
@@ -73,6 +81,9 @@ def _way_back(fix: Fix) -> list[Part]:
     before = [launches.Difference(each.after, each.before) for each in fix.flags]
     title = "To undo it, start the server as it is now"
     launch = _launch(fix.launch_before, title, before, is_detail=True)
+    lost = [each.before for each in fix.flags if each.before and each.before not in fix.launch_before]
+    if exports := [typed for typed in lost if typed.partition("=")[0] in fix.unset]:
+        launch = replace(launch, text=f"export {' '.join(exports)}; {launch.text}")
     return [launch, f"To undo the edits, {', and '.join(steps)}."] if steps else [launch]
 
 

@@ -27,6 +27,16 @@ def launch_as_found(state: State) -> str | None:
     return None
 
 
+def unlisted_variables(state: State) -> dict[str, str]:
+    """Each that a restart took away, as it was typed. A launch lists some only once we have touched them."""
+    first_lines: dict[str, str] = {}
+    for change in state.restarts_made:
+        for line in change.preview.diff.split("\n") if change.preview.command_before else []:
+            if named := _VARIABLE.match(line[2:]):
+                first_lines.setdefault(named[0].removesuffix("="), line)
+    return {name: line[2:] for name, line in first_lines.items() if line.startswith("- ")}
+
+
 def differences(before: str, after: str) -> list[Difference]:
     old, new = _settings(before), _settings(after)
     return [Difference(old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]

@@ -105,7 +105,7 @@ def _checkup(found: Report) -> list[Section]:
         if each.remedy:
             section.parts.append(f"Remedy: {each.remedy}")
         if each.playbook:
-            section.parts.append(Code(each.next, "sh", to_paste=True))
+            section.parts.append(Code(each.next, "sh", "To go on", to_paste=True))
         listed.append(section)
     return [
         *listed,

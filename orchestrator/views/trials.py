@@ -101,7 +101,7 @@ def _trials(spec: a.Experiment, judged: e.Judged, case: Case, number: int, trial
         if is_sweep:
             next(row for row in rows if row.label == deciding[-1].label).mark = "the winner"
         else:
-            deciding[-1].mark = "the culprit alone" if deciding[-1].out == culprits else "the deciding trial"
+            deciding[-1].mark = "the deciding trial"
     name = verdict.names.id if verdict.names else judged.hypothesis
     return Trials(spec.design, name, number, judged.seq, case.metric or "", suspects, culprits, rows)
 

@@ -196,7 +196,7 @@ def test_no_route_gets_a_restart_past_the_limit(in_lab, lab):
     ]
     talk = in_lab(script, {"Restart it": [restart]}, max_restarts=1).say()
     assert len(talk.events(e.Intent)) == 1 and len(errors(talk)) == 3
-    assert "limit of 1 restarts" in talk.state.case.hypotheses["mode"].untested
+    assert "limit of 1 restart " in talk.state.case.hypotheses["mode"].untested
 
 
 @slow

@@ -3,9 +3,21 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from orchestrator import cli
-from tests.support.recordings import HOSTILE, TWO_FAULTS, lines_of, numbered, stored
+from tests.support.browsing import WIDE
+from tests.support.recordings import (
+    HEALTHY,
+    HOSTILE,
+    LATENCY,
+    TWO_FAULTS,
+    chromium,
+    lines_of,
+    numbered,
+    records_of,
+    stored,
+)
 
 
 @pytest.fixture
@@ -64,3 +76,47 @@ def chat_run(tmp_path):
         {"type": "ended", "time": 1e9 + 86_403},
     ]
     return stored(tmp_path / "chat", numbered(records))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield chromium(playwright)
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser):
+    """A new tab costs more than most of these tests do."""
+    tab = browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+    tab.trouble = []
+    tab.on("console", lambda message: tab.trouble.append(message.text))
+    tab.on("pageerror", lambda error: tab.trouble.append(error.stack))
+    tab.on("request", lambda request: request.is_navigation_request() or tab.trouble.append(request.url))
+    return tab
+
+
+@pytest.fixture
+def open_page(shared_tab, replay, tmp_path):
+    def open_it(run, fragment="", viewport=WIDE):
+        file = tmp_path / f"{run.name}.html"
+        assert replay(run, "--html", file).status == 0
+        shared_tab.set_viewport_size(viewport)
+        shared_tab.goto(file.as_uri() + fragment)
+        return shared_tab
+
+    shared_tab.trouble.clear()
+    yield open_it
+    assert shared_tab.trouble == []
+
+
+@pytest.fixture
+def two_cases(tmp_path):
+    """A healthy accept length, and then a look at latency, as one run."""
+    first = [each for each in records_of(HEALTHY) if each["type"] not in ("looked", "ended")]
+    first = [each for each in first if each.get("step", {}).get("kind") not in ("conclude", "look", "finish")]
+    second, shift = records_of(LATENCY)[1:], first[-1]["seq"] - 1
+    for each in second:
+        each |= {"seq": each["seq"] + shift, "time": first[-1]["time"] + each["seq"]}
+        for finding in each.get("step", {}).get("findings", []):
+            finding["evidence"] = [seq + shift for seq in finding["evidence"]]
+    return stored(tmp_path / "two-cases", first + second)

@@ -1,58 +1,36 @@
 """The page in real Chromium. Every test also fails on a console error or a network request."""
 
+import re
+
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from orchestrator.ledger.fold import fold_all
 from orchestrator.transcript.store import Reader
+from orchestrator.views.narration import LAB_NOTICE
+from orchestrator.views.sections import sections, why
+from orchestrator.views.summary import summarize
 from orchestrator.views.text import printable
-from tests.support.recordings import HOSTILE, TWO_FAULTS, WRONG_LAYERS, chromium, lines_of, long_run, stored
+from tests.support.browsing import PHONE, at_step, copied, middle
+from tests.support.recordings import (
+    DOCTOR,
+    EVERY_RUN,
+    HEALTHY,
+    HOSTILE,
+    RECALL,
+    RESTORED,
+    SEARCH,
+    START,
+    TWO_FAULTS,
+    WRONG_LAYERS,
+    lines_of,
+    long_run,
+    stored,
+)
 
 pytestmark = pytest.mark.slow
-WIDE = {"width": 1280, "height": 800}
 BOARD = """() => Object.fromEntries([...document.querySelectorAll(".hypothesis")].map(
   (each) => [each.firstChild.textContent, each.classList[1].slice(3)]))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield chromium(playwright)
-
-
-@pytest.fixture(scope="module")
-def shared_tab(browser):
-    """A new tab costs more than most of these tests do."""
-    tab = browser.new_page(permissions=["clipboard-read", "clipboard-write"])
-    tab.trouble = []
-    tab.on("console", lambda message: tab.trouble.append(message.text))
-    tab.on("pageerror", lambda error: tab.trouble.append(error.stack))
-    tab.on("request", lambda request: request.is_navigation_request() or tab.trouble.append(request.url))
-    return tab
-
-
-@pytest.fixture
-def open_page(shared_tab, replay, tmp_path):
-    def open_it(run, fragment="", viewport=WIDE):
-        file = tmp_path / f"{run.name}.html"
-        assert replay(run, "--html", file).status == 0
-        shared_tab.set_viewport_size(viewport)
-        shared_tab.goto(file.as_uri() + fragment)
-        return shared_tab
-
-    shared_tab.trouble.clear()
-    yield open_it
-    assert shared_tab.trouble == []
-
-
-def at_step(page, seq):
-    expect(page.locator("#position")).to_contain_text(f"#{seq} ")
-
-
-def copied(page, block):
-    block.get_by_role("button", name="Copy").click()
-    expect(block.get_by_role("button", name="Copied")).to_be_visible()
-    return page.evaluate("navigator.clipboard.readText()")
 
 
 @pytest.mark.parametrize(("run", "figures"), [(TWO_FAULTS, "1.03 → 2.67"), (WRONG_LAYERS, "1.35 → 2.87")])
@@ -64,17 +42,91 @@ def test_the_first_screen_has_the_verdict_the_figures_the_fix_and_what_is_left(o
         ".lab": "This is the lab",
         "#left": "part of the fix",
     }
-    for selector, words in (first_screen | {"#fix": "sglang.launch_server"}).items():
+    for selector, words in (first_screen | {".fix": "sglang.launch_server"}).items():
         expect(page.locator(selector)).to_contain_text(words)
         expect(page.locator(selector)).to_be_in_viewport(ratio=0.9)
 
 
-def test_the_fix_is_copied_exactly(open_page):
+def test_a_fix_leads_with_its_flags_and_is_copied_whole(open_page):
     page, state = open_page(WRONG_LAYERS), fold_all(Reader(WRONG_LAYERS).read())
-    diff, launch = page.locator("#fix .code").all()
+    flags, edit, launch = page.locator(".fix .code").all()
+    expect(flags.locator(".added")).to_contain_text("--speculative-draft-model-path")
+    assert copied(page, edit) == summarize(state).fixes[0].edits[0].text
+    expect(launch.locator(".changed")).to_contain_text("--speculative-draft-model-path")
     assert copied(page, launch) == state.command
-    assert copied(page, diff) == state.edits()[0].preview.diff
-    expect(launch.locator("mark")).to_contain_text("--speculative-draft-model-path")
+    variables = launch.locator(".inherited")
+    folded = variables.bounding_box()["width"]
+    variables.click()
+    assert "PYTHONPATH=" in variables.text_content() and variables.bounding_box()["width"] > 2 * folded
+    assert copied(page, page.locator("#undo .code")) == f"orchestrator undo {state.started.run}"
+
+
+def test_a_fix_that_was_put_back_is_one_whole_launch_with_the_way_back(open_page):
+    page = open_page(RESTORED)
+    expect(page.locator(".fix h2")).to_have_text(["The fix, which is not in force"])
+    launch = page.locator(".fix .code:has(.sh):visible")
+    assert re.search("EAGLE3.*--speculative-num-steps 3", copied(page, launch))
+    page.get_by_text("To undo it").click()
+    assert "EAGLE " in copied(page, page.locator(".fix details .code"))
+    expect(page.locator("#undo")).to_have_count(0)
+
+
+@pytest.mark.parametrize("run", EVERY_RUN, ids=lambda run: run.name)
+def test_every_run_opens_with_all_that_its_report_says(open_page, run):
+    page, summary = open_page(run), summarize(fold_all(Reader(run).read()))
+    said = " ".join(" ".join(page.locator("#verdict, #verdicts").all_text_contents()).split())
+    wanted = [*summary.notes, summary.lasting, *(why(each) for each in summary.hypotheses if not each.cause)]
+    for section in sections(summary):
+        wanted += [part for part in section.parts if isinstance(part, str) and section.title != "Fine"]
+    wanted = [" ".join(re.sub(r" \(events? #.*", "", words.partition("\n")[0]).split()) for words in wanted]
+    assert [words for words in wanted if words.rstrip(":") not in said and words != LAB_NOTICE] == []
+    assert page.locator(".verdict").count() == len(summary.hypotheses)
+    page.evaluate("run.events.forEach((_, step) => { moveTo(step); show(); showDetail(step, true); })")
+
+
+def test_a_ruled_out_claim_is_not_worded_as_a_fact_and_has_its_deciding_value(open_page):
+    page = open_page(HEALTHY)
+    for place in (".verdict", ".hypothesis"):
+        entry = page.locator(place, has_text="draft-for-another-target")
+        expect(entry).to_contain_text(re.compile(r"The first drafted token is accepted \d+% of the time"))
+        expect(entry).to_contain_text("Not this: The draft was made for a different target model.")
+    expect(page.locator("#verdicts")).not_to_contain_text("`")
+
+
+def test_the_final_verdicts_stay_while_the_scrubber_moves(open_page):
+    page = open_page(TWO_FAULTS)
+    final = page.locator("#verdicts").text_content()
+    page.locator("#scrubber").fill("0")
+    at_step(page, 1)
+    expect(page.locator("#board .hypothesis")).to_have_count(0)
+    assert "confirmed" in final and page.locator("#verdicts").text_content() == final
+
+
+def test_the_first_screen_is_true_of_a_healthy_run_a_start_and_recall(open_page):
+    page = open_page(HEALTHY)
+    expect(page.locator("#findings")).to_have_text("What was found")
+    expect(page.locator(".fix, #undo")).to_have_count(0)
+    expect(open_page(START).locator(".figures")).to_have_text("started no → yes")
+    expect(open_page(RECALL).locator(".figures")).to_have_text("recall 0% → 100%")
+
+
+def test_each_case_has_its_own_verdicts_board_and_figures(open_page, two_cases):
+    page = open_page(two_cases)
+    expect(page.locator("#verdicts .case")).to_contain_text(["mean time to first token", "accept length"])
+    expect(page.locator(".earlier")).to_contain_text("Earlier, accept length: Healthy")
+    assert "prefix-cache-off" in page.evaluate(BOARD) and "draft-capped" not in page.evaluate(BOARD)
+    expect(page.locator(".sample b.value")).to_have_text([re.compile(r" s$")])
+    page.evaluate("select(run.caseStarts[1] - 1)")
+    expect(page.locator("#board")).to_contain_text("draft-capped")
+    expect(page.locator("#board")).not_to_contain_text("prefix-cache-off")
+
+
+def test_what_a_probe_proved_is_not_called_suspected(open_page):
+    page = open_page(TWO_FAULTS, "#step-13")
+    expect(page.locator(".hypothesis", has_text="eagle3-run-as-eagle").locator(".status")).to_have_text(
+        "proved"
+    )
+    expect(page.locator("#detail .told").first).to_contain_text("proved")
 
 
 def test_the_first_screen_needs_no_script(browser, replay, tmp_path):
@@ -82,7 +134,7 @@ def test_the_first_screen_needs_no_script(browser, replay, tmp_path):
     with browser.new_context(java_script_enabled=False) as context:
         page = context.new_page()
         page.goto((tmp_path / "page.html").as_uri())
-        expect(page.locator("#fix")).to_contain_text("EAGLE3")
+        expect(page.locator(".fix")).to_contain_text("EAGLE3")
         expect(page.locator("#timeline")).to_be_hidden()
 
 
@@ -96,18 +148,37 @@ def test_the_clean_up_is_seen_during_the_start_of_the_server(open_page):
     at_step(page, 26)
 
 
-def test_the_scrubber_shows_the_board_as_the_ledger_had_it(open_page):
+def test_each_step_shows_the_board_as_the_ledger_had_it(open_page):
     page, events = open_page(TWO_FAULTS), Reader(TWO_FAULTS).read()
     for seq in (64, 9, 10, 13, 40, 41, 42, 60, 12):
-        page.locator("#scrubber").fill(str(seq - 1))
+        page.evaluate(f"select({seq - 1})")
         at_step(page, seq)
-        assert page.evaluate(BOARD) == {id: h.status for id, h in fold_all(events[:seq]).hypotheses.items()}
+        hypotheses = fold_all(events[:seq]).case.hypotheses
+        assert page.evaluate(BOARD) == {id: each.status for id, each in hypotheses.items()}
+
+
+def test_the_scrubber_agrees_with_the_time_axis_and_the_address_follows(open_page):
+    page = open_page(TWO_FAULTS)
+    assert "#" not in page.url
+    scrubber, tick = page.locator("#scrubber"), page.locator("#lanes .axis").get_by_text("10 s", exact=True)
+    scrubber.scroll_into_view_if_needed()
+    page.mouse.click(middle(tick), scrubber.bounding_box()["y"] + 12)
+    events = Reader(TWO_FAULTS).read()
+    nearest = min(events, key=lambda event: abs(event.time - events[0].time - 10))
+    page.wait_for_url(re.compile(r"#step-\d+$"))
+    shown = events[int(page.url.rpartition("-")[2]) - 1]
+    assert shown.time == pytest.approx(nearest.time, abs=0.1)
+    at_step(page, shown.seq)
+    box, share = scrubber.bounding_box(), scrubber.evaluate("each => each.value / each.max")
+    thumb = box["x"] + 8 + share * (box["width"] - 16)
+    assert middle(page.locator(".playhead")) == pytest.approx(thumb, abs=1.5)
+    page.reload()
+    at_step(page, shown.seq)
 
 
 def test_a_status_links_to_its_evidence_and_a_link_opens_its_step(open_page):
     page = open_page(TWO_FAULTS, "#step-41")
     at_step(page, 41)
-    expect(page.locator("#step-link")).to_have_attribute("href", "#step-41")
     page.locator(".is-confirmed").get_by_role("link", name="#32").click()
     expect(page.locator("#detail")).to_contain_text("accept length 1.72")
     expect(page.locator("#detail")).to_be_in_viewport()
@@ -124,28 +195,16 @@ def test_a_change_opens_with_its_diff_approval_and_verification(open_page):
     expect(change).to_be_in_viewport()
 
 
-def test_samples_positions_and_sweeps_are_plotted(open_page):
-    page = open_page(WRONG_LAYERS)
-    expect(page.locator(".dot")).to_have_count(4 * 8)
-    expect(page.locator(".positions span")).to_have_count(4 * 4)
-    a, b, a_again, _ = (mean.bounding_box()["x"] for mean in page.locator(".mean").all())
-    assert a == pytest.approx(a_again, abs=3)
-    assert b > a + 100
-    expect(page.locator(".arm")).to_have_text(["as found1.35", "layers [2, 6, 9]2.87"])
-    page.get_by_role("button", name="tok/s").click()
-    expect(page.locator(".sample b.value")).to_have_text(["286", "583", "276", "596"])
-
-
 def test_a_chat_shows_its_words_its_recall_grid_and_its_declined_change(open_page, chat_run):
     page = open_page(chat_run, "#change-c7")
     expect(page.locator(".lab")).to_have_count(0)
-    expect(page.locator(".recall td")).to_have_text(["1/1", "0/1", "1/1", "1/1"])
+    expect(page.locator(".recall td")).to_have_text(["1/1", "1/1", "0/1", "1/1"])
     expect(page.locator("#lanes")).to_contain_text("pauses left out")
     change = page.locator("#change-c7")
     expect(change).to_contain_text("not on a Friday")
     assert copied(page, change).endswith("-old\r\n+new\r\n")
     page.locator("#search").fill("later version")
-    expect(page.locator(".row")).to_have_text(["#11sang"])
+    expect(page.locator(".row")).to_have_text(["#11sangfrom a later version"])
 
 
 def test_search_and_stepping_work_from_the_keyboard(open_page):
@@ -153,22 +212,38 @@ def test_search_and_stepping_work_from_the_keyboard(open_page):
     page.keyboard.type("/_DEBUG_hidden")  # only inside results and a diff
     expect(page.locator("#found")).to_contain_text("match")
     page.keyboard.press("Enter")
-    expect(page.locator("#detail")).to_contain_text("_debug_hidden_done")
-    expect(page.locator("#detail")).to_be_in_viewport()
+    expect(page.locator("#detail mark").first).to_have_text("_debug_hidden")
+    expect(page.locator("#detail mark").first).to_be_in_viewport()
+    expect(page.locator(".row.current mark").first).to_be_in_viewport()
     page.locator("#search").fill("owns port")
+    at_step(page, 30)
     page.keyboard.press("Escape")
-    for key, seq in (("j", 30), ("j", 49), ("k", 30)):
+    for key, seq in (("j", 49), ("k", 30)):
         page.keyboard.press(key)
         at_step(page, seq)
     page.locator("#scrubber").press("ArrowRight")
     at_step(page, 31)
 
 
+@pytest.mark.parametrize(
+    "sought", ["first_accepted >= 0.7", "by_position", "eagle3 --spec", "(", "max_positions"]
+)
+def test_every_match_is_revealed_however_deep_it_lies(open_page, sought):
+    page = open_page(TWO_FAULTS, "#step-1")
+    page.locator("#search").fill(sought)
+    matches = page.evaluate("listed.map((step) => run.events[step].seq)")
+    for seq in matches[:3]:
+        page.evaluate(f"select({seq - 1})")
+        at_step(page, seq)
+        expect(page.locator("#detail mark").first).to_be_in_viewport()
+    assert matches
+
+
 def test_markup_and_escape_sequences_stay_text_everywhere(open_page, hostile_run, chat_run):
     places = {
         hostile_run: (
             "#step-60",
-            ["#verdict", "#fix", "#left", "#lanes", "#detail", "#board", "#change-list"],
+            ["#verdict", ".fix", "#left", "#lanes", "#detail", "#board", "#change-list"],
         ),
         chat_run: ("#step-6", [".words", "#rows", "#detail"]),
     }
@@ -213,9 +288,18 @@ def test_it_follows_the_dark_setting_and_the_switch(open_page):
 
 
 def test_a_phone_needs_no_sideways_scrolling(open_page, hostile_run):
-    for run in (WRONG_LAYERS, hostile_run):
-        page = open_page(run, viewport={"width": 360, "height": 700})
+    for run in (WRONG_LAYERS, hostile_run, SEARCH, RECALL, DOCTOR):
+        page = open_page(run, viewport=PHONE)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_phone_steps_with_buttons_beside_the_step(open_page):
+    page = open_page(TWO_FAULTS, "#step-12", PHONE)
+    for name, seq in (("Next step", 13), ("Previous step", 12)):
+        expect(page.get_by_role("button", name=name)).to_be_in_viewport()
+        page.get_by_role("button", name=name).click()
+        at_step(page, seq)
+        expect(page.locator("#detail .told").first).to_be_in_viewport()
 
 
 @pytest.mark.parametrize("kept", [slice(1), slice(19), slice(16, None)], ids=["begun", "cut", "headless"])

@@ -1,4 +1,4 @@
-"""Stored runs for the tests of replay: two recorded in the lab, and ways to make others from them."""
+"""Stored runs for the tests of replay: some recorded in the lab, and ways to make others from them."""
 
 import json
 import os
@@ -9,6 +9,12 @@ from tests.support.parts import program
 
 RECORDED = Path(__file__).parents[1] / "replay" / "runs"
 TWO_FAULTS, WRONG_LAYERS = RECORDED / "two-faults", RECORDED / "wrong-layers"
+RELEASED = Path(__file__).parents[1] / "released" / "runs"
+BISECTION = RECALL = RELEASED / "bad-patch"
+SWEEP = RELEASED / "too-deep"
+SEARCH, START, LATENCY = RECORDED / "search", RECORDED / "start", RECORDED / "latency"
+RESTORED, HEALTHY, DOCTOR = RECORDED / "restored", RECORDED / "healthy", RECORDED / "doctor"
+EVERY_RUN = sorted([*RECORDED.iterdir(), *RELEASED.iterdir()])
 HOSTILE = "</script><script>pwned=1</script><img src=x onerror=pwned=1><!-- [bold]{{7*7}} \x1b[2J\u202e"
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 

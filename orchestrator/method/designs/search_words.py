@@ -1,11 +1,11 @@
 """What a search says: when it asks for approval, and when it ends."""
 
+import itertools
 import math
-from itertools import count
 
 from orchestrator.ledger.entries import Trial
 from orchestrator.method.evidence import Evidence, Next
-from orchestrator.method.figures import some_of
+from orchestrator.method.figures import count, some_of
 from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import SEARCH, SUSPECTS, Arm, Finding, Verdict
 from orchestrator_tools.contract import Preview
@@ -35,8 +35,8 @@ class SearchWords:
         minutes = math.ceil(usual * ((start_s or GUESSED_START_S) + evidence.baseline.seconds) / 60)
         guess = "" if start_s else ", if a start takes a minute"
         cost = (
-            f"One culprit takes about {usual} restarts and {minutes} min{guess}. "
-            f"It takes {most} restarts at most, and one more to put the server back."
+            f"One culprit takes about {count(usual, 'restart')} and {minutes} min{guess}. "
+            f"It takes {count(most, 'restart')} at most, and one more to put the server back."
         )
         if not labels:
             return Preview(summary="Restart the server as it is, since its launch holds no suspect")
@@ -83,7 +83,7 @@ class SearchWords:
         if first.claim is None:
             return first  # a hypothesis that is in the ledger already
         known = self._evidence.case.hypotheses
-        ids = (first.id if number == 1 else f"{first.id}-{number}" for number in count(1))
+        ids = (first.id if number == 1 else f"{first.id}-{number}" for number in itertools.count(1))
         remedies = [arm.names.remedy for arm in guilty if arm.names and arm.names.remedy]
         return Finding(
             id=next(id for id in ids if id not in known), claim=first.claim, remedy=" ".join(remedies)
@@ -116,7 +116,7 @@ class SearchWords:
 
     def out_of_restarts(self, cure: list[Arm] | None, cleared: list[Arm], tried: Tried) -> Verdict:
         evidence = self._evidence
-        words = f"The limit of {evidence.rules.max_restarts} restarts (--max-restarts) was reached."
+        words = f"The limit of {count(evidence.rules.max_restarts, 'restart')} (--max-restarts) was reached."
         if cure:
             words += f" It went without these, so the cause may be one: {some_of(_labels(cure), 20)}."
         return evidence.verdict(

@@ -23,6 +23,7 @@ from orchestrator.views.summary import summarize
 from orchestrator.views.text import printable
 from orchestrator.views.trials import DESIGNS, Trials
 
+FLAG = r"--[\w.-]+"
 SCRIPTS = (
     "dom",
     "code",
@@ -94,13 +95,12 @@ def _verbatim(text: str) -> Markup:
 
 
 def _linked(text: str) -> Markup:
-    """The events that end a sentence of evidence become links."""
+    """The events that end a sentence of evidence become links, and no line breaks inside a flag."""
     cited = re.search(r" \(events? (#[\d#, ]+)\)$", text)
-    if cited is None:
-        return escape(printable(text))
-    link = Markup(' <a class="cite" href="#step-{0}">#{0}</a>')
-    links = [link.format(seq) for seq in re.findall(r"\d+", cited[1])]
-    return escape(printable(text[: cited.start()])) + Markup("").join(links)
+    pieces = re.split(f"(?<!\\S)({FLAG})", printable(text[: cited.start()] if cited else text))
+    flag, link = Markup('<span class="flag">{}</span>'), Markup(' <a class="cite" href="#step-{0}">#{0}</a>')
+    words = [flag.format(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
+    return Markup("").join([*words, *map(link.format, re.findall(r"\d+", cited[1] if cited else ""))])
 
 
 def _launch(code: Code) -> Markup:
@@ -108,11 +108,11 @@ def _launch(code: Code) -> Markup:
     classes = dict.fromkeys(code.changed, "changed")
     classes[" ".join(code.inherited)] = "inherited"
     classes |= dict.fromkeys(code.inherited, "inherited")
-    special = "|".join(re.escape(typed) for typed in classes if typed)
-    pieces = re.split(f"(?<!\\S)({special})(?!\\S)", code.text) if special else [code.text]
+    special = "|".join([*(re.escape(typed) for typed in classes if typed), FLAG])
+    pieces = re.split(f"(?<!\\S)({special})(?!\\S)", code.text)
     span = Markup('<span class="{}">{}</span>')
     return Markup("").join(
-        span.format(classes[piece], _verbatim(piece)) if at % 2 else _verbatim(piece)
+        span.format(classes.get(piece, "flag"), _verbatim(piece)) if at % 2 else _verbatim(piece)
         for at, piece in enumerate(pieces)
     )
 

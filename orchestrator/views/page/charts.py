@@ -18,7 +18,7 @@ _LATENCY_ROW = re.compile(r"(?m)^(\S.*?)" + r" +(\d+)" * 6 + "  (.+)$")
 
 def axis(metric: str) -> dict[str, Any]:
     unit = UNITS.get(metric, "")
-    name = metric_name(metric) + (", in seconds" if unit else "")
+    name = "checks passed" if metric == "score" else metric_name(metric)
     return {
         "id": metric,
         "name": name,

@@ -12,6 +12,7 @@ function finishCode(block) {
     variables.title = "Variables that the launch had already. They are copied too.";
     variables.onclick = () => variables.classList.toggle("open");
   }
+  if (block.matches(".no-copy")) return block;
   const button = el("button.copy", { type: "button" }, "Copy");
   button.onclick = () => copy(code, button);
   block.firstChild.append(button);

@@ -70,7 +70,7 @@ function latency(measurement, scale) {
     "div.panel.plot.latency",
     el("h3", "The wait for the first token ", cite(seqOf(measurement))),
     el("p.muted", measurement.label),
-    el("p.legend", key("fill.queue", "in the queue"), key("fill", "reading the prompt"), key("mean", "95% came by here")),
+    el("p.legend", key("fill.queue", "in the queue, or on its way"), key("fill", "reading the prompt"), key("mean", "95% came by here")),
     el("div.arm.head.muted", el("div", "Each kind of request, and its median"), scale.axis()),
     measurement.waits.map(row),
   );

@@ -30,7 +30,7 @@ FATES = {
     "dropped": "not made",
     "undone": "put back",
     "lost": "lost in a restart",
-    "in_force": "changed no setting",
+    "in_force": "the same launch",
 }
 
 
