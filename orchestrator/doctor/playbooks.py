@@ -28,6 +28,7 @@ from orchestrator_tools.measures.request import server_request
 ONLY_WARNINGS = {"tool-calls-unparsed", "reasoning-unsplit", "slow-prefill", "graphs-off", "gpu-shared"}
 PREFILL_COLLAPSED = "prefill_tok_s < decode_tok_s and not server.speculation.active | default(false)"
 NO_GAIN_FROM_DRAFTING = 1.5
+OF_A_GOOD_REPLY = ("text", "tool_calls", "finish_reason", "cached_tokens", "generated_tokens")
 
 
 @dataclass
@@ -95,7 +96,7 @@ def _read(name: str, playbook: Playbook, seen: Seen) -> Reading:
 
 
 def _own_request(playbook: Playbook, variables: dict[str, Any]) -> Call | None:
-    """Only one that is judged by its text. Any other may be known for crashing the server."""
+    """Only one that is judged by what its reply holds. Any other may be known for crashing the server."""
     symptom = playbook.symptom
     is_passed_over = symptom.otherwise and not truth(symptom.measure.when or "true", variables)
     measure = symptom.otherwise if symptom.otherwise and is_passed_over else symptom.measure
@@ -105,7 +106,9 @@ def _own_request(playbook: Playbook, variables: dict[str, Any]) -> Call | None:
         call = fill(measure.call, variables)
     except UnknownError:
         return None
-    return call if call.args.get("expect") and not call.args.get("may_crash") else None
+    reads_the_reply = any(path[0] in OF_A_GOOD_REPLY for path in paths(symptom.healthy_if))
+    is_harmless = (call.args.get("expect") or reads_the_reply) and not call.args.get("may_crash")
+    return call if is_harmless else None
 
 
 def _facts_for_proofs(playbook: Playbook, own: list[str]) -> dict[str, Step]:

@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator.cli import app
+from orchestrator.doctor.playbooks import _own_request
 from orchestrator.lab import SCENARIOS
 from orchestrator.learning import portable, writing
 from orchestrator.learning.causes import Cause, Symptom
@@ -116,6 +117,15 @@ def test_a_request_with_a_condition_is_kept_whole(elsewhere):
     assert fill(playbook.symptom.measure.call, loader.bind(playbook, {})) == goal.measure
     assert (playbook.symptom.healthy_if, playbook.symptom.otherwise) == (goal.healthy_if, None)
     assert status(playbook, requested={}, command="llama-server -nr") == "suspected"
+
+
+@pytest.mark.parametrize(("healthy_if", "is_sent"), [("cached_tokens > 0", True), ("status == 200", False)])
+def test_doctor_sends_a_learned_request_unless_it_may_be_known_for_crashing(elsewhere, healthy_if, is_sent):
+    request = Call(tool="server_request", args={"path": "/v1/completions", "body": {"prompt": "a"}})
+    _, playbook = learned(
+        restart(unset=["-nr"]), goal=Goal(measure=request, metric="", healthy_if=healthy_if)
+    )
+    assert _own_request(playbook, loader.bind(playbook, {})) == (request if is_sent else None)
 
 
 @pytest.mark.parametrize(
