@@ -16,7 +16,7 @@ _NAMED_HOST = re.compile(
     r"|_(?:HOST|ADDR|HOST_IP)='?)([a-z][\w.-]*\w)(?![\w.-]*://)"
 )
 _PUBLIC = re.compile(
-    r"(?i)localhost|none|(?:.*\.)?(?:huggingface\.co|github\.com|pytorch\.org|vllm\.ai|nvidia\.com)"
+    r"(?i)localhost|none|vllm|sglang|llama|(?:.*\.)?(?:huggingface\.co|github\.com|pytorch\.org|vllm\.ai|nvidia\.com)"
 )
 _PROSE_KEYS = {"content", "prompt", "prompts", "input", "text", "query", "documents", "description", "system"}
 
@@ -27,11 +27,9 @@ def without_places(text: str, hosts: Iterable[str], homes: Iterable[str], users:
         text = re.sub(rf"{re.escape(home)}(?![\w.-])", "~", text)
     text = _HOME.sub("~", text)
     names = {*hosts, *_NAMED_HOST.findall(text)}
-    names |= {name.partition(".")[0] for name in hosts if not name[:1].isdigit()}
-    for name in sorted(
-        (name for name in names if name and not _PUBLIC.fullmatch(name)), key=len, reverse=True
-    ):
-        text = re.sub(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", "HOST", text) if name[0].isalpha() else text
+    names |= {name.partition(".")[0] for name in hosts}
+    for name in sorted(filter(_is_private_name, names), key=len, reverse=True):
+        text = re.sub(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", "HOST", text)
     for user in set(users) - {"root", ""}:
         text = re.sub(rf"(?<![\w.-]){re.escape(user)}(?=[@)])|(?<=/){re.escape(user)}(?=/)", "USER", text)
     return _IPV6.sub(_masked_address, _ADDRESS.sub(_masked_address, text))
@@ -71,6 +69,11 @@ def prose_in(value: Any, is_prose: bool = False) -> Iterator[str]:
     elif isinstance(value, dict):
         for key, item in value.items():
             yield from prose_in(item, key in _PROSE_KEYS)
+
+
+def _is_private_name(name: str) -> bool:
+    """Addresses are masked apart. A container that is named after its engine gives nothing away."""
+    return any(map(str.isalpha, name)) and not _PUBLIC.fullmatch(name)
 
 
 def _masked_address(match: re.Match[str]) -> str:

@@ -85,7 +85,8 @@ class _Record:
 def _title(record: _Record) -> str:
     engine = record.server.get("engine") or record.death.get("engine") or ""
     failure = record.failure.get("evidence") or record.failure.get("error") or record.failure.get("failure")
-    what = record.error.get("line") or failure or record.state.case.title or "a report"
+    hang = "it hangs, and does no work" if record.failure.get("state") == "stuck" else None
+    what = hang or record.error.get("line") or failure or record.state.case.title or "a report"
     return f"# {ENGINE_NAMES.get(engine, 'Server')}: {_inline(one_line(str(what), 120))}"
 
 

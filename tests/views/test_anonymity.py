@@ -14,6 +14,11 @@ def test_hosts_addresses_and_homes_are_masked_and_versions_and_public_hosts_are_
     )
 
 
+def test_a_containers_id_is_masked_and_a_host_that_is_named_after_the_engine_is_not():
+    said = without_places("3fa9c1d2:7 vllm/core.py 10 tokens", ["3fa9c1d2", "vllm", "10.1.2.3"], [], [])
+    assert said == "HOST:7 vllm/core.py 10 tokens"
+
+
 def test_a_prompt_that_an_error_quotes_in_part_is_left_out():
     body = {"messages": [{"role": "user", "content": "Dear Sir, the merger closes on Friday. Tell no one."}]}
     said = without_prompts("ValueError: bad text 'the merger closes on Friday. Te...'", prose_in(body))
