@@ -262,7 +262,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     when: has_draft
     suspect_if: fit.same_others
     ruled_out_if: not fit.same_others
-    evidence: "Differences from the target: {{ fit.differences | join('; ') or 'none' }}."
+    evidence: "Its other settings that should be the target's, and are not: {{ fit.same_others | list | join(', ') or 'none' }}."
     experiment:
       - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-config", config: "{{ fit.same_others }}"}
       - {tool: server_restart, settings: {draft_path: "{{ copy }}-config"}}

@@ -31,7 +31,7 @@ def test_innocent_patches_are_cleared_by_one_restart_and_the_real_cause_is_found
     lab = make_lab("sparse-topk")
     before = lab.snapshot()
     result, found = investigate(tmp_path, lab)
-    assert (result["outcome"], causes(result), result["restarts"]) == ("fixed", {"sparse-topk"}, 4)
+    assert (result["outcome"], causes(result), result["restarts"]) == ("fixed", {"sparse-topk"}, 2)
     assert (found["bad-patch"]["status"], len(found["bad-patch"]["cleared"])) == ("ruled_out", 7)
     assert "cleared by the fix working with it in place" in result["report"]  # the eighth, which is required
     after = lab.snapshot()
@@ -47,12 +47,9 @@ def test_silent_truncation_is_found_without_being_told_the_length(tmp_path, make
     assert "without an error" in found["context-too-small"]["reason"]
 
 
-def test_a_model_that_fails_the_short_control_is_reported_and_not_restarted(tmp_path, make_lab):
+def test_a_model_that_fails_the_short_control_is_reported_once_the_launch_is_cleared(tmp_path, make_lab):
     blind = Edit("layers/attention/copy_head.py", "LONGEST_COPY = 16", "LONGEST_COPY = 0")
     lab = make_lab(Scenario("blind", "", harmless=(lambda plan: plan.upstream.append(blind),)))
     result, _ = investigate(tmp_path, lab)
-    assert (result["outcome"], causes(result), result["restarts"]) == (
-        "diagnosed",
-        {"short-control-fails"},
-        0,
-    )
+    assert (result["outcome"], causes(result)) == ("diagnosed", {"short-control-fails"})
+    assert result["restarts"] <= 4  # a plain one, no flags, no default features, and back

@@ -138,8 +138,10 @@ class _Search:
         evidence, judge = self.evidence, self.evidence.judge
         found, now = evidence.reading(evidence.baseline), evidence.reading(blocks[0])
         is_much_worse = judge.gain(found, now) < MUCH_WORSE and judge.effect(now, found) == "gain"
-        if evidence.spoiled(blocks[0]) or is_much_worse:
+        if is_much_worse:
             return "different"
+        if evidence.spoiled(blocks[0]):  # which may be the very symptom, as when a control fails
+            return "same" if evidence.spoiled(evidence.baseline) else "different"
         if self.full_gain is None:
             if judge.effect(found, now) != "gain":
                 return "same"

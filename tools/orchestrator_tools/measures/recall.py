@@ -56,8 +56,9 @@ def recall_test(context: Context, args: RecallArgs) -> Recall:
         spots, recalled = args.spots, asker.ask(args.spots)
     elif intact:
         spots, recalled = _search(asker, args.up_to, api.serving.context_length)
-    else:
-        spots, recalled = [Spot(c.tokens, c.depth, c.turns) for c in asker.cells], control
+    else:  # enough of them that a cure can be confirmed
+        spots = [Spot(CONTROL_TOKENS, depth, 1) for depth in islice(cycle(DEPTHS), PAIRED)]
+        recalled = asker.ask(spots)
     failed = f"the short control failed ({sum(control)} of {len(control)} at {CONTROL_TOKENS} tokens)"
     long = [cell for cell in asker.cells if cell.tokens > CONTROL_TOKENS or not intact]
     missed = [cell for cell in long if not cell.recalled]
