@@ -220,9 +220,10 @@ def test_a_models_copy_is_seen_inside_and_the_source_tools_say_why_not(deployed)
     as_found = server.definition()
     assert "runs in a container" in server.tool("python_outline", path="/app/server.py")["error"]
     copy = {"path": f"/models/{server.model}", "to": "/data/copy.gguf", "config": {"general.name": "copy"}}
-    calls = [("model_copy", copy), ("server_restart", {"set": {"-m": copy["to"]}})]
-    messages = [word for name, args in calls for word in ("-m", f"/tool {name} {json.dumps(args)}")]
-    done = server.command("chat", *server.login, *server.named, "--yes", *messages)
+    copying = f"/tool model_copy {json.dumps(copy)}"
+    run = server.command("chat", *server.login, *server.named, "--yes", "-m", copying)["run"]
+    restart = f"/tool server_restart {json.dumps({'set': {'-m': copy['to']}})}"
+    done = server.command("chat", "--resume", run, "--yes", "-m", restart)
     (running,) = server.servers()
     assert copy["to"] in running and server.answers(), done["stderr"]
     server.undo(done)
