@@ -1,5 +1,7 @@
 """The server is scripted: a real engine cannot be made to drip or flood."""
 
+import os
+import socket
 import ssl
 import subprocess
 import threading
@@ -11,6 +13,7 @@ import pytest
 
 from orchestrator.lab.processes import free_port
 from orchestrator_tools.errors import InterruptedStepError
+from orchestrator_tools.host.agent import sockets
 from orchestrator_tools.host.values import HttpRequest
 
 
@@ -83,3 +86,17 @@ def test_a_self_signed_certificate_is_accepted_on_loopback(host, tmp_path):
     context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     with serving(context) as server:
         assert host.http([HttpRequest(server.url, [1])])[0].text == "[1]"
+
+
+def test_a_port_that_we_have_given_up_may_be_somebody_elses():
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.socket() as theirs:
+        port = server.getsockname()[1]
+        with socket.socket() as earlier:
+            earlier.bind(("127.0.0.1", 0))
+            address = earlier.getsockname()
+            sockets.note_own(earlier)
+        with socket.create_connection(("127.0.0.1", port)) as ours:
+            sockets.note_own(ours)
+            theirs.bind(address)
+            theirs.connect(("127.0.0.1", port))
+            assert list(sockets.peers(os.getpid(), port).values()) == [True]

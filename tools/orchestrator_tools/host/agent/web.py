@@ -66,7 +66,7 @@ class Exchange:
         try:
             connection.connect()
             self.socket = connection.sock
-            note_own(connection.sock.getsockname()[1])
+            note_own(connection.sock)
             target = (url.path or "/") + ("?" + url.query if url.query else "")
             try:
                 connection.request("GET" if body is None else "POST", target, body, headers)
