@@ -48,7 +48,7 @@ def _settings(server: Result) -> Iterator[Finding]:
         yield Finding(
             id="settings-overridden",
             severity="note",
-            claim="The engine does not run with all that it was given.",
+            claim="The engine has overridden a setting of the launch.",
             evidence=f"{'; '.join(pairs[:4])}.",
         )
     context, slots = server.get("context_length"), server.get("max_running") or 1

@@ -15,6 +15,8 @@ from orchestrator_tools.server.reply import Reply, read_reply
 SAMPLED_TRIES, SAMPLED_TOKENS = 8, 24
 NEAR_CHARACTERS, SHORT_CHARACTERS, LONG_CHARACTERS = 120, 300, 3000
 OPEN_ENDED = ("My favourite word is", "Yesterday I saw a")
+CODES = ("48213", "70956", "31684")
+CUSTOMARY_PENALTIES = NEUTRAL | {"repeat_penalty": 1.2, "repetition_penalty": 1.2, "presence_penalty": 1}
 _SPECIAL_TOKEN = re.compile(r"<[|\uff5c][\w▁-]+[|\uff5c]>|</s>|<(end|start)_of_turn>|<eos>|\[/?INST\]")
 
 
@@ -92,15 +94,23 @@ def check_zero_temperature(ask: Questioner) -> None:
 
 
 def check_repeating(ask: Questioner) -> None:
-    """A strong penalty leaves easy answers right, and spoils code, numbers and quotations."""
-    for seed in range(3):
-        recalled, reply = _recall(ask, NEAR_CHARACTERS, seed)
-        if recalled:
+    """A strong penalty leaves easy answers right, and spoils code, numbers and quotations.
+
+    A weak model stumbles under mild ones too, so the control has the strongest that are customary.
+    """
+    for code in CODES:
+        repeated, reply = _repeat(ask, code)
+        if repeated:
             ask.record("repeats", True, "With the server's own penalties, a number is repeated rightly.")
             return
-    if all(_recall(ask, NEAR_CHARACTERS, seed, **NEUTRAL)[0] for seed in range(3)):
+    if all(_repeat(ask, code, **CUSTOMARY_PENALTIES)[0] for code in CODES):
         evidence = f"With the server's own penalties, 0 of 3 numbers are repeated rightly ({quoted(reply)})"
-        ask.record("repeats", False, f"{evidence}, and with none, all are.")
+        ask.record("repeats", False, f"{evidence}, and with customary ones, all are.")
+
+
+def _repeat(ask: Questioner, code: str, **settings: Any) -> tuple[bool, Reply]:
+    reply = ask.raw(f"The code is {code}. " * 3 + "The code is", max_tokens=7, **settings)
+    return code in reply.text, reply
 
 
 def check_stream(ask: Questioner, whole: list[Reply]) -> None:
@@ -164,13 +174,13 @@ def check_long(ask: Questioner) -> None:
             ask.record("long", True, f"A code was recalled from {reply.prompt_tokens} tokens.")
             return
         missed.append(reply)
-    control = [_recall(ask, SHORT_CHARACTERS, seed, **NEUTRAL) for seed in range(2)]
+    control = [_recall(ask, length, 0, **NEUTRAL) for length in (SHORT_CHARACTERS, NEAR_CHARACTERS)]
     short = sum(recalled for recalled, _ in control)
     if short == 0 and ask.verdicts.get("right") is not False:
         ask.skip("the model does not copy a code even from a short prompt", "long")
         return
     evidence = f"0 of {tries} codes were recalled from {missed[0].prompt_tokens} tokens"
-    ask.record("long", False, f"{evidence}, and {short} of 2 from {control[0][1].prompt_tokens}.")
+    ask.record("long", False, f"{evidence}, and {short} of 2 from {control[0][1].prompt_tokens} or fewer.")
 
 
 def _recall(ask: Questioner, characters: int, seed: int, **settings: Any) -> tuple[bool, Reply]:
