@@ -129,7 +129,7 @@ def test_a_secret_that_is_a_common_word_is_masked_beside_its_name_alone(secret):
 def test_a_playbook_that_holds_secrets_means_the_same_once_masked():
     step = "{tool: server_restart, set: {--api-key: k3y-123456}, env: {DB: 'pg://u:pa55w0rd@db'}}"
     text = loader.read("low_accept_length")[0]
-    text = text.replace("\nfacts:\n", f"\nfacts:\n  odd: {step}\n", 1)
+    text = f"\n{text}".replace("\nfacts:\n", f"\nfacts:\n  odd: {step}\n", 1)
     redactor = Redactor()
     masked = loader.parse(redactor.redact(text)).model_dump()
     assert len(MASK.findall(str(masked))) == 2
