@@ -54,7 +54,7 @@ def test_a_named_pipe_keeps_its_lines(probe, tmp_path, command):
 def test_a_pattern_finds_a_line_far_back_and_says_what_it_left_out(probe, tmp_path, monkeypatch):
     log = tmp_path / "server.log"
     log.write_text("\0" * 5000 + "CUDA error 1\nCUDA error 2\n" + "decode batch, all is well\n" * 100_000)
-    server = SimpleNamespace(launch=SimpleNamespace(logs=[str(log)]))
+    server = SimpleNamespace(launch=SimpleNamespace(logs=[str(log)]), log=None)
     monkeypatch.setattr(log_lines, "adopt", lambda context: server)
     found = probe("server_logs", pattern="^CUDA", lines=1)
     assert found == {"lines": ["CUDA error 2"], "left_out": 1, "unsearched_bytes": 0}
