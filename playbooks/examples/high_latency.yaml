@@ -38,3 +38,6 @@ requests-queue:
 queue-beside-free-slots:
   - {given: {passed_over: 5, clients: 4, server.settings.max_running: 4}, status: proved, says: 5 requests}
   - {given: {clients: 4}, status: ruled_out}
+stale-state:
+  - {status: open, sets: {}}
+  - {given: {restarted: true}, status: skipped}
