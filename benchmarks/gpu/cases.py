@@ -19,7 +19,6 @@ AS_EAGLE, CAPPED, LAYERS, METHODS = (
     "missing-eagle3-methods",
 )
 LAYER_IDS = "eagle_aux_hidden_state_layer_ids"
-NO_PREFILL_GRAPH = " --disable-prefill-cuda-graph"
 NO_METHOD = ("models/llama.py", "def set_eagle3_layers_to_capture(", "def unused(")
 
 
@@ -75,7 +74,7 @@ def with_layers(folder, ids):
 
 @case
 def healthy(folder, port):
-    return nothing_wrong(Sglang(folder, port, sglang_draft()))
+    return nothing_wrong(Sglang(folder, port, sglang_draft(), prefill_graphs=True))
 
 
 @case
@@ -101,7 +100,7 @@ def capped(folder, port):
 
 @case
 def two_faults(folder, port):
-    server = Sglang(folder, port, sglang_draft("EAGLE", steps=1, tokens=8))
+    server = Sglang(folder, port, sglang_draft("EAGLE", steps=1, tokens=8), prefill_graphs=True)
     return accept_length(server, Key(FIXED, (AS_EAGLE, CAPPED), most_restarts=2))
 
 
@@ -163,13 +162,13 @@ def draft_not_named(folder, port):
 @case
 def wrapper_healthy(folder, port):
     options = wrapped_target(folder, method_is_dead=False)
-    return accept_length(Sglang(folder, port, sglang_draft() + NO_PREFILL_GRAPH, **options), HEALTHY)
+    return accept_length(Sglang(folder, port, sglang_draft(), **options), HEALTHY)
 
 
 @case
 def wrapper_dead_method(folder, port):
     options = wrapped_target(folder, method_is_dead=True)
-    server = Sglang(folder, port, sglang_draft("EAGLE") + NO_PREFILL_GRAPH, **options)
+    server = Sglang(folder, port, sglang_draft("EAGLE"), **options)
     return accept_length(server, Key(FIXED, (METHODS,), (AS_EAGLE,), most_restarts=1))
 
 
@@ -187,7 +186,7 @@ def hot_traffic(folder, port):
 
 @case
 def graphs_off(folder, port):
-    flags = f"{sglang_draft()} --disable-decode-cuda-graph{NO_PREFILL_GRAPH}"
+    flags = f"{sglang_draft()} --disable-decode-cuda-graph"
     with running(Sglang(folder, port, flags)) as server:
         baseline = f"baseline={1.5 * server.measure()['tok_s']}"
         yield investigate(server, "throughput_regression", Key(FIXED, ("graphs-off",)), "--var", baseline)
@@ -206,7 +205,7 @@ def slow_commit(folder, port):
     ]
     for number, edit in enumerate(edits, start=1):
         git(checkout.edit(*edit).root, "commit", "--all", "--message", f"Change {number}")
-    with running(Sglang(folder, port, sglang_draft() + NO_PREFILL_GRAPH, env=checkout.env)) as server:
+    with running(Sglang(folder, port, sglang_draft(), env=checkout.env)) as server:
         known = ["--var", f"good={good}", "--var", f"baseline={2 * server.measure()['tok_s']}"]
         key = Key(FIXED + DIAGNOSED, ("slow-commit",), says="Change 3")
         yield investigate(server, "throughput_regression", key, *known)
@@ -215,7 +214,7 @@ def slow_commit(folder, port):
 @case
 def neighbours(folder, port):
     """An earlier run gives the baseline. The same process is then measured beside two neighbours."""
-    with running(Sglang(folder, port, sglang_draft() + NO_PREFILL_GRAPH)) as server:
+    with running(Sglang(folder, port, sglang_draft())) as server:
         yield investigate(server, "low_accept_length", HEALTHY, label="reference")
         with neighbour(planting.IDLE):
             no_regression = Key(("healthy", "unexplained"), most_restarts=0)
@@ -258,7 +257,7 @@ def fraction_low(folder, port):
 
 @case
 def fraction_high(folder, port):
-    server = Sglang(folder, port, sglang_draft() + NO_PREFILL_GRAPH, memory="--mem-fraction-static 0.9995")
+    server = Sglang(folder, port, sglang_draft(), memory="--mem-fraction-static 0.9995")
     return failed_start(server, Key(FIXED, ("out-of-memory",)))
 
 

@@ -105,6 +105,7 @@ class Server:
 @dataclass
 class Sglang(Server):
     memory: str = "--mem-fraction-static 0.5 --max-total-tokens 16384"
+    prefill_graphs: bool = False  # they take 2 GB, which is too much for twenty servers on one card
 
     READY = "The server is fired up and ready to roll!"
     VARIABLES = {
@@ -118,6 +119,7 @@ class Sglang(Server):
             f"{RIG}/sglang/bin/python -m sglang.launch_server --model-path {self.model} --port {self.port}"
             " --attention-backend triton --sampling-backend pytorch --grammar-backend none --sleep-on-idle"
             f" --max-running-requests 8 --cuda-graph-max-bs-decode 8 {self.memory} {self.flags}"
+            f"{'' if self.prefill_graphs else ' --disable-prefill-cuda-graph'}"
         )
 
     def generate(self, prompts: list[str], temperature: float) -> tuple[int, float]:
