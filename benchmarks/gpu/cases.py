@@ -101,7 +101,8 @@ def capped(folder, port):
 @case
 def two_faults(folder, port):
     server = Sglang(folder, port, sglang_draft("EAGLE", steps=1, tokens=8), prefill_graphs=True)
-    return accept_length(server, Key(FIXED, (AS_EAGLE, CAPPED), most_restarts=2))
+    with running(server):
+        yield investigate(server, "low_accept_length", Key(FIXED, (AS_EAGLE, CAPPED), most_restarts=2))
 
 
 @case
@@ -175,8 +176,8 @@ def wrapper_dead_method(folder, port):
 @case
 def hot_traffic(folder, port):
     with running(Sglang(folder, port, sglang_draft())) as server:
-        for _ in range(9):
-            server.measure(temperature=1.5)
+        for _ in range(2):
+            server.measure(temperature=2.5)  # hot enough to derail a target that knows its passages well
         key = Key(("diagnosed", "unexplained"), leads=("traffic-unlike-training",), most_restarts=0)
         yield investigate(server, "low_accept_length", key)
 

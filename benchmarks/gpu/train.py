@@ -20,6 +20,7 @@ from benchmarks.gpu.networks import DEVICE, DRAFT_VOCAB, VOCAB, Draft, Target
 
 DRAFT_STEPS = 3
 GOOD_DRAFT = 0.83  # of first tokens right: as good as a published draft. It would reach 0.98.
+CLOCK = time.monotonic if ON_GPU else time.process_time  # so that a busy CPU trains as far as an idle one
 TEMPLATE = (
     "{% for m in messages %}{{ '<|assistant|>' if m.role == 'assistant' else '<|user|>' }}{{ m.content }}"
     "{{ '<|end|>' if m.role == 'assistant' else '' }}{% endfor %}"
@@ -52,18 +53,18 @@ CONFIG = {
 
 def fit(model, loss_of, seconds: float, rate: float, enough: float = 1) -> None:
     """`loss_of` gives a batch's loss, and the share of its tokens that were right."""
-    optimizer = torch.optim.AdamW(model.parameters(), rate, (0.9, 0.95), weight_decay=0.01, fused=ON_GPU)
-    began, step, done = time.monotonic(), 0, 0.0
+    optimizer = torch.optim.AdamW(model.parameters(), rate, (0.9, 0.95), weight_decay=0.01, fused=True)
+    began, step, done = CLOCK(), 0, 0.0
     while done < 1:
         step += 1
         optimizer.param_groups[0]["lr"] = rate * min(step / 50, 1, 0.03 + 3 * (1 - done))
-        with torch.autocast(DEVICE, torch.bfloat16):
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=ON_GPU):
             loss, right = loss_of()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         optimizer.zero_grad()
-        done = 1 if step % 5 == 0 and right > enough else (time.monotonic() - began) / seconds
+        done = 1 if step % 5 == 0 and right > enough else (CLOCK() - began) / seconds
     print(
         f"{type(model).__name__}: {step} steps, loss {loss.item():.3f}, {right.item():.0%} right", flush=True
     )
