@@ -333,7 +333,8 @@ hypotheses:
 search:
   when: >-
     state != 'busy' and last.port_holder is undefined and last.program_found and last.cause not in
-    ['model-missing', 'missing-shard', 'remote-code', 'no-gpu', 'gpu-occupied', 'port-taken', 'network']
+    ['model-missing', 'missing-shard', 'remote-code', 'no-gpu', 'gpu-occupied', 'port-taken', 'network',
+    'missing-eagle3-methods']
 
 comparisons:
   # A log can be older than the user's own repair, so an error that we did not see happen is checked.

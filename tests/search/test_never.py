@@ -11,6 +11,7 @@ NEVER = """
 --model --model-path --hf-repo --mmproj --lora --spec-draft-model --speculative-config.model --spec-type
 --quantization --load-format --trust-remote-code --embeddings --config LLAMA_ARG_MODEL LLAMA_ARG_CTX_SIZE
 --gpu-layers --device --tensor-split --tp-size --tensor-parallel-size --dp-size CUDA_VISIBLE_DEVICES
+NVIDIA_DRIVER_CAPABILITIES NVIDIA_REQUIRE_CUDA NVIDIA_PRODUCT_NAME
 --ctx-size --max-model-len --context-length --mem-fraction-static --gpu-memory-utilization --cpu-moe
 --spec-draft-hf --spec-draft-ngl --spec-draft-ncmoe --model-draft --gpt-oss-20b-default --no-models-autoload
 """

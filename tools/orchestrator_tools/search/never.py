@@ -27,6 +27,7 @@ _WORDS = [
     "load-format|quantization|embeddings?|rerank|reranking|^task|^runner|^convert",
     # Its devices
     "devices?|gpus?|ngl|split-mode|tensor-split|[tpde]p|parallel-size|expert-parallel|nnodes|node-rank",
+    "driver-capabilities|require-cuda|product-name",  # NVIDIA's images set these for the container runtime
     "dist|distributed|world-size|local-rank",
     # The memory that it needs
     "ctx-size|context-length|max-model-len|longer-context|long-max-model|max-total-tokens|mem-fraction",
