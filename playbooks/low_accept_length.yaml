@@ -14,7 +14,8 @@ vars:
   compare_off: {default: false, help: "Also measure tok/s with speculation off, for two more restarts."}
 
 symptom:
-  measure: &workload {tool: benchmark, prompts: "{{ prompts | default(none) }}", temperature: "{{ temperature }}", concurrency: "{{ concurrency }}"}
+  measure: &workload {tool: benchmark, prompts: "{{ prompts | default(none) }}", temperature: "{{ temperature }}", concurrency: "{{ concurrency }}",
+    steady: "{{ max_slowdown < 1 }}"}
   metric: accept_length
   healthy_if: accept_length >= min_accept_length or accept_length >= enough
   doubt_if: log_disagrees
@@ -195,11 +196,11 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     remedy: Make the target's forward pass hand over each of the layers once, joined on the last axis.
 
   - id: draft-context-short
-    claim: Real prompts are longer than the draft's context.
+    claim: Real prompts are longer than the draft can follow.
     when: has_draft
     facts: {long: {<<: *workload, when: log_disagrees, requests: 3, prompt_tokens: "{{ fit.long_prompt }}", max_tokens: "{{ repeat_with.max_tokens }}"}}
-    proves_if: long.accept_length < much_lower
-    suspect_if: too_long
+    proves_if: long.accept_length < much_lower and long.prompt_tokens > draft.max_positions
+    suspect_if: too_long or long.accept_length < much_lower  # it may declare more than it was trained on
     ruled_out_if: long.accept_length >= 0.75 * accept_length or (too_low and prompt_tokens < 512 and not too_long)
     evidence: Prompts of {{ long.prompt_tokens | default(prompt_tokens) }} tokens give an accept length of {{ long.accept_length | default(accept_length) | round(2) }}.
     experiment:

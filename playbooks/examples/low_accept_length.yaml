@@ -109,6 +109,8 @@ draft-context-short:
   - given: {prompt_tokens: 5000, fit.same_context: {max_position_embeddings: 131072}}
     status: suspected
     sets: {max_position_embeddings: 131072}
+  - {given: {accept_length: 2.9, long: {accept_length: 1.17, prompt_tokens: 4096}}, status: proved}
+  - {given: {accept_length: 2.9, long: {accept_length: 1.17, prompt_tokens: 773}}, status: suspected}
   - {given: {}, status: ruled_out}
 
 traffic-unlike-training:

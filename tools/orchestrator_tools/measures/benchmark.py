@@ -30,6 +30,7 @@ class BenchmarkArgs(Args):
     prompt_tokens: int | None = Field(None, ge=1, le=1_000_000, description="pad each prompt to about this")
     requests: int | None = Field(None, ge=1, le=1000, description="by default, what fits in a minute")
     max_tokens: int | None = Field(None, ge=2, le=8192)
+    steady: bool = Field(True, description="measure on while the speed is noisy")
 
 
 class Benchmark(Block):
@@ -70,7 +71,8 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
     chosen = drawn(args.prompts, count) if args.prompts else workload.PROMPTS
     like = replace(warm_up, max_tokens=tokens)
     prompts = [workload.request(chosen[n % len(chosen)], like, characters, n + 1) for n in range(count)]
-    generations, seconds, disturbed = _run_until_steady(api, prompts, args.concurrency)
+    run = _run_until_steady if args.steady else _run
+    generations, seconds, disturbed = run(api, prompts, args.concurrency)
     result = _summarize(api, generations, seconds if args.concurrency > 1 else None)
     if "accept_length" in result.samples:  # the same prompt again is no new evidence of acceptance
         del result.samples["accept_length"][count:]
