@@ -19,6 +19,7 @@ AS_EAGLE, CAPPED, LAYERS, METHODS = (
     "missing-eagle3-methods",
 )
 LAYER_IDS = "eagle_aux_hidden_state_layer_ids"
+SPEED_ASIDE = ("--var", "max_slowdown=1")  # other cases share the machine, so speed says nothing
 NO_METHOD = ("models/llama.py", "def set_eagle3_layers_to_capture(", "def unused(")
 
 
@@ -39,8 +40,7 @@ def running(server):
 
 def accept_length(server, key, *words):
     with running(server):
-        # Other cases share the machine, so speed says nothing here.
-        yield investigate(server, "low_accept_length", key, "--var", "max_slowdown=1", *words)
+        yield investigate(server, "low_accept_length", key, *SPEED_ASIDE, *words)
 
 
 def failed_start(server, key):
@@ -56,7 +56,7 @@ def failed_start(server, key):
 
 def nothing_wrong(server):
     with running(server):
-        yield investigate(server, "low_accept_length", HEALTHY)
+        yield investigate(server, "low_accept_length", HEALTHY, *SPEED_ASIDE)
         yield investigate(server, "startup_failure", HEALTHY, label="start")
         local = ["--local", "--port", server.port]
         yield check_up(server, "doctor", *local)
@@ -85,7 +85,8 @@ def tree(folder, port):
 @case
 def as_eagle(folder, port):
     with running(Sglang(folder, port, sglang_draft("EAGLE"))) as server:
-        mark = investigate(server, "low_accept_length", Key(FIXED, (AS_EAGLE,), most_restarts=1))
+        key = Key(FIXED, (AS_EAGLE,), most_restarts=1)
+        mark = investigate(server, "low_accept_length", key, *SPEED_ASIDE)
         status, _ = product(server, "undo", "undo", "last", "--yes")
         if status or not (figures := server.measure()) or figures["accept_length"] > 1.2:
             mark.wrong.append("undo did not bring the first launch back")
@@ -101,8 +102,7 @@ def capped(folder, port):
 @case
 def two_faults(folder, port):
     server = Sglang(folder, port, sglang_draft("EAGLE", steps=1, tokens=8), prefill_graphs=True)
-    with running(server):
-        yield investigate(server, "low_accept_length", Key(FIXED, (AS_EAGLE, CAPPED), most_restarts=2))
+    return accept_length(server, Key(FIXED, (AS_EAGLE, CAPPED), most_restarts=2))
 
 
 @case
@@ -179,7 +179,7 @@ def hot_traffic(folder, port):
         for _ in range(2):
             server.measure(temperature=2.5)  # hot enough to derail a target that knows its passages well
         key = Key(("diagnosed", "unexplained"), leads=("traffic-unlike-training",), most_restarts=0)
-        yield investigate(server, "low_accept_length", key)
+        yield investigate(server, "low_accept_length", key, *SPEED_ASIDE)
 
 
 # SGLang: speed. These need a quiet machine, and `neighbours` needs the card to itself.
@@ -225,7 +225,7 @@ def neighbours(folder, port):
             yield investigate(server, "throughput_regression", key, label="busy")
 
 
-# SGLang: failed starts. `fraction_high` and `gpu_held` need the card to themselves.
+# SGLang: failed starts. `fraction_low`, `fraction_high` and `gpu_held` need the card to themselves.
 
 
 @case

@@ -115,12 +115,15 @@ def clients(server: Server, count: int):
         while not over.is_set():
             server.generate(PROMPTS[:1], temperature=0)
 
-    for _ in range(count):
-        threading.Thread(target=keep_asking, daemon=True).start()
+    threads = [threading.Thread(target=keep_asking) for _ in range(count)]
+    for thread in threads:
+        thread.start()
     try:
         yield
     finally:
         over.set()
+        for thread in threads:
+            thread.join()
 
 
 @contextmanager

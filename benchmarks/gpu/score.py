@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.gpu.servers import BEGAN, RIG, Server, say
 
 DEADLINE = BEGAN + float(os.environ.get("RIG_SECONDS", 3600))
-HEALTHY_ACCEPT_LENGTH = 2.6  # the draft reaches 2.9 or more, and 2.3 with its layers off by one
+HEALTHY_ACCEPT_LENGTH = 2.2  # on the rig's prompts the draft reaches 2.5, and 1.8 with its layers off by one
 WELL = ("healthy", "fixed")
 
 

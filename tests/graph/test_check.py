@@ -12,7 +12,13 @@ from orchestrator.transcript.store import TRANSCRIPT, Reader, first_event, list_
 from orchestrator.views.summary import summarize
 
 EXAMPLES = Path("transcripts/examples")
-OUTCOMES = {"lab": "fixed", "llama-server": "fixed", "sglang": "fixed", "vllm": "healthy"}
+OUTCOMES = {
+    "lab": "fixed",
+    "llama-server": "fixed",
+    "sglang": "fixed",
+    "sglang-gpu": "fixed",
+    "vllm": "healthy",
+}
 
 
 @pytest.fixture
