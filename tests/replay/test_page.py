@@ -42,7 +42,7 @@ def test_the_first_screen_has_the_verdict_the_figures_the_fix_and_what_is_left(o
         ".lab": "This is the lab",
         "#left": "part of the fix",
     }
-    for selector, words in (first_screen | {".fix": "sglang.launch_server"}).items():
+    for selector, words in (first_screen | {".fix > .code >> nth=0": "--speculative-"}).items():
         expect(page.locator(selector)).to_contain_text(words)
         expect(page.locator(selector)).to_be_in_viewport(ratio=0.9)
 
@@ -226,7 +226,7 @@ def test_search_and_stepping_work_from_the_keyboard(open_page):
 
 
 @pytest.mark.parametrize(
-    "sought", ["first_accepted >= 0.7", "by_position", "eagle3 --spec", "(", "max_positions"]
+    "sought", ["min_accept_length", "by_position", "eagle3 --spec", "(", "max_positions"]
 )
 def test_every_match_is_revealed_however_deep_it_lies(open_page, sought):
     page = open_page(TWO_FAULTS, "#step-1")
@@ -309,7 +309,7 @@ def test_a_damaged_record_says_so_and_still_opens(open_page, tmp_path, kept):
     expect(page.get_by_role("alert")).to_contain_text(
         f"Line {len(lines) + 1} of transcript.jsonl is damaged."
     )
-    expect(page.locator("#found")).to_contain_text(f"of {len(lines)} steps")
+    expect(page.locator("#found")).to_contain_text(f"of {len(lines)} step")
 
 
 def test_a_long_run_draws_only_the_rows_in_view(open_page, tmp_path):
