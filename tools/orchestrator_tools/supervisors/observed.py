@@ -21,6 +21,7 @@ from orchestrator_tools.supervisors.base import (
 from orchestrator_tools.supervisors.sight import Sight, Status
 
 TAIL_LINES = 5000
+LOG_RETRIES = 3
 SILENT_S = 5  # a request that waits this long has reached a server that hangs, not a closed port
 _RESTARTS = "restarts while silent"
 
@@ -84,6 +85,16 @@ class Observed(Supervisor):
         return bool(status.restarts > memory.setdefault(_RESTARTS, status.restarts))
 
     def log(self, launch: Launch | None, finished: bool) -> str | None:
+        """In a crash loop, a start's lines may be gone or not there yet. The next start's will do as well."""
+        text = self._read_log(launch, finished)
+        for _ in range(LOG_RETRIES if finished and launch else 0):
+            if text or not self.look().status.restarts:
+                break
+            self.context.sleep(1)
+            text = self._read_log(launch, finished)
+        return text
+
+    def _read_log(self, launch: Launch | None, finished: bool) -> str | None:
         """Its end, and its beginning too if the end lacks the line that says it is ready."""
 
         def printed(lines: int | None, cut: str = "") -> str | None:

@@ -6,9 +6,11 @@ from dataclasses import replace
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server.adopt import Census, Server, running
+from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.place import Place
 from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
 from orchestrator_tools.supervisors.managed import Managed, S
+from orchestrator_tools.supervisors.observed import TAIL_LINES
 from orchestrator_tools.supervisors.sight import Sight, unseen_process
 from orchestrator_tools.supervisors.systemd import unit_files
 from orchestrator_tools.supervisors.systemd.systemctl import Properties, Systemctl, status_of
@@ -138,6 +140,16 @@ class InSystemd(Managed[S]):
     def _log_files(self, unit: Properties) -> list[str]:
         text = "\n".join(self._files(unit).values())
         return re.findall(r"(?m)^Standard(?:Output|Error)=(?:file|append|truncate):(/\S+)", text)[-1:]
+
+    def _read_log(self, launch: Launch | None, finished: bool) -> str | None:
+        """journald cannot tell which start wrote a line if the process is gone before it reads that line."""
+        text = super()._read_log(launch, finished)
+        began = self._show().get("ExecMainStartTimestamp") if finished and not text else None
+        if not began:
+            return text
+        field = "_SYSTEMD_USER_UNIT" if self.is_users else "_SYSTEMD_UNIT"
+        words = [f"{field}={self.name}", f"--since={began}", "--output=cat", f"--lines={TAIL_LINES}"]
+        return self.machine.run(self.systemctl.journal(*words)).stdout or text
 
     def log_command(self, finished: bool, lines: int | None) -> list[str]:
         status = status_of(self._show())
