@@ -88,10 +88,12 @@ class Session:
                 raise UserError(f"{reader.damage[0]} Without it the host's state is unknown. See `replay`.")
         if self.target.lab:
             self._open_lab(self.target.lab, resuming)
-        host, keeper = self._connect_both(resuming)
+        host, outer_host = self._connect_both(resuming)
         self.journal = Journal(writer or self._writer(), REDACTOR, past)
         self.run = self.state.started.run or self.folder.name
-        self.world = LiveWorld(self.journal, Context(host, keeper, self.target.site(), self.run), None, None)
+        self.world = LiveWorld(
+            self.journal, Context(host, outer_host, self.target.site(), self.run), None, None
+        )
         self.world.learn_secrets()
         self.runner = Runner(self.journal, self.world, dispatch.plan)
 
@@ -119,16 +121,16 @@ class Session:
         return writer
 
     def _connect_both(self, resuming: bool) -> tuple[Host, Host]:
-        """The host, and the keeper of undo data, which is outside a container that a restart destroys."""
+        """The server's host, and the one for undo data: outside a container that a restart destroys."""
         address = self.target.address()
         if not (self.target.exec_prefix and self.target.start):
             host = self._connect(address)
             return host, host
-        keeper = self._connect(address.model_copy(update={"exec_prefix": None}))
-        host = self._connect(address, keeper)
+        outer_host = self._connect(address.model_copy(update={"exec_prefix": None}))
+        host = self._connect(address, outer_host)
         if not resuming and host.is_down():
             self._connect(address)  # fails, in the prefix's own words
-        return host, keeper
+        return host, outer_host
 
     def _connect(self, address: Address, outside: Host | None = None) -> Host:
         def notify(words: str) -> None:

@@ -15,7 +15,7 @@ from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.target import Address
 
 PLACES = ("host", "local", "lab")
-KEEPERS = ("unit", "container", "kube")
+SUPERVISOR_KEYS = ("unit", "container", "kube")
 
 
 class Target(BaseModel):
@@ -73,8 +73,8 @@ class Target(BaseModel):
             raise ValueError("give only one of host, local and lab")
         if bool(self.start) != bool(self.stop):
             raise ValueError("`start` and `stop` go together; give both")
-        given = [key for key in (*KEEPERS, "launch", "start", "lab") if getattr(self, key)]
-        if len(given) > 1 and given[0] in KEEPERS:
+        given = [key for key in (*SUPERVISOR_KEYS, "launch", "start", "lab") if getattr(self, key)]
+        if len(given) > 1 and given[0] in SUPERVISOR_KEYS:
             raise ValueError(f"{given[0]} says how the server is started, so leave out {given[1]}")
         return self
 
@@ -83,7 +83,7 @@ class Target(BaseModel):
         if self.url:
             return self.url
         place = self.host or "this machine"
-        for key in KEEPERS:
+        for key in SUPERVISOR_KEYS:
             if name := getattr(self, key):
                 return f"{place}, {key} {name}"
         return f"{place}, port {self.port}" if self.port else place
@@ -92,7 +92,10 @@ class Target(BaseModel):
         """As a past run's target. A lab is named by its folder, so a passing one matches no other."""
         keys = ("host", "lab", "exec_prefix", "url")
         same_place = all(stored.get(key) == getattr(self, key) for key in keys)
-        named = [[stored.get(key) for key in KEEPERS], [getattr(self, key) for key in KEEPERS]]
+        named = [
+            [stored.get(key) for key in SUPERVISOR_KEYS],
+            [getattr(self, key) for key in SUPERVISOR_KEYS],
+        ]
         if named[0] != named[1] and (all(map(any, named)) or stored.get("kube") or self.kube):
             return False
         return same_place and (not stored.get("port") or not self.port or stored["port"] == self.port)
@@ -112,8 +115,8 @@ def resolve(options: TargetOptions) -> Target:
     filed = _read(options.target).model_dump(exclude_unset=True) if options.target else {}
     if given.keys() & set(PLACES):
         filed = {key: value for key, value in filed.items() if key not in PLACES}
-    if given.keys() & set(KEEPERS):
-        filed = {key: value for key, value in filed.items() if key not in KEEPERS}
+    if given.keys() & set(SUPERVISOR_KEYS):
+        filed = {key: value for key, value in filed.items() if key not in SUPERVISOR_KEYS}
     try:
         target = Target.model_validate(filed | given)
     except ValidationError as error:

@@ -19,7 +19,9 @@ class Tools:
         self.context = context
 
     def other_run(self, **site):
-        return Tools(Context(self.context.host, self.context.keeper, Site(**site), f"run-{next(numbers)}"))
+        return Tools(
+            Context(self.context.host, self.context.outer_host, Site(**site), f"run-{next(numbers)}")
+        )
 
     def allowing_live(self):
         return Tools(replace(self.context, site=self.context.site.model_copy(update={"allow_live": True})))

@@ -53,7 +53,7 @@ class Memory:
 @dataclass(frozen=True)
 class Context:
     host: Host  # where the server's processes and files are
-    keeper: Host  # where undo data lives: outside the exec prefix if a restart destroys what is inside
+    outer_host: Host  # holds undo data; outside the exec prefix if a restart destroys what is inside
     site: Site
     run: str
     memory: Memory = field(default_factory=Memory)
@@ -63,8 +63,8 @@ class Context:
     step: int = 0  # tells one attempt at a mutation from the next
 
     def saved(self, name: str) -> str:
-        """A path in this run's owner-only folder on the keeper."""
-        return f"{self.keeper.identity.state_dir}/runs/{self.run}/{name}"
+        """A path in this run's owner-only folder on the outer host."""
+        return f"{self.outer_host.identity.state_dir}/runs/{self.run}/{name}"
 
     def sleep(self, seconds: float) -> None:
         if self.stop.wait(seconds):

@@ -160,11 +160,11 @@ class Rewrite(Mutation[A, RewriteRecord]):
 
 
 def _copy(context: Context, name: str | None) -> bytes | None:
-    return None if name is None else context.keeper.read(context.saved(f"files/{name}"))
+    return None if name is None else context.outer_host.read(context.saved(f"files/{name}"))
 
 
 def _is_ours(context: Context, name: str | None) -> bool:
-    return name is not None and context.keeper.stat(context.saved(f"files/{name}")) is not None
+    return name is not None and context.outer_host.stat(context.saved(f"files/{name}")) is not None
 
 
 def _merged_note(context: Context, edit: SavedEdit, result: str | None) -> str:
@@ -172,7 +172,7 @@ def _merged_note(context: Context, edit: SavedEdit, result: str | None) -> str:
 
 
 def _is_undone(context: Context, edit: SavedEdit, now: str | None) -> bool:
-    return now == edit.before or context.keeper.stat(_merged_note(context, edit, now)) is not None
+    return now == edit.before or context.outer_host.stat(_merged_note(context, edit, now)) is not None
 
 
 def _take_out(context: Context, edit: SavedEdit, now: str | None) -> bytes | None:
@@ -182,8 +182,8 @@ def _take_out(context: Context, edit: SavedEdit, now: str | None) -> bytes | Non
     base, ours, theirs = (_copy(context, name) or b"" for name in (edit.after, now, edit.before))
     merged = merge(base, ours, theirs)
     if merged is not None:
-        context.keeper.save(context.saved(f"files/{digest(merged)}"), merged)
-        context.keeper.save(_merged_note(context, edit, digest(merged)), b"")
+        context.outer_host.save(context.saved(f"files/{digest(merged)}"), merged)
+        context.outer_host.save(_merged_note(context, edit, digest(merged)), b"")
     return merged
 
 

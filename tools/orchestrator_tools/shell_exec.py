@@ -78,7 +78,7 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
         return Plan(preview, args)
 
     def apply(self, context: Context, record: ExecArgs) -> str:
-        context.keeper.save(_ran(context), b"")
+        context.outer_host.save(_ran(context), b"")
         done = context.host.watching(context.stop).run(
             record.command, timeout_s=record.timeout_s, limit=MOST_CHARACTERS, repeatable=False
         )
@@ -86,7 +86,7 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
         return f"{done.stdout}{done.stderr}[{ending}]"
 
     def verify(self, context: Context, record: ExecArgs) -> Verification:
-        if context.keeper.stat(_ran(context)) is None:  # so its `undo` must not run either
+        if context.outer_host.stat(_ran(context)) is None:  # so its `undo` must not run either
             return Verification(ok=False, detail="The command was not run.", untouched=True)
         shown, output = _shows_effect(context, record)
         words = "printed" if shown else f"printed {output[-300:]!r}, and not"
@@ -97,12 +97,12 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
     def undo(self, context: Context, record: ExecArgs) -> None:
         if record.undo is None:
             raise ToolError("The command declared no undo, so whatever it did is still there.")
-        if context.keeper.stat(_ran(context)) is None:
-            context.keeper.save(_ran(context), b"")
+        if context.outer_host.stat(_ran(context)) is None:
+            context.outer_host.save(_ran(context), b"")
             context.host.run(record.undo, timeout_s=record.timeout_s, limit=MOST_CHARACTERS, repeatable=False)
 
     def verify_undo(self, context: Context, record: ExecArgs) -> Verification:
-        if context.keeper.stat(_ran(context)) is None:
+        if context.outer_host.stat(_ran(context)) is None:
             return Verification(ok=False, detail="No undo command was run.")
         gone = not _shows_effect(context, record)[0]
         words = "no longer prints" if gone else "still prints"

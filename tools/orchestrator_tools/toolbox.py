@@ -47,7 +47,7 @@ def _saying_why(context: Context, tool: str, args: dict[str, Any]) -> Iterator[N
 def claim_server(context: Context) -> None:
     """Become the one run that may load or change this server."""
     port = server_port(context)
-    if port is not None and (other := context.keeper.claim(port_claim(port), context.run)):
+    if port is not None and (other := context.outer_host.claim(port_claim(port), context.run)):
         raise UserError(
             f"Run {other} is working on the server at port {port}. "
             "Wait for it to end, or look without changing anything by adding --read-only."
@@ -77,12 +77,12 @@ class Change:
         record = {"format": RECORD_FORMAT, "tool": self._tool, "record": self._plan.record.model_dump()}
         files = {**self._plan.files, self._file: json.dumps(record).encode()}
         try:
-            if (reserve := context.keeper.stat(context.saved("reserve"))) is None or not reserve.size:
+            if (reserve := context.outer_host.stat(context.saved("reserve"))) is None or not reserve.size:
                 files["reserve"] = RESERVE
-            if context.keeper.free_bytes(context.saved("")) < sum(map(len, files.values())) + SPARE_BYTES:
+            if context.outer_host.free_bytes(context.saved("")) < sum(map(len, files.values())) + SPARE_BYTES:
                 raise ToolError("the disk is full")
             for name, data in files.items():
-                context.keeper.save(context.saved(name), data)
+                context.outer_host.save(context.saved(name), data)
         except ToolError as error:
             raise CannotContinueError(
                 f"The undo data cannot be saved in {context.saved('')} on the host ({error}), "
@@ -100,8 +100,8 @@ class Change:
     def undo(self, context: Context) -> None:
         mutation, record = self._load(context)
         reserve = context.saved("reserve")
-        if context.keeper.free_bytes(reserve) < SPARE_BYTES and context.keeper.stat(reserve):
-            context.keeper.save(reserve, b"")
+        if context.outer_host.free_bytes(reserve) < SPARE_BYTES and context.outer_host.stat(reserve):
+            context.outer_host.save(reserve, b"")
         mutation.undo(context, record)
 
     def verify_undo(self, context: Context) -> Verification:
@@ -109,7 +109,7 @@ class Change:
         return mutation.verify_undo(context, record)
 
     def _load(self, context: Context) -> tuple[Mutation[Any, Any], Any]:
-        saved = json.loads(context.keeper.read(context.saved(self._file)))
+        saved = json.loads(context.outer_host.read(context.saved(self._file)))
         if saved["format"] > RECORD_FORMAT:
             raise UserError("A newer orchestrator wrote this undo record. Upgrade, then try again.")
         mutation = registry.mutation(saved["tool"])

@@ -45,8 +45,8 @@ def obstacle(context: Context, server: Server) -> str | None:
             f"The server belongs to {process.user}, and we are {identity.user}. "
             f"Log in as them, or add --exec-prefix 'sudo -n -u {process.user}'."
         )
-    if keeper := supervisor(context, server):
-        return f"The server is kept by {keeper}, so it is never stopped behind its back. {GIVE_COMMANDS}"
+    if owner := supervisor(context, server):
+        return f"The server is kept by {owner}, so it is never stopped behind its back. {GIVE_COMMANDS}"
     if server.launch.env is None or server.launch.cwd is None:
         return (
             f"The server's environment cannot be read, so it could not be started as it was. {GIVE_COMMANDS}"

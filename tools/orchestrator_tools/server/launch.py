@@ -249,23 +249,23 @@ def remember(context: Context, launch: Launch) -> None:
     """Keep a working launch on the host, for the day when the server no longer starts."""
     if launch.env is not None and (launch.place is None or launch.place.is_on_the_host):
         with suppress(ToolError):  # a full disk is no reason to fail the measurement or the start
-            context.keeper.save(f"{_remembered(context)}/{launch.port}.json", dump(launch))
+            context.outer_host.save(f"{_remembered(context)}/{launch.port}.json", dump(launch))
 
 
 def remembered(context: Context) -> Launch | None:
-    if context.keeper.stat(_remembered(context)) is None:
+    if context.outer_host.stat(_remembered(context)) is None:
         return None
-    found, _ = context.keeper.walk(_remembered(context), f"{context.site.port or '*'}.json")
+    found, _ = context.outer_host.walk(_remembered(context), f"{context.site.port or '*'}.json")
     if len(found) != 1:
         return None
-    return completed(context, Launch.model_validate(json.loads(context.keeper.read(found[0].path))))
+    return completed(context, Launch.model_validate(json.loads(context.outer_host.read(found[0].path))))
 
 
 def is_ours(context: Context, launch: Launch) -> bool:
     """Whether this run has started a server with this very command."""
-    keeper, folder = context.keeper, context.saved("")
-    attempts = keeper.walk(folder, "attempt-*.json", depth=1)[0] if keeper.stat(folder) else []
-    started = (json.loads(keeper.read(entry.path))["launch"] for entry in attempts)
+    outer_host, folder = context.outer_host, context.saved("")
+    attempts = outer_host.walk(folder, "attempt-*.json", depth=1)[0] if outer_host.stat(folder) else []
+    started = (json.loads(outer_host.read(entry.path))["launch"] for entry in attempts)
     return any(each and each["argv"] == launch.argv for each in started)
 
 
@@ -274,4 +274,4 @@ def dump(launch: Launch) -> bytes:
 
 
 def _remembered(context: Context) -> str:
-    return f"{context.keeper.identity.state_dir}/launches"
+    return f"{context.outer_host.identity.state_dir}/launches"

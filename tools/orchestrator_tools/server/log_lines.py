@@ -72,9 +72,9 @@ def _search_on_host(context: Context, server: Server, args: LogArgs) -> LogLines
     window = SEARCHED_BYTES if args.pattern else SEARCHED_BYTES_WITH_NO_PATTERN
     search = ["-I", "-S", "-c", _SEARCH, args.pattern or "", str(args.lines), str(window), str(LONGEST_LINE)]
     if context.site.logs:
-        searcher = shlex.join([context.keeper.identity.python, *search])
+        searcher = shlex.join([context.outer_host.identity.python, *search])
         piped = f"{{\n{context.site.logs}\n}} 2>&1 | {searcher}"
-        return _answer(context.keeper.run(piped, timeout_s=SEARCH_S, limit=1 << 25))
+        return _answer(context.outer_host.run(piped, timeout_s=SEARCH_S, limit=1 << 25))
     paths = server.launch.logs or ([] if server.process else [log_path(context, server.launch)])
     if server.log or not paths:
         return None

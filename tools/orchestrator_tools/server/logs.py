@@ -14,7 +14,9 @@ START_LINES = 600
 
 def log_path(context: Context, launch: Launch) -> str:
     """Where a server that we start writes: after its old log, or failing that in our own folder."""
-    return launch.logs[0] if launch.logs else f"{context.keeper.identity.state_dir}/logs/{launch.port}.log"
+    return (
+        launch.logs[0] if launch.logs else f"{context.outer_host.identity.state_dir}/logs/{launch.port}.log"
+    )
 
 
 def read_log(context: Context, server: Server) -> str | None:
@@ -30,7 +32,7 @@ def read_log(context: Context, server: Server) -> str | None:
 
 
 def command_output(context: Context) -> str:
-    done = context.keeper.run(f"{{\n{context.site.logs}\n}} 2>&1", timeout_s=20, limit=TAIL_BYTES)
+    done = context.outer_host.run(f"{{\n{context.site.logs}\n}} 2>&1", timeout_s=20, limit=TAIL_BYTES)
     return done.stdout
 
 

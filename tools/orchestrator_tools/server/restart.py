@@ -150,7 +150,7 @@ def _note_as_working(context: Context, launch: Launch) -> None:
 
 
 def record_of(context: Context, change: str) -> Record:
-    saved = json.loads(context.keeper.read(context.saved(f"{change}.json")))
+    saved = json.loads(context.outer_host.read(context.saved(f"{change}.json")))
     return Record.model_validate(saved["record"])
 
 

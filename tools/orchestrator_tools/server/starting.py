@@ -103,7 +103,7 @@ def verify_start(
         ok=True,
         detail=f"Process {pid} owns port {launch.port} and {work}.",
         result={"pid": pid, "command": command},
-        host_replaced=context.keeper is not context.host,
+        host_replaced=context.outer_host is not context.host,
     ), api
 
 

@@ -41,7 +41,7 @@ class Notes(BaseModel):
 @contextmanager
 def notes_on(context: Context, server: Server) -> Iterator[Notes]:
     """What is changed in the block is saved."""
-    name = context.site.url or f"{context.keeper.identity.hostname} {server.launch.port}"
+    name = context.site.url or f"{context.outer_host.identity.hostname} {server.launch.port}"
     folder = Path(tempfile.gettempdir()) / f"orchestrator-traffic-{os.getuid()}"
     path = folder / hashlib.sha256(name.encode()).hexdigest()[:16]
     start = f"{server.process.pid} {server.process.started:.0f}" if server.process else ""

@@ -164,7 +164,7 @@ class _Move:
     @cached_property
     def _bundle(self) -> zipfile.ZipFile:
         return zipfile.ZipFile(
-            io.BytesIO(self.context.keeper.read(self.context.saved(self.record.bundle), 0, MOST_BYTES))
+            io.BytesIO(self.context.outer_host.read(self.context.saved(self.record.bundle), 0, MOST_BYTES))
         )
 
     def _file(self, saved: Saved) -> File | None:
@@ -225,15 +225,15 @@ class _Move:
             raise ConflictError(path)
         merged = three_way(self.repo, path, after, now, before)
         if merged:
-            self.context.keeper.save(self.context.saved(f"files/{digest(merged.data)}"), merged.data)
-        self.context.keeper.save(self.context.saved(self._note(path, merged)), b"")
+            self.context.outer_host.save(self.context.saved(f"files/{digest(merged.data)}"), merged.data)
+        self.context.outer_host.save(self.context.saved(self._note(path, merged)), b"")
         return merged
 
     def _note(self, path: str, result: File | None) -> str:
         return f"merged/{digest(f'{self.record.bundle} {path}'.encode())}-{digest_of(result)}"
 
     def _has(self, name: str) -> bool:
-        return self.context.keeper.stat(self.context.saved(name)) is not None
+        return self.context.outer_host.stat(self.context.saved(name)) is not None
 
 
 def _named(repo: Repo, ref: str) -> Head:

@@ -111,7 +111,7 @@ def _code_lines(source: bytes) -> Counter[bytes]:
 def _without_prints_in_use(context: Context, source: bytes) -> bytes:
     """Prints that this run added become a comment and an ordinary call, on the same lines."""
     for own in own_prints(Source(source).tree) if _OURS in source else []:
-        if context.keeper.stat(context.saved(in_use_note(own.tag))):
+        if context.outer_host.stat(context.saved(in_use_note(own.tag))):
             lines, name = source.splitlines(keepends=True), vars(own.parts[0])["name"].encode()
             for number in span(own.parts[0]):
                 lines[number - 1] = _AS_COMMENT + lines[number - 1]

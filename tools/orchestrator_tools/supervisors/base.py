@@ -91,8 +91,8 @@ class Supervisor(ABC):
 
 def saved_records(context: Context, tool: str) -> list[dict[str, Any]]:
     """This run's approved uses of a tool, oldest first."""
-    keeper, folder = context.keeper, context.saved("")
-    entries = keeper.walk(folder, "c[0-9]*.json", depth=1)[0] if keeper.stat(folder) else []
+    outer_host, folder = context.outer_host, context.saved("")
+    entries = outer_host.walk(folder, "c[0-9]*.json", depth=1)[0] if outer_host.stat(folder) else []
     saved = [
         context.memory.recall(("saved", each.path, each.changed), partial(_saved, context, each.path))
         for each in sorted(entries, key=lambda each: each.modified)
@@ -101,7 +101,7 @@ def saved_records(context: Context, tool: str) -> list[dict[str, Any]]:
 
 
 def _saved(context: Context, path: str) -> Any:
-    return json.loads(context.keeper.read(path))
+    return json.loads(context.outer_host.read(path))
 
 
 def records(context: Context) -> list[RestartRecord]:

@@ -141,9 +141,9 @@ class ByProcess(Supervisor):
         self._last_look(old)
         self._note(Attempt(old=old, launch=launch, old_log=old_log, fallback=None if claim else fallback))
         context.progress(f"stopping the server (process {old[0][0]})" if old else "starting the server")
-        outcome = context.keeper.hand_over(stop, start, guard, self._outcome_path)
+        outcome = context.outer_host.hand_over(stop, start, guard, self._outcome_path)
         if outcome.unharmed:
-            context.keeper.run(["rm", "-f", self._attempt_path])  # so nothing needs putting back
+            context.outer_host.run(["rm", "-f", self._attempt_path])  # so nothing needs putting back
         if outcome.error:
             raise ToolError(outcome.error)
 
@@ -159,7 +159,7 @@ class ByProcess(Supervisor):
         """What is left of ours is signalled. The user's `stop` command would stop the stranger."""
         self._note(Attempt(old=old, launch=None))
         stop = Stop(self.stop_of(old).old, self.context.site.drain_timeout_s)
-        self.context.keeper.hand_over(stop, None, None, self._outcome_path)
+        self.context.outer_host.hand_over(stop, None, None, self._outcome_path)
 
     def _guard(self, launch: Launch, fallback: Launch, claim: str | None) -> Guard:
         engine, asked = launch.adapter, launch.requested().get("--host", "127.0.0.1")
@@ -179,7 +179,7 @@ class ByProcess(Supervisor):
     def _verify_start(self, attempt: Attempt) -> Checked:
         check, api = verify_start(self.context, self, attempt)
         if api:
-            self.context.keeper.save(f"{self._outcome_path}.verified", launches.dump(api.server.launch))
+            self.context.outer_host.save(f"{self._outcome_path}.verified", launches.dump(api.server.launch))
         elif self._has_fallen_back(attempt):
             cause = "" if attempt.fallback else " Nobody was connected."
             detail = f"The server did not start.{cause} The host then started the launch that ran before it."
@@ -191,8 +191,8 @@ class ByProcess(Supervisor):
 
     def _has_fallen_back(self, attempt: Attempt) -> bool:
         """After a put-back that failed, the host does so at once, and we wait for that server."""
-        keeper, deadline = self.context.keeper, time.monotonic() + FALLBACK_WITHIN_S
-        while not (saved := saved_json(keeper, self._fallback_receipt_path)):
+        outer_host, deadline = self.context.outer_host, time.monotonic() + FALLBACK_WITHIN_S
+        while not (saved := saved_json(outer_host, self._fallback_receipt_path)):
             if attempt.fallback is None or time.monotonic() > deadline:
                 return False
             self.context.sleep(0.2)
@@ -205,33 +205,37 @@ class ByProcess(Supervisor):
         return next((s for s in running(self.context, census) if s.listener and s.launch.port == port), None)
 
     def _wait_for_handover(self) -> None:
-        self.context.keeper.wait_for_handover(self.context.saved(""))
+        self.context.outer_host.wait_for_handover(self.context.saved(""))
 
     def _note(self, attempt: Attempt) -> None:
-        self.context.keeper.save(self._attempt_path, json.dumps(attempt.model_dump()).encode())
+        self.context.outer_host.save(self._attempt_path, json.dumps(attempt.model_dump()).encode())
 
     def verified_launches(self) -> list[Launch]:
         """This run's starts as they were seen once they served, which a supervisor may have added to."""
-        keeper = self.context.keeper
-        entries = keeper.walk(self.context.saved(""), "handover-*.verified", depth=1)[0]
-        return [Launch.model_validate(json.loads(keeper.read(entry.path))) for entry in entries]
+        outer_host = self.context.outer_host
+        entries = outer_host.walk(self.context.saved(""), "handover-*.verified", depth=1)[0]
+        return [Launch.model_validate(json.loads(outer_host.read(entry.path))) for entry in entries]
 
     def attempt(self) -> Attempt | None:
-        saved = saved_json(self.context.keeper, self._attempt_path)
+        saved = saved_json(self.context.outer_host, self._attempt_path)
         return Attempt.model_validate(saved) if saved else None
 
     def receipt(self) -> Receipt | None:
-        saved = saved_json(self.context.keeper, self.receipt_path)
+        saved = saved_json(self.context.outer_host, self.receipt_path)
         return Receipt.model_validate(saved) if saved else None
 
     def history(self) -> tuple[list[Attempt], list[Receipt]]:
         """Every stop and start of this run so far, oldest first."""
-        keeper, folder = self.context.keeper, self.context.saved("")
-        entries = keeper.walk(folder, "*-*.json", depth=1)[0] if keeper.stat(folder) else []
+        outer_host, folder = self.context.outer_host, self.context.saved("")
+        entries = outer_host.walk(folder, "*-*.json", depth=1)[0] if outer_host.stat(folder) else []
         paths = [entry.path for entry in sorted(entries, key=lambda entry: entry.modified)]
         return (
-            [Attempt.model_validate(json.loads(keeper.read(path))) for path in paths if "/attempt-" in path],
-            [Receipt.model_validate_json(keeper.read(path)) for path in paths if "/receipt-" in path],
+            [
+                Attempt.model_validate(json.loads(outer_host.read(path)))
+                for path in paths
+                if "/attempt-" in path
+            ],
+            [Receipt.model_validate_json(outer_host.read(path)) for path in paths if "/receipt-" in path],
         )
 
     def census(self) -> Census:

@@ -43,7 +43,7 @@ class Commands(ByProcess):
         return warnings
 
     def not_restarted(self) -> str:
-        if self.context.keeper.stat(self._outcome_path) is None:
+        if self.context.outer_host.stat(self._outcome_path) is None:
             return super().not_restarted()
         return (
             "The `stop` command ran and failed, and the server is still up. Check what else the command did."
@@ -79,11 +79,11 @@ class Commands(ByProcess):
 
     def stop_of(self, old: list[Ident]) -> Stop:
         context, site = self.context, self.context.site
-        if context.keeper is not context.host:  # outside a container its processes have other ids
+        if context.outer_host is not context.host:  # outside a container its processes have other ids
             inside = survivors(self.census(), old)
             old = [
                 (outside.pid, outside.started)
-                for outside in context.keeper.processes()
+                for outside in context.outer_host.processes()
                 if any(
                     abs(outside.started - p.started) < SAME_START_S and outside.argv == p.argv for p in inside
                 )
@@ -92,8 +92,8 @@ class Commands(ByProcess):
 
     def start_of(self, launch: Launch, receipt: str) -> Start:
         """In a session of its own, so that it may stay in the foreground or leave the server behind it."""
-        keeper, arguments = self.context.keeper, launch.argv[len(launch.entry) :]
-        agent = keeper.process_detail(keeper.identity.pid)
+        outer_host, arguments = self.context.outer_host, launch.argv[len(launch.entry) :]
+        agent = outer_host.process_detail(outer_host.identity.pid)
         # Not only this run's changes: a variable that an earlier run set and kept must stay too.
         variables = [f"{name}={value}" for name, value in launch.serving_env().items()]
         told = {
@@ -104,27 +104,27 @@ class Commands(ByProcess):
         }
         return Start(
             ["sh", "-c", _NOTE_STATUS, "sh", self.context.site.start or "", f"{receipt}.status", *arguments],
-            cwd=keeper.identity.home,
+            cwd=outer_host.identity.home,
             env=((agent.env or {}) if agent else {}) | told,
             log=f"{receipt}.log",
             receipt=receipt,
         )
 
     def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:
-        old, keeper = survivors(census, attempt.old), self.context.keeper
+        old, outer_host = survivors(census, attempt.old), self.context.outer_host
         for server in running(self.context, census):
             if attempt.launch and server.launch.port == attempt.launch.port and server.process not in old:
                 self._returned_at = float("-inf")  # it has been seen, so if it goes it has died
                 return server.tree
         status = receipt.log.removesuffix(".log") + ".status"
-        code = keeper.read(status).strip() if keeper.stat(status) else b""
+        code = outer_host.read(status).strip() if outer_host.stat(status) else b""
         if code and self._returned_at is None:
             self._returned_at = time.monotonic()
         overdue = self._returned_at is not None and time.monotonic() - self._returned_at > APPEAR_WITHIN_S
         return None if overdue or code not in (b"", b"0") else []
 
     def new_log(self, attempt: Attempt, receipt: Receipt) -> str:
-        said = self.context.keeper.read(receipt.log, -logs.TAIL_BYTES).decode(errors="replace")
+        said = self.context.outer_host.read(receipt.log, -logs.TAIL_BYTES).decode(errors="replace")
         if not self.context.site.logs:
             return said
         log = logs.command_output(self.context)

@@ -58,7 +58,7 @@ def _named(context: Context) -> Managed[Any] | None:
     daemon = Daemon(context)
     if not daemon.command:
         raise UserError(
-            f"Docker does not answer {context.keeper.identity.user} on this host, even with `sudo -n`. "
+            f"Docker does not answer {context.outer_host.identity.user} on this host, even with `sudo -n`. "
             "Check that it runs, and join the group `docker`."
         )
     found = daemon.inspect(site.container) or daemon.containers(
@@ -78,9 +78,9 @@ def _found(context: Context) -> Managed[Any] | None:
     servers = running(context, census)
     listening = [server for server in servers if server.listener and port in (None, server.launch.port)]
     if listening:
-        return _keeper_of(context, listening[0]) if len(listening) == 1 else None
+        return _supervisor_of(context, listening[0]) if len(listening) == 1 else None
     if port is None and len(servers) == 1:
-        return _keeper_of(context, servers[0])
+        return _supervisor_of(context, servers[0])
     return _on_port(context, port, servers) if port else None
 
 
@@ -90,7 +90,7 @@ def _on_port(context: Context, port: int, servers: list[Server]) -> Managed[Any]
     theirs = [each for each in containers if _serves_on(context, each, port)]
     if alive := [each for each in theirs if each["State"]["Running"]]:
         return _in_docker(context, alive[0])
-    starting = (_keeper_of(context, server) for server in servers if server.launch.port == port)
+    starting = (_supervisor_of(context, server) for server in servers if server.launch.port == port)
     if unit := next((each for each in starting if isinstance(each, Unit)), None):
         return unit
     if len(units := Unit.on_port(context, port)) == 1:
@@ -117,7 +117,7 @@ def _serves_on(context: Context, container: Inspected, port: int) -> bool:
     return port in (server.launch.port, server.listener and server.listener.port)
 
 
-def _keeper_of(context: Context, server: Server) -> Managed[Any] | None:
+def _supervisor_of(context: Context, server: Server) -> Managed[Any] | None:
     own = context.host.process_detail(context.host.identity.pid)
     cgroup = server.detail.cgroup if server.detail else ""
     if own is None or cgroup == own.cgroup:

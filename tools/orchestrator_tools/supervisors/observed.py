@@ -31,7 +31,7 @@ class Observed(Supervisor):
 
     def __init__(self, context: Context, name: str) -> None:
         super().__init__(context)
-        self.name, self.machine = name, context.keeper
+        self.name, self.machine = name, context.outer_host
 
     @property
     @abstractmethod

@@ -18,9 +18,9 @@ class Steps:
         """Run these in order, apart from the agent, so that a lost link cannot part a stop from its start."""
         path = self.context.saved(f"step.{time.time_ns()}")
         lines = [each if isinstance(each, str) else shlex.join(each) for each in commands]
-        self.context.keeper.save(path, "\n".join(lines).encode(errors="surrogateescape"))
-        agent = self.context.keeper.process_detail(self.context.keeper.identity.pid)
-        self.context.keeper.spawn(
+        self.context.outer_host.save(path, "\n".join(lines).encode(errors="surrogateescape"))
+        agent = self.context.outer_host.process_detail(self.context.outer_host.identity.pid)
+        self.context.outer_host.spawn(
             ["sh", "-c", 'flock -o "$1" sh -e "$0"; echo $? > "$0.status"', path, self._lock],
             cwd="/",
             env=(agent.env or {}) if agent else {},
@@ -28,18 +28,18 @@ class Steps:
             receipt=f"{path}.receipt",
         )
         deadline = time.monotonic() + self._patience_s
-        while not ((status := self.context.keeper.stat(f"{path}.status")) and status.size):
+        while not ((status := self.context.outer_host.stat(f"{path}.status")) and status.size):
             if time.monotonic() > deadline:
                 raise ToolError(f"{self.title} has not restarted in {self._patience_s:g} s. See {path}.log.")
             time.sleep(0.1)  # not watching the stop flag: half a restart is of no use to anyone
-        if self.context.keeper.read(f"{path}.status").strip() != b"0":
-            said = self.context.keeper.read(f"{path}.log", -600).decode(errors="replace").strip()
+        if self.context.outer_host.read(f"{path}.status").strip() != b"0":
+            said = self.context.outer_host.read(f"{path}.log", -600).decode(errors="replace").strip()
             raise ToolError(f"Restarting {self.title} failed: {said}")
 
     def wait(self) -> None:
         """A step outlives the process that began it."""
-        if self.context.keeper.stat(self._lock):
-            self.context.keeper.run(["flock", self._lock, "true"], timeout_s=self._patience_s)
+        if self.context.outer_host.stat(self._lock):
+            self.context.outer_host.run(["flock", self._lock, "true"], timeout_s=self._patience_s)
 
     @property
     def _lock(self) -> str:

@@ -33,9 +33,9 @@ class Daemon:
         """Empty if Docker does not answer us."""
 
         def find() -> list[str]:
-            is_root = self.context.keeper.identity.uid == 0
+            is_root = self.context.outer_host.identity.uid == 0
             for command in [["docker"]] if is_root else [["docker"], ["sudo", "-n", "docker"]]:
-                code = self.context.keeper.run([*command, "version"], timeout_s=20).code
+                code = self.context.outer_host.run([*command, "version"], timeout_s=20).code
                 if code in (0, 127):
                     return command if code == 0 else []
             return []
@@ -43,14 +43,16 @@ class Daemon:
         return self.context.memory.recall("docker", find)
 
     def ask(self, *words: str) -> str | None:
-        done = self.context.keeper.run([*self.command, *words], limit=16 << 20) if self.command else None
+        done = self.context.outer_host.run([*self.command, *words], limit=16 << 20) if self.command else None
         return done.stdout if done and done.code == 0 else None
 
     def inspect(self, *names: str) -> list[Inspected]:
         """Those of them that exist."""
         if not (names and self.command):
             return []
-        done = self.context.keeper.run([*self.command, "container", "inspect", "--", *names], limit=16 << 20)
+        done = self.context.outer_host.run(
+            [*self.command, "container", "inspect", "--", *names], limit=16 << 20
+        )
         return list(json.loads(done.stdout or "[]"))
 
     def container(self, name: str) -> Inspected | None:
@@ -63,9 +65,9 @@ class Daemon:
     def request(self, method: str, route: str, body: Any = None) -> Reply:
         payload = b"" if body is None else json.dumps(body).encode()
         fields = f"Host: docker\r\nContent-Type: application/json\r\nContent-Length: {len(payload)}"
-        keeper = self.context.keeper
-        done = keeper.run(
-            [keeper.identity.python, "-I", "-c", _EXCHANGE, *self.command, "system", "dial-stdio"],
+        outer_host = self.context.outer_host
+        done = outer_host.run(
+            [outer_host.identity.python, "-I", "-c", _EXCHANGE, *self.command, "system", "dial-stdio"],
             stdin=f"{method} {route} HTTP/1.0\r\n{fields}\r\n\r\n".encode() + payload,
             repeatable=body is None,
         )

@@ -67,7 +67,7 @@ class Layer:
     def checksum(self, daemon: Daemon, container: Inspected) -> str:
         copies = [[*daemon.command, "cp", f"{container['Id']}:{path}", "-"] for path in self.roots]
         contents = "; ".join(f"{shlex.join(copy)} | tar -xO" for copy in copies) or ":"
-        return daemon.context.keeper.run(f"({contents}) | cksum", timeout_s=600).stdout
+        return daemon.context.outer_host.run(f"({contents}) | cksum", timeout_s=600).stdout
 
 
 def _mode(daemon: Daemon, container: Inspected, path: str) -> int:

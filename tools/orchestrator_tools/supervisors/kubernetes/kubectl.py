@@ -27,7 +27,7 @@ class Kubectl:
 
     @classmethod
     def current(cls, context: Context, namespace: str) -> "Kubectl":
-        done = context.keeper.run(["kubectl", "config", "view", "--minify", "--output=json"])
+        done = context.outer_host.run(["kubectl", "config", "view", "--minify", "--output=json"])
         if done.code == 127:
             raise UserError("--kube needs `kubectl` on the machine that --host or --local names.")
         chosen = (json.loads(done.stdout).get("contexts") or [{}])[0] if done.code == 0 else {}
@@ -39,7 +39,7 @@ class Kubectl:
         return ["kubectl", f"--context={self.cluster}", f"--namespace={self.namespace}"]
 
     def run(self, *words: str, given: Any = None, timeout_s: float = 60) -> str:
-        done = self.context.keeper.run(
+        done = self.context.outer_host.run(
             [*self.command, *words],
             stdin=b"" if given is None else json.dumps(given).encode(),
             timeout_s=timeout_s,
@@ -57,12 +57,12 @@ class Kubectl:
         return list(self.get(*words)["items"])
 
     def items_if_allowed(self, *words: str) -> list[Resource] | None:
-        done = self.context.keeper.run([*self.command, "get", *words, "--output=json"], limit=32 << 20)
+        done = self.context.outer_host.run([*self.command, "get", *words, "--output=json"], limit=32 << 20)
         return list(json.loads(done.stdout)["items"]) if done.code == 0 else None
 
     def may(self, verb: str, what: str) -> bool:
         def ask() -> bool:
-            return self.context.keeper.run([*self.command, "auth", "can-i", verb, what]).code == 0
+            return self.context.outer_host.run([*self.command, "auth", "can-i", verb, what]).code == 0
 
         return self.context.memory.recall(("can-i", verb, what), ask)
 
@@ -72,7 +72,7 @@ class Kubectl:
 
         def begin() -> int | None:
             command = [*self.command, "port-forward", "--address=127.0.0.1", f"pod/{pod}", f":{port}"]
-            done = self.context.keeper.run(f"set -- {shlex.join(command)}; {_FORWARD}", timeout_s=30)
+            done = self.context.outer_host.run(f"set -- {shlex.join(command)}; {_FORWARD}", timeout_s=30)
             found = re.search(r"127\.0\.0\.1:(\d+)", done.stdout)
             if not found and not self.may("create", "pods/portforward"):
                 raise UserError(f"The server is reached by `kubectl port-forward`: {done.stderr.strip()}")
@@ -85,8 +85,8 @@ class Kubectl:
 
     def _listens(self, port: int) -> bool:
         """Asked by binding: a connection would be passed on to the pod."""
-        keeper = self.context.keeper
-        return keeper.run([keeper.identity.python, "-I", "-S", "-c", _BIND, str(port)]).code != 0
+        outer_host = self.context.outer_host
+        return outer_host.run([outer_host.identity.python, "-I", "-S", "-c", _BIND, str(port)]).code != 0
 
 
 def name_of(resource: Resource) -> str:

@@ -26,22 +26,27 @@ class Systemctl:
     def command(self) -> list[str]:
         if not self.user:
             return ["systemctl"]
-        return ["env", f"XDG_RUNTIME_DIR=/run/user/{self.context.keeper.identity.uid}", "systemctl", "--user"]
+        return [
+            "env",
+            f"XDG_RUNTIME_DIR=/run/user/{self.context.outer_host.identity.uid}",
+            "systemctl",
+            "--user",
+        ]
 
     @property
     def sudo(self) -> list[str]:
-        return [] if self.user or self.context.keeper.identity.uid == 0 else ["sudo", "-n"]
+        return [] if self.user or self.context.outer_host.identity.uid == 0 else ["sudo", "-n"]
 
     def may(self, program: str) -> bool:
         def tries() -> bool:
-            return self.context.keeper.run([*self.sudo, program, "--version"]).code == 0
+            return self.context.outer_host.run([*self.sudo, program, "--version"]).code == 0
 
         return not self.sudo or self.context.memory.recall(("sudo", program), tries)
 
     def show(self, pattern: str, *names: str) -> list[Properties]:
         """A property that is printed several times has a line for each."""
         only = [f"--property={','.join(names)}"] if names else []
-        done = self.context.keeper.run([*self.command, "show", *only, "--", pattern], limit=8 << 20)
+        done = self.context.outer_host.run([*self.command, "show", *only, "--", pattern], limit=8 << 20)
         units = []
         for block in done.stdout.strip().split("\n\n") if done.code == 0 else []:
             unit: Properties = {}
@@ -52,7 +57,7 @@ class Systemctl:
 
     def read(self, path: str) -> str | None:
         line = f"head -c 262144 -- {shlex.quote(path)}"
-        info = self.context.keeper.run(f"{line} || {shlex.join(self.sudo)} {line}" if self.sudo else line)
+        info = self.context.outer_host.run(f"{line} || {shlex.join(self.sudo)} {line}" if self.sudo else line)
         return info.stdout if info.code == 0 else None
 
     def journal(self, *words: str) -> list[str]:
@@ -66,7 +71,7 @@ class Systemctl:
         """The ids of the unit's starts in the journal's last lines, oldest first."""
         fields = f"--output-fields={','.join(_INVOCATION_FIELDS)}"
         command = self.journal(self.unit_filter(name), "--lines=1000", "--output=json", fields)
-        lines = self.context.keeper.run(command).stdout.splitlines()
+        lines = self.context.outer_host.run(command).stdout.splitlines()
         entries = [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]
         ids = [next(filter(None, map(entry.get, _INVOCATION_FIELDS)), "") for entry in entries]
         return [each for each in ids if each and each != running]
