@@ -10,10 +10,11 @@ from pathlib import Path
 import gguf
 import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 Q8 = gguf.GGMLQuantizationType.Q8_0
+FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
 
 
 def interleave_rotary_halves(weight: np.ndarray, heads: int) -> np.ndarray:
@@ -42,9 +43,9 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict) -> None:
 
 
 def convert(model: str, out: str) -> None:
-    folder = Path(
-        snapshot_download(model, allow_patterns=["config.json", "model.safetensors", "tokenizer*.json"])
-    )
+    # By name, since not every mirror can list a repository.
+    files = [hf_hub_download(model, name) for name in FILES]
+    folder = Path(files[0]).parent
     config = json.loads((folder / "config.json").read_text())
     heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
     writer = gguf.GGUFWriter(out, "llama")

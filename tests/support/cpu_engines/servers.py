@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import snapshot_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from tests.support import parts
 from tests.support.cpu_engines.namespace import Namespace, loopback_namespace
@@ -53,8 +53,9 @@ class Engine:
             parts._run(*pip, TORCH)
             parts._run(*pip, "-r", HERE / f"{self.name}-requirements.txt")
 
-        if not all(try_to_load_from_cache(MODEL, name) for name in MODEL_FILES):
-            snapshot_download(MODEL, allow_patterns=MODEL_FILES)
+        for name in MODEL_FILES:
+            if not try_to_load_from_cache(MODEL, name):
+                hf_hub_download(MODEL, name)
         return parts._part(f"{self.name}-{self.version}-cpu", build)
 
     def argv(self, *flags):
