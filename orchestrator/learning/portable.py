@@ -4,11 +4,12 @@ import re
 from typing import Any
 
 from orchestrator.transcript.redaction import MASK
+from orchestrator_tools.server.routes import ROUTES
 
 _OF_EVERY_HOST = r"(?:v\d|dev|proc|sys|bin|usr/bin)/|chat/completions"  # routes, and what any Linux has
 _PATH = re.compile(rf"""(?<![\w.)}}/<*\\])(?:~|\$HOME|/(?!{_OF_EVERY_HOST})[\w.@+-]+)(?:/[\w.@+=-]+)+/?""")
-_BARE_PATH = re.compile(r"/[\w@+-]+\.\w+|\.\.?/\S+")
-_ADDRESS = re.compile(r"\b(?:localhost|\d+\.\d+\.\d+\.\d+):\d+")
+_BARE_PATH = re.compile(r"/[\w@.+-]+/?|\.\.?/\S+")
+_ADDRESS = re.compile(r"\b(?:\w+://[^\s/'\"]+|localhost:\d+|\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?)")
 _OPENS_A_TEMPLATE = re.compile(r"\{(?=[{%])")
 
 
@@ -20,14 +21,18 @@ def _texts(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
+def _is_bare_path(text: str) -> bool:
+    return _BARE_PATH.fullmatch(text) is not None and text not in ROUTES
+
+
 def obstacle(value: Any) -> str | None:
     """What a value holds that may not be stored."""
     texts = _texts(value)
     if any(map(MASK.search, texts)):
         return "a secret"
-    if any(_PATH.search(text) or _BARE_PATH.fullmatch(text) for text in texts):
+    if any(_PATH.search(text) or _is_bare_path(text) for text in texts):
         return "a path of that host"
-    return "an address of that host" if any(map(_ADDRESS.search, texts)) else None
+    return "an address" if any(map(_ADDRESS.search, texts)) else None
 
 
 def literal(value: Any) -> Any:

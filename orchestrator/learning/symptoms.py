@@ -85,7 +85,8 @@ def _without_obstacles(section: dict[str, Any], values: portable.Values) -> dict
 
 
 def _stated(goal: Goal, values: portable.Values) -> Head:
-    tool, args = goal.measure.tool, dict(goal.measure.args)
+    tool = goal.measure.tool
+    args = {name: goal.vars.get(f"given_{name}", value) for name, value in goal.measure.args.items()}
     parent, threshold = BY_METRIC.get((tool, goal.metric), (None, None))
     variables: dict[str, Any] = {}
     measure: dict[str, Any] = {"tool": tool}

@@ -135,6 +135,8 @@ def test_doctor_sends_a_learned_request_unless_it_may_be_known_for_crashing(else
         ("python3 /home/ann/check.py", False),
         ("curl -H 'Authorization: Bearer [secret:0a1b2c]' $ORCHESTRATOR_URL/health", False),
         ("curl http://127.0.0.1:8080/health", False),
+        ("curl https://llm.corp.example/health", False),
+        ("nc -z 10.0.0.7 80", False),
     ],
 )
 def test_a_command_is_stored_and_announced_unless_it_belongs_to_one_host(elsewhere, command, is_stored):
@@ -154,6 +156,18 @@ def test_a_fix_on_a_copy_of_the_draft_finds_the_next_servers_own_draft(elsewhere
     assert restarted.args["settings"]["draft_path"] == made.args["to"] == "/state/drafts/7-learned-h1-1"
 
 
+def test_a_request_that_looks_like_a_template_is_stored_as_it_was_sent(elsewhere):
+    args = {"path": "/v1/completions", "body": {"prompt": "{{ name }}"}}
+    stated = Call(tool="server_request", args=args | {"body": "{{ given_body }}"})
+    goal = Goal(measure=stated, metric="", healthy_if="passed", vars={"given_body": args["body"]})
+    _, playbook = learned(restart(unset=["-nr"]), goal=goal)
+    assert fill(playbook.symptom.measure.call, loader.bind(playbook, {})).args == args
+
+
+def test_a_folder_at_the_root_is_a_path():
+    assert portable.obstacle({"--slot-save-path": "/scratch"}) == "a path of that host"
+
+
 def test_a_path_or_a_secret_in_a_fix_becomes_a_variable(elsewhere):
     book, playbook = learned(
         restart(set={"--chat-template": "/home/ann/t.jinja"}, env={"KEY": "[secret:0a1b2c]"})
@@ -162,7 +176,7 @@ def test_a_path_or_a_secret_in_a_fix_becomes_a_variable(elsewhere):
     assert {"your_chat_template", "your_key"} <= playbook.vars.keys() and len(book.notices) == 2
 
 
-@pytest.mark.parametrize("text", ["km/h and/or m/s", "</s><|im_end|>", "https://example.org/a/b", "3/4/2025"])
+@pytest.mark.parametrize("text", ["km/h and/or m/s", "</s><|im_end|>", "/completion", "3/4/2025"])
 def test_ordinary_slashes_are_no_path(text):
     assert portable.obstacle(text) is None
 
