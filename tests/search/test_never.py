@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator_tools.search.never import is_off_limits, shapes_speculation
+from orchestrator_tools.search.never import grants_access, is_off_limits, shapes_speculation
 
 NEVER = """
 --host --port --uds --api-prefix --root-path --reuse-port VLLM_PORT VLLM_HOST_IP NCCL_SOCKET_IFNAME
@@ -14,6 +14,9 @@ NEVER = """
 NVIDIA_DRIVER_CAPABILITIES NVIDIA_REQUIRE_CUDA NVIDIA_PRODUCT_NAME
 --ctx-size --max-model-len --context-length --mem-fraction-static --gpu-memory-utilization --cpu-moe
 --spec-draft-hf --spec-draft-ngl --spec-draft-ncmoe --model-draft --gpt-oss-20b-default --no-models-autoload
+--h11-max-header-count VLLM_PLUGINS TORCH_FORCE_WEIGHTS_ONLY_LOAD --language-model-only --model-checksum
+--data-parallel-rank --disaggregation-mode VLLM_USE_MODELSCOPE --tools-runtime VLLM_ALLOW_INSECURE_PICKLE
+--kv-transfer-config.kv_ip --kv-transfer-config.kv_port --speculative-config.code_revision
 """
 SUSPECTS = """
 --top-k --temp --logit-bias --ignore-eos --no-jinja --chat-template --rope-freq-scale --no-cache-prompt
@@ -21,7 +24,8 @@ SUSPECTS = """
 --cache-type-k --slot-prompt-similarity --cache-idle-slots --n-predict --reverse-prompt --pooling --keep
 --attention-backend --enforce-eager --dtype --json-model-override-args.rope_theta --max-num-batched-tokens
 LLAMA_ARG_ROPE_FREQ_SCALE CUDA_LAUNCH_BLOCKING OMP_NUM_THREADS VLLM_ATTENTION_BACKEND NCCL_P2P_DISABLE
---dry-allowed-length --hf-overrides.rope_theta --spec-default
+--dry-allowed-length --hf-overrides.rope_theta --spec-default --allow-auto-truncate
+--hf-overrides.num_key_value_heads --hf-overrides.max_position_embeddings
 """
 
 
@@ -36,6 +40,16 @@ def test_what_only_tunes_it_is_one():
 @pytest.mark.parametrize("value", ["/srv/x", "./x", "~/x", "https://example.org/x"])
 def test_a_flag_that_we_have_never_seen_is_kept_if_it_names_a_place(value):
     assert is_off_limits("--brand-new", value)
+
+
+def test_a_json_value_is_kept_whole_if_any_key_of_it_is_protected():
+    assert is_off_limits("--kv-transfer-config", {"buffer": 1, "extra": {"kv_port": 5}})
+    assert not is_off_limits("--hf-overrides", {"rope_scaling": {"factor": 2}})
+
+
+def test_a_dropped_flag_that_let_clients_do_more_is_not_brought_back():
+    assert all(map(grants_access, ["--tools", "--enable-custom-logit-processor", "--enable-prompt-embeds"]))
+    assert not any(map(grants_access, ["--jinja", "--tool-call-parser", "--enable-auto-tool-choice"]))
 
 
 def test_a_template_in_a_file_is_a_suspect():

@@ -8,32 +8,37 @@ from typing import Any
 
 from orchestrator_tools.secrecy import secrets_among
 
+_ADDRESSES = "(?<!no-)host|hostname|ports?|uds|sockets?|addr|address|ip|ifname|url|endpoint|rpc"
+_KEYS = "keys?(?!-value)|token$|secret|password|ssl|tls|certs?|auth|credentials?|jwt"
 _WORDS = [
-    # Where it listens
-    "(?<!no-)host|hostname|ports?|uds|sockets?|addr|address|ip|ifname|url|endpoint|rpc|api-prefix|headless",
-    # Keys and TLS
-    "keys?|token$|secret|password|ssl|tls|certs?|auth|credentials?|jwt",
+    _ADDRESSES,
+    "api-prefix|headless|disaggregation",
+    _KEYS,
     # Who may do what
     "(?<!dry-)allowed|cors|origins?|middleware|webui|ui|^(no-)?(slots|props)|docs|trust|sandbox|admin|dev-mode",
-    "insecure|usage|track|telemetry|limit-mm|disable-api",
+    "insecure|usage|track|telemetry|limit-mm|disable-api|allow(?!-auto-truncate)|h11|headers?|plugins?",
+    "weights-only|checksum|tools-runtime",
     # What is logged
     "logs?|logging|metrics|traces?|otlp|verbosity|stats",
     # Served names, revisions, paths, proxies and offline switches
     "alias|served|tags|revision|version|paths?|dir|(?<!template-)file|folder|home|root|proxy|offline",
-    "^config$",
+    "^config$|files|filesize|modelscope",
     # Which model it serves, and as what
     "^model$|model$|models|^model-(impl|draft|vocoder)|hf-repo|-hf$|docker-repo|(?<!^spec)-default$|^fim",
     "^tokenizer|mmproj|loras?|control-vector",
-    "load-format|quantization|embeddings?|rerank|reranking|^task|^runner|^convert",
+    "load-format|quantization|embeddings?|rerank|reranking|^task|^runner|^convert|multimodal|model-only",
     # Its devices
     "devices?|gpus?|ngl|split-mode|tensor-split|[tpde]p|parallel-size|expert-parallel|nnodes|node-rank",
     "driver-capabilities|require-cuda|product-name",  # NVIDIA's images set these for the container runtime
-    "dist|distributed|world-size|local-rank",
+    "dist|distributed|world-size|ranks?|data-parallel",
     # The memory that it needs
     "ctx-size|context-length|max-model-len|longer-context|long-max-model|max-total-tokens|mem-fraction",
     "memory|kvcache-space|swap-space|cpu-moe|ncmoe|cpu-offload|override-tensor|fit",
 ]
 _NEVER = re.compile(rf"\b({'|'.join(_WORDS)})\b")
+# The keys of a JSON flag are mostly the model's own, such as `rope_theta`, so fewer words protect them.
+_NEVER_AS_KEY = re.compile(rf"\b({_ADDRESSES}|{_KEYS}|trust|revision|^model$|kv-(role|rank|connector))\b")
+_GRANTS = re.compile(r"\b(allow|tools|agent|mcp|custom|embeds|media|return|expose)\b")
 _PATH_OR_ADDRESS = re.compile(r"(~|\.\.?)?/[\w.~@+-]|\w+://")
 _OWN_PREFIX = re.compile(r"^(llama-arg|[a-z]+)-")
 
@@ -46,11 +51,17 @@ _TURNS_SPECULATION_ON = re.compile(r"^spec.*(algorithm|method|-type$)")
 def is_off_limits(name: str, value: Any) -> bool:
     """`name` is a flag, perhaps with the dotted key of a JSON flag, or a variable."""
     words = _words(name)
-    # The keys of a JSON flag are mostly the model's own, and are fair game.
+    if isinstance(value, dict) and any(is_off_limits(f"{name}.{key}", each) for key, each in value.items()):
+        return True
     flag, _, key = words.partition(".")
-    protected = _NEVER.search(flag) or key in ("model", "revision") or _TURNS_SPECULATION_ON.search(words)
+    protected = _NEVER.search(flag) or _NEVER_AS_KEY.search(key) or _TURNS_SPECULATION_ON.search(words)
     names_a_place = isinstance(value, str) and _PATH_OR_ADDRESS.match(value) and "template" not in words
     return bool(protected or names_a_place or secrets_among({name: value}))
+
+
+def grants_access(name: str) -> bool:
+    """Such a flag may be taken away, but never brought back: someone may have dropped it on purpose."""
+    return _GRANTS.search(_words(name)) is not None
 
 
 def shapes_speculation(name: str) -> bool:

@@ -148,6 +148,9 @@ class _Launch:
             new = (self.requested | self.launch.serving_env()).get(name)
             if not (self.may_go(name, old) and self.may_go(name, new)):
                 continue
+            if old is not None and never.grants_access(name):
+                self.kept.append(name)
+                continue
             if old is None:
                 label, remedy = _as_typed(name, new), f"Launch without {_as_typed(name, new)}, as before."
             else:
