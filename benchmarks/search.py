@@ -7,6 +7,7 @@ import statistics
 import sys
 
 from tests.support.simulated import (
+    BY_FIGURE,
     CHECK,
     FLAGS,
     SPEED,
@@ -39,16 +40,25 @@ def check(with_flag, without_flag):
     return lambda seed: (Simulated(flaky_check(seed, share_failing(seed))), CHECK)
 
 
-def figure(seed):
-    measure = noisy_speed(seed, 0.1)
-    return Simulated(lambda on, n: {"running": (x := measure(on, n)["tok_s"]) >= 110, "figure": x}), CHECK
+def threshold(prints_figure):
+    def world(seed):
+        speed = noisy_speed(seed, 0.1)
+
+        def measure(on, start):
+            tok_s = speed(on, start)["tok_s"]
+            return {"passed": tok_s >= 110, "figure": tok_s if prints_figure else None}
+
+        return Simulated(measure), BY_FIGURE
+
+    return world
 
 
 WORLDS = {
     "no cause, starts 3% apart": speed(0.03, 0),
     "no cause, starts 10% apart": speed(0.10, 0),
     "no cause, a check that fails 40% of its runs": check(0.4, 0.4),
-    "no cause, a figure 10% under its threshold": figure,
+    "no cause, a figure 10% under its threshold": threshold(prints_figure=True),
+    "no cause, the same with the figure hidden": threshold(prints_figure=False),
     "a flag worth 20%, starts 3% apart": speed(0.03, 0.2),
     "a flag worth 100%, starts 10% apart": speed(0.10, 1),
     "a flag that fails 40% of a check's runs": check(0.4, 0),

@@ -98,6 +98,14 @@ class Evidence:
         others = (t for t in self.case.trials if t.result is not None and t.start != self.baseline.start)
         return next((trial for trial in others if self.judge.reproduces(found, self.reading(trial))), None)
 
+    def is_control(self, failed: Trial) -> bool:
+        """Whether a failed start of ours shows that a restart alone is no cure.
+
+        Its own changes might be why it failed, unless a trial with all of them and more has passed.
+        """
+        passed = (t for t in self.trials if t.result is not None and all(t.passes) and self.healthy(t))
+        return any(set(failed.config) <= set(trial.config) for trial in passed)
+
     def limit_lifted(self, block: Trial) -> Calls | bool | None:
         """Whether the limit that a probe proved is gone, or the probes that must run to tell."""
         names = facts.scope(self.state, block)

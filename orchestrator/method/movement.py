@@ -12,12 +12,17 @@ BEHIND_A_PASS = ("text", "figure")  # what `passed` is decided by
 
 def moved(evidence: Evidence, block: Trial) -> str | None:
     """The first thing that the check reads which is now unlike every run of the baseline."""
-    names = [path[0] for path in paths(evidence.goal.healthy_if)]
     runs, after = baseline_runs(evidence), block.result or {}
-    for name in [*names, *BEHIND_A_PASS] if "passed" in names else names:
+    for name in names_read(evidence):
         if _stands_apart(after.get(name), [run.get(name) for run in runs], evidence.rules.proved_gain):
             return name
     return None
+
+
+def names_read(evidence: Evidence) -> list[str]:
+    """The fields of a result that decide whether the check passes."""
+    names = [path[0] for path in paths(evidence.goal.healthy_if)]
+    return [*names, *BEHIND_A_PASS] if "passed" in names else names
 
 
 def baseline_runs(evidence: Evidence) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from orchestrator.method.outcome import symptom_is_gone
 from orchestrator.transcript import actions as a
 from orchestrator_tools.contract import Metric
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.search import never
 from orchestrator_tools.search.suspects import LAUNCH, ServerSuspects, server_suspects
 
 FACT = "search_suspects"
@@ -48,15 +49,7 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
     listed = state.case.facts.get(state.config(), {}).get(FACT)
     if listed is None or listed.result is None:
         return None
-    arms = [
-        a.Arm(
-            label=each.hypothesis,
-            changes=each.arms[0].changes,
-            stage=LAUNCH,
-            names=a.Finding(id=each.hypothesis),
-        )
-        for each in untested
-    ]
+    arms: list[a.Arm] = []
     verdicts = [each.verdict for each in state.case.hypotheses.values() if each.verdict]
     cleared = {label for verdict in verdicts if verdict.names is None for label in verdict.cleared}
     kept = _names_in(state.kept_launch)
@@ -76,7 +69,36 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
                 names=a.Finding(id=suspect.kind, claim=suspect.claim, remedy=suspect.remedy),
             )
         )
-    return a.Experiment(hypothesis=a.SEARCH, design="search", arms=arms, quick=quick)
+    return a.Experiment(
+        hypothesis=a.SEARCH, design="search", arms=_guesses(untested, arms) + arms, quick=quick
+    )
+
+
+def _guesses(untested: list[a.Experiment], suspects: list[a.Arm]) -> list[a.Arm]:
+    """Those that may share a trial and its one approval. The others are tested singly afterwards."""
+    taken = _names_in([call for arm in suspects if arm.stage == LAUNCH for call in arm.changes])
+    arms = []
+    for each in untested:
+        changes = each.arms[0].changes
+        would_be_overridden = bool(taken & _names_in(changes))
+        if would_be_overridden or not all(map(_only_tunes_the_launch, changes)):
+            continue
+        taken |= _names_in(changes)
+        settings = [name for call in changes for name in call.args.get("settings", {})]
+        names = a.Finding(id=each.hypothesis)
+        arms.append(
+            a.Arm(label=each.hypothesis, changes=changes, stage=LAUNCH, settings=settings, names=names)
+        )
+    return arms
+
+
+def _only_tunes_the_launch(call: a.Call) -> bool:
+    values = dict.fromkeys(call.args.get("unset", [])) | call.args.get("set", {}) | call.args.get("env", {})
+    values |= {f"--{name}": value for name, value in call.args.get("settings", {}).items()}
+    is_guarded = any(
+        never.is_off_limits(name, each) or never.grants_access(name) for name, each in values.items()
+    )
+    return call.tool == a.RESTART and not is_guarded
 
 
 def _names_in(restarts: list[a.Call]) -> set[str]:

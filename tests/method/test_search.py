@@ -1,13 +1,16 @@
+import json
 from collections import Counter
 from itertools import combinations
 
 import pytest
 
 from tests.support.simulated import (
+    BY_FIGURE,
     CHECK,
     FLAGS,
     SPEED,
     START,
+    TIMED,
     Simulated,
     culprits,
     flaky_check,
@@ -35,7 +38,7 @@ def test_with_none_guilty_one_trial_clears_the_flags_and_one_the_default_feature
     world = failing_if(lambda on: True)
     summary = investigate(world, CHECK)
     assert (summary.outcome, summary.restarts, world.gone) == ("unexplained", 3, set())
-    assert [len(launch) for launch in world.launches] == [2, 12, 14]
+    assert [len(launch) for launch in world.launches] == [2, 0, 14]
     assert set(FLAGS) < set(summary.hypotheses[0].cleared)
 
 
@@ -114,13 +117,64 @@ def test_a_small_gain_is_measured_on_more_starts_until_it_is_certain():
     assert found.count(["--e"]) >= 8 and found.count([]) + found.count(["--e"]) == 10
 
 
-def test_a_figure_that_a_check_prints_is_compared_across_starts():
-    def by_figure(seed, level):
+@pytest.mark.parametrize("playbook", [BY_FIGURE, TIMED])
+def test_a_figure_that_a_check_prints_or_reads_is_compared_across_starts(playbook):
+    def found(seed, level):
         speed = noisy_speed(seed, 0.1, level)
-        return Simulated(lambda on, n: {"running": (x := speed(on, n)["tok_s"]) >= 105, "figure": x})
 
-    assert culprits(investigate(by_figure(1, lambda on: 70 if "--e" in on else 150), CHECK)) == ["--e"]
-    assert not any(culprits(investigate(by_figure(seed, lambda on: 100), CHECK)) for seed in range(25))
+        def measure(on, start):
+            tok_s = speed(on, start)["tok_s"]
+            return {"passed": tok_s > 105, "figure": tok_s, "seconds": 105 / tok_s}
+
+        return culprits(investigate(Simulated(measure), playbook))
+
+    assert found(1, lambda on: 70 if "--e" in on else 150) == ["--e"]
+    assert not any(found(seed, lambda on: 100) for seed in range(25))
+
+
+def test_a_flag_and_a_default_feature_that_each_fail_the_check_both_go():
+    world = failing_if(lambda on: bool(on & {"--d", "prefix_cache"}))
+    assert (investigate(world, CHECK, max_restarts=20).outcome, world.gone) == (
+        "fixed",
+        {"--d", "prefix_cache"},
+    )
+
+
+def guessing(playbook, **changes):
+    guesses = [
+        {"id": id, "claim": "c", "experiment": [{"tool": "server_restart", **args}]}
+        for id, args in changes.items()
+    ]
+    return f"{playbook}hypotheses: {json.dumps(guesses)}\n"
+
+
+def test_a_trial_that_failed_by_its_own_change_is_no_control():
+    world = Simulated(lambda on, start: {"running": start > 0 and "--a" in on})
+    playbook = guessing(CHECK, harmful={"unset": ["--a"]}, idle={"unset": ["--b"]})
+    summary = investigate(world, playbook.replace("search: true\n", ""))
+    assert (summary.outcome, culprits(summary), world.gone) == ("cleared_by_restart", [], set())
+
+
+def test_only_guesses_that_tune_the_launch_share_the_search_and_its_approval():
+    world = failing_if(lambda on: True)
+    playbook = guessing(
+        CHECK,
+        tunes={"set": {"--z": 4}},
+        overlaps={"set": {"--a": 2}},
+        unlocks={"unset": ["--api-key"]},
+        shrinks={"settings": {"context_length": 512}},
+    )
+    summary = investigate(world, playbook)
+    (question,) = world.questions
+    assert [line for line in question.diff.splitlines() if "(" in line] == ["- tunes (--z = 4)"]
+    assert "cuda graphs, prefix cache" in question.warnings[-1]
+    assert {each.status for each in summary.hypotheses} == {"ruled_out"} and summary.restarts == 6
+
+
+def test_a_guess_about_the_cache_is_not_ruled_out_by_a_benchmark_that_avoids_it():
+    playbook = guessing(SPEED % 200, cache={"settings": {"prefix_cache": True}})
+    summary = investigate(Simulated(noisy_speed(1, 0)), playbook)
+    assert [each.status for each in summary.hypotheses if each.id == "cache"] == ["inconclusive"]
 
 
 def test_whole_searches_confirm_noise_under_one_time_in_a_hundred():

@@ -19,6 +19,8 @@ FLAGS = [f"--{letter}" for letter in "abcdefghijkl"]
 FEATURES = ["cuda_graphs", "prefix_cache"]
 
 CHECK = "name: s\nsearch: true\nsymptom: {measure: {tool: server_inspect}, healthy_if: running}\n"
+BY_FIGURE = CHECK.replace("running", "passed")
+TIMED = CHECK.replace("running", "seconds < 1")
 SPEED = (
     "name: s\nsearch: true\nsymptom: {measure: {tool: benchmark}, metric: tok_s, healthy_if: tok_s >= %s}\n"
 )

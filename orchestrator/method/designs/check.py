@@ -121,8 +121,9 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
         has_control = True
     if step := _settle_one_crash(evidence, changes, story):
         return step
-    if not evidence.is_quick and (step := _rule_out_noise(evidence, changes, story)):
-        return step
+    for name in [] if evidence.is_quick else movement.names_read(evidence):
+        if step := _rule_out_noise(evidence, changes, story, name):
+            return step
     if not evidence.in_force(changes):
         return Try(changes)
     if evidence.is_quick:
@@ -141,20 +142,20 @@ def _has_control(evidence: Evidence) -> bool:
     controls = [t for t in _same_failures(evidence) if t.start > evidence.case.restarts_before]
     if evidence.rules.strict:
         return any(trial in controls for trial in evidence.blocks([]))
-    return bool(controls)
+    return any(map(evidence.is_control, controls))
 
 
-def _rule_out_noise(evidence: Evidence, changes: list[Call], story: str) -> Try | Verdict | None:
-    """A check that gives a figure, such as a speed, can pass on one start and fail on the next."""
-    failing = _figures(_same_failures(evidence))
-    passing = _figures([trial for trial in evidence.trials if trial.passes and all(trial.passes)])
+def _rule_out_noise(evidence: Evidence, changes: list[Call], story: str, name: str) -> Try | Verdict | None:
+    """A check that reads a figure, such as a time, can pass on one start and fail on the next."""
+    failing = _figures(_same_failures(evidence), name)
+    passing = _figures([trial for trial in evidence.trials if trial.passes and all(trial.passes)], name)
     is_steady = len({reading.value for reading in failing}) <= 1
     if is_steady or not passing or stand_far_apart(failing, passing):
         return None
     a, b = [evidence.baseline, *evidence.blocks([])], evidence.blocks(changes)
     if any(all(trial.passes) for trial in a):
         return evidence.verdict("inconclusive", f"{story}, but some starts pass without the change.", b[-1])
-    if evidence.judge.is_certain(_figures(a), _figures(b)):
+    if evidence.judge.is_certain(_figures(a, name), _figures(b, name)):
         return None
     if len(b) >= MOST_STARTS or evidence.failure([]):
         return evidence.verdict(
@@ -163,6 +164,7 @@ def _rule_out_noise(evidence: Evidence, changes: list[Call], story: str) -> Try 
     return Try.on_new_start([] if len(a) <= len(b) else changes)
 
 
-def _figures(trials: list[Trial]) -> list[Reading]:
-    found = [(trial.result or {}).get("figure") for trial in trials]
-    return [Reading(abs(figure), []) for figure in found if figure is not None]
+def _figures(trials: list[Trial], name: str) -> list[Reading]:
+    """Times and rates. A whole number, such as a status or a count of tokens, has no such noise."""
+    found = [(trial.result or {}).get(name) for trial in trials]
+    return [Reading(abs(figure), []) for figure in found if isinstance(figure, float)]

@@ -16,6 +16,7 @@ from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom,
 from orchestrator.method.judge import stand_far_apart
 from orchestrator.transcript.actions import RESTART, SEARCH, Arm, Ask, Call
 from orchestrator_tools.search.halving import smallest
+from orchestrator_tools.search.suspects import LAUNCH
 
 MUCH_WORSE = -0.25  # a loss this large may hide a gain, so it is another symptom
 UNCLEAR = (0.3, 0.7)  # of the way from the symptom to the full gain
@@ -66,12 +67,17 @@ class _Search:
         self.require_approval()
         for stage in sorted({arm.stage for arm in evidence.spec.arms}):
             suspects = [arm for arm in evidence.spec.arms if arm.stage == stage]
-            harmless: list[Arm] = []
+            harmless = self.may_be_masked()
             if curing := self.find_cure(suspects, harmless):
                 return self.confirm(smallest([*harmless, *curing], self.cures, too_few=len(harmless)))
         if not any(self.symptom_without(suspects) == "same" for suspects, _ in self.tried):
             self.try_plain_restart()
         return self.words.nothing_found(self.cleared, self.tried)
+
+    def may_be_masked(self) -> list[Arm]:
+        """Half a cure moves a figure, but not a check or a start. There, cleared flags stay away."""
+        is_all_or_nothing = self.evidence.case.is_check or self.evidence.case.is_start
+        return [arm for arm in self.cleared if is_all_or_nothing and arm.stage == LAUNCH]
 
     def require_approval(self) -> None:
         evidence, permission = self.evidence, self.evidence.running.permission
@@ -185,8 +191,8 @@ class _Search:
 
     def confirm_start(self, changes: list[Call], lead: str, found: dict[str, object]) -> Next:
         evidence = self.evidence
-        has_control = start.own_plain_start(evidence) is not None
-        has_control |= any(self.symptom_without(suspects) == "same" for suspects, _ in self.tried)
+        failed = [trial for suspects, trial in self.tried if self.symptom_without(suspects) == "same"]
+        has_control = start.own_plain_start(evidence) is not None or any(map(evidence.is_control, failed))
         if not has_control and not evidence.is_quick:
             self.try_plain_restart()
         if not evidence.in_force(changes):

@@ -40,10 +40,15 @@ class SearchWords:
         )
         if not labels:
             return Preview(summary="Restart the server as it is, since its launch holds no suspect")
+        warnings = [cost, "The smallest change that cures is kept, and all else is put back."]
+        if settings := dict.fromkeys(
+            name.replace("_", " ") for arm in self._suspects for name in arm.settings
+        ):
+            warnings.append(f"Meanwhile, clients meet a server with other settings: {', '.join(settings)}.")
         return Preview(
             summary="Search for the cause: restart the server several times, with some of these taken away",
-            diff="\n".join(f"- {label}" for label in labels),
-            warnings=[cost, "The smallest change that cures is kept, and all else is put back."],
+            diff="\n".join(dict.fromkeys(map(_for_approval, self._suspects))),
+            warnings=warnings,
         )
 
     def _last_start_s(self) -> float | None:
@@ -64,7 +69,7 @@ class SearchWords:
             "names": self._name(guilty),
             "culprit": " and ".join(_labels(guilty)),
             "diff": "\n".join(arm.detail for arm in guilty if arm.detail),
-            "also": self._ruled_out([arm for arm in cleared if arm not in guilty]),
+            "also": self._ruled_out([arm for arm in self._seen(cleared) if arm not in guilty]),
             "table": self._table(tried),
         }
 
@@ -123,9 +128,12 @@ class SearchWords:
             "inconclusive" if tried else "skipped", words, None, **self._progress(cleared, tried)
         )
 
+    def _seen(self, cleared: list[Arm]) -> list[Arm]:
+        """A measure that cannot see a fault cannot rule it out."""
+        return [arm for arm in cleared if not set(self._evidence.goal.traits.blind_to) & set(arm.settings)]
+
     def _progress(self, cleared: list[Arm], tried: Tried) -> dict[str, object]:
-        blind_to = set(self._evidence.goal.traits.blind_to)
-        seen = [arm for arm in cleared if not blind_to & set(arm.settings)]
+        seen = self._seen(cleared)
         return {
             "names": self.NOTHING_NAMED,
             "cleared": _labels(seen),
@@ -149,6 +157,19 @@ class SearchWords:
             label = f"without {some_of(_labels(suspects), 3)}" if suspects else "restarted as it was"
             rows.append((label, 0 if is_start and trial.value is None else trial.value))
         return rows
+
+
+def _for_approval(suspect: Arm) -> str:
+    """A hypothesis's id does not say what would be done to the server, so its change is spelled out."""
+    if suspect.names is None or suspect.names.claim is not None:
+        return f"- {suspect.label}"
+    changes = [call.args for call in suspect.changes]
+    given = [
+        pair for args in changes for part in ("set", "env", "settings") for pair in args.get(part, {}).items()
+    ]
+    words = [f"without {name}" if value is None else f"{name} = {value}" for name, value in given]
+    words += [f"without {flag}" for args in changes for flag in args.get("unset", [])]
+    return f"- {suspect.label} ({', '.join(words)})"
 
 
 def _labels(suspects: list[Arm]) -> list[str]:
