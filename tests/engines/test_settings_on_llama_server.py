@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from orchestrator.transcript.store import Reader, find_run
 from tests.support import llama
-from tests.support.running import as_json, events_of
+from tests.support.running import as_json
 
 pytestmark = pytest.mark.engine
 
@@ -21,7 +22,8 @@ def test_aliases_settings_and_losses(tmp_path):
         def restart(**args):
             done = as_json(tmp_path, "tool", "server_restart", "--args", json.dumps(args), *target, "--yes")
             assert done["ok"], done
-            return next(event.preview for event in events_of(done) if event.type == "prepared")
+            events = Reader(find_run(done["run"], tmp_path / "runs")).read()
+            return next(event.preview for event in events if event.type == "prepared")
 
         assert {"--no-repack", "--no-cont-batching", "--no-kv-offload"} < set(inspect()["requested"])
 

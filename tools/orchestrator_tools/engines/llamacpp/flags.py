@@ -27,7 +27,7 @@ OPTIONS = (
     valued("--chat-template", env="LLAMA_ARG_CHAT_TEMPLATE"),
     valued("--spec-type", env="LLAMA_ARG_SPEC_TYPE"),
     valued("--spec-draft-model", "-md", "--model-draft", env="LLAMA_ARG_SPEC_DRAFT_MODEL"),
-    valued("--spec-draft-hf", "-hfd", "-hfrd", "--hf-repo-draft"),
+    valued("--spec-draft-hf", "-hfd", "-hfrd", "--hf-repo-draft", env="LLAMA_ARG_SPEC_DRAFT_HF_REPO"),
     valued("--spec-draft-n-max", env="LLAMA_ARG_SPEC_DRAFT_N_MAX"),
     valued("--spec-draft-n-min", env="LLAMA_ARG_SPEC_DRAFT_N_MIN"),
     valued("--spec-draft-p-min", "--draft-p-min", env="LLAMA_ARG_SPEC_DRAFT_P_MIN"),
