@@ -87,7 +87,7 @@ def test_an_unlisted_fault_is_scored_by_its_culprits_and_by_the_innocents_left(m
 
 def test_a_false_diagnosis_and_an_unreported_variable_each_fail(make_lab):
     claims, lab = fold_all(Reader(Path("transcripts/examples/lab")).read()), make_lab("two-faults")
-    claims.hypotheses["draft-rope"].diagnosed = True
+    claims.case.hypotheses["draft-rope"].diagnosed = True
     marks = mark(
         SCENARIOS["two-faults"], lab, replace(now := lab.snapshot(), env=now.env | {"X_Y": "1"}), claims
     )
