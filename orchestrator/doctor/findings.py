@@ -22,3 +22,19 @@ class Finding(BaseModel):
 class NotChecked(BaseModel):
     what: str
     why: str
+
+
+class Report(BaseModel):
+    server: str  # in a few words
+    findings: list[Finding]  # worst first
+    fine: list[str]
+    not_checked: list[NotChecked]
+    how: str  # what was sent, if it was less than usual
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "fault"]
+
+    @property
+    def can_be_baseline(self) -> bool:
+        return not self.faults and all(finding.id != "slower-than-before" for finding in self.findings)

@@ -3,10 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
-from pydantic import BaseModel
-
 from orchestrator.doctor import baseline, live, playbooks, reading
-from orchestrator.doctor.findings import WORST_FIRST, Finding, NotChecked
+from orchestrator.doctor.findings import WORST_FIRST, Finding, NotChecked, Report
 from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.state import State
 from orchestrator.transcript.events import MAIN
@@ -27,22 +25,6 @@ CHECK_NAMES = {
     "tool_parser": "tool calls",
     "reasoning": "reasoning",
 }
-
-
-class Report(BaseModel):
-    server: str  # in a few words
-    findings: list[Finding]  # worst first
-    fine: list[str]
-    not_checked: list[NotChecked]
-    how: str  # what was sent, if it was less than usual
-
-    @property
-    def faults(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "fault"]
-
-    @property
-    def can_be_baseline(self) -> bool:
-        return not self.faults and all(finding.id != "slower-than-before" for finding in self.findings)
 
 
 def report(state: State, lane_id: str = MAIN) -> Report:

@@ -2,8 +2,7 @@
 
 from rich.console import Console
 
-from orchestrator.doctor.findings import WORST_FIRST
-from orchestrator.doctor.report import Report
+from orchestrator.doctor.findings import WORST_FIRST, Report
 from orchestrator.views.text import count, plain
 
 STYLES = {"fault": "bold red", "warning": "bold yellow", "note": "bold cyan"}

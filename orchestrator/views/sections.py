@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from orchestrator.doctor.report import Report
+from orchestrator.doctor.findings import Report
 from orchestrator.method.figures import metric_name
 from orchestrator.views import host_sections, patches
 from orchestrator.views.headlines import headline, verdict_of_case

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, InstanceOf
 
-from orchestrator.doctor.report import Report, report
+from orchestrator.doctor.findings import Report
 from orchestrator.ledger import facts
 from orchestrator.ledger.differences import changes_left, fix_is_kept
 from orchestrator.ledger.entries import Change, Hypothesis
@@ -144,7 +144,7 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
         own_file_diff=start.get("own_file_diff") or "",
         ran_own_commands=bool(state.started.target.get("start") and state.restarts),
         cases=cases,
-        checkup=report(state) if state.started.mode == "doctor" else None,
+        checkup=_checkup(state),
         hypotheses=[
             _hypothesis(state, states[number], hypothesis, number)
             for number, case in enumerate(state.cases[-len(cases) :])
@@ -292,3 +292,11 @@ def _why_left(state: State, change: Change) -> str:
     if change.chore:
         return "a clean-up"
     return "asked for" if change.trial is None else "part of the fix"
+
+
+def _checkup(state: State) -> Report | None:
+    if state.started.mode != "doctor":
+        return None
+    from orchestrator.doctor.report import report  # it loads every tool, which no other replay needs
+
+    return report(state)

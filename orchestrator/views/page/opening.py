@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from orchestrator.doctor.report import Report
+from orchestrator.doctor.findings import Report
 from orchestrator.method.figures import SHARES, metric_name
 from orchestrator.transcript.events import WELL
 from orchestrator.views import sections
