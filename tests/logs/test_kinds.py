@@ -61,6 +61,14 @@ bad-request | what():  [json.exception.type_error.302] type must be string, but 
 unknown | RuntimeError: CUDA error: unknown error
 unknown | AttributeError: 'NoneType' object has no attribute 'shape'
 unknown | AssertionError
+remote-code | ValueError: Please pass the argument `trust_remote_code=True` to allow it.
+remote-code | RuntimeError: Bad config. Consider setting `trust_remote_code=True` or using the flag.
+remote-code | ValueError: This tokenizer requires --trust-remote-code.
+unknown | RuntimeError: Could not run: vllm serve m --trust-remote-code --port 8000
+unknown | RuntimeError: Could not run: docker run --oom-kill-disable m
+unknown | RuntimeError: Bad state in Config(model='m', trust_remote_code=True)
+killed | run.sh: line 3:  4242 Killed                  vllm serve m --trust-remote-code
+segfault | run.sh: line 3:  42 Segmentation fault      (core dumped) vllm serve m --trust-remote-code
 """
 
 
@@ -115,6 +123,25 @@ def test_every_cause_can_be_reached():
         ("Try running with enforce_eager=True.", {"set": {"--enforce-eager": True}}),
         ("Please set the env var VLLM_USE_V1=0 to go on.", {"env": {"VLLM_USE_V1": "0"}}),
         ("They clash. Remove --enable-overlap and retry.", {"unset": ["--enable-overlap"]}),
+        ("Do not use --enable-overlap here.", {"unset": ["--enable-overlap"]}),
+        ("Please don't use --enable-overlap.", {"unset": ["--enable-overlap"]}),
+        ("Avoid passing --enable-overlap.", {"unset": ["--enable-overlap"]}),
+        ("Try running without --enable-overlap.", {"unset": ["--enable-overlap"]}),
+        ("Use --page-size 64 without --enable-overlap.", {"set": {"--page-size": "64"}}),
+        ("Use --page-size 64, not --enable-overlap.", {"set": {"--page-size": "64"}}),
+        ("If it is not needed, use --no-mmap so that it is not mapped.", {"set": {"--no-mmap": True}}),
+        ("This model cannot run without --enable-overlap.", None),
+        ("Pages make no sense without --enable-overlap.", None),
+        ("Running without --enable-overlap is not supported.", None),
+        ("Do not remove --enable-overlap.", None),
+        ("If you do not use --enable-overlap, pages are off.", None),
+        ("You can't use --enable-overlap here.", None),
+        ("Using --enable-overlap is not supported.", None),
+        ("Pages are off when using --enable-overlap.", None),
+        ("Failed to start with --enable-overlap.", None),
+        ("Try removing --enable-overlap.", None),
+        ("Do not set max_num_seqs above 8.", None),
+        ("Never set VLLM_USE_V1=0.", None),
         ("Set --mem-fraction-static to a smaller value.", None),
         ("It is not supported with --enable-lora.", None),
         ("You cannot use --enable-lora here.", None),

@@ -13,7 +13,26 @@ _BOUND = re.compile(
 _INSTRUCTION = re.compile(
     r"(?i)\b(?:use|using|pass|passing|set|setting|add|adding|specify|try|export|with)\b"
 )
-_REMOVAL = re.compile(r"(?i)\b(?:remove|drop|unset|without|do not (?:use|set|pass)) (?:the )?(--[a-z][\w-]+)")
+_REMOVAL = re.compile(
+    r"(?i)\b(?:remove|drop|unset|(?:(?:re-?)?(?:try|run|launch|start))(?: again| it| \w+ing)? without"
+    r"|(?<!you )(?:do not|dont|never|avoid|stop) (?:us(?:e|ing)|(?:set|pass|add|specify|enabl)\w*))"
+    r" (?:the )?(--[a-z][\w-]+)"
+)
+# Before a verb in its clause, these deny it or make it a mere circumstance. Apostrophes are gone by then.
+_NOT_ASKED = re.compile(
+    r"(?i)(?<![\w-])(?:not?|never|cannot|(?:ca|do|does|did|wo|is|are|should|must|could)nt|avoid|stop|unable"
+    r"|unsupported|incompatible|impossible|refus\w+|fail\w*|crash\w*|without|instead of|rather than"
+    r"|if|unless|when|while|because)(?![\w-])"
+)
+# After it, these make it the subject of a complaint, as in "Using --x is not supported".
+_COMPLAINT = re.compile(
+    r"(?i) (?:is|are|was|has|does|will|would|can|may)(?:nt|not)? | (?:cant|wont|requires|fail\w*|causes)\b"
+)
+_NEXT_CLAUSE = re.compile(r"(?i)[,:(]| - |\b(?:please|so|but) ")
+_REASON = re.compile(r"[,(]| (?:if|when|unless|so|as|since|because|which|that|and|or|to(?= [a-z]+ )) ")
+_NOT_THESE = re.compile(
+    r" (?:instead of|rather than|without|not|never|dont|or) | to (?:a |an )?(?:small|larg|low|high)"
+)
 _FLAG = re.compile(r"(?<![\w-])(--[a-z][\w-]*\w)(?![\w*-])(?:[= ](?P<value>\w[\w.+-]*\w|\w)(?![\w/:]))?")
 _KEYWORD = re.compile(r"(?<![\w.-])([a-z]+(?:_[a-z\d]+)+)=(True|\d+)\b")
 _VARIABLE = re.compile(
@@ -56,9 +75,16 @@ def as_flag(name: str) -> str:
     return name if name.startswith("-") else "--" + name.replace("_", "-")
 
 
+def _is_asked_for(words: re.Match[str]) -> bool:
+    """No remedy is better than one that is the wrong way round."""
+    before = _NEXT_CLAUSE.split(words.string[: words.start()])[-1]
+    after = _REASON.split(words.string[words.end() :])[0]
+    return not (_NOT_ASKED.search(before) or _COMPLAINT.search(after))
+
+
 def _bound(sentence: str) -> Advice | None:
     match = _BOUND.search(sentence)
-    if not match or match["name"].isupper():
+    if not match or match["name"].isupper() or not _is_asked_for(match):
         return None
     is_whole = match["value"].isdigit()
     step = {"above": 1, "below": -1}.get(match["how"].lower(), 0)
@@ -68,7 +94,7 @@ def _bound(sentence: str) -> Advice | None:
 
 def _removal(sentence: str) -> Advice | None:
     match = _REMOVAL.search(sentence)
-    return Advice(unset=[match[1]]) if match else None
+    return Advice(unset=[match[1]]) if match and _is_asked_for(match) else None
 
 
 def _instruction(sentence: str) -> Advice | None:
@@ -76,9 +102,11 @@ def _instruction(sentence: str) -> Advice | None:
     if not verb:
         return None
     only_states_a_fact = verb[0].lower() == "with" and not re.search(r"(?i)run|start|launch", sentence)
-    if only_states_a_fact or re.search(r"(?i)\b(?:cannot|can't|not|n't) (?:be )?$", sentence[: verb.start()]):
+    if only_states_a_fact or not _is_asked_for(verb):
         return None
-    words = re.split(r" instead of | or | to (?:a |an )?(?:small|larg|low|high)", sentence[verb.end() :])[0]
+    words = _NOT_THESE.split(sentence[verb.end() :])[0]
+    if re.search(r"(?i)(?<![\w-])(?:remov|dropp|unsett|disabl|omitt|avoid)ing ", words):
+        return None
     if variable := _VARIABLE.search(words):
         return Advice(env={variable[1]: variable[2]})
     names_no_value = re.search(r" to (?:a |an )?(?:small|larg|low|high)|increas|decreas|reduc", sentence)

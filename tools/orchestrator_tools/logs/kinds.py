@@ -52,7 +52,10 @@ KINDS = [
     Kind(
         "remote-code",
         "The model ships its own code. Read it, and if you trust it, add --trust-remote-code yourself.",
-        r"contains custom code|requires you to execute|trust.remote.code.?=.?True|--trust-remote-code",
+        r"contains custom code|requires you to execute",
+        # Only a message that asks for it. Launches, settings and source lines echo it too.
+        r"(?<![\w-])(?:pass(?:ing)?|set(?:ting)?|add(?:ing)?|specify|enable|use|requires?|needs?) "
+        r"(?:the )?(?:argument |option |flag )?[`'\"]?(?:--)?trust.remote.code",
     ),
     Kind(
         "draft-context",
@@ -128,7 +131,7 @@ KINDS = [
     Kind(
         "killed",
         "The process was killed, most often for want of host memory. Look for the OOM killer in dmesg.",
-        r"Out of memory: Kill|OOMKilled|oom-kill|OOM killer",
+        r"Out of memory: Kill|OOMKilled|(?<!-)oom-kill|OOM killer",
         r"(?:^|\d\s+|: )Killed(?:$|:| )|已杀死|Getötet|Убито|signal[=:] ?KILL|proc\(s\): \{.*: -9\b",
         r"exit(?:ed with)? ?(?:code|status) *[:=]? *(?:-9|137)\b|status=9/|SIGKILL",
         vague=True,

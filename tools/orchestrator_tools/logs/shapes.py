@@ -98,7 +98,7 @@ EXIT = any_of(
     r"(?i:(?:status|code):? 0xc0000[\da-f]{3})",
     r"^(?:已杀死|段错误|非法指令|Getötet|Speicherzugriffsfehler|Убито)",
     r"code=(?:killed|dumped), (?:status|signal)=(?!15|2/|TERM|INT)",
-    r"OOMKilled|oom-kill|killed by the OOM killer",
+    r"OOMKilled|(?<!-)oom-kill|killed by the OOM killer",
 )
 # Without a level, an error is told by its words.
 COMPLAINT = any_of(
