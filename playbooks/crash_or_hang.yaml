@@ -38,6 +38,7 @@ let:
   has_reproducer: request is defined or prompts is defined
   after_the_fact: not last.running and not has_reproducer
   as_found: trigger is undefined
+  can_tell: state | default('') != 'silent'
   # A Python error that says only how it failed is a lead. A native one is at least why the process is gone.
   only_a_lead: >-
     death.error.cause == 'unknown' or (death.error.only_how | default(false)
@@ -88,8 +89,9 @@ hypotheses:
     because: >-
       {{ said if cause is defined else 'It was serving, and its log stops with no error and no word of a
       shutdown, at: ' ~ death.last_line }} {{ at_the_end }}
-      {{ 'The kernel has logged no OOM kill of it.' if death.kernel is defined
-      else 'The kernel log could not be read, so the OOM killer is not ruled out.' }}
+      {{ 'The kernel log could not be read, so the OOM killer is not ruled out.' if death.kernel is undefined
+      else 'The kernel has logged an OOM kill, which may be of another process.'
+      if death.kernel | matching('ut of memory') else 'The kernel has logged no OOM kill of it.' }}
     cleared_because: "{{ said if cause is defined else 'Its log shows an orderly stop.' }}"
     remedy: >-
       Find who sent it: a person, a supervisor's health check, or a memory limit. The startup_failure
@@ -127,7 +129,7 @@ hypotheses:
   # Its stacks are in the transcript before the restart destroys them.
   - id: rank-stuck
     claim: One rank is stuck, and the others wait for it.
-    when: as_found
+    when: as_found and can_tell
     proves_if: state == 'stuck' and odd_one_out is defined
     because: "{{ evidence }} The odd one out is {{ odd_one_out }}."
     cleared_because: "{{ 'No rank stands out.' if state == 'stuck' else plainly }}"
@@ -137,7 +139,7 @@ hypotheses:
 
   - id: stuck
     claim: The server is stuck, and does no work.
-    when: as_found and odd_one_out is undefined and not restarted
+    when: as_found and can_tell and odd_one_out is undefined and not restarted
     proves_if: state == 'stuck'
     because: "{{ evidence }}"
     cleared_because: "{{ plainly }}"
@@ -146,7 +148,7 @@ hypotheses:
 
   - id: busy
     claim: The server is at work, and too busy to answer in time.
-    when: as_found
+    when: as_found and can_tell
     proves_if: state == 'busy'
     because: "{{ evidence }} It was not restarted."
     cleared_because: "{{ plainly }}"
@@ -154,7 +156,7 @@ hypotheses:
 
   - id: stale-state
     claim: The running process has gone bad, and the same launch is fine when fresh.
-    when: as_found and last.running and not restarted
+    when: as_found and can_tell and last.running and not restarted
     suspect_if: state in ['failing', 'dead']
     ruled_out_if: state not in ['failing', 'dead']
     because: "Even one short generation fails. {{ evidence | default('') }}"
@@ -162,7 +164,16 @@ hypotheses:
     experiment: *restart
     remedy: Restart it, and look in its log for the first error.
 
-  # The last two are leads, and never causes.
+  # The last three are leads, and never causes.
+  - id: stuck-or-busy
+    claim: The server does not answer, and it cannot be told whether it hangs or is in one long step.
+    when: not can_tell
+    suspect_if: state == 'silent'
+    because: "{{ evidence }}"
+    remedy: >-
+      Run this again, with py-spy on the host for a Python engine. If it is still silent and its stacks are the
+      same, it hangs: restart it.
+
   - id: unknown-error
     claim: The server fails with an error whose cause we do not know.
     when: not survives

@@ -17,6 +17,7 @@ gpu-fault:
 
 killed:
   - {given: {state: dead, last.running: false, death: {shut_down: false, last_line: Decode, in_flight: 3}}, status: proved, says: were 3}
+  - {given: {state: dead, last.running: false, death: {shut_down: false, last_line: Decode, kernel: ["Out of memory: Killed process 7"]}}, status: proved, says: may be of another}
   - {given: {state: dead, last.running: false, death.shut_down: true}, status: ruled_out}
   - {given: {state: dead, last.running: false}, status: open}
   - {given: {state: dead, trigger: the request}, status: skipped}
@@ -43,10 +44,16 @@ rank-stuck:
 stuck:
   - {given: {state: stuck}, status: proved, sets: {}}
   - {given: {state: busy}, status: ruled_out, says: is busy}
+  - {given: {state: silent}, status: skipped}
 
 busy:
   - {given: {state: busy}, status: proved, tries: []}
   - {given: {state: stuck}, status: ruled_out}
+  - {given: {state: silent}, status: skipped}
+
+stuck-or-busy:
+  - {given: {state: silent, evidence: It uses 8.0 cores.}, status: suspected, says: 8.0 cores, tries: []}
+  - {given: {state: busy}, status: skipped}
 
 stale-state:
   - {given: {state: failing}, status: suspected, sets: {}}

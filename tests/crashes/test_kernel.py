@@ -1,21 +1,55 @@
-from orchestrator_tools.crashes.kernel import sift
+import pytest
 
-MESSAGES = """\
-[  100.000000] Out of memory: Killed process 11 (python3) total-vm:9kB
-[ 5000.000000] Out of memory: Killed process 12 (postgres) total-vm:9kB
-[ 5001.000000] NVRM: Xid (PCI:0000:3b:00): 31, pid=13, name=python3
-[ 5002.000000] eth0: link is up
-"""
-KILL = "[ 5003.000000] Memory cgroup out of memory: Killed process 14 (llama-server) total-vm:9kB\n"
-OFF_THE_BUS = "[ 5004.000000] NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n"
+from orchestrator_tools.crashes.kernel import Ending, sift
+from orchestrator_tools.logs import read_text
+
+LOG_ENDS, NOW = 5000, 9000
+CUDA_ERROR = "RuntimeError: CUDA error: unspecified launch failure"
+OFF_THE_BUS = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."
 
 
-def test_an_old_kill_another_programs_and_a_programs_own_xid_are_not_blamed():
-    found = sift(MESSAGES, uptime_s=5100, silent_for_s=100)
-    assert (found.oom_kill, found.gpu_fault, len(found.lines)) == (None, None, 2)
+def kill(name):
+    return f"Memory cgroup out of memory: Killed process 14 ({name}) total-vm:9kB"
 
 
-def test_a_kill_and_a_hardware_fault_from_when_the_log_ends_are():
-    found = sift(MESSAGES + KILL + OFF_THE_BUS, uptime_s=5100, silent_for_s=100)
-    assert "process 14" in found.oom_kill
-    assert "fallen off" in found.gpu_fault
+def sifted(at, message, engine, log):
+    reading = read_text(log)
+    ending = Ending(engine, log, reading.error, reading.shut_down, NOW - LOG_ENDS)
+    return sift(f"[ {at}.000000] {message}\n[ 8999.000000] eth0: link is up", NOW, ending)
+
+
+@pytest.mark.parametrize(
+    ("at", "message", "engine", "log"),
+    [
+        (5003, kill("llama-server"), "llamacpp", ""),
+        (4990, kill("VLLM::EngineCor"), "vllm", "vllm.v1.engine.exceptions.EngineDeadError: See above."),
+        (8000, kill("python3"), "sglang", "INFO:     Started server process [14]"),
+        (4990, OFF_THE_BUS, "vllm", CUDA_ERROR),
+    ],
+)
+def test_a_message_is_blamed_if_it_names_the_process_or_fits_the_logs_end(at, message, engine, log):
+    found = sifted(at, message, engine, log)
+    assert message in (found.oom_kill or found.gpu_fault)
+
+
+@pytest.mark.parametrize(
+    ("at", "message", "engine", "log"),
+    [
+        (100, kill("llama-server"), "llamacpp", ""),
+        (8000, kill("llama-server"), "llamacpp", ""),
+        (5003, kill("python3"), "llamacpp", ""),
+        (5003, kill("python3"), "sglang", "INFO:     Started server process [15]"),
+        (5003, kill("llama-server"), "llamacpp", "src/llama-batch.cpp:12: GGML_ASSERT(n > 0) failed"),
+        (5003, kill("llama-server"), "llamacpp", "srv operator(): cleaning up before exit..."),
+        (8000, OFF_THE_BUS, "vllm", CUDA_ERROR),
+        (5003, OFF_THE_BUS, "vllm", "KeyError: 'blue'"),
+        (5003, "NVRM: Xid (PCI:0000:3b:00): 31, pid=13, name=python3", "vllm", CUDA_ERROR),
+    ],
+)
+def test_one_of_another_time_process_or_kind_of_end_is_only_listed(at, message, engine, log):
+    found = sifted(at, message, engine, log)
+    assert (found.oom_kill, found.gpu_fault, len(found.lines)) == (None, None, 1)
+
+
+def test_the_kill_of_a_program_that_is_no_engine_is_not_listed():
+    assert sifted(5003, kill("postgres"), "vllm", "").lines == []

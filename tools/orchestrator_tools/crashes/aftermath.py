@@ -5,7 +5,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
-from orchestrator_tools.crashes.kernel import read_kernel_log
+from orchestrator_tools.crashes.kernel import Ending, read_kernel_log
 from orchestrator_tools.diagnostics import gpu
 from orchestrator_tools.diagnostics.machine import named
 from orchestrator_tools.logs import LogError, last_line, read_text
@@ -26,7 +26,7 @@ class Aftermath(BaseModel):
     in_flight: int | None = Field(description="requests running at the end, by its log")
     last_line: str | None
     kernel: list[str] | None = Field(description="OOM kills, GPU faults and segfaults; null if unreadable")
-    oom_kill: str | None = Field(description="one of those, from the time that the log ends")
+    oom_kill: str | None = Field(description="one of those, if it is tied to this server's end")
     gpu_fault: str | None = Field(description="the same, for a fault in the hardware")
     hostname: SkipJsonSchema[str]  # these two are for a bug report
     gpus: SkipJsonSchema[list[dict[str, str | None]]]
@@ -42,8 +42,12 @@ def aftermath(context: Context, server: Server) -> Aftermath:
     log = read_log(context, server)
     has_log = bool(log and log.strip())
     reading = read_text(log or "")
-    written = context.host.stat(log_path(context, server.launch))
-    kernel = read_kernel_log(context, context.host.now() - written.modified if written else None)
+    is_a_file = not (server.log or context.site.logs)
+    written = context.host.stat(log_path(context, server.launch)) if is_a_file else None
+    age_s = context.host.now() - written.modified if written else None
+    latest = server.launch.adapter.latest_start(log or "")
+    ending = Ending(server.launch.engine, latest, reading.error, reading.shut_down, age_s)
+    kernel = read_kernel_log(context, ending)
     return Aftermath(
         engine=server.launch.engine,
         port=server.launch.port,

@@ -45,8 +45,8 @@ class CrashArgs(Args):
 
 class CrashResult(Block):
     survives: bool = False
-    state: Literal["serving", "failing", "dead", "frozen", "stuck", "busy"] = Field(
-        description="failing: it is up, and answers with an error"
+    state: Literal["serving", "failing", "dead", "frozen", "stuck", "busy", "silent"] = Field(
+        description="failing: it is up, and answers with an error; silent: stuck or busy"
     )
     failure: str | None = Field(None, description="equal for the same failure")
     server_down: bool = False
@@ -99,10 +99,14 @@ def crash_check(context: Context, args: CrashArgs) -> CrashResult:
     elif args.load:
         sent += ", and no load, since others may be using the server"
     result = _result_of(api, failed) if failed else None
-    was_only_slow = result is not None and result.state == "busy" and not has_reproducer
-    if result is None or was_only_slow:
+    if result is None or (not has_reproducer and _was_only_slow(api, result, args.timeout_s)):
         return CrashResult(workload=sent, survives=True, state="serving", settled=not has_reproducer)
     return result.model_copy(update={"workload": sent})
+
+
+def _was_only_slow(api: Api, result: CrashResult, timeout_s: float) -> bool:
+    """A long step ends, and a spinning hang does not."""
+    return result.state == "busy" or (result.state == "silent" and not _simplest_request(api, timeout_s))
 
 
 def _simplest_request(api: Api, timeout_s: float) -> Failed | None:
@@ -148,7 +152,7 @@ def _silent(api: Api) -> CrashResult:
     return CrashResult(
         workload="one short generation",
         state=found.state,
-        failure={"frozen": "frozen", "stuck": "hang", "busy": "timeout"}[found.state],
+        failure={"frozen": "frozen", "stuck": "hang"}.get(found.state, "timeout"),
         server_down=True,  # so that no more is sent to this process
         evidence=found.evidence,
         death=aftermath(api.context, api.server),

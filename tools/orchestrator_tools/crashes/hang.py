@@ -14,13 +14,14 @@ WORKING_CORES = 0.1
 # A stuck server still logs: failed health checks, idle statistics and requests that arrive.
 _PROGRESS = re.compile(
     r"(?:Prefill|Decode) batch|throughput: (?!0\.0 )\d|prompt processing|n_decoded|stop processing"
-    r'|POST /\S+ (?:HTTP/[\d.]+"|\S+) 200'
 )
+# A stream gets its 200 before its first token, so this may be work, or only an arrival.
+_ACCEPTED = re.compile(r'POST /\S+ (?:HTTP/[\d.]+"|\S+) 200')
 
 
 @dataclass(frozen=True)
 class Hang:
-    state: Literal["frozen", "stuck", "busy"]
+    state: Literal["frozen", "stuck", "busy", "silent"]
     evidence: str
     stacks: Stacks
 
@@ -28,25 +29,29 @@ class Hang:
 def examine(api: Api) -> Hang:
     """CPU use alone does not tell, since a rank that waits for its peers spins."""
     context, server = api.context, api.server
-    before, logged = take_stacks(context, server), _latest_progress(api)
+    before, old_log = take_stacks(context, server), _log(api)
     if before.frozen:
         return Hang("frozen", f"A signal has stopped {' and '.join(before.frozen)}.", before)
     context.sleep(WATCH_S)
     used, _ = cpu_use(context)
     cores = sum(used.get(process.pid, 0) for process in server.tree)
-    after = take_stacks(context, server)
+    after, log = take_stacks(context, server), _log(api)
     use = f"It uses {cores:.1f} cores"
-    if _latest_progress(api) != logged:
+    if _latest(_PROGRESS, log) != _latest(_PROGRESS, old_log):
         return Hang("busy", f"{use}, and its log shows work going on.", after)
-    if cores < WORKING_CORES:
+    accepts = _latest(_ACCEPTED, log) != _latest(_ACCEPTED, old_log)
+    if cores < WORKING_CORES and (server.tree or not accepts):  # a pod's CPU use cannot be seen
         return Hang("stuck", f"{use}, and its log shows no work.", after)
     has_python_stacks = server.launch.adapter.package is not None and after.problem is None
     same_rank_lags = after.odd_one_out is not None and after.odd_one_out == before.odd_one_out
-    if has_python_stacks and (before.groups == after.groups or same_rank_lags):
+    if has_python_stacks and (same_rank_lags or (before.groups == after.groups and not accepts)):
         return Hang("stuck", f"{use}, but its log shows no work, and its stacks do not move.", after)
-    return Hang("busy", f"{use}. Its log shows no work, so it may be in one long step, or spinning.", after)
+    return Hang("silent", f"{use}. Its log shows no work, so it may be in one long step, or spinning.", after)
 
 
-def _latest_progress(api: Api) -> str | None:
-    lines = (read_log(api.context, api.server) or "").splitlines()
-    return next(filter(_PROGRESS.search, reversed(lines)), None)
+def _log(api: Api) -> list[str]:
+    return (read_log(api.context, api.server) or "").splitlines()
+
+
+def _latest(sign: re.Pattern[str], log: list[str]) -> str | None:
+    return next(filter(sign.search, reversed(log)), None)
