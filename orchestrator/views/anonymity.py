@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
+from orchestrator_tools.crashes.shrinking import PLAIN_TEXT
+
 SHORTEST_PHRASE, SHORTEST_FRAGMENT = 12, 20
 _HOME = re.compile(r"(?<![\w.])(?:(?:/[\w.-]+)*/(?:home\d*|Users)/[^/\s'\":]+|/root\b)")
 # NVIDIA's packages have versions of four numbers, such as `nvidia-cublas-cu12 12.8.4.1`.
@@ -13,12 +15,24 @@ _ADDRESS = re.compile(r"(?:nvidia[\w-]+[ =]+)?(?<![\w.-])(?:\d{1,3}\.){3}\d{1,3}
 _IPV6 = re.compile(r"(?<![\w:])(?:[0-9a-f]{1,4}:){2,7}:?[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*(?![\w:])")
 _NAMED_HOST = re.compile(
     r"(?i)(?:[a-z]://(?:[^\s/@]*@)?|\bhost(?:name)?[=:] ?'?|--[\w-]*(?:host|addr|address|rpc)[= ]'?"
-    r"|_(?:HOST|ADDR|HOST_IP)='?)([a-z][\w.-]*\w)(?![\w.-]*://)"
+    r"|_(?:HOST|ADDR|HOST_IP|PROXY)='?|\bhost +: |\"host(?:name)?\": ?\")([a-z][\w.-]*\w)(?![\w.-]*://)"
 )
+# Names that only what follows them gives away.
+_HOST_BEFORE = re.compile(
+    r"(?<![\w./-])(\w[\w.-]*):\d+:\d+(?= \[\d+\] | NCCL |:\d+\])"  # NCCL's and UCX's host:pid:tid
+    r"|\b(?:peer|to|from) (\w[\w.-]*)<\d{2,5}>"  # NCCL's peers
+    r"|\b(?:to|on|at|of|address) \('?(\w[\w.-]*)'?, \d{2,5}\)"  # torch's and Python's (name, port)
+    r"|\[(\w[\w.-]*)\]:\d{2,5}\b"  # c10d's and Gloo's
+)
+_NO_PROXY = re.compile(r"(?i)\bno_proxy=(?:'([^']*)'|(\S+))")
 _PUBLIC = re.compile(
     r"(?i)localhost|none|vllm|sglang|llama|(?:.*\.)?(?:huggingface\.co|github\.com|pytorch\.org|vllm\.ai|nvidia\.com)"
 )
-_PROSE_KEYS = {"content", "prompt", "prompts", "input", "text", "query", "documents", "description", "system"}
+LEFT_OUT = "[left out]"
+_USERS_OWN = {"body", "prompt", "prompts", "questions", "expect", "messages", "text"}
+# Any field of a request may hold the user's words, so it is the few that do not which are listed.
+_SETTINGS = {"role", "type", "model", "tool_choice", "reasoning_effort", "encoding_format", "detail"}
+_MAY_BE_TOKENS = {"prompt", "input", "input_ids", "tokens"}
 
 
 def without_places(text: str, hosts: Iterable[str], homes: Iterable[str], users: Iterable[str]) -> str:
@@ -28,8 +42,13 @@ def without_places(text: str, hosts: Iterable[str], homes: Iterable[str], users:
     text = _HOME.sub("~", text)
     names = {*hosts, *_NAMED_HOST.findall(text)}
     names |= {name.partition(".")[0] for name in hosts}
+    names |= {"".join(groups) for groups in _HOST_BEFORE.findall(text)}
+    for listed in _NO_PROXY.findall(text):
+        names |= {name.lstrip("*.").partition(":")[0] for name in re.split(r"[,\s]+", "".join(listed))}
     for name in sorted(filter(_is_private_name, names), key=len, reverse=True):
-        text = re.sub(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", "HOST", text)
+        # A domain goes with the hosts in it, and a host with its domain.
+        whole = rf"(?:[\w-]*\.)*{re.escape(name)}" if "." in name else re.escape(name)
+        text = re.sub(rf"(?<![\w.-]){whole}(?![\w-])(?:\.[a-z][\w-]*)*", "HOST", text)
     for user in set(users) - {"root", ""}:
         text = re.sub(rf"(?<![\w.-]){re.escape(user)}(?=[@)])|(?<=/){re.escape(user)}(?=/)", "USER", text)
     return _IPV6.sub(_masked_address, _ADDRESS.sub(_masked_address, text))
@@ -60,7 +79,7 @@ def without_prompts(text: str, prompts: Iterable[str]) -> str:
 
 
 def prose_in(value: Any, is_prose: bool = False) -> Iterator[str]:
-    """The text that a person wrote, in a request or a list of prompts."""
+    """The text that a person wrote, in a tool's arguments or a run's variables."""
     if isinstance(value, str) and is_prose:
         yield value
     elif isinstance(value, list):
@@ -68,7 +87,23 @@ def prose_in(value: Any, is_prose: bool = False) -> Iterator[str]:
             yield from prose_in(item, is_prose)
     elif isinstance(value, dict):
         for key, item in value.items():
-            yield from prose_in(item, key in _PROSE_KEYS)
+            if not _is_setting(key, item):
+                yield from prose_in(item, is_prose or key in _USERS_OWN)
+
+
+def without_text(value: Any, key: str = "") -> Any:
+    """A request's body with its shape, numbers and settings, and none of its words."""
+    if isinstance(value, dict):
+        return {name: without_text(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        is_tokens = key in _MAY_BE_TOKENS and any(isinstance(item, int) for item in value)
+        return LEFT_OUT if is_tokens else [without_text(item, key) for item in value]
+    is_text = isinstance(value, str) and value not in ("", PLAIN_TEXT) and not _is_setting(key, value)
+    return LEFT_OUT if is_text else value
+
+
+def _is_setting(key: str, value: Any) -> bool:
+    return key in _SETTINGS and isinstance(value, str) and " " not in value
 
 
 def _is_private_name(name: str) -> bool:

@@ -13,7 +13,6 @@ from orchestrator.views.explanation import ENGINE_NAMES
 from orchestrator.views.launches import launch_as_found
 from orchestrator.views.summary import HypothesisSummary, summarize
 from orchestrator.views.text import one_line, printable
-from orchestrator_tools.crashes.shrinking import PLAIN_TEXT
 
 Result = dict[str, Any]
 UNKNOWN = "not recorded"
@@ -21,18 +20,18 @@ OWN_TEXT = (
     "**This request holds the reporter's own prompt text, because it is the reproducer.** "
     "All other prompt text is left out."
 )
+OWN_COMMAND = "**This is the reporter's own command, with any text in it, because it is the reproducer.**"
+NOT_SHRUNK = "Its text is left out, since the request was not shrunk to see whether that matters."
 
 
 def bug_report(state: State) -> str:
     record = _Record(state)
-    request, holds_own_text = _request(record)
     above = [_title(record), *_environment(record), *_launch(record)]
     below = [*_error(record), *_tried(summarize(state).hypotheses)]
     prompts = list(anonymity.prose_in([event.call.args for event in record.probes] + [state.started.vars]))
     parts = [
         anonymity.without_prompts("\n\n".join(above), prompts),
-        *request,
-        *([OWN_TEXT] if holds_own_text else []),
+        *_request(record),
         anonymity.without_prompts("\n\n".join(below), prompts),
         "Secrets, host names and home folders are masked.",
     ]
@@ -130,8 +129,8 @@ def _launch(record: _Record) -> list[str]:
     )
 
 
-def _request(record: _Record) -> tuple[list[str], bool]:
-    """Its parts of the report, and whether they hold text of the user's."""
+def _request(record: _Record) -> list[str]:
+    """The only part that may hold text of the user's, and then it says so."""
     results = [event.result or {} for event in record.failures]
     shrunk = [result["smallest_request"] for result in results if result.get("smallest_request")]
     asked = record.failures[0].call.args if record.failures else {}
@@ -139,15 +138,16 @@ def _request(record: _Record) -> tuple[list[str], bool]:
     if not request.get("body"):
         trigger = record.failure.get("trigger")
         if "command" in asked:
-            return ["The check that fails:", _block(str(asked["command"]), "sh")], False
-        return [f"It fails after {trigger}."] if trigger else [], False
+            return ["The check that fails:", _block(str(asked["command"]), "sh"), OWN_COMMAND]
+        return [f"It fails after {trigger}."] if trigger else []
     port = record.server.get("port") or record.death.get("port") or "PORT"
-    body = json.dumps(request["body"], indent=2, ensure_ascii=False)
+    bare = anonymity.without_text(request["body"])
+    body = json.dumps(request["body"] if shrunk else bare, indent=2, ensure_ascii=False)
     curl = f"curl http://localhost:{port}{request['path']} -H 'Content-Type: application/json' -d "
     words = "The smallest request that was seen to fail:" if shrunk else "The request that fails:"
-    is_generated = bool(asked.get("load"))
-    has_text = any(text != PLAIN_TEXT for text in anonymity.prose_in(request["body"]))
-    return [words, _block(curl + shlex.quote(body), "sh")], has_text and not is_generated
+    is_generated = asked.get("load") and not (asked.get("body") or asked.get("prompts"))
+    notice = [] if is_generated or bare == request["body"] else [OWN_TEXT if shrunk else NOT_SHRUNK]
+    return [words, _block(curl + shlex.quote(body), "sh"), *notice]
 
 
 def _error(record: _Record) -> list[str]:
@@ -177,6 +177,7 @@ def _tried(hypotheses: list[HypothesisSummary]) -> list[str]:
             lines.append(f"{each.claim} ({each.status.replace('_', ' ')}) {each.reason}")
         if each.cleared:
             lines.append(f"It fails all the same without: {', '.join(each.cleared)}.")
+    lines = [re.sub(r"(?s)(Your question \d+) expects .*", r"\1 fails.", line) for line in lines]
     listed = "\n".join(f"- {_inline(one_line(line, 600))}" for line in lines)
     return ["## What was tried", listed or "No change to the launch was tried."]
 

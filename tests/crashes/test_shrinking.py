@@ -52,3 +52,10 @@ def test_a_native_request_grows_by_its_sampling_settings():
 def test_two_fields_that_kill_only_together_are_met_as_a_pair():
     first = next(body for body in grown(CHAT, BODY) if "d" in names(body) and "top_p" in body)
     assert (names(first), what_matters(CHAT, first)) == (["d"], ["tools", "top_p"])
+
+
+def test_a_tool_calls_arguments_go_if_it_fails_without_them():
+    call = {"type": "function", "function": {"name": "f", "arguments": '{"patient": "Ann"}'}}
+    body = {"messages": [{"role": "assistant", "tool_calls": [call]}]}
+    shrunk = str(cut_down("/v1/chat/completions", body, lambda body: "arguments" in str(body)))
+    assert "arguments" in shrunk and "Ann" not in shrunk

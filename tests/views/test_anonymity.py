@@ -1,3 +1,5 @@
+import pytest
+
 from orchestrator.views.anonymity import prose_in, without_places, without_prompts
 
 
@@ -21,10 +23,31 @@ def test_a_containers_id_is_masked_and_a_host_that_is_named_after_the_engine_is_
 
 def test_a_prompt_that_an_error_quotes_in_part_is_left_out():
     body = {"messages": [{"role": "user", "content": "Dear Sir, the merger closes on Friday. Tell no one."}]}
-    said = without_prompts("ValueError: bad text 'the merger closes on Friday. Te...'", prose_in(body))
+    said = without_prompts(
+        "ValueError: bad text 'the merger closes on Friday. Te...'", prose_in({"body": body})
+    )
     assert said == "ValueError: bad text '[prompt text]...'"
 
 
 def test_a_prompt_that_is_cut_in_the_middle_of_a_phrase_is_left_out_too():
     said = without_prompts("bad: …ger with Acme closes on Fr…", ["The merger with Acme closes on Friday"])
     assert said == "bad: …[prompt text]…"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("gpu-7:12:13 [0] NCCL INFO on gpu-7", "HOST:12:13 [0] NCCL INFO on HOST"),
+        ("3fa9c1d2:12:13 [1] misc/socket.cc:49 NCCL WARN", "HOST:12:13 [1] misc/socket.cc:49 NCCL WARN"),
+        ("closed by remote peer gpu8.corp<4711>", "closed by remote peer HOST<4711>"),
+        ("NO_PROXY=localhost,.corp.example,vault a.corp.example", "NO_PROXY=localhost,HOST,HOST HOST"),
+        ("no_proxy='*.corp.example, vault:8200'", "no_proxy='*HOST, HOST:8200'"),
+        ("https_proxy=squid.corp:3128", "https_proxy=HOST:3128"),
+        ("trying to connect to (head-0, 29500).", "trying to connect to (HOST, 29500)."),
+        ("failed to connect to [head-0.corp]:29500", "failed to connect to [HOST]:29500"),
+        ("  host      : gpu9", "  host      : HOST"),
+        ("x.view(batch, 4096) at kernel.cu:12:13: error", "x.view(batch, 4096) at kernel.cu:12:13: error"),
+    ],
+)
+def test_hosts_are_told_by_how_libraries_and_variables_write_them(text, masked):
+    assert without_places(text, [], [], []) == masked

@@ -70,8 +70,10 @@ def what_matters(path: str, body: Body) -> list[str]:
 def _cut(body: Body, place: Place, fails: Fails) -> Body:
     value = _at(body, place)
     if isinstance(value, str):
-        is_prose = next(key for key in reversed(place) if isinstance(key, str)) in _PROSE
-        return _shortened(body, place, fails) if is_prose else body
+        name = next(key for key in reversed(place) if isinstance(key, str))
+        if name == "arguments" and value != "{}" and fails(empty := _replaced(body, place, "{}")):
+            return empty
+        return _shortened(body, place, fails) if name in _PROSE else body
     if not isinstance(value, dict | list) or not value:
         return body
 
