@@ -21,13 +21,15 @@ symptom:
 
 let:
   settings: server.settings
-  cache_is_off: not settings.prefix_cache | default(true)
-  cache_misses: not prefix_reused | default(true)
+  converses: not only_scores | default(false)
+  cache_is_off: converses and not settings.prefix_cache | default(true)
+  cache_misses: converses and not prefix_reused | default(true)
   tiny_batch: (settings.prefill_batch <= 8 or (settings.prefill_batch <= 64 and slow_prefill)) | default(false)
   kv_is_full: (live.preemptions > 0 or live.kv_share >= 0.95) | default(false)
+  waits_unexplained: waited | default(false) and not kv_is_full
   wrong_at_any_speed: >-
     cache_is_off or cache_misses or changing_prefix is defined or tiny_batch or slow_prefill | default(false)
-    or prompt_refused is defined or queued or passed_over > 0 or kv_is_full
+    or prompt_refused is defined or queued or waits_unexplained or passed_over > 0 or kv_is_full
   # Sentences of evidence. One that names an unknown is left out.
   counts: "'A later turn of a conversation reused ' ~ cached_tokens ~ ' of its ' ~ prompt_tokens ~ ' tokens.'"
   reuse: counts | default('')
@@ -40,6 +42,7 @@ hypotheses:
   - id: prefix-cache-off
     claim: The prefix cache is off, so every turn of a conversation computes all earlier turns again.
     tier: 1
+    when: converses
     proves_if: cache_is_off
     because: It is off in the server's settings. {{ reuse }}
     cleared_because: It is not turned off. {{ reuse }}
@@ -49,7 +52,7 @@ hypotheses:
 
   - id: prefix-not-reused
     claim: A repeated prefix is computed again.
-    when: not cache_is_off
+    when: converses and not cache_is_off
     proves_if: not prefix_reused | default(true)
     because: "{{ reuse }}"
     cleared_because: "{{ reuse or 'No count shows a miss.' }}"
@@ -106,7 +109,7 @@ hypotheses:
   - id: requests-queue
     claim: Requests wait in a queue, because the server runs too few at once.
     tier: 1
-    when: not kv_is_full
+    when: not kv_is_full and not waits_unexplained
     proves_if: queued
     because: >-
       {{ clients }} {{ 'connections' if live is defined and live.waiting_by_connections else 'requests' }} are open at
@@ -119,13 +122,23 @@ hypotheses:
   - id: queue-beside-free-slots
     claim: Requests wait for others to finish, although the server has room for them.
     tier: 1
-    when: not kv_is_full
+    when: not kv_is_full and not waits_unexplained
     proves_if: passed_over > 0
     because: >-
       {{ passed_over }} requests got no token while another got dozens, with no more than
       {{ settings.max_running }} open, which is what it admits.
     cleared_because: "{{ 'No request waited while there was room.' if clients is defined else 'No load was given or seen.' }}"
     remedy: Turn continuous batching on, and check the HTTP threads and the room in the KV cache.
+
+  # A lead, and never a cause.
+  - id: requests-wait
+    claim: Requests wait, and it cannot be told what for.
+    when: waits_unexplained
+    suspect_if: waited
+    because: >-
+      {{ clients }} requests are open at once, and it runs {{ at_once | default('fewer') }}.
+      {{ 'It admits ' ~ settings.max_running ~ '.' if settings.max_running is defined else 'Its limit is not known.' }}
+    remedy: Check the limit on running requests, a step's token budget, the KV cache's room and any limit on adapters.
 
   # No restart mends a client.
   - {id: stale-state, when: not restarted and changing_prefix is undefined}

@@ -30,6 +30,7 @@ def findings(seen: Seen) -> Iterator[Finding]:
     )
     if (
         has_long_prompts
+        and not seen.only_scores
         and live.get("cached_share", 1) < COLD_SHARE
         and seen.server.get("prefix_cache") is not False
     ):

@@ -70,6 +70,7 @@ def _read(name: str, playbook: Playbook, seen: Seen) -> Reading:
     )
     names: dict[str, Any] = {**(measured or {}), **variables}
     names |= {"engine": seen.server.get("engine"), "restarted": False, "confirmed": {}}
+    names["only_scores"] = seen.only_scores
     # Nobody has said how fast it should be, so ask what would be to blame if it were too slow.
     assumed = {"slow": True, "reference": 1} if _is_about_speed(playbook) else {}
     if _is_about_speed(playbook) and seen.crawls:
@@ -180,7 +181,7 @@ def _severity(hypothesis: Hypothesis, reading: Reading) -> Severity | None:
         is_beyond_doubt = hypothesis.id == "slow-prefill" and truth(PREFILL_COLLAPSED, reading.names)
         return "warning" if hypothesis.id in ONLY_WARNINGS and not is_beyond_doubt else "fault"
     if hypothesis.id not in reading.own:
-        return None
+        return "warning" if hypothesis.id == "requests-wait" else None
     # The team has met this cause before, so it counts unless the symptom is seen to be absent.
     if _is_about_speed(reading.playbook):
         return "warning"

@@ -16,6 +16,8 @@ _KNOWN_TURN_ENDS = re.compile(r"<\|(im_end|eot_id|end|return|endoftext)\|>|<end_
 def findings(seen: Seen) -> Iterator[Finding]:
     yield from _log(seen.latest("crash_diagnose"))
     yield from _settings(seen.server)
+    if not seen.only_scores:
+        yield from _context(seen.server)
     yield from _model(seen)
     yield from _overrides(seen)
     yield from _host(seen.latest("host_inspect"), seen.latest("gpu_inspect"))
@@ -51,6 +53,9 @@ def _settings(server: Result) -> Iterator[Finding]:
             claim="The engine has overridden a setting of the launch.",
             evidence=f"{'; '.join(pairs[:4])}.",
         )
+
+
+def _context(server: Result) -> Iterator[Finding]:
     context, slots = server.get("context_length"), server.get("max_running") or 1
     whole = server.get("effective", {}).get("ctx_size")
     is_divided = bool(context and whole and context < whole)
@@ -77,8 +82,8 @@ def _model(seen: Seen) -> Iterator[Finding]:
             evidence="; ".join(damage[:3]),
             remedy="Download the model again before the next restart.",
         )
-    if seen.latest("answers"):
-        return  # replies say more than the settings that bear on them
+    if seen.latest("answers") or seen.only_scores:
+        return  # replies say more than the settings that bear on them, and some servers give none
     ending, stops = turn_end(model.get("chat_template")), model.get("stop_tokens")
     if ending and stops and ending not in stops:
         is_excused = model["path"].endswith(".gguf") and _KNOWN_TURN_ENDS.fullmatch(ending)

@@ -10,7 +10,7 @@ from orchestrator.ledger.state import State
 from orchestrator.transcript.events import MAIN
 from orchestrator_tools.logs import read_error
 
-QUEUES = {"requests-queue", "queue-beside-free-slots"}
+QUEUES = {"requests-queue", "queue-beside-free-slots", "requests-wait"}
 CHECK_NAMES = {
     "right": "answers",
     "stops": "stopping",

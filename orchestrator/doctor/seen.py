@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import Call
+from orchestrator_tools.server.serves import ONLY_SCORES
 
 Result = dict[str, Any]
 LOG_TAIL = 50_000
@@ -85,6 +86,12 @@ class Seen:
     def only_watched(self) -> bool:
         """Other people were using the server, so nothing was sent."""
         return bool(self.latest("latency").get("from_log"))
+
+    @property
+    def only_scores(self) -> bool:
+        """It embeds or reranks, so what conversations need is no concern of its."""
+        refusal = self.error("answers")
+        return bool(self.latest("latency").get("only_scores") or (refusal and ONLY_SCORES in refusal.message))
 
     @property
     def crawls(self) -> bool:

@@ -13,6 +13,7 @@ given:
 prefix-cache-off:
   - {given: {server.settings.prefix_cache: false, cached_tokens: 0}, status: proved, says: 0 of its 300, sets: {prefix_cache: true}}
   - {given: {prefix_reused: false}, status: ruled_out}
+  - {given: {server.settings.prefix_cache: false, only_scores: true}, status: skipped}
 prefix-not-reused:
   - {given: {prefix_reused: false, cached_tokens: 0}, status: proved}
   - {given: {prefix_reused: true}, status: ruled_out, says: 290 of its 300}
@@ -35,6 +36,10 @@ requests-queue:
   - {given: {queued: true, clients: 4, at_once: 1}, status: proved, sets: {max_running: 4}}
   - {given: {queued: true, live: {preemptions: 7}}, status: skipped}
   - {given: {clients: 1}, status: ruled_out}
+  - {given: {waited: true, clients: 4, at_once: 2}, status: skipped}
+requests-wait:
+  - {given: {waited: true, clients: 9, at_once: 2, server.settings.max_running: 64}, status: suspected, says: admits 64, tries: []}
+  - {given: {queued: true}, status: skipped}
 queue-beside-free-slots:
   - {given: {passed_over: 5, clients: 4, server.settings.max_running: 4}, status: proved, says: 5 requests}
   - {given: {clients: 4}, status: ruled_out}

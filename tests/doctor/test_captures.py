@@ -25,14 +25,14 @@ PAGES = {
 
 
 @contextmanager
-def playing(engine, gauges, rising):
+def playing(engine, gauges, rising, edit=str):
     """Gauges are set, and each series in `rising` grows by its step at every scrape."""
     scrapes, posts = count(), []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             file = CAPTURES / engine / PAGES.get(self.path, "none")
-            page = file.read_text() if file.exists() else ""
+            page = edit(file.read_text()) if file.exists() else ""
             if self.path == "/metrics":
                 page = _moved(page, gauges, rising, next(scrapes))
             self.send_response(200 if page or self.path == "/health" else 404)
@@ -41,7 +41,10 @@ def playing(engine, gauges, rising):
 
         def do_POST(self):
             posts.append(self.path)
-            self.send_error(500)
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200 if self.path == "/v1/embeddings" else 400)
+            self.end_headers()
+            self.wfile.write(b'{"data": [{"embedding": [0.5]}]}')
 
         def log_message(self, *_):
             pass
@@ -62,8 +65,8 @@ def _moved(page, gauges, rising, scrape):
     return re.sub(r"(?m)^([\w:]+)(\{.*\}) (\S+)$", moved, page)
 
 
-def findings(folder, engine, gauges, rising):
-    with playing(engine, gauges, rising) as (url, posts):
+def findings(folder, engine, gauges, rising, edit=str):
+    with playing(engine, gauges, rising, edit) as (url, posts):
         result = as_json(folder, "doctor", "--url", url)
     assert posts == []
     assert "nothing was sent" in result["not_checked"][0]["why"], result
@@ -99,6 +102,35 @@ def test_a_server_out_of_cache_shows_it_in_its_metrics(tmp_path):
         "cold-prefix-cache": "warning",
         "slow-first-tokens": "warning",
     }
+
+
+@pytest.mark.slow
+def test_requests_that_wait_under_no_known_limit_are_only_a_warning(tmp_path):
+    gauges = {"vllm:num_requests_running": 3, "vllm:num_requests_waiting": 9}
+    rising = {"vllm:time_to_first_token_seconds_count": 2}
+    assert findings(tmp_path, "vllm-0.35.0", gauges, rising) == {"requests-wait": "warning"}
+
+
+def without_cache(page):
+    return re.sub(r'("disable_radix_cache": ?)false', r"\1true", page)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("generates", "found"), [("true", {"prefix-cache-off": "fault"}), ("false", {})])
+def test_a_watched_server_needs_a_prefix_cache_only_if_it_generates(tmp_path, generates, found):
+    def edit(page):
+        return without_cache(page).replace('"is_generation":true', f'"is_generation":{generates}')
+
+    rising = {"sglang:time_to_first_token_seconds_count": 2}
+    assert findings(tmp_path, "sglang-1.0.1", {"sglang:num_running_reqs": 3}, rising, edit) == found
+
+
+@pytest.mark.slow
+def test_an_idle_server_that_only_embeds_needs_no_prefix_cache(tmp_path):
+    with playing("sglang-1.0.1", {}, {}, without_cache) as (url, _):
+        result = as_json(tmp_path, "doctor", "--url", url, "--allow-live")
+    assert (result["status"], result["findings"]) == (0, [])
+    assert "only embeds" in str(result["not_checked"])
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,12 @@ import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 
 import pytest
 
+from orchestrator_tools.errors import ToolError, UserError
+from orchestrator_tools.measures.answers import questioner
 from orchestrator_tools.measures.answers.questioner import QUESTIONS
 
 ANSWERS = dict(zip((each.text for each in QUESTIONS), ("Paris.", "Tokyo.", "Rome.", "Cold."), strict=True))
@@ -31,13 +34,16 @@ def continued(body):
 
 
 @contextmanager
-def scripted(spoil):
+def scripted(spoil=lambda body: {}, status=lambda body: 200):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.answer(200 if self.path == "/v1/models" else 404, json.dumps({"data": [{"id": "m"}]}))
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if (code := status(body)) != 200:
+                self.answer(code, json.dumps({"error": {"message": "Not now."}}))
+                return
             if "prompt" in body:
                 choice, prompt = {"text": continued(body)}, body["prompt"]
             else:
@@ -91,3 +97,31 @@ def test_each_defect_fails_its_own_check_and_no_other(probe_at, spoil, failed):
         result = probe_at(None, url=url)("answers")
     assert result["failed"] == failed
     assert {"reasoning", "tool_parser", "stream", "json", "template"} <= result["evidence"].keys()
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(questioner, "PAUSES_S", (0, 0))
+
+
+@pytest.mark.parametrize(("code", "served"), [(429, 0), (503, 0), (429, 3), (503, 12)])
+def test_a_server_that_turns_requests_away_gets_no_verdict(probe_at, no_pauses, code, served):
+    asked = count()
+    with (
+        scripted(status=lambda body: 200 if next(asked) < served else code) as url,
+        pytest.raises(ToolError if served else UserError, match=f"turns requests away .HTTP {code}"),
+    ):
+        probe_at(None, url=url)("answers")
+
+
+def test_a_request_that_is_turned_away_once_is_sent_again(probe_at, no_pauses):
+    asked = count()
+    with scripted(status=lambda body: 200 if next(asked) % 2 else 429) as url:
+        assert probe_at(None, url=url)("answers")["failed"] == []
+
+
+@pytest.mark.parametrize("code", [404, 500])
+def test_errors_in_place_of_replies_blame_no_layer(probe_at, code):
+    with scripted(status=lambda body: code) as url:
+        result = probe_at(None, url=url)("answers")
+    assert (result["failed"], result["layer"]) == (["right"], None)

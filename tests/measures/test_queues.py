@@ -1,7 +1,10 @@
 """A queue is told from a slow server by what the other requests got meanwhile."""
 
+import pytest
+
 from orchestrator_tools.engines.base import Prompt
-from orchestrator_tools.measures.latency.probe import Latency, _add_queue
+from orchestrator_tools.measures.latency.probe import Latency, _add_queue, _add_window
+from orchestrator_tools.measures.latency.window import Window
 from orchestrator_tools.measures.latency.workloads import Timed
 from orchestrator_tools.server.reply import Reply
 
@@ -40,3 +43,16 @@ def test_long_prompts_may_take_many_steps_of_the_others():
         False,
         0,
     )
+
+
+def test_a_limit_that_is_not_known_is_not_blamed():
+    result = Latency(workload="", traffic="")
+    _add_queue(result, ONE_AT_A_TIME, None)
+    assert (result.queued, result.waited) == (False, True)
+
+
+@pytest.mark.parametrize(("limit", "is_blamed"), [(3, True), (64, False), (None, False)])
+def test_watched_requests_are_a_queue_only_if_the_limit_is_reached(limit, is_blamed):
+    result = Latency(workload="", traffic="")
+    _add_window(result, Window(seconds=5, running=3, waiting=9), limit)
+    assert (result.queued, result.waited) == (is_blamed, not is_blamed)

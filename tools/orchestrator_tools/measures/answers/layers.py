@@ -91,9 +91,20 @@ def _finishes_sentences(ask: Questioner) -> bool:
 
 
 def turn_end(template: str | None) -> str | None:
-    """The special token that a template puts after the assistant's words."""
-    chat = [_said("user", "Hello"), _said("assistant", _MARK)]
-    after = (_render(template, chat, prompting=False) or "").partition(_MARK)[2] if template else ""
+    """The special token with which, by its template, the model ends a reply."""
+    token = _after_reply(template, [])
+    # In the harmony format <|end|> only parts messages, and some templates write it after the last one too.
+    return "<|return|>" if token == "<|end|>" and "<|channel|>final" in (template or "") else token
+
+
+def earlier_turn_end(template: str | None) -> str | None:
+    """The one that a template puts after a reply in a chat that goes on. It need not be a stop token."""
+    return _after_reply(template, [_said("user", "Thanks")])
+
+
+def _after_reply(template: str | None, later: list[dict[str, str]]) -> str | None:
+    chat = [_said("user", "Hello"), _said("assistant", _MARK), *later]
+    after = (_render(template, chat, prompting=bool(later)) or "").partition(_MARK)[2] if template else ""
     token = re.match(r"\s*(<[^<>]+>)", after)
     return token[1] if token else None
 

@@ -22,6 +22,7 @@ from orchestrator_tools.measures.answers.questioner import (
     QUESTIONS,
     NoAnswerError,
     Questioner,
+    TurnedAwayError,
     is_thinking,
     quoted,
 )
@@ -31,11 +32,12 @@ from orchestrator_tools.own_prompts import OwnPrompt, drawn
 from orchestrator_tools.server import routes, traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import Reply
-from orchestrator_tools.server.serves import scoring_work
+from orchestrator_tools.server.serves import ONLY_SCORES, scoring_work
 
 SMALLEST_MODEL_BYTES = 40 << 20
 MOST_OWN_QUESTIONS, OWN_REPLY_TOKENS = 24, 256
 NEED_SOUND_REPLIES = ("defaults", "stream", "json")
+_ABOUT_THE_TEXT = re.compile(r"(?i)template|jinja|pars(?:e|ing)|utf-?8|\bnan\b|probabilit")
 
 
 class OwnQuestion(Args):
@@ -104,11 +106,14 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
 
 def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
     ask.api.context.progress("easy questions")
-    first = ask.chat(QUESTIONS[0].text, max_tokens=16)
+    try:
+        first = ask.chat(QUESTIONS[0].text, max_tokens=16)
+    except TurnedAwayError as error:  # nothing at all can be checked, which must not pass for no fault
+        raise UserError(str(error)) from None
     if first.status in (401, 403):
         raise UserError(f"The server wants a key ({quoted(first)}). With --url, set ORCHESTRATOR_SERVER_KEY.")
     if first.error and (work := scoring_work(ask.api)):
-        raise ToolError(f"This server only {work}, so it has no replies to check.")
+        raise ToolError(f"{ONLY_SCORES} {work}, so it has no replies to check.")
     ask.fit_limit_to(first)
     if why := _why_questions_mean_nothing(ask, first):
         ask.skip(why, "right", "stops", *NEED_SOUND_REPLIES, "tools", "long")
@@ -122,7 +127,7 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
         replies.check_zero_temperature(ask)
     is_right, stops = (ask.verdicts.get(check) for check in ("right", "stops"))
     if False in (is_right, stops):
-        diagnosis.layer, diagnosis.layer_evidence = _find_layer(ask)
+        diagnosis.layer, diagnosis.layer_evidence = _find_layer(ask, greedy)
     else:
         replies.check_long(ask)
     if diagnosis.layer == "format" and ask.model and not ask.model.chat_template:
@@ -146,7 +151,11 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
         features.check_tools(ask)
 
 
-def _find_layer(ask: Questioner) -> tuple[layers.Layer, str]:
+def _find_layer(ask: Questioner, greedy: list[Reply]) -> tuple[layers.Layer | None, str]:
+    errors = [reply for reply in greedy if reply.error and not _ABOUT_THE_TEXT.search(reply.error)]
+    if len(errors) > 1:
+        ask.skip("plain replies come first", "long")
+        return None, f"Easy questions get {quoted(errors[0])}, which says nothing of the model's output."
     ask.api.context.progress("finding the layer")
     if found := layers.around_the_model(ask):
         ask.skip("plain replies come first", "long")

@@ -15,6 +15,8 @@ from orchestrator_tools.server.serves import named
 TIMEOUT_S = 120
 REPLY_S = 2.5  # an endless reply is cut off after about this long
 FEWEST_TOKENS = 48
+TURNED_AWAY = (408, 429, 502, 503, 504, 529)  # by a server or a proxy that is busy, or not ready
+PAUSES_S = (0.5, 2)  # before asking again
 _THINKING = re.compile(r"</?think(ing)?>|\[THINK\]|<\|channel\|?>|^\s*(Okay|Alright|Hmm|We need|The user)\b")
 
 
@@ -42,6 +44,16 @@ class NoAnswerError(Exception):
 
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
+
+
+class TurnedAwayError(ToolError):
+    """No check may count such a reply as a wrong one."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(
+            f"The server turns requests away ({quoted(reply)}), which says nothing of its output. "
+            "Try again when it takes them."
+        )
 
 
 class Questioner:
@@ -77,10 +89,14 @@ class Questioner:
         return self.send(routes.COMPLETION, self._body({"prompt": text, **settings}))
 
     def send(self, path: str, body: routes.Body) -> Reply:
-        reply = read_reply(path, self.api.post([(path, body)], timeout_s=TIMEOUT_S)[0])
-        if reply.status == 0:
-            raise NoAnswerError(reply)
-        return reply
+        for pause_s in (0, *PAUSES_S):
+            self.api.context.sleep(pause_s)
+            reply = read_reply(path, self.api.post([(path, body)], timeout_s=TIMEOUT_S)[0])
+            if reply.status == 0:
+                raise NoAnswerError(reply)
+            if reply.status not in TURNED_AWAY:
+                return reply
+        raise TurnedAwayError(reply)
 
     def _body(self, given: routes.Body) -> routes.Body:
         body = {"temperature": 0, "max_tokens": self.limit} | given

@@ -8,7 +8,13 @@ from typing import Any
 from orchestrator_tools.measures import needles
 from orchestrator_tools.measures.answers.layers import NEUTRAL
 from orchestrator_tools.measures.answers.overrides import SHORT_REPLY_TOKENS
-from orchestrator_tools.measures.answers.questioner import QUESTIONS, Questioner, is_thinking, quoted
+from orchestrator_tools.measures.answers.questioner import (
+    QUESTIONS,
+    TURNED_AWAY,
+    Questioner,
+    is_thinking,
+    quoted,
+)
 from orchestrator_tools.server import routes
 from orchestrator_tools.server.reply import Reply, read_reply
 
@@ -148,7 +154,7 @@ def check_together(ask: Questioner) -> None:
     """Some faults show only in a batch."""
     requests = [(routes.CHAT, ask.chat_body(question.text)) for question in QUESTIONS]
     replies = [read_reply(routes.CHAT, http) for http in ask.api.post(requests, len(requests))]
-    if any(reply.status == 429 for reply in replies):
+    if any(reply.status in TURNED_AWAY for reply in replies):
         ask.skip("the server limits how many requests it takes", "together")
         return
     wrong = [reply for each, reply in zip(QUESTIONS, replies, strict=True) if not each.is_answered_in(reply)]

@@ -2,7 +2,7 @@
 
 from orchestrator_tools.engines.base import json_body
 from orchestrator_tools.engines.replies import dig
-from orchestrator_tools.measures.answers.layers import turn_end
+from orchestrator_tools.measures.answers.layers import earlier_turn_end, turn_end
 from orchestrator_tools.measures.answers.questioner import Questioner, quoted
 from orchestrator_tools.server import routes
 
@@ -25,8 +25,9 @@ def check_template(ask: Questioner) -> None:
 
 def _foreign_markers(ask: Questioner) -> str | None:
     """Only llama-server shows the prompt that it makes of a chat."""
-    ending = turn_end(ask.model.chat_template) if ask.model else None
-    is_sure = ask.model and ending in ask.model.stop_tokens
+    own = ask.model.chat_template if ask.model else None
+    ending = earlier_turn_end(own)
+    is_sure = ask.model and turn_end(own) in ask.model.stop_tokens
     if not (ending and is_sure) or ask.api.engine.package:
         return None
     prompt = dig(json_body(ask.api.post([("/apply-template", {"messages": _CHAT[1:]})])[0]), "prompt")

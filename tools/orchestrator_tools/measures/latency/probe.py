@@ -22,11 +22,13 @@ from orchestrator_tools.measures.latency.workloads import (
 from orchestrator_tools.own_prompts import OwnPrompt
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.serves import is_set_to_score
 
 REUSED = 0.25  # of a conversation's prompt
 SLOW_PREFILL = 2  # times the speed of decoding
 LONG_CHARACTERS, LONG_PROMPT_S = 12_000, 4
 QUEUED = 0.25  # of the requests
+FULL = 0.9  # of the limit, since a place is empty for a moment between two requests
 NOTICEABLE_S = 0.2
 FEWEST_PROMPT_TOKENS = 48
 SMALL_CHUNK = 128  # prompt tokens that an engine computes between two steps of decoding
@@ -55,7 +57,9 @@ class Latency(Block):
     prompt_refused: str | None = Field(None, description="the error, if one of yours does not fit")
     clients: int | None = Field(None, description="the most requests that were open at once")
     at_once: int | None = Field(None, description="the most that ran")
-    queued: bool = False
+    queued: bool = Field(False, description="requests waited at the limit of those that run at once")
+    waited: bool = Field(False, description="requests waited, and no such limit was seen to be reached")
+    only_scores: bool = Field(False, description="it embeds or reranks, and so has no conversations")
     passed_over: int = Field(0, description="requests that waited while a slot was free and others decoded")
     settled: bool = Field(False, description="the verdict rests on counts, so one measurement is enough")
     table: str = ""
@@ -73,9 +77,12 @@ def latency(context: Context, args: LatencyArgs) -> Latency:
     others = traffic.Traffic("unknown", "Its traffic cannot be seen.") if gently else traffic.look(api)
     result = Latency(workload="", traffic=others.evidence, sent_gently=gently)
     result.changing_prefix = changing_prefix(args.prompts or [])
+    result.only_scores = is_set_to_score(api)
     must_only_watch = not (others.idle or gently or context.site.allow_live)
     if others.state == "live" or must_only_watch:
-        _add_window(result, watch(api))
+        live = watch(api)
+        _add_window(result, live, api.serving.max_running)
+        result.only_scores |= bool(live.requests) and api.counters().generated_tokens == 0
     if must_only_watch:
         result.workload, result.from_log = "live traffic, watched; nothing was sent", True
         result.settled = args.target_s is None
@@ -90,7 +97,8 @@ def latency(context: Context, args: LatencyArgs) -> Latency:
 
 
 def _measure(result: Latency, api: Api, args: LatencyArgs) -> None:
-    concurrency = args.concurrency or (result.clients if result.queued and not args.rate else None)
+    is_crowded = result.queued or result.waited
+    concurrency = args.concurrency or (result.clients if is_crowded and not args.rate else None)
     result.repeat_with = {"concurrency": min(concurrency, 256)} if concurrency else {}
     sender, groups = Sender(api), {}
     groups["cold prompts"] = _prefill(result, sender, api)
@@ -114,9 +122,12 @@ def _prefill_is_borderline(result: Latency) -> bool:
     return 0.8 < result.prefill_tok_s / (SLOW_PREFILL * result.decode_tok_s) < 1.25
 
 
-def _add_window(result: Latency, live: Window) -> None:
+def _add_window(result: Latency, live: Window, limit: int | None) -> None:
     result.live, result.disturbed, result.mean_ttft_s = live, True, live.mean_ttft_s
-    result.at_once, result.queued = live.running, bool(live.waiting)
+    result.at_once = live.running
+    # A step's token budget, the cache or an adapter can hold requests back too.
+    is_full = limit is not None and (live.running or 0) >= FULL * limit
+    result.queued, result.waited = bool(live.waiting) and is_full, bool(live.waiting) and not is_full
     result.clients = (live.running or 0) + (live.waiting or 0) or None
     result.prefill_tok_s, result.decode_tok_s = live.prefill_tok_s, live.decode_tok_s
 
@@ -189,7 +200,8 @@ def _add_queue(result: Latency, sent: list[Timed], limit: int | None) -> None:
     # Without a known limit, staggered starts must not pass for one.
     admitted = limit or 2 * result.at_once
     result.at_once = min(result.at_once, admitted)
-    result.queued = sum(count > admitted for count in open_at_arrival) >= QUEUED * len(sent)
+    many_waited = sum(count > admitted for count in open_at_arrival) >= QUEUED * len(sent)
+    result.queued, result.waited = many_waited and bool(limit), many_waited and not limit
     with_room = [each for each, count in zip(sent, open_at_arrival, strict=True) if count <= (limit or 0)]
     passed_over = sum(_was_passed_over(each, sent) for each in with_room)
     result.passed_over = passed_over if passed_over >= QUEUED * len(sent) else 0
