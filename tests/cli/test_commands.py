@@ -101,7 +101,7 @@ def test_an_approval_stays_on_the_screen_when_the_board_comes_back(tmp_path, mak
     words = ["run", "low_accept_length", "--local", "--port", lab.port, "--max-restarts", 1]
     with Terminal(tmp_path, *words) as screen:
         screen.sees("Go ahead?")
-        asked = screen.text[screen.text.index("- cd ") :]
+        asked = screen.text[screen.text.rindex("Restart the server") :]
         screen.type("y\r")
         screen.sees("owns port")
         assert f"{asked} y" in screen.text

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import threading
 from contextlib import contextmanager
@@ -65,7 +66,9 @@ def test_fix_goes_on_with_the_playbook_for_a_fault(tmp_path, make_lab):
     assert (result["status"], result["fixes"]) == (0, {"low_accept_length": "fixed"})
     page = tmp_path / "page.html"
     assert orchestrator(tmp_path, "replay", "last", "--html", page).returncode == 0
-    assert found["eagle3-run-as-eagle"]["next"] in page.read_text().partition("<script")[0]
+    assert found["eagle3-run-as-eagle"]["next"] in re.sub(
+        "<[^>]*>", "", page.read_text().partition("<script")[0]
+    )
 
 
 def test_a_url_needs_no_login_and_a_dead_one_cannot_be_looked_at(tmp_path, make_lab):

@@ -39,8 +39,9 @@ def test_a_context_too_small_for_the_schemas_is_said_plainly(tmp_path):
     assert result["status"] == 3
 
 
+@pytest.mark.heavy  # a prompt of 6,000 tokens takes minutes on a CPU
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("size", ["135M", pytest.param("1.7B", marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("size", ["135M", "1.7B"])
 def test_a_real_model_gets_a_tool_call_through_and_the_turn_ends_cleanly(tmp_path, size):
     settings = tmp_path / "config/orchestrator/settings.yaml"
     settings.parent.mkdir(parents=True)

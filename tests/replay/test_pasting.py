@@ -90,3 +90,9 @@ def test_launches_differ_by_whole_flags_and_variables():
         (None, "--new=4"),
     ]
     assert launches.inherited_variables(after, changed) == ["A=1"]
+
+
+@pytest.mark.parametrize(("context", "needs_option"), [("", True), (" done\n", False)])
+def test_only_a_diff_without_context_needs_unidiff_zero_however_many_flags_it_has(context, needs_option):
+    diff = f"--- a/s\n+++ b/s\n@@ -1 +1 @@\n-serve {'--flag ' * 40}\n+serve\n{context}"
+    assert ("--unidiff-zero" in patches.Patch("/srv", diff).command) == needs_option
