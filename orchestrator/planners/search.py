@@ -21,6 +21,7 @@ def suspects_fact(traits: Metric, likeliest: list[str], earlier: Any = None) -> 
         "earlier": earlier,
         "keep_speculation": traits.needs_speculation,
         "for_start": traits.is_start,
+        "for_speed": traits.is_speed,
     }
     return a.Fact(tool=server_suspects.name, args={name: value for name, value in args.items() if value})
 

@@ -109,6 +109,12 @@ def test_a_slow_flag_is_found_through_the_noise():
     assert (summary.outcome, world.gone, summary.restarts <= 7) == ("fixed", {"--e"}, True)
 
 
+def test_a_flag_that_only_does_good_is_cleared():
+    world = Simulated(noisy_speed(1, 0, lambda on: 100 if "--e" in on else 50))
+    (search,) = investigate(world, SPEED % 200).hypotheses
+    assert (search.status, "--e" in search.cleared) == ("ruled_out", True)
+
+
 def test_a_small_gain_is_measured_on_more_starts_until_it_is_certain():
     def slower_with_e(seed):
         return Simulated(noisy_speed(seed, 0.02, lambda on: 100 if "--e" in on else 125))

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.lab import Scenario
-from tests.support.running import as_json, causes, confirmed, run_playbook, statuses
+from tests.support.running import as_json, causes, confirmed, events_of, run_playbook, statuses
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,7 @@ def test_a_baseline_that_never_was_blames_no_commit(tmp_path, make_lab):
     before = lab.snapshot()
     result, _ = investigate(tmp_path, lab)
     assert (result["outcome"], causes(result), result["status"]) == ("unexplained", set(), 1)
-    assert result["restarts"] <= 4
+    assert all(event.check.ok for event in events_of(result) if event.type == "verified")  # no wasted start
     assert replace(lab.snapshot(), pid=before.pid) == before
     # On a busy machine the other load is rightly a suspect, and small gains stay unclear.
     unsettled = {"suspected", "inconclusive"} & set(statuses(result).values())

@@ -103,9 +103,17 @@ class _Search:
         if self.evidence.case.is_start and not was_refused and start.own_plain_start(self.evidence) is None:
             self.try_plain_restart()  # the error that we compare with is only from an old log
         if len(suspects) == 1:
+            if self.is_only_worse(changes_of([*harmless, *suspects])):
+                self.cleared += suspects  # it does good, so it stays in later trials
             return None
         half = len(suspects) // 2
         return self.find_cure(suspects[:half], harmless) or self.find_cure(suspects[half:], harmless)
+
+    def is_only_worse(self, changes: list[Call]) -> bool:
+        """Of a trial with another symptom: whether that was no more than a worse figure."""
+        evidence, blocks = self.evidence, self.evidence.blocks(changes)
+        has_figure = bool(blocks) and not (evidence.case.is_check or evidence.case.is_start)
+        return has_figure and not evidence.spoiled(blocks[0])
 
     def cures(self, suspects: list[Arm]) -> bool | None:
         return {"gone": True, "same": False, "different": None}[self.symptom_without(suspects)]

@@ -102,7 +102,7 @@ class SearchWords:
                 f"Without these the server fails in another way, so they are not cleared: {some_of(left)}."
             )
         elif cleared:
-            words = "The same symptom stays with every suspect taken away."
+            words = "No suspect is to blame: the symptom stays when they are taken away."
         else:
             words = "The launch holds nothing that could be taken away, and a restart changes nothing."
         if unseen := evidence.unseen_settings():
@@ -144,7 +144,7 @@ class SearchWords:
     def _ruled_out(self, cleared: list[Arm]) -> list[Finding]:
         """The ledger's own hypotheses, whose changes were tried along with the other suspects."""
         cited = [trial.seq for trial in self._evidence.trials]
-        reason = "The search tried its change along with others, and the same symptom stayed."
+        reason = "The search tried its change along with others, and the symptom stayed."
         own = [arm.names.id for arm in cleared if arm.names and arm.names.claim is None]
         return [Finding(id=id, status="ruled_out", reason=reason, evidence=cited) for id in own]
 

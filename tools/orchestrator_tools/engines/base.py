@@ -135,6 +135,7 @@ class Engine(ABC):
     help_flag: ClassVar[str] = "--help"  # lists every flag
     drafts: ClassVar[DraftRules] = DraftRules()
     config_flag: ClassVar[str | None] = None  # names a YAML file of further flags
+    draft_shape: ClassVar[tuple[str, ...]] = ()  # flags that it takes all together, or chooses itself
 
     @abstractmethod
     def entry_length(self, argv: list[str]) -> int | None:

@@ -22,7 +22,7 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import requested_flags, source_root
 from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects
 
-SINCE_IT_WORKED, LAUNCH, DEFAULTS = range(3)
+SINCE_IT_WORKED, LAUNCH, DEFAULTS, SLOW_SPECULATION = range(4)
 LIBRARY_VARIABLES = "CUDA|CUBLAS|CUDNN|NVIDIA|NCCL|HIP|HSA|ROCM|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC"
 PYTHON_VARIABLES = "TORCH[A-Z]*|PYTORCH|TRITON|FLASHINFER|TRANSFORMERS|TOKENIZERS|SAFETENSORS"
 LONGEST_VALUE = 60
@@ -33,6 +33,7 @@ class ServerSuspectsArgs(Args):
     likeliest: SkipJsonSchema[list[str]] = []
     keep_speculation: SkipJsonSchema[bool] = False
     for_start: SkipJsonSchema[bool] = False
+    for_speed: SkipJsonSchema[bool] = False
 
 
 class Suspect(BaseModel):
@@ -56,8 +57,8 @@ class ServerSuspects(BaseModel):
 def server_suspects(context: Context, args: ServerSuspectsArgs) -> ServerSuspects:
     """List what the search would take away, and what it never touches."""
     found = _Launch(context, args)
-    items = [*found.changed_since_it_worked(), *found.variables(), *found.flags(), *found.edits()]
-    items += found.default_features()
+    items = [*found.changed_since_it_worked(), *found.variables(), *found.flags(), *found.draft_shape()]
+    items += [*found.edits(), *found.default_features()]
     order = [*args.likeliest, *CLAIMS]
     items.sort(key=lambda suspect: (suspect.stage, order.index(suspect.kind)))
     return ServerSuspects(items=items, kept=list(dict.fromkeys(found.kept)))
@@ -102,22 +103,33 @@ class _Launch:
         for flag, value in self.requested.items():
             if flag in only_from_variables or (flag not in self.api.requested and not self.is_typed(flag)):
                 continue
+            if flag in self.engine.draft_shape:
+                continue
             parts = {f"{flag}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {}
             for name, part in (parts or {flag: value}).items():
                 if self.may_go(name, part) and (without := self.without(name)):
                     yield self.in_launch(name, _as_typed(name, part), {"unset": [name]}, without)
 
+    def draft_shape(self) -> Iterator[Suspect]:
+        """One suspect. Another shape is often faster at one load, but that is tuning, and no cause."""
+        flags = [flag for flag in self.requested if flag in self.engine.draft_shape]
+        if self.args.for_speed or self.args.keep_speculation:
+            self.kept += flags
+        elif flags and (without := self.without(*flags)):
+            label = " ".join(_as_typed(flag, self.requested[flag]) for flag in flags)
+            yield self.in_launch(flags[0], label, {"unset": flags}, without)
+
     def is_typed(self, flag: str) -> bool:
         without = self.without(flag)
         return without is not None and without.argv != self.launch.argv
 
-    def without(self, flag: str) -> Command | None:
+    def without(self, *flags: str) -> Command | None:
         """None if it cannot be taken away, as when the server's config file sets it."""
         help_text = self.context.memory.values.get(("help", *self.launch.entry))
         try:
-            command = self.engine.edit(self.launch.command, {}, [flag], help_text, self.launch.config)
+            command = self.engine.edit(self.launch.command, {}, list(flags), help_text, self.launch.config)
         except ToolError:
-            self.kept.append(flag)
+            self.kept += flags
             return None
         return command if command != self.launch.command else None
 
@@ -194,10 +206,12 @@ class _Launch:
         ]
 
     def default_features(self) -> list[Suspect]:
+        """Losing graphs or a good draft costs so much speed that it would hide any gain beside it."""
+        for_speed = self.args.for_speed
         return [
             _suspect(
                 "feature-bug",
-                DEFAULTS,
+                SLOW_SPECULATION if for_speed and "speculation" in settings else DEFAULTS,
                 label,
                 f"As a workaround, do without {label}. Report it, or try another version of the engine.",
                 args={"settings": settings},
@@ -205,6 +219,7 @@ class _Launch:
             )
             for label, settings in self.engine.default_features(self.api.serving)
             if not (self.args.keep_speculation and "speculation" in settings)
+            and not (for_speed and "cuda_graphs" in settings)
         ]
 
 

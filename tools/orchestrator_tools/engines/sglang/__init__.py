@@ -33,6 +33,7 @@ class SGLang(TableEngine):
     own_route = "/model_info"
     signs = Signs(silencing_flag=re.compile("log-level-http|access-log"), warm_up_requests=1)
     drafts = SGLangDrafts()
+    draft_shape = (settings.STEPS, settings.TOPK, settings.TOKENS)
     first_line = r"server_args=(ServerArgs\(|\{)"
     serving_frame = "launch_server"
 
