@@ -20,6 +20,7 @@ class Usage:
     operand: str | None = None  # a pattern for every operand
     values: Mapping[str, str] = field(default_factory=dict)  # patterns for the values of some options
     needs: str = ""  # one of these options must be given
+    option_needs: Mapping[str, str] = field(default_factory=dict)  # some options read only beside another
     operands_need: str = ""  # operands are read-only only beside one of these options
     anything: bool = False  # no argument can make it write
     dashes_are_text: bool = True  # as an option's value, or after `--`, `-x` is no option
@@ -56,6 +57,9 @@ def check_usage(program: str, usage: Usage, words: list[Word]) -> Arguments:
         return check_usage(called, usage.subcommands[name], arguments.operands[1:])
     if usage.needs and not arguments.has_any(usage.needs):
         raise NotReadOnlyError(f"`{program}` is read-only only with {' or '.join(usage.needs.split())}")
+    for name, others in usage.option_needs.items():
+        if arguments.has_any(name) and not arguments.has_any(others):
+            raise NotReadOnlyError(f"`{program} {name}` is read-only only with {' or '.join(others.split())}")
     if arguments.operands and usage.operands_need and not arguments.has_any(usage.operands_need):
         raise NotReadOnlyError(f"`{program} {arguments.operands[0].source}` writes; to list, add --list")
     for index, word in enumerate(arguments.operands):

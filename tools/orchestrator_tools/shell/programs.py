@@ -124,7 +124,13 @@ USAGES = {
     **dict.fromkeys(("xzcat", "bzcat", "zstdcat", "lz4cat"), Usage(dashes_are_text=False)),
     **dict.fromkeys(
         ("gzip", "gunzip", "xz", "bzip2", "zstd"),
-        Usage(f"-d --decompress {_TO_OUTPUT}", needs=_TO_OUTPUT, dashes_are_text=False),
+        Usage(
+            f"-d --decompress {_TO_OUTPUT}",
+            needs=_TO_OUTPUT,
+            # The last mode wins, so `-t -d` unpacks the file.
+            option_needs=dict.fromkeys(("-d", "--decompress"), "-c --stdout"),
+            dashes_are_text=False,
+        ),
     ),
     # To tar, a name with a colon is on another host.
     "tar": Usage("-t -v -z -j -J -f= --list", needs="-t --list", max_operands=0, values={"-f": "[^:]+"}),
