@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import quote
 
 from orchestrator.transcript.secret_cuts import SHORTEST_PIECE, Pieces
+from orchestrator.transcript.secret_lines import under_prefixes
 from orchestrator.transcript.secret_names import CODE, FLAG, Span, after_names, could_be_another_key
 from orchestrator.transcript.secret_names import MASK as MASK
 from orchestrator.transcript.secret_shapes import by_shape
@@ -40,6 +41,7 @@ _KEY_LINES = re.compile(
 _BASE64_AS_X = bytes.maketrans(f"{string.ascii_letters}{string.digits}+/=".encode(), b"x" * 65)
 _LONG_RUN = b"x" * 64
 _HEADERS = {"authorization", "proxy-authorization", "cookie", "set-cookie"}
+_LISTS_OF_LINES = {"lines", "matches"}
 # Vendors sign these, and refuse the conversation if one byte changes.
 _SIGNATURES = {"thought_signature", "signature"}
 _OPAQUE = re.compile(r"[\w+/=-]+")
@@ -108,6 +110,9 @@ class Redactor:
             named = {"value": value["name"]} if isinstance(value.get("name"), str) else {}
             return {self._text(key): self._walk(item, named.get(key) or key) for key, item in value.items()}
         if isinstance(value, list):
+            if name in _LISTS_OF_LINES:  # read as one text too, to learn a value whose name is a line above
+                lines = [item.get("text") if isinstance(item, dict) else item for item in value]
+                self._text("\n".join(line for line in lines if isinstance(line, str)))
             return list(map(self._walk, value, _names_of_items(value, name)))
         if not isinstance(value, str):
             return self._learn(str(value)) if type(value) is int and is_secret(name, str(value)) else value
@@ -125,9 +130,12 @@ class Redactor:
             return text
         text = self._known(text, self._sought)
         text = self._private_keys(text)
-        text = _masked(text, [*after_names(text, self._masks), *by_shape(text, self._masks)], self._learn)
+        text = _masked(text, [*self._found_in(text), *under_prefixes(text, self._found_in)], self._learn)
         text = _masked(text, self._pieces.at_cuts(text), self._mask)
         return self._known(text, self._halves)  # last, since another secret may begin the same way
+
+    def _found_in(self, text: str) -> list[Span]:
+        return [*after_names(text, self._masks), *by_shape(text, self._masks)]
 
     def _known(self, text: str, values: list[str]) -> str:
         for secret in values:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.transcript.redaction import MASK, Redactor
+from orchestrator.transcript.secret_lines import under_prefixes
 from orchestrator.transcript.store import Writer
 from orchestrator_tools.host.agent.commands import CappedOutput
 
@@ -46,6 +47,34 @@ def test_hashes_revisions_and_flags_stay_readable(case):
     assert Redactor().redact(text) == text
 
 
+PREFIXES = {
+    "added": "+",
+    "removed": "-",
+    "unchanged": " ",
+    "plain diff": "> ",
+    "cat -n": "{n:6}\t",
+    "grep -n": "{n}{mark}",
+    "grep -r": "k8s/my-app.yaml{mark}",
+    "grep -rn": "bin/start-llm{mark}{n}{mark}",
+    "grep -n of a diff": "{n}{mark}+",
+}
+
+
+@pytest.mark.parametrize("prefix", PREFIXES.values(), ids=PREFIXES)
+def test_a_prefix_on_each_line_hides_no_secret_and_makes_none(prefix):
+    def prefixed(text):
+        lines = enumerate(text.split("\n"), 9)
+        return "\n".join(prefix.format(n=n, mark=":" if n == 9 else "-") + line for n, line in lines)
+
+    for text, secrets in (filled(case) for case in cases("planted.txt") if "⏎" in case):
+        redactor = Redactor()
+        masked = redactor.redact(prefixed(text))
+        assert not [secret for secret in secrets if secret[:6] in masked or secret[-6:] in masked], masked
+        assert redactor.reveal(masked) == prefixed(text) and redactor.redact(masked) == masked
+    for text, _ in (filled(case) for case in cases("innocent.txt") if "⏎" in case):
+        assert not list(under_prefixes(prefixed(text), Redactor()._found_in))
+
+
 @pytest.mark.parametrize(
     ("text", "left"),
     [
@@ -53,6 +82,11 @@ def test_hashes_revisions_and_flags_stay_readable(case):
         ("api_key='k3y-123456', model='llama3-8b'", "api_key='X', model='llama3-8b'"),
         ('{"api_key": "k3y-123456", "top_k1": 1}', '{"api_key": "X", "top_k1": 1}'),
         ("f(api_key='k3y-123456', tp_size='2')", "f(api_key='X', tp_size='2')"),
+        (
+            " - name: HF_TOKEN\n-  value: k3y-123456\n+  value: k3y-654321\n - name: TP",
+            " - name: HF_TOKEN\n-  value: X\n+  value: X\n - name: TP",
+        ),
+        (" --api-key \\\n-  k3y-123456\n+  k3y-654321\n", " --api-key \\\n-  X\n+  X\n"),
         ("API_KEY=k3y-123456 python3 serve", "API_KEY=X python3 serve"),
     ],
 )
@@ -65,6 +99,8 @@ def test_what_follows_a_key_is_not_taken_for_another(text, left):
     [
         {"argv": ["--api-key", "first-1", "Zq81xv0PLm39", "--port", "1"]},
         {"env": [{"name": "HF_TOKEN", "value": "Zq81xv0PLm39"}]},
+        {"matches": [{"line": 3, "text": "- name: HF_TOKEN"}, {"line": 4, "text": "  value: Zq81xv0PLm39"}]},
+        {"lines": ["+ serve --api-key \\", "+   Zq81xv0PLm39"]},
         {"headers": {"Cookie": "a=b; sid=Zq81xv0PLm39"}},
         {"headers": {"Authorization": "Basic Zq81xv0PLm39"}},
     ],
