@@ -2,12 +2,14 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.server import traffic
+from orchestrator_tools.server.traffic_notes import Reading
 from tests.support import crashing, llama
 
 CAPTURES = Path(__file__).parents[1] / "engines" / "captures"
@@ -96,3 +98,13 @@ def test_only_requests_for_work_are_counted_in_real_metrics(engine, requests):
 def test_only_requests_for_work_are_counted_in_a_real_access_log():
     log = (CAPTURES / "vllm-0.35.0" / "server.log").read_text()
     assert len(ENGINES["vllm"].signs.request_line.findall(log)) == 3 < log.count(" HTTP/1.1")
+
+
+@pytest.mark.parametrize(
+    ("counted", "progress", "ours", "others"),
+    [(0, "7", 0, 0), (0, "8", 0, 1), (3, "8", 0, 3), (2, "8", 2, 0), (0, "8", 2, None)],
+)
+def test_work_that_no_log_or_count_shows_is_traffic_unless_we_sent_some(counted, progress, ours, others):
+    now = Reading(counted=counted, progress=progress)
+    watcher = SimpleNamespace(_sample=SimpleNamespace(reading=now), _lines=[])
+    assert traffic._Watcher._others_since(watcher, Reading(progress="7"), ours) == others

@@ -179,11 +179,11 @@ class _Watcher:
             totals.append(max(newer, now.logged - before.logged))  # one client's lines may be all alike
         if now.counted is not None and before.counted is not None:
             totals.append(now.counted - before.counted)
+        if not ours and now.progress is not None and before.progress is not None:
+            totals.append(int(now.progress != before.progress))  # a log may lag, or miss a route
         if totals and max(totals) >= ours:  # a source that has missed our requests would miss theirs
             return max(totals) - ours
-        if ours or now.progress is None or before.progress is None:
-            return None
-        return int(now.progress != before.progress)
+        return None
 
     def _take_sample(self) -> _Sample:
         api, get = self._api, cache(self._api.get)
