@@ -160,3 +160,27 @@ def test_the_commands_are_shown_and_undo_leaves_a_server_that_someone_else_gave_
     refused = rig.command("undo", done["run"], "--target", rig.target())
 
     assert (refused["status"], rig.server().pid) == (3, theirs)
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_start_that_was_never_verified_makes_only_its_own_server_ours(rig, is_replaced):
+    rig.nohup()
+    stop = f"kill $(cat {rig.script('pid', str(rig.server().pid))})"
+    variables = shlex.join(f"{name}={value}" for name, value in rig.env.items())
+    start = f'eval "exec env {variables} OMP_ADDED_BY_START=1 $ORCHESTRATOR_COMMAND"'
+    rig.options |= {"stop": stop, "start": start}
+    done = rig.restart()
+    rig.forget_after("applied")
+    next((rig.folder / "state").rglob("handover-*.verified")).unlink()
+    if is_replaced:
+        rig.close()
+        rig.env["CUDA_VISIBLE_DEVICES"] = "1"
+        rig.nohup()
+    running = rig.server().pid
+    rig.script("pid", str(running))
+
+    undone = rig.command("undo", done["run"], "--target", rig.target())
+
+    assert (undone["status"], rig.server().pid == running) == ((3, True) if is_replaced else (0, False)), (
+        undone
+    )

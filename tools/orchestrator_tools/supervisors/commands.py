@@ -4,7 +4,7 @@ import shlex
 import time
 
 from orchestrator_tools.host.values import Process, Start, Stop
-from orchestrator_tools.server import logs, way_back
+from orchestrator_tools.server import custody, logs, way_back
 from orchestrator_tools.server.adopt import Census, Server, running, shares_namespace
 from orchestrator_tools.server.attempts import Attempt, Receipt
 from orchestrator_tools.server.launch import Launch
@@ -24,7 +24,7 @@ class Commands(ByProcess):
     _returned_at: float | None = None
 
     def obstacle(self, server: Server) -> str | None:
-        return None
+        return custody.spans_nodes(server.launch)
 
     def missing(self, server: Server, launch: Launch) -> list[str]:
         """The program, the folder and the log are the `start` command's affair."""
@@ -68,14 +68,31 @@ class Commands(ByProcess):
     def ours(self, census: Census, launch: Launch) -> list[Ident]:
         attempts, receipts = self.history()
         recorded = [ident for attempt in attempts for ident in attempt.old]
-        known = self.verified_launches()
-        # What a start that we never saw serving looks like is not known, so then any server may be ours.
-        all_seen = len(known) >= len(receipts)
+        asked = [attempt.launch for attempt in attempts if attempt.launch]
+        known = [launch, *asked, *self.verified_launches()]
         for server in running(self.context, census):
-            alike = any(_same_to_serve(server.launch, each) for each in [launch, *known])
-            if server.launch.port == launch.port and (alike or not all_seen):  # it may have been begun anew
+            if server.launch.port != launch.port:
+                continue
+            alike = any(_same_to_serve(server.launch, each) for each in known)  # it may have been begun anew
+            if alike or (asked and receipts and self._came_of(receipts[-1], asked[-1], server)):
                 recorded += idents(server.tree)
         return idents(survivors(census, recorded))
+
+    def _came_of(self, receipt: Receipt, asked: Launch, server: Server) -> bool:
+        """Of a start that we never saw serving. `start` may have changed its launch, so time must tell."""
+        outer_host, path = self.context.outer_host, receipt.log.removesuffix(".log")
+        step = path.rpartition("/receipt-")[2].removesuffix(".json")
+        if server.process is None or outer_host.stat(self.context.saved(f"handover-{step}.verified")):
+            return False
+        if server.listener is None and set(asked.argv[len(asked.entry) :]) <= set(server.launch.argv):
+            return True  # a supervisor keeps trying it
+        if (status := outer_host.stat(f"{path}.status")) is None:  # `start` stays in the foreground
+            return any(
+                each.pid == receipt.pid and abs(each.started - receipt.started) < SAME_START_S
+                for each in outer_host.processes()
+            )
+        succeeded = outer_host.read(status.path).strip() == b"0"
+        return succeeded and server.process.started < status.modified + APPEAR_WITHIN_S
 
     def stop_of(self, old: list[Ident]) -> Stop:
         context, site = self.context, self.context.site
