@@ -116,7 +116,8 @@ def _odd_one_out(samples: list[Sample]) -> str | None:
 def _find_py_spy(context: Context, server: Server) -> str | None:
     beside = f"{server.launch.argv[0].rpartition('/')[0]}/py-spy"
     find = ["/bin/sh", "-c", 'command -v py-spy || command -v "$0"', beside]
-    in_its_path = run_like(context, server.launch, find).stdout.strip()
+    # It is run on the host, so one in the server's container is of no use.
+    in_its_path = "" if server.launch.in_container else run_like(context, server.launch, find).stdout.strip()
     return in_its_path or context.host.run(find).stdout.strip() or None
 
 

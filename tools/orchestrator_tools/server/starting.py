@@ -136,7 +136,7 @@ def failed_start(error: ToolError, log: str) -> Verification:
     return check
 
 
-def _hung(context: Context, launch: Launch, census: Census, tree: list[Process], message: str) -> _HungError:
+def hung(context: Context, launch: Launch, census: Census, tree: list[Process], message: str) -> ToolError:
     from orchestrator_tools.diagnostics.stacks import take_stacks  # that package's tools import this module
 
     context.progress("taking stacks")
@@ -172,5 +172,5 @@ def _wait_until_ready(
                 return api
         if hang := activity.hang():
             message = f"The start hung: {hang}. Its last line: {lines[-1:] and lines[-1][:300]!r}."
-            raise _hung(context, launch, census, tree, message)
+            raise hung(context, launch, census, tree, message)
         context.sleep(POLL_S)

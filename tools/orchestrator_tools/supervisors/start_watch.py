@@ -7,7 +7,7 @@ from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.logs import read_log
-from orchestrator_tools.server.starting import QUIET_S, WARMING_UP_S, Activity, failed_start, work_of
+from orchestrator_tools.server.starting import QUIET_S, WARMING_UP_S, Activity, failed_start, hung, work_of
 from orchestrator_tools.supervisors.base import (
     Checked,
     records,
@@ -60,5 +60,8 @@ def _wait_until_ready(supervisor: Observed, not_instance: str | None) -> Api:
         if says_ready and api.get(engine.passive_route).status == 200 and supervisor.is_settled():
             return api
         if why := activity.hang():
-            raise ToolError(f"The start hung: {why}. {state}")
+            server = api.server
+            raise hung(
+                api.context, server.launch, server.census, server.tree, f"The start hung: {why}. {state}"
+            )
         supervisor.context.sleep(POLL_S)
