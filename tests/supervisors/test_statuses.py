@@ -1,11 +1,13 @@
 """What cannot be staged on the test host, which has no GPU and enforces no limits, from written statuses."""
 
 from copy import deepcopy
+from types import SimpleNamespace
 
 import pytest
 
 from orchestrator_tools.server.custody import spans_nodes
 from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.supervisors.commands import Commands
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.docker import reading
 from orchestrator_tools.supervisors.kubernetes import manifest, pods, trial_pod
@@ -83,3 +85,18 @@ def test_a_server_on_several_nodes_is_never_restarted():
         return Launch(engine="sglang", argv=argv, env={}, cwd="/")
 
     assert "several nodes" in spans_nodes(launch("2")) and spans_nodes(launch("1")) is None
+    by_commands = Commands(SimpleNamespace(saved=str, step=0))
+    assert "several nodes" in by_commands.obstacle(SimpleNamespace(launch=launch("2")))
+
+
+@pytest.mark.parametrize(
+    ("image", "policy", "warned"),
+    [
+        ("llm:latest", "Always", True),
+        ("llm@sha256:0", "Always", False),
+        ("llm:latest", "IfNotPresent", False),
+    ],
+)
+def test_an_image_that_a_new_pod_would_pull_anew_is_warned_of(image, policy, warned):
+    template = {"spec": {"containers": [{"image": image, "imagePullPolicy": policy}]}}
+    assert bool(manifest.pull_warnings(template)) == warned

@@ -42,6 +42,8 @@ class Notes(BaseModel):
 def notes_on(context: Context, server: Server) -> Iterator[Notes]:
     """What is changed in the block is saved."""
     name = context.site.url or f"{context.outer_host.identity.hostname} {server.launch.port}"
+    if (place := server.launch.place) and not place.is_on_the_host:
+        name += f" {place.name}"  # every pod may have the same port
     folder = Path(tempfile.gettempdir()) / f"orchestrator-traffic-{os.getuid()}"
     path = folder / hashlib.sha256(name.encode()).hexdigest()[:16]
     start = f"{server.process.pid} {server.process.started:.0f}" if server.process else ""

@@ -67,6 +67,11 @@ class Snapshot:
         ranked = sorted(self.current_pods, key=lambda pod: (not _is_ready(pod), name_of(pod)))
         return self.trial or next(iter(ranked), None)
 
+    def ready_pods_outside(self, replica_sets: list[Resource]) -> list[Resource]:
+        """Of any revision, since the old pods of a rollout that is stuck go on serving."""
+        ready = [pod for pod in self.pods if _is_ready(pod) and not is_leaving(pod)]
+        return [pod for pod in ready if not any(_owned(pod, each) for each in replica_sets)]
+
 
 def _owned(resource: Resource, owner: Resource) -> bool:
     references = resource["metadata"].get("ownerReferences", [])

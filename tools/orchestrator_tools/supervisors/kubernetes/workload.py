@@ -3,12 +3,13 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 
+from orchestrator_tools.context import together
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord
+from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.definition.words import file_diff
@@ -62,21 +63,28 @@ class Workload(InKubernetes[Patch]):
             admitted = self._try("create", "--filename=-", "--output=json", given=self._pod(snapshot, fields))
             trial_pod.require_harmless(json.loads(admitted))
             return start.model_copy(update={"trial": fields})
-        if request.roll_out:
-            self._require_idle_fleet(snapshot)
+        self._require_idle_fleet(snapshot, fields)
         patch = manifest.patch_to(snapshot.template, fields)
         self._try("patch", self.resource, *_PATCH_FROM_STDIN, given=patch)
         return start.model_copy(update={"fields": fields, "trial": None})
 
-    def change(self, record: RestartRecord) -> None:
-        if record.plan["before"]["trial"] and not record.plan["after"]["trial"]:
-            self._require_idle_fleet(self.snapshot())
-        super().change(record)
+    def _require_idle_fleet(self, snapshot: Snapshot, fields: Fields) -> None:
+        """Each pod that a patch would replace, beside the one that every restart looks at."""
 
-    def _require_idle_fleet(self, snapshot: Snapshot) -> None:
-        """The trial pod has no clients, so it says nothing of the replicas' traffic."""
-        replica = self.server_in(self.sight_of(replace(snapshot, trial=None)))
-        traffic.require_idle(Api(self.context, replica))
+        def require_idle(pod: Resource) -> None:
+            alone = Workload(self.context, f"{self.name.rsplit('/', 2)[0]}/pod/{name_of(pod)}")
+            traffic.require_idle_or_down(Api(self.context, alone.find()))
+
+        if fields != fields_of(snapshot.template):
+            staying = [
+                each for each in snapshot.replica_sets if fields_of(each["spec"]["template"]) == fields
+            ]
+            others = [pod for pod in snapshot.ready_pods_outside(staying) if pod is not snapshot.pod]
+            together(*(partial(require_idle, pod) for pod in others))
+
+    def fallback(self) -> Patch | None:
+        now = self.overlay()
+        return now if now.trial is None else None  # a trial pod serves nobody
 
     def _try(self, *words: str, given: object) -> str:
         try:
@@ -105,6 +113,7 @@ class Workload(InKubernetes[Patch]):
                 f"The launch of {self.title} was changed since, by a person or a later run, so it was left "
                 "alone. Undo the later run first."
             )
+        self._require_idle_fleet(snapshot, wanted.fields)
         if selector := self.trial_selector:
             self.kubectl.run("delete", "pods", selector, timeout_s=self.context.site.drain_timeout_s + 120)
         if fields != wanted.fields:
@@ -159,12 +168,14 @@ class Workload(InKubernetes[Patch]):
 
     def describe(self, before: Patch, after: Patch) -> list[str]:
         snapshot = self.snapshot()
+        pulled = manifest.pull_warnings(snapshot.template)
         if after.trial is not None:
             return [
                 f"The {snapshot.replicas} replicas are not touched. The launch runs in one extra pod, which "
                 "no Service or controller selects, nor a NetworkPolicy that goes by the workload's labels. "
                 f"It mounts the workload's volumes read-only, and ends within "
-                f"{trial_pod.DEADLINE_S // 3600} hours."
+                f"{trial_pod.DEADLINE_S // 3600} hours.",
+                *pulled,
             ]
         if before.fields == after.fields:
             words = [f"The pod of {self.title} is deleted, and Kubernetes makes a new one."]
@@ -176,7 +187,11 @@ class Workload(InKubernetes[Patch]):
             each["name"] for each in snapshot.template["spec"].get("volumes", []) if "emptyDir" in each
         ]
         volumes = f" and its emptyDir volumes ({', '.join(scratch)})" if scratch else ""
-        return [*words, f"As at any rollout, what a pod has written to its own files{volumes} goes with it."]
+        return [
+            *words,
+            f"As at any rollout, what a pod has written to its own files{volumes} goes with it.",
+            *pulled,
+        ]
 
     def lasting_under(self, after: Patch, change: Change) -> Lasting:
         first = next(iter(self.overlays_of_this_run()), None) or self.overlay()
