@@ -111,6 +111,91 @@ def test_undo_leaves_a_server_running_whose_earlier_model_is_gone(deployed):
     assert refused["status"] == 3 and "/srv/old.gguf" in refused["stderr"] and server.answers()
 
 
+def with_own_models(deployed, kind):
+    """In a folder that the test may spoil."""
+    server = deployed(kind)
+    copying = 'rm -rf /data/models*; mkdir /data/models; cp "$1" /data/models/; cp "$1" /data/models/new.gguf'
+    server.host.run(copying, f"{server.models}/{server.model}")
+    server.models = "/data/models"
+    return server
+
+
+@every_kind
+def test_undo_returns_to_the_working_launch_if_the_earlier_one_no_longer_starts(deployed, kind):
+    server = with_own_models(deployed, kind)
+    server.deploy(*SMALL)
+    server.wait_until_up()
+    new = f"{server.models if kind is Unit else '/models'}/new.gguf"
+    done = server.tool("server_restart", set={"-m": new})
+    server.host.run(f"cd {server.models}; mv {server.model} whole; echo damaged > {server.model}")
+    if kind is Container:
+        server.host.run(f"docker exec {NAME} sh -c 'echo edited > /etc/note'")
+
+    refused = server.command("undo", done["run"])
+    assert refused["status"] == 3 and "was started again" in refused["left_changed"][0]["why"], refused
+    server.wait_until_up()
+    assert [value_of("-m", each) for each in server.servers()] == [new]
+    assert kind is not Container or server.host.run(f"docker exec {NAME} cat /etc/note") == "edited"
+
+    server.host.run(f"cd {server.models}; mv whole {server.model}")
+    server.undo(done)
+
+
+def test_a_unit_is_not_stopped_without_its_folder_or_its_program(deployed):
+    server = deployed(Unit)
+    server.host.run(f"mkdir -p /srv/work; ln -sf {server.engine}/bin/llama-server /srv/llama-server")
+    command = " ".join(["/srv/llama-server", *server.arguments(server.models, *SMALL)])
+    server.deploy(exec_start=f"{command}\nWorkingDirectory=/srv/work")
+    server.wait_until_up()
+    server.host.run("rmdir /srv/work")
+    assert "working folder /srv/work is gone" in server.tool("server_restart", set=LARGER)["error"]
+    server.host.run("mkdir /srv/work; rm /srv/llama-server")
+    assert "program /srv/llama-server is gone" in server.tool("server_restart", set=LARGER)["error"]
+    assert context_of(server) == "512"
+
+
+def test_a_container_is_not_stopped_for_files_that_only_it_still_sees(deployed):
+    server = with_own_models(deployed, Container)
+    script = 'echo chatml > /dev/shm/chat.jinja; exec /engine/bin/llama-server "$@"'
+    image = ("--entrypoint=sh", "local/llama.cpp", "-c", script, "sh")
+    server.deploy(*SMALL, "--chat-template-file", "/dev/shm/chat.jinja", image=image)
+    server.wait_until_up()
+    for spoil, named in [
+        ("true", "/dev/shm/chat.jinja (--chat-template-file) is in a tmpfs"),
+        ("mv /data/models /data/models.old", "/data/models, which is mounted at /models, is gone"),
+        ("mkdir /data/models", f"/data/models/{server.model} (--model) is gone"),
+    ]:
+        server.host.run(spoil)
+        assert named in server.tool("server_restart", set=LARGER)["error"]
+    assert context_of(server) == "512"
+
+
+def test_compose_goes_back_from_a_dead_trial_that_wrote_a_file_but_not_to_another_image(deployed):
+    server = serving(deployed, Service)
+    as_found = server.definition()
+    failed = server.tool("server_restart", set={"-m": "/no/such.gguf", "--log-file": "/root/trial.log"})
+    assert not failed["ok"] and server.answers() and server.definition() == as_found, failed
+    assert server.host.run(f"ls ~/.local/state/orchestrator/runs/{failed['run']}/layer-*/root") == "trial.log"
+
+    done = server.tool("server_restart", set=LARGER)
+    server.host.run(f"docker tag local/llama.cpp local/kept; docker commit -p=false {NAME} local/llama.cpp")
+    try:
+        refused = server.command("undo", done["run"])
+    finally:
+        server.host.run("docker tag local/kept local/llama.cpp; docker rmi local/kept")
+    assert "no longer the image" in refused["left_changed"][0]["why"] and context_of(server) == "768"
+    server.undo(done)
+
+
+def test_a_start_that_hangs_under_a_supervisor_has_its_stacks_taken(deployed):
+    server = serving(deployed, Unit)
+    server.host.run("rm -f /srv/pipe.jinja; mkfifo /srv/pipe.jinja")
+    impatient = (*server.named, "--start-timeout", "10")
+    failed = server.tool("server_restart", impatient, set={"--chat-template-file": "/srv/pipe.jinja"})
+    assert "The start hung" in failed["error"] and "llama-server (process " in failed["error"], failed
+    assert context_of(server) == "512"
+
+
 def test_a_wrapper_script_is_never_rewritten_and_gets_a_diff(deployed):
     server = deployed(Unit)
     command = " ".join([f"{server.engine}/bin/llama-server", *server.arguments(server.models, *SMALL)])
@@ -249,6 +334,25 @@ def test_a_fleet_is_patched_once_after_trials_on_one_extra_pod(deployed):
     assert fleet.get(f"deploy/{NAME}")["metadata"]["generation"] == 2 and len(fleet.pods()) == 2
     fleet.undo(done)
     eventually(lambda: fleet.definition() == as_found)
+
+
+def test_a_fleet_is_not_put_back_while_any_replica_has_a_client(deployed):
+    fleet = serving(deployed, Workload, replicas=2)
+    done = fleet.tool("server_restart", set=LARGER)
+    assert done["ok"], done
+    fleet.wait_until_up()
+    last, changed = max(fleet.pods(), key=lambda pod: pod["metadata"]["name"]), fleet.definition()
+    body = json.dumps({"prompt": "Hi", "n_predict": 1})
+    head = f"POST /completion HTTP/1.0\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {len(body)}"
+    fleet.host.write("/srv/request", f"{head}\r\n\r\n{body}")
+    ask = f"exec 3<>/dev/tcp/{last['status']['podIP']}/{PORT}; cat /srv/request >&3; cat <&3"
+    fleet.host.run('systemd-run -u client bash -c "$1"', f"while sleep 1; do {ask}; done")
+    try:
+        refused = fleet.command("undo", done["run"])
+    finally:
+        fleet.host.run("systemctl stop client")
+    assert "live traffic" in refused["left_changed"][0]["why"] and fleet.definition() == changed
+    fleet.undo(done)
 
 
 def test_a_pod_with_a_host_port_makes_way_for_the_next(deployed):

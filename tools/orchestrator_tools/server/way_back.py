@@ -46,9 +46,9 @@ def refusal(problems: list[str]) -> str | None:
 
 def missing_for_direct_start(context: Context, launch: Launch) -> list[str]:
     """What is wrong with the folder, the program, the log, and the files that the launch names."""
-    if launch.cwd and not _exists(context, launch.cwd):
+    if launch.cwd and not exists(context, launch.cwd):
         return [f"its working folder {launch.cwd.removesuffix(DELETED)} is gone"]
-    checks = (_program_problems, _log_problems, missing_files, _unreadable_files)
+    checks = (program_problems, _log_problems, missing_files, _unreadable_files)
     found: list[list[str]] = together(*(partial(check, context, launch) for check in checks))
     return [problem for problems in found for problem in problems]
 
@@ -56,10 +56,10 @@ def missing_for_direct_start(context: Context, launch: Launch) -> list[str]:
 def missing_files(context: Context, launch: Launch) -> list[str]:
     """Of the paths that its arguments, its config file and its engine's variables name."""
     named = named_paths(launch, installed_help(context, launch))
-    there = together(*(partial(_exists, context, path) for path in named))
+    there = together(*(partial(exists, context, path) for path in named))
     problems = []
-    for (path, (flag, word)), exists in zip(named.items(), there, strict=True):
-        if exists:
+    for (path, (flag, word)), is_there in zip(named.items(), there, strict=True):
+        if is_there:
             problems += [f"{part} ({flag}) is gone" for part in _missing_parts(context, launch, path, flag)]
         elif not _is_hub_model(context, launch, word):
             problems.append(f"{path} ({flag}) is gone")
@@ -72,7 +72,7 @@ def _missing_parts(context: Context, launch: Launch, path: str, flag: str) -> li
     names = all_shards(name)
     if len(names) > 1:
         shards = [f"{folder}/{each}" for each in names]
-        return [shard for shard in shards if not _exists(context, shard)][:1]
+        return [shard for shard in shards if not exists(context, shard)][:1]
     loads_its_own_way = any(_LOADS_ITS_OWN_WAY.search(each) for each in launch.requested())
     if (
         not _NAMES_WEIGHTS.search(flag)
@@ -168,7 +168,7 @@ def _is_hub_model(context: Context, launch: Launch, word: str) -> bool:
     caches += [env[name] for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE") if name in env]
     caches += [str(folder)] if (folder := launch.requested().get("--download-dir")) else []
     entry = "--".join(["models", *word.partition(":")[0].split("/")[:2]])
-    return any(_exists(context, posixpath.join(launch.cwd or "", cache, entry)) for cache in caches)
+    return any(exists(context, posixpath.join(launch.cwd or "", cache, entry)) for cache in caches)
 
 
 def program_of(context: Context, launch: Launch) -> str | None:
@@ -180,11 +180,11 @@ def program_of(context: Context, launch: Launch) -> str | None:
     return run_like(context, launch, ["/bin/sh", "-c", script, "sh", *candidates]).stdout.strip() or None
 
 
-def _program_problems(context: Context, launch: Launch) -> list[str]:
+def program_problems(context: Context, launch: Launch) -> list[str]:
     # With a venv's link gone, the Python that it led to is still there, and knows none of its packages.
     named_in_full = "/" in launch.argv[0] and launch.adapter.package is not None
     scripts = [word for at, word in enumerate(launch.entry) if "/" in word and (at or named_in_full)]
-    gone = [word for word in scripts if not _exists(context, posixpath.join(launch.cwd or "", word))]
+    gone = [word for word in scripts if not exists(context, posixpath.join(launch.cwd or "", word))]
     if gone or program_of(context, launch) is None:
         return [f"its program {(gone or launch.argv)[0]} is gone, or cannot be run"]
     return [] if installed_help(context, launch) else _load_failure(context, launch)
@@ -212,7 +212,7 @@ def _unreadable_files(context: Context, launch: Launch) -> list[str]:
     return [f"its user cannot read {path}" for path in paths]
 
 
-def _exists(context: Context, path: str) -> bool:
+def exists(context: Context, path: str) -> bool:
     try:
         info = context.host.stat(path)
         is_broken_link = info is not None and info.kind == "other" and not context.host.stat(info.real_path)

@@ -5,16 +5,17 @@ A restart's plan is two states of that overlay. To change is to reach one, and t
 other, from wherever an interrupted step or a later change left it.
 """
 
+import posixpath
 import shlex
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from pydantic import BaseModel
 
 from orchestrator_tools.contract import Verification
-from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
+from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
 from orchestrator_tools.server import custody, traffic, way_back
 from orchestrator_tools.server.adopt import Server
 from orchestrator_tools.server.api import Api
@@ -71,6 +72,10 @@ class Managed(Observed, Generic[S]):
     def own_diff(self, change: Change) -> str:
         """For a change that was refused."""
 
+    def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
+        """What the next start would lack, beside the program and the files that the launch names."""
+        return []
+
     def tidy(self, wanted: S) -> None:
         """Remove what a change that was cut short, or that failed, may have left beside this overlay."""
 
@@ -123,9 +128,15 @@ class Managed(Observed, Generic[S]):
         if server.listener is None:
             return []
         files = replace(self.context, host=server.launch.files(self.context))
-        launch = launch.model_copy(update={"place": server.launch.place})
-        can_look = files.host.stat("/") is not None  # an image may have no `ls`
-        missing = way_back.missing_files(files, launch) if can_look else []
+        cwd = launch.cwd and launch.cwd.removesuffix(way_back.DELETED)  # the supervisor goes by its name
+        launch = launch.model_copy(update={"place": server.launch.place, "cwd": cwd})
+        if missing := self.lost_by_a_stop(server, launch):
+            return missing
+        if files.host.stat("/") is not None:  # an image may have no `ls`
+            programs = [posixpath.join(cwd or "", word) for word in launch.entry if "/" in word]
+            if gone := [path for path in programs if not way_back.exists(files, path)]:
+                return [f"its program {gone[0]} is gone"]
+            missing = way_back.missing_files(files, launch)
         was_deleted = (server.launch.executable or "").endswith(way_back.DELETED)
         if was_deleted and not way_back.program_of(files, server.launch):
             missing.append(f"its program {launch.argv[0]} is gone")
@@ -144,6 +155,12 @@ class Managed(Observed, Generic[S]):
             raise
         except UserError:
             return None
+
+    def serving(self) -> Server | None:
+        """The server, if it answers. One that does not has nothing to lose by a restart."""
+        server = self._server_if_any()
+        answers = server and Api(self.context, server).get(server.launch.adapter.passive_route).status == 200
+        return server if answers else None
 
     def restart_by(self, commands: Sequence[list[str] | str]) -> None:
         """Making ready took a moment, in which a request may have begun."""
@@ -195,9 +212,32 @@ class Managed(Observed, Generic[S]):
         if self.holds(before) and self.look().status.instance == record.plan["instance"]:
             self.tidy(before)
             return
-        if record.was_running:
-            self._require_way_back(record.before)
-        self._reach(before)
+        if not record.was_running:
+            self._reach(before)
+            return
+        self._require_way_back(record.before)
+        server = None if self.holds(before) else self.serving()
+        working = self.fallback() if server else None
+        try:
+            self._reach(before)
+        except (InterruptedStepError, traffic.LiveTrafficError):
+            raise
+        except ToolError as error:
+            if server and working and not self.serving():
+                self._fall_back(working, server.launch, str(error))
+            raise
+        if server and working and not (check := verify_start(self, record.before)[0]).ok:
+            self._fall_back(working, server.launch, check.detail)
+
+    def fallback(self) -> S | None:
+        """What to return to, if the launch that is put back no longer starts."""
+        return self.overlay()
+
+    def _fall_back(self, working: S, launch: Launch, why: str) -> NoReturn:
+        self._reach(working)
+        again = verify_start(self, launch)[0]
+        then = "was started again." if again.ok else f"did not start either: {again.detail}"
+        raise ToolError(f"The earlier launch no longer starts. {why} The one that was working {then}")
 
     def verify_put_back(self, record: RestartRecord) -> Checked:
         self.steps.wait()
@@ -222,7 +262,10 @@ class Managed(Observed, Generic[S]):
 
     def _reach(self, wanted: S) -> None:
         self.context.progress(f"restarting {self.title}")
-        self.reach(wanted)
+        try:
+            self.reach(wanted)
+        except CannotChangeError as error:
+            raise ToolError(f"{error} Nothing was stopped.") from None
         self.forget_restarts()
 
     @property

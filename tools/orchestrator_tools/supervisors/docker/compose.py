@@ -1,6 +1,7 @@
 """A Compose service. A change is one more file after the project's own, kept with the undo data."""
 
 import json
+import posixpath
 import shlex
 from typing import Any
 
@@ -102,8 +103,11 @@ class Service(InDocker[Override]):
 
     def _check_way_back(self, container: Inspected, now: Override) -> None:
         """Compose removes the old container, so its files must make the very same one again."""
-        if why := self._loss_in(container):
-            raise CannotChangeError(why)
+        if not (layer := Layer.of(self.daemon, container)).is_empty:
+            raise CannotChangeError(
+                "Compose would remove the container, and this would be lost with its writable layer: "
+                f"{layer.listed}. Move that to a volume, or into the image."
+            )
         printed = self._ask(now, "config", f"--hash={self._service}")
         if printed.split()[-1:] != [labels_of(container).get(f"{LABEL}config-hash")]:
             raise CannotChangeError(
@@ -117,14 +121,20 @@ class Service(InDocker[Override]):
                 f"{tag} is no longer the image that runs, so Compose would change that too."
             )
 
-    def _loss_in(self, container: Inspected) -> str | None:
-        layer = Layer.of(self.daemon, container)
-        if layer.is_empty:
-            return None
-        return (
-            "Compose would remove the container, and this would be lost with its writable layer: "
-            f"{layer.listed}. Move that to a volume, or into the image."
-        )
+    def _saving(self, container: Inspected) -> list[str]:
+        """What a failed start wrote, such as a core dump, is copied out, and never keeps the server down."""
+        layer, folder = Layer.of(self.daemon, container), self.context.saved(f"layer-{container['Id'][:12]}")
+        if not layer.files:
+            return []
+        self.mention(f"The container that it replaces had {layer.listed}. If there was room, see {folder}.")
+        commands = []
+        for path in layer.roots:
+            into = folder + posixpath.dirname(path)
+            commands += [
+                ["mkdir", "-p", into],
+                [*self.daemon.command, "cp", f"{container['Id']}:{path}", into],
+            ]
+        return [f"{' && '.join(map(shlex.join, commands))} || {shlex.join(['rm', '-rf', folder])} || true"]
 
     def _ask(self, state: Override, *words: str) -> str:
         done = self.machine.run(self._compose(state, *words))
@@ -173,8 +183,8 @@ class Service(InDocker[Override]):
             raise ToolError(
                 f"{self._file} was changed since, so it was left alone. Undo the later run first."
             )
-        if why := next(filter(None, map(self._loss_in, containers)), None):
-            raise ToolError(f"{why} Then undo this run again.")
+        if self.serving():
+            self._check_way_back(self.inspected(), self.overlay())
         staged = self.context.saved("compose.yaml")
         self.machine.save(staged, self._text(wanted).encode())
         write = (
@@ -182,7 +192,7 @@ class Service(InDocker[Override]):
         )
         only_this = ["--no-deps", "--no-build", "--pull=never", "--force-recreate", f"--timeout={seconds}"]
         up = self._compose(wanted, "up", "--detach" if wanted.up else "--no-start", *only_this, self._service)
-        self.restart_by([write, up])
+        self.restart_by([*(step for each in containers for step in self._saving(each)), write, up])
 
     def tidy(self, wanted: Override) -> None:
         if wanted.service is None:

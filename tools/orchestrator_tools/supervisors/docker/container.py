@@ -120,6 +120,10 @@ class Container(InDocker[Swap]):
             steps = self._retire(holder, original) if holder and holder["Id"] != target else []
             steps += [self._docker("rename", target, self.name)] if name_of(original) != self.name else []
             steps.append(self._docker("update", f"--restart={_policy(wanted.restart_policy)}", target))
+        elif kept := self._kept(wanted.replacement):
+            target = kept["Id"]
+            steps = self._hand_over(original, original, target, with_files=False)
+            steps.append(self._docker("update", f"--restart={_policy(wanted.restart_policy)}", target))
         else:
             name = self._aside("next")
             target = create(self.daemon, original, wanted.replacement, name, wanted.restart_policy)
@@ -132,6 +136,11 @@ class Container(InDocker[Swap]):
     def tidy(self, wanted: Swap) -> None:
         self.daemon.ask("rm", self._aside("next"))  # left by a change that was cut short; it never ran
 
+    def _kept(self, copy: Copy) -> Inspected | None:
+        """Ours, if this very step set it aside for its files, and the original then failed to start."""
+        kept: Inspected | None = self.context.memory.values.get(("kept", self.context.step))
+        return kept if kept and Copy.of(kept) == copy else None
+
     def _docker(self, *words: str) -> str:
         return shlex.join([*self.daemon.command, *words])
 
@@ -139,9 +148,11 @@ class Container(InDocker[Swap]):
         seconds = container["Config"].get("StopTimeout") or round(self.context.site.drain_timeout_s)
         return self._docker("stop", "-t", str(seconds), container["Id"])
 
-    def _hand_over(self, old: Inspected, original: Inspected, new: str) -> list[str]:
+    def _hand_over(
+        self, old: Inspected, original: Inspected, new: str, *, with_files: bool = True
+    ) -> list[str]:
         steps = [self._docker("update", "--restart=no", old["Id"]), self._stop(old)]
-        for path in Layer.of(self.daemon, old).roots:
+        for path in Layer.of(self.daemon, old).roots if with_files else []:
             packed = self._docker("cp", f"{old['Id']}:{path}", "-")
             steps.append(f"{packed} | {self._docker('cp', '-', f'{new}:{posixpath.dirname(path)}')}")
         if old["Id"] != original["Id"]:
@@ -159,6 +170,7 @@ class Container(InDocker[Swap]):
             return [self._stop(ours), self._docker("rm", ours["Id"])]
         kept_as = f"{self._aside('kept')}-{ours['Id'][:6]}"
         self.mention(f"The container that it replaces is kept, stopped, as {kept_as}: it has {new.listed}.")
+        self.context.memory.values["kept", self.context.step] = ours
         no_restart = self._docker("update", "--restart=no", ours["Id"])
         return [no_restart, self._stop(ours), self._docker("rename", ours["Id"], kept_as)]
 

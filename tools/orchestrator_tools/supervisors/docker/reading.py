@@ -1,14 +1,18 @@
 """Reads a container's launch, log and state from outside. Nothing is needed inside it."""
 
+import posixpath
 import shlex
 from abc import abstractmethod
 from dataclasses import replace
 from datetime import datetime
+from pathlib import PurePosixPath
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
+from orchestrator_tools.server import way_back
 from orchestrator_tools.server.adopt import Census, Server, running
 from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.place import Place
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
@@ -112,6 +116,29 @@ class InDocker(Managed[S]):
             raise CannotChangeError(f"systemd's {unit} runs {name}, and would start it again by itself.")
         self.require_starter(self.look(), command_of(container))
 
+    def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
+        """A container keeps seeing a mount whose source has been moved or deleted, until it stops."""
+        container, inside = self.inspected(), replace(self.context, host=launch.files(self.context))
+        # A daemon on another machine has its sources there.
+        binds = [each for each in container["Mounts"] if each["Type"] == "bind" and server.visible]
+        if gone := [each for each in binds if not way_back.exists(self.context, each["Source"])]:
+            return [f"{each['Source']}, which is mounted at {each['Destination']}, is gone" for each in gone]
+        lost = []
+        for path, (flag, _) in way_back.named_paths(launch, installed_help(inside, launch)).items():
+            mount, outside = mount_of(container, path), launch.place and launch.place.on_host(path)
+            if mount.get("Type") == "tmpfs" and inside.host.stat(path):
+                lost.append(f"{path} ({flag}) is in a tmpfs, which a restart empties")
+            elif mount in binds and outside and self._is_gone(outside) and inside.host.stat(path):
+                lost.append(f"{outside} ({flag}) is gone")
+        return lost
+
+    def _is_gone(self, path: str) -> bool:
+        """Not if a link on the way to it only looks broken, since it leads to a path in the container."""
+        if way_back.exists(self.context, path):
+            return False
+        nearest = next(filter(None, map(self.context.host.stat, _upwards(path))))
+        return nearest.kind == "directory"
+
     def _attached_unit(self, container: Inspected) -> str | None:
         """A unit whose own process is a `docker run`, `start --attach` or `compose up` of this container."""
         names = {name_of(container), f"--name={name_of(container)}"}
@@ -136,6 +163,22 @@ class InDocker(Managed[S]):
                 folders |= {copy["source"], *(entry.real_path.rpartition("/")[0] for entry in links)}
         mounted = {mount["Destination"] for mount in self.inspected()["Mounts"]}
         return [f"{folder}:{folder}:ro" for folder in sorted(folders - mounted)]
+
+
+def mount_of(container: Inspected, path: str) -> Inspected:
+    """The one that holds this path; empty for the image's own files."""
+    config = container["HostConfig"]
+    own_memory = ["/dev/shm"] if config.get("IpcMode") in ("private", "shareable") else []
+    mounts = {
+        posixpath.normpath(each): {"Type": "tmpfs"} for each in [*own_memory, *(config.get("Tmpfs") or {})]
+    }
+    mounts |= {each["Destination"]: each for each in container["Mounts"]}
+    return next((mounts[each] for each in _upwards(path) if each in mounts), {})
+
+
+def _upwards(path: str) -> list[str]:
+    own = PurePosixPath(posixpath.normpath(path))
+    return [*map(str, [own, *own.parents])]
 
 
 def status_of(container: Inspected) -> Status:

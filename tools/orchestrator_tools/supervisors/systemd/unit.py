@@ -7,6 +7,10 @@ import shlex
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.secrecy import secrets_among
+from orchestrator_tools.server import way_back
+from orchestrator_tools.server.adopt import Server
+from orchestrator_tools.server.custody import SHELLS
+from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
@@ -115,6 +119,19 @@ class Unit(InSystemd[DropIn]):
             if is_required and self._read(path) is None and self.systemctl.may("head"):
                 raise CannotChangeError(f"{path} is gone, and {self.name} cannot start again without it.")
 
+    def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
+        unit = self._show()
+        commands = f"{unit.get('ExecStartPre', '')}\n{unit.get('ExecStart', '')}"
+        programs = re.findall(r"path=(/.*?) ; argv.*? ; ignore_errors=no", commands)
+        if programs and posixpath.basename(programs[-1]) in SHELLS:
+            programs += self._filled_in(unit)[1:2]  # its script
+        needs = [("working folder", each) for each in (unit.get("WorkingDirectory"), launch.cwd)]
+        for what, path in [*needs, *(("program", each) for each in programs)]:
+            if path and path.startswith("/") and not way_back.exists(self.context, path):
+                return [f"its {what} {path} is gone"]
+        can_run_it = self.machine.identity.uid in (0, launch.uid)
+        return way_back.program_problems(self.context, launch) if can_run_it else []
+
     def _text(self, drop_in: DropIn) -> str | None:
         lines = []
         if drop_in.command:
@@ -142,6 +159,8 @@ class Unit(InSystemd[DropIn]):
                 f"{self._drop_in} was changed since, by a person or a later run, so it was left alone. "
                 "Undo the later run first."
             )
+        if wanted.up and self.serving():
+            self._check_way_back(self._show())
         sudo, systemctl = self.systemctl.sudo, self.systemctl.command
         change, name = shlex.join([*sudo, *systemctl]), shlex.quote(self.name)
         steps = [] if self.holds(wanted) else [*self._writing(wanted), f"{change} daemon-reload"]
