@@ -148,10 +148,14 @@ class Container(InDocker[Swap]):
         seconds = container["Config"].get("StopTimeout") or round(self.context.site.drain_timeout_s)
         return self._docker("stop", "-t", str(seconds), container["Id"])
 
+    def _park(self, container: Inspected) -> list[str]:
+        """The stop comes first: `docker update` fails on a container that dies under it, as in a loop."""
+        return [self._stop(container), self._docker("update", "--restart=no", container["Id"])]
+
     def _hand_over(
         self, old: Inspected, original: Inspected, new: str, *, with_files: bool = True
     ) -> list[str]:
-        steps = [self._docker("update", "--restart=no", old["Id"]), self._stop(old)]
+        steps = self._park(old)
         for path in Layer.of(self.daemon, old).roots if with_files else []:
             packed = self._docker("cp", f"{old['Id']}:{path}", "-")
             steps.append(f"{packed} | {self._docker('cp', '-', f'{new}:{posixpath.dirname(path)}')}")
@@ -171,8 +175,7 @@ class Container(InDocker[Swap]):
         kept_as = f"{self._aside('kept')}-{ours['Id'][:6]}"
         self.mention(f"The container that it replaces is kept, stopped, as {kept_as}: it has {new.listed}.")
         self.context.memory.values["kept", self.context.step] = ours
-        no_restart = self._docker("update", "--restart=no", ours["Id"])
-        return [no_restart, self._stop(ours), self._docker("rename", ours["Id"], kept_as)]
+        return [*self._park(ours), self._docker("rename", ours["Id"], kept_as)]
 
     # Telling
 
