@@ -147,11 +147,14 @@ def test_a_unit_is_not_stopped_without_its_folder_or_its_program(deployed):
     command = " ".join(["/srv/llama-server", *server.arguments(server.models, *SMALL)])
     server.deploy(exec_start=f"{command}\nWorkingDirectory=/srv/work")
     server.wait_until_up()
-    server.host.run("rmdir /srv/work")
-    assert "working folder /srv/work is gone" in server.tool("server_restart", set=LARGER)["error"]
-    server.host.run("mkdir /srv/work; rm /srv/llama-server")
-    assert "program /srv/llama-server is gone" in server.tool("server_restart", set=LARGER)["error"]
-    assert context_of(server) == "512"
+    done = server.tool("server_restart", set=LARGER)
+    for spoil, named in [
+        ("rmdir /srv/work", "working folder /srv/work is gone"),
+        ("mkdir /srv/work; rm /srv/llama-server", "program /srv/llama-server is gone"),
+    ]:
+        server.host.run(spoil)
+        assert named in server.command("undo", done["run"])["left_changed"][0]["why"]
+        assert not server.tool("server_restart")["ok"] and context_of(server) == "768"
 
 
 def test_a_container_is_not_stopped_for_files_that_only_it_still_sees(deployed):

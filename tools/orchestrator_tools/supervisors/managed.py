@@ -128,12 +128,11 @@ class Managed(Observed, Generic[S]):
         if server.listener is None:
             return []
         files = replace(self.context, host=server.launch.files(self.context))
-        cwd = launch.cwd and launch.cwd.removesuffix(way_back.DELETED)  # the supervisor goes by its name
-        launch = launch.model_copy(update={"place": server.launch.place, "cwd": cwd})
+        launch = launch.model_copy(update={"place": server.launch.place})
         if missing := self.lost_by_a_stop(server, launch):
             return missing
         if files.host.stat("/") is not None:  # an image may have no `ls`
-            programs = [posixpath.join(cwd or "", word) for word in launch.entry if "/" in word]
+            programs = [posixpath.join(launch.cwd or "", word) for word in launch.entry if "/" in word]
             if gone := [path for path in programs if not way_back.exists(files, path)]:
                 return [f"its program {gone[0]} is gone"]
             missing = way_back.missing_files(files, launch)

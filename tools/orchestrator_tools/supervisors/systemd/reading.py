@@ -8,6 +8,7 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server.adopt import Census, Server, running
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.place import Place
+from orchestrator_tools.server.way_back import DELETED
 from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
 from orchestrator_tools.supervisors.managed import Managed, S
 from orchestrator_tools.supervisors.observed import TAIL_LINES
@@ -56,7 +57,8 @@ class InSystemd(Managed[S]):
             if launch.env is None:  # another user's process
                 found = self.launch_from(launch.argv, route.env, route.cwd, self._place)
                 launch = found.model_copy(update={"logs": launch.logs or self._log_files(unit)})
-            launch = launch.model_copy(update={"place": self._place})
+            cwd = launch.cwd and launch.cwd.removesuffix(DELETED)  # the next start goes by its name
+            launch = launch.model_copy(update={"place": self._place, "cwd": cwd})
             return Sight(status, replace(mine[0], launch=launch), route)
         launch = self.launch_from(route.argv, route.env, route.cwd, self._place)
         launch.logs = launch.logs or self._log_files(unit)
