@@ -15,6 +15,7 @@ from orchestrator_tools.supervisors.definition.change import Change
 
 SAME_START_S = 0.05
 APPEAR_WITHIN_S = 15  # after the user's start command has returned
+SEEN = float("-inf")  # as the time of that return: a server that was seen, and goes, has died
 _NOTE_STATUS = 'command=$1 status=$2; shift 2; sh -c "$command" start "$@"; echo $? > "$status"'
 
 
@@ -130,8 +131,17 @@ class Commands(ByProcess):
     def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:
         old, outer_host = survivors(census, attempt.old), self.context.outer_host
         for server in running(self.context, census):
-            if attempt.launch and server.launch.port == attempt.launch.port and server.process not in old:
-                self._returned_at = float("-inf")  # it has been seen, so if it goes it has died
+            if not attempt.launch or server.launch.port != attempt.launch.port or server.process in old:
+                continue
+            if (
+                self._returned_at == SEEN
+                or any(
+                    _same_to_serve(server.launch, each)
+                    for each in [attempt.launch, *self.verified_launches()]
+                )
+                or self._came_of(receipt, attempt.launch, server)  # a `resume` may come days later
+            ):
+                self._returned_at = SEEN
                 return server.tree
         status = receipt.log.removesuffix(".log") + ".status"
         code = outer_host.read(status).strip() if outer_host.stat(status) else b""
