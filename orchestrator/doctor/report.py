@@ -124,7 +124,8 @@ def _fine(seen: Seen, found: set[str]) -> Iterator[str]:
         yield "no queue"
     if watched.get("kv_share") is not None and "kv-cache-full" not in found:
         yield f"KV cache ({watched['kv_share']:.0%} used)"
-    if seen.server.get("running") and seen.server["context_length"] and "small-context" not in found:
+    has_context = seen.server.get("running") and seen.server["context_length"] and not seen.only_scores
+    if has_context and "small-context" not in found:
         yield f"context ({seen.server['context_length']} a request)"
     if (
         seen.server.get("running")

@@ -9,7 +9,11 @@ from orchestrator_tools.server.routes import ROUTES
 _OF_EVERY_HOST = r"(?:v\d|dev|proc|sys|bin|usr/bin)/|chat/completions"  # routes, and what any Linux has
 _PATH = re.compile(rf"""(?<![\w.)}}/<*\\])(?:~|\$HOME|/(?!{_OF_EVERY_HOST})[\w.@+-]+)(?:/[\w.@+=-]+)+/?""")
 _BARE_PATH = re.compile(r"/[\w@.+-]+/?|\.\.?/\S+")
-_ADDRESS = re.compile(r"\b(?:\w+://[^\s/'\"]+|localhost:\d+|\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?)")
+_PUBLIC_SITE = r"(?:[\w-]+\.)*(?:github\.com|huggingface\.co|pytorch\.org|vllm\.ai|nvidia\.com)(?![\w.:-])"
+_URL = rf"\w+://(?!{_PUBLIC_SITE})[^\s/'\"]+"
+# With no port, four numbers may be a package's version, unless they are in a private range.
+_IP = r"\d+(?:\.\d+){3}:\d+|(?:(?:10|127|100)\.\d+|192\.168|172\.\d+)\.\d+\.\d+"
+_ADDRESS = re.compile(rf"\b(?:{_URL}|localhost:\d+|{_IP})")
 _OPENS_A_TEMPLATE = re.compile(r"\{(?=[{%])")
 
 

@@ -164,6 +164,11 @@ def test_a_request_that_looks_like_a_template_is_stored_as_it_was_sent(elsewhere
     assert fill(playbook.symptom.measure.call, loader.bind(playbook, {})).args == args
 
 
+def test_a_remedy_keeps_its_versions_and_public_links():
+    remedy = "Pin nvidia-cublas 12.8.4.1, see https://github.com/vllm-project/vllm/issues/1"
+    assert portable.prose(f"{remedy} on 10.0.0.7") == f"{remedy} on the server"
+
+
 def test_a_folder_at_the_root_is_a_path():
     assert portable.obstacle({"--slot-save-path": "/scratch"}) == "a path of that host"
 

@@ -114,6 +114,15 @@ def test_a_server_that_turns_requests_away_gets_no_verdict(probe_at, no_pauses, 
         probe_at(None, url=url)("answers")
 
 
+def test_a_fault_that_was_seen_outlasts_later_refusals(probe_at, no_pauses):
+    def status(body):
+        return 429 if body.get("temperature") else 200
+
+    with scripted(spoil=lambda body: {"content": "Bananas."}, status=status) as url:
+        result = probe_at(None, url=url)("answers")
+    assert "right" in result["failed"] and "HTTP 429" in result["not_checked"]["the remaining checks"]
+
+
 def test_a_request_that_is_turned_away_once_is_sent_again(probe_at, no_pauses):
     asked = count()
     with scripted(status=lambda body: 200 if next(asked) % 2 else 429) as url:

@@ -138,6 +138,12 @@ def test_a_figure_that_a_check_prints_or_reads_is_compared_across_starts(playboo
     assert not any(found(seed, lambda on: 100) for seed in range(25))
 
 
+def test_a_time_that_is_not_why_the_check_fails_need_not_change():
+    world = Simulated(lambda on, start: {"running": "--d" not in on, "seconds": 0.5 + start / 100})
+    summary = investigate(world, CHECK.replace("running", "running and seconds < 5"))
+    assert (summary.outcome, world.gone, summary.restarts <= 7) == ("fixed", {"--d"}, True)
+
+
 def test_a_flag_and_a_default_feature_that_each_fail_the_check_both_go():
     world = failing_if(lambda on: bool(on & {"--d", "prefix_cache"}))
     assert (investigate(world, CHECK, max_restarts=20).outcome, world.gone) == (

@@ -49,7 +49,9 @@ def test_a_json_value_is_kept_whole_if_any_key_of_it_is_protected():
 
 def test_a_dropped_flag_that_let_clients_do_more_is_not_brought_back():
     assert all(map(grants_access, ["--tools", "--enable-custom-logit-processor", "--enable-prompt-embeds"]))
-    assert not any(map(grants_access, ["--jinja", "--tool-call-parser", "--enable-auto-tool-choice"]))
+    assert not any(
+        map(grants_access, ["--disable-custom-all-reduce", "--tool-call-parser", "--enable-auto-tool-choice"])
+    )
 
 
 def test_a_template_in_a_file_is_a_suspect():

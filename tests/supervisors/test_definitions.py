@@ -145,3 +145,17 @@ def test_a_variable_joins_a_compose_files_others(written):
     text = f"services:\n  llm:\n    image: x\n{written}"
     (line,) = changed_lines(compose_file.diff({"c.yaml": text}, "llm", {"environment": {"GGML_X": "1"}}))
     assert line.startswith("+") and ("GGML_X=1" in line or json.dumps("1") in line)
+
+
+@pytest.mark.parametrize(
+    ("moves", "folder"),
+    [
+        ("cd /opt; cd llm", "/opt/llm"),
+        ('cd "$(dirname "$0")"', None),
+        ("cd ~/llama.cpp; cd build", None),
+        ("cd $UNKNOWN/x; cd /opt", "/opt"),
+    ],
+)
+def test_a_scripts_folder_is_known_or_unknown_and_never_guessed(moves, folder):
+    script = f"#!/bin/sh\n{moves}\nexec ./llama-server -m a.gguf\n"
+    assert Route.follow(["/run.sh"], {}, "/", lambda path: script).cwd == folder

@@ -6,10 +6,12 @@ check has failed.
 
 from typing import Any
 
+from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Trial
 from orchestrator.method import limits, movement
 from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom, Try
 from orchestrator.method.judge import MOST_PASSES, Reading, passes_needed, stand_far_apart
+from orchestrator.playbook.expressions import truth
 from orchestrator.transcript.actions import Call, Calls, Verdict
 
 LUCK, LUCK_IF_QUICK = 0.005, 0.05  # the chance that so many passes in a row mean nothing
@@ -121,7 +123,7 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
         has_control = True
     if step := _settle_one_crash(evidence, changes, story):
         return step
-    for name in [] if evidence.is_quick else movement.names_read(evidence):
+    for name in [] if evidence.is_quick else _deciding_figures(evidence, block):
         if step := _rule_out_noise(evidence, changes, story, name):
             return step
     if not evidence.in_force(changes):
@@ -143,6 +145,19 @@ def _has_control(evidence: Evidence) -> bool:
     if evidence.rules.strict:
         return any(trial in controls for trial in evidence.blocks([]))
     return any(map(evidence.is_control, controls))
+
+
+def _deciding_figures(evidence: Evidence, passed: Trial) -> list[str]:
+    """The noisy figures that the check reads. Empty if it would have failed even with the good ones."""
+    good = {
+        name: (passed.result or {})[name]
+        for name in movement.names_read(evidence)
+        if _figures([passed], name)
+    }
+    if "figure" in good:  # which `passed` stands for
+        return list(good)
+    with_good_figures = facts.scope(evidence.state, evidence.baseline) | good
+    return [] if truth(evidence.goal.healthy_if, with_good_figures) is False else list(good)
 
 
 def _rule_out_noise(evidence: Evidence, changes: list[Call], story: str, name: str) -> Try | Verdict | None:

@@ -38,7 +38,7 @@ _WORDS = [
 _NEVER = re.compile(rf"\b({'|'.join(_WORDS)})\b")
 # The keys of a JSON flag are mostly the model's own, such as `rope_theta`, so fewer words protect them.
 _NEVER_AS_KEY = re.compile(rf"\b({_ADDRESSES}|{_KEYS}|trust|revision|^model$|kv-(role|rank|connector))\b")
-_GRANTS = re.compile(r"\b(allow|tools|agent|mcp|custom|embeds|media|return|expose)\b")
+_GRANTS = re.compile(r"\b(allow|tools|agent|mcp|custom-logit|embeds|media|return|expose)\b")
 _PATH_OR_ADDRESS = re.compile(r"(~|\.\.?)?/[\w.~@+-]|\w+://")
 _OWN_PREFIX = re.compile(r"^(llama-arg|[a-z]+)-")
 

@@ -133,7 +133,7 @@ class Managed(Observed, Generic[S]):
             return missing
         if files.host.stat("/") is not None:  # an image may have no `ls`
             programs = [posixpath.join(launch.cwd or "", word) for word in launch.entry if "/" in word]
-            if gone := [path for path in programs if not way_back.exists(files, path)]:
+            if gone := [path for path in programs if path[0] == "/" and not way_back.exists(files, path)]:
                 return [f"its program {gone[0]} is gone"]
             missing = way_back.missing_files(files, launch)
         was_deleted = (server.launch.executable or "").endswith(way_back.DELETED)
@@ -225,8 +225,10 @@ class Managed(Observed, Generic[S]):
             if server and working and not self.serving():
                 self._fall_back(working, server.launch, str(error))
             raise
-        if server and working and not (check := verify_start(self, record.before)[0]).ok:
-            self._fall_back(working, server.launch, check.detail)
+        if server and working:
+            check = verify_start(self, record.before)[0]
+            if not check.ok and not self.serving():  # one that is up but fails may be just as it was found
+                self._fall_back(working, server.launch, check.detail)
 
     def fallback(self) -> S | None:
         """What to return to, if the launch that is put back no longer starts."""

@@ -80,6 +80,10 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
     try:
         _examine(ask, diagnosis, gently)
         _ask_own(ask, diagnosis, args.questions or [])
+    except TurnedAwayError as error:
+        if all(ask.verdicts.values()):
+            raise
+        ask.skip(str(error), "the remaining checks")  # what has failed already still counts
     except NoAnswerError as error:
         down = failures.went_down(api)
         ask.record(

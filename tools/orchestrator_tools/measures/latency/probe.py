@@ -233,6 +233,7 @@ def _summarize(result: Latency, groups: dict[str, list[Timed]]) -> None:
     result.samples = {"mean_ttft_s": waits}
     result.mean_ttft_s, result.ttft_s, result.ttft_p95_s = round(mean(waits), 4), median(waits), _p95(waits)
     if gaps:
+        result.only_scores = False  # llama-server may chat though it was launched with --embeddings
         result.gap_s, result.gap_p95_s = round(median(gaps), 4), _p95(gaps)
     heading = (
         f"{'milliseconds':<16}{'first token':>12}{'p95':>7}{'queue':>7}{'prefill':>9}{'gap':>6}{'p95':>6}"

@@ -63,8 +63,8 @@ class Script:
                 if assigned := _ASSIGNMENT.fullmatch(word.text):
                     variables[assigned[1]] = filled_in(assigned[2], variables)
             values = [expanded(text, word, variables, arguments) for word in command]
-            if command[0].text == "cd" and values[1:2] and "$" not in "".join(values[1]):
-                cwd = posixpath.join(cwd or "/", "".join(values[1]))
+            if command[0].text == "cd":
+                cwd = _folder_after(cwd, "".join(values[1]) if values[1:] else "~")
             for at in range(0 if command[0].text in _ONLY_MENTION else len(command)):
                 argv = [word for words in values[at:] for word in words]
                 if engine_of(argv):
@@ -170,6 +170,13 @@ def _inline_at(words: list[str]) -> int | None:
         if not words[at].startswith("-") and words[at] != "pipefail":
             break
     return None
+
+
+def _folder_after(cwd: str | None, target: str) -> str | None:
+    """Where `cd` leads. None if only running the script would tell."""
+    if not target or re.search(r"^[~-]|[$`]", target):
+        return None
+    return posixpath.join(cwd, target) if cwd else target if target.startswith("/") else None
 
 
 def _script_among(
