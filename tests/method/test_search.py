@@ -183,6 +183,14 @@ def test_only_guesses_that_tune_the_launch_share_the_search_and_its_approval():
     assert {each.status for each in summary.hypotheses} == {"ruled_out"} and summary.restarts == 6
 
 
+def test_after_another_trial_a_mere_restart_waits_for_the_search_and_is_its_way_back():
+    world = failing_if(lambda on: True)
+    playbook = guessing(CHECK, suspect={"unset": ["--a"]}, stale={})
+    summary = investigate(world, playbook.replace('"id": "suspect"', '"id": "suspect", "suspect_if": "true"'))
+    assert [len(launch) for launch in world.launches] == [13, 2, 0, 14]
+    assert {each.status for each in summary.hypotheses} == {"ruled_out"}
+
+
 def test_a_guess_about_the_cache_is_not_ruled_out_by_a_benchmark_that_avoids_it():
     playbook = guessing(SPEED % 200, cache={"settings": {"prefix_cache": True}})
     summary = investigate(Simulated(noisy_speed(1, 0)), playbook)

@@ -35,11 +35,14 @@ class Assessed:
         return self.status in ("open", "suspected")
 
     @property
+    def is_guess(self) -> bool:
+        """Nothing speaks for it, and one trial tests it."""
+        return self.rank == OPEN and self.next is not None and self.next.design == "compare"
+
+    @property
     def is_plain_guess(self) -> bool:
-        """Nothing speaks for it, and one change tests it. A search tries many such at once."""
-        if self.rank != OPEN or self.next is None or self.next.design != "compare":
-            return False
-        changes = self.next.arms[0].changes
+        """A guess that changes something, unlike a mere restart. A search tries many such at once."""
+        changes = self.next.arms[0].changes if self.is_guess and self.next else []
         return bool(launch_changes(changes)) or any(call.tool != RESTART for call in changes)
 
 

@@ -104,7 +104,10 @@ def _next_experiment(assessment: Assessment, ready: list[Assessed]) -> a.Experim
     the_search = search.experiment(assessment.state, guesses) if assessment.wants_search else None
     if the_search and not the_search.arms and assessment.explained:
         the_search = None
-    singly = [each.next for each in ready if not (the_search and each.is_plain_guess)]
+    # A mere restart is worth a try of its own only as the first. After a search it is also the way back.
+    has_restarted = assessment.state.restarts > assessment.case.restarts_before
+    can_wait = [each for each in ready if each.is_plain_guess or (each.is_guess and has_restarted)]
+    singly = [each.next for each in ready if not (the_search and each in can_wait)]
     return singly[0] if singly else the_search
 
 

@@ -1,6 +1,7 @@
 """Finds the smallest part of a list that still has some effect, in few trials."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,11 +14,15 @@ def smallest(items: Sequence[T], works: Works[T], *, too_few: int = 0) -> list[T
     """A part of `items` that works, and from which nothing can be left out. It keeps their order.
 
     All of `items` must be known to work, and the first `too_few` of them known not to. One needed item
-    among n takes about log2(n) + 1 trials, of which the last is that item alone. Put the likeliest first.
+    among n takes about log2(n) trials or one more, of which the last is that item alone. Put the likeliest first.
     """
 
+    @cache
+    def works_at(*positions: int) -> bool | None:
+        return works([items[at] for at in positions])
+
     def trial(positions: list[int]) -> bool | None:
-        return works([items[at] for at in sorted(positions)])
+        return works_at(*sorted(positions))
 
     needed: list[int] = []
     doubtful: list[int] = []
@@ -26,6 +31,11 @@ def smallest(items: Sequence[T], works: Works[T], *, too_few: int = 0) -> list[T
     while enough:
         # With what is needed so far, the first `enough` items work and the first `too_few` do not.
         while enough - too_few > 1:
+            if enough - too_few == 2 and not needed:
+                # Most often one item is enough. Trying the last two alone saves the trial that shows it.
+                alone = next((at for at in (too_few, too_few + 1) if trial([at])), None)
+                if alone is not None:
+                    return [items[alone]]
             middle = (too_few + enough) // 2
             if result := trial([*range(middle), *needed]):
                 enough = middle
