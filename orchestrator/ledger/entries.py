@@ -63,6 +63,11 @@ class Hypothesis:
     def is_cause(self) -> bool:
         return self.status == "confirmed" or self.diagnosed
 
+    @property
+    def fix_works(self) -> bool:
+        """It was confirmed, or --quick has kept it unproved."""
+        return self.status == "confirmed" or bool(self.verdict and self.verdict.unproved)
+
     def reopened(self) -> "Hypothesis":
         return Hypothesis(self.id, self.claim, self.tier, self.remedy, self.by_playbook)
 

@@ -19,7 +19,7 @@ def outcome(state: State) -> Outcome | None:
     causes = [each for each in state.case.hypotheses.values() if each.is_cause]
     fixed = [each for each in causes if fix_is_kept(state, each)]
     if not symptom_is_gone(state):
-        if any(each.status == "confirmed" for each in fixed):
+        if any(each.fix_works and fix_is_kept(state, each) for each in state.case.hypotheses.values()):
             return "improved"
         return "diagnosed" if causes else "unexplained"
 

@@ -57,7 +57,9 @@ def experiment_report(state: State, events: list[e.Event]) -> dict[str, Any]:
         report["before"] = _seen(case, measured[0])
     if changed := [trial for trial in measured if trial.config != measured[0].config]:
         report["after"] = _seen(case, changed[-1])
-    if verdict.unproved:
+    if verdict.keep == "yes" and not verdict.cures:
+        report["next"] = "It helps, and the symptom remains. Test a second cause, or call search to find one."
+    elif verdict.unproved:
         report["next"] = "The cure works. For proof, put_back and repeat without quick; otherwise go on."
     return report
 

@@ -45,7 +45,7 @@ def fixes(state: State) -> list[Fix]:
     ]
     mended = list({id(each): each for each in mended}.values())  # in format 1, cases share hypotheses
     kept = [each for each in mended if fix_is_kept(state, each)]
-    put_back = [each for each in mended if each not in kept and _works(each)]
+    put_back = [each for each in mended if each not in kept and each.fix_works]
     as_found = launches.launch_as_found(state)
     running = state.command if state.launch else None
 
@@ -91,10 +91,6 @@ def _result(state: State, hypothesis: Hypothesis) -> str:
     if after is None or not case.metric:
         return ""
     return measured_words({case.metric: after}, case.metric)
-
-
-def _works(hypothesis: Hypothesis) -> bool:
-    return hypothesis.status == "confirmed" or bool(hypothesis.verdict and hypothesis.verdict.unproved)
 
 
 def _keys(hypothesis: Hypothesis) -> set[str]:

@@ -41,6 +41,8 @@ def verdict_of_case(summary: Summary, case: CaseSummary, number: int) -> str:
     match case.outcome:
         case "fixed" if any(each.unproved and each.kept for each in hypotheses):
             return "Fixed, but the cause is not proved."
+        case "improved" if not has_confirmed:
+            return "Improved, but the symptom remains, and the cause is not proved."
         case "healthy" if any(each.status == "suspected" for each in hypotheses):
             return "Healthy by this measure, with a lead that was not tested."
         case "diagnosed" if any(not fix.in_force for fix in summary.fixes) and has_confirmed:

@@ -228,6 +228,14 @@ def test_quick_keeps_the_cure_without_a_control_and_says_that_it_is_not_proved()
     assert (found.status, found.unproved, "not proved" in found.reason) == ("inconclusive", True, True)
 
 
+def test_quick_keeps_a_plain_gain_that_falls_short_of_the_threshold():
+    world = Simulated(noisy_speed(1, 0, lambda on: 50 if "--a" in on else 100))
+    playbook = guessing(SPEED % 200, half={"unset": ["--a"]}).replace("search: true\n", "")
+    summary = investigate(world, playbook, quick=True)
+    assert (summary.outcome, summary.restarts, world.gone) == ("improved", 1, {"--a"})
+    assert summary.hypotheses[0].unproved
+
+
 def test_a_benchmark_that_avoids_the_cache_does_not_clear_the_cache():
     (search,) = investigate(Simulated(noisy_speed(1, 0)), SPEED % 200).hypotheses
     assert "cuda_graphs" in search.cleared and "prefix_cache" not in search.cleared

@@ -90,8 +90,8 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
     b = evidence.blocks(changes)
     story = lead + evidence.story(evidence.baseline, b[0])
     has_no_noise = evidence.exact_control() is not None and _is_plain(evidence, b[0])
-    is_quick_cure = evidence.is_quick and evidence.healthy(b[0])
-    if not (has_no_noise or is_quick_cure):
+    will_do_if_quick = evidence.is_quick and (evidence.healthy(b[0]) or _is_plain(evidence, b[0]))
+    if not (has_no_noise or will_do_if_quick):
         return _there_and_back(evidence, changes, lead, more)
     if not evidence.in_force(changes):
         return Try(changes)

@@ -139,12 +139,15 @@ def examine(
     differing = differences(draft.text_config, target.text_config)
     differing.pop("max_position_embeddings", None)  # most drafts are shorter, and none the worse
     # A head is a model of its own kind. Only a smaller model of the target's family should be like it.
-    is_kin = _right_method(draft, target) == "draft" and draft.architecture == target.architecture
+    is_kin = (
+        _right_method(draft, target, speculation.method) == "draft"
+        and draft.architecture == target.architecture
+    )
     to_align = [name for name, pair in differing.items() if is_kin and _shapes_the_output(name, pair[1])]
     like_the_target = partial(files.like_the_target, draft, target)
 
     return DraftReport(
-        right_method=_right_method(draft, target),
+        right_method=_right_method(draft, target, speculation.method),
         config_file=draft.path if files.is_gguf(draft) else f"{draft.path}/config.json",
         broken_weights=draft.damage + missing,
         forced_quantization=rules.loads_as(serving.effective) if is_unquantized else "",
@@ -194,9 +197,11 @@ def _overruled(api: Api) -> str:
     )
 
 
-def _right_method(draft: ModelReport, target: ModelReport) -> str | None:
+def _right_method(draft: ModelReport, target: ModelReport, in_force: str | None) -> str | None:
     name = (draft.architecture or "").lower()
-    if draft.path == target.path or "nextn" in name or "mtp" in name:
+    if draft.path == target.path:  # either its own MTP layer drafts, or all of it does
+        return "draft" if in_force == "draft" else "mtp"
+    if "nextn" in name or "mtp" in name:
         return "mtp"
     if draft.is_eagle3:
         return "eagle3"

@@ -14,7 +14,8 @@ def smallest(items: Sequence[T], works: Works[T], *, too_few: int = 0) -> list[T
     """A part of `items` that works, and from which nothing can be left out. It keeps their order.
 
     All of `items` must be known to work, and the first `too_few` of them known not to. One needed item
-    among n takes about log2(n) trials or one more, of which the last is that item alone. Put the likeliest first.
+    among n takes about log2(n) trials or one more, of which the last is that item alone.
+    Put the likeliest first.
     """
 
     @cache
