@@ -2,7 +2,7 @@ name: low_accept_length
 description: A server uses speculative decoding, but few drafted tokens are accepted.
 include: [running-server, stale-state]
 examples: examples/low_accept_length.yaml
-search: true
+search: {likeliest: [feature-bug]}
 
 vars:
   min_accept_length: {default: 2.0, help: "The least accept length that counts as healthy; 1 is none accepted."}

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from orchestrator_tools.search.suspects import DEFAULTS
 from tests.support.running import as_json
 
 pytestmark = pytest.mark.slow
@@ -19,9 +20,10 @@ def test_flags_that_only_work_together_are_one_suspect_and_a_search_for_speed_do
 
     (shape,) = [each["args"]["unset"] for each in suspects()["items"] if "--speculative" in each["label"]]
     assert len(shape) == 3
+    assert suspects(likeliest=["feature-bug"])["items"][0]["kind"] == "feature-bug"
     for_speed = suspects(for_speed=True)
     assert set(shape) < set(for_speed["kept"])
-    assert [each["settings"] for each in for_speed["items"] if each["stage"] > 1] == [
+    assert [each["settings"] for each in for_speed["items"] if each["stage"] >= DEFAULTS] == [
         ["prefix_cache"],
         ["attention_backend"],
         ["speculation"],

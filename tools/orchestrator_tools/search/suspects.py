@@ -22,7 +22,7 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import requested_flags, source_root
 from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects
 
-SINCE_IT_WORKED, LAUNCH, DEFAULTS, SLOW_SPECULATION = range(4)
+SINCE_IT_WORKED, LIKELY_DEFAULTS, LAUNCH, DEFAULTS, SLOW_SPECULATION = range(5)
 LIBRARY_VARIABLES = "CUDA|CUBLAS|CUDNN|NVIDIA|NCCL|HIP|HSA|ROCM|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC"
 PYTHON_VARIABLES = "TORCH[A-Z]*|PYTORCH|TRITON|FLASHINFER|TRANSFORMERS|TOKENIZERS|SAFETENSORS"
 LONGEST_VALUE = 60
@@ -208,10 +208,11 @@ class _Launch:
     def default_features(self) -> list[Suspect]:
         """Losing graphs or a good draft costs so much speed that it would hide any gain beside it."""
         for_speed = self.args.for_speed
+        stage = LIKELY_DEFAULTS if "feature-bug" in self.args.likeliest else DEFAULTS
         return [
             _suspect(
                 "feature-bug",
-                SLOW_SPECULATION if for_speed and "speculation" in settings else DEFAULTS,
+                SLOW_SPECULATION if for_speed and "speculation" in settings else stage,
                 label,
                 f"As a workaround, do without {label}. Report it, or try another version of the engine.",
                 args={"settings": settings},
