@@ -242,7 +242,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     tier: 1
     suspect_if: timed.cost.best_speedup < 1
     ruled_out_if: method != 'draft' or timed.cost.best_speedup | default(1) >= 1
-    evidence: "{{ timed.cost.evidence | default('The method is ' ~ method ~ ', and nothing shows that it is costly. Only a trial can tell.') }}"
+    evidence: "{{ timed.cost.evidence | default('The method is ' ~ method ~ ', and no probe shows that it is costly. To measure that, give --var compare_off=true.') }}"
     remedy: Run `orchestrator run throughput_regression`, or this playbook with --var compare_off=true. Then draft less deep, or not at all.
 
   - id: draft-rope
@@ -263,7 +263,8 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     when: has_draft
     suspect_if: fit.same_others
     ruled_out_if: not fit.same_others
-    evidence: "Its other settings that should be the target's, and are not: {{ fit.same_others | list | join(', ') or 'none' }}."
+    because: It differs from the target in {{ fit.same_others | list | join(', ') }}.
+    cleared_because: Its other settings agree with the target's, where they should.
     experiment:
       - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-config", config: "{{ fit.same_others }}"}
       - {tool: server_restart, settings: {draft_path: "{{ copy }}-config"}}
@@ -286,7 +287,7 @@ comparisons:
 notes:
   - "accept length in the server's own log, before this run: {{ server.logged_accept_length | default('none logged') }}"
   - {when: log_disagrees and outcome != 'healthy', say: "Our workload is healthy and the logged traffic is not, so the server is not."}
-  - {when: (now.wrong_mode or now.spec.active == false) and not confirmed, say: "A cap or wrong layers can show only in the right mode, so run this again then."}
+  - {when: (now.wrong_mode or now.spec.active == false) and not confirmed, say: "Run this again once the draft runs in the right mode. Until then, a draft that is too short or is fed the wrong layers cannot be seen."}
   - {when: "fit.differences and (too_low or method == 'draft')", say: "The draft differs from the target: {{ fit.differences | join('; ') }}."}
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"
   - {when: compared.speculation_off.tok_s > now.tok_s, say: Speculation does not pay here. The server is faster without it.}

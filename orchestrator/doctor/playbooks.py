@@ -168,6 +168,10 @@ def findings(reading: Reading) -> list[Finding]:
         with suppress(ExpressionError):
             if applies_to_engine(hypothesis, reading.names) and (severity := _severity(hypothesis, reading)):
                 found.append(_finding(hypothesis, severity, reading))
+    # What the team only suspects is not a second fault beside one that a probe has proved.
+    proved = {each.id for each in reading.playbook.hypotheses if each.proves_if}
+    if any(finding.severity == "fault" and finding.id in proved for finding in found):
+        found = [finding for finding in found if finding.id in proved or finding.id not in reading.own]
     has_fault = any(finding.severity == "fault" for finding in found)
     return found if has_fault else [*_bare_symptom(reading, bool(found)), *found]
 

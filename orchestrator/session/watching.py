@@ -132,7 +132,7 @@ def finish(session: Session, summary: Summary, as_json: bool) -> int:
             output.print_json({"transcript": transcript, **summary.model_dump(include=JSON_KEYS)})
         elif not bad_input or summary.restarts:
             console = output.console()
-            report.show(console, summary)
+            report.show(console, summary, just_undone=summary.undone)
             console.print(f"\nReport and transcript: {session.folder}", soft_wrap=True)
     return BAD_INPUT if bad_input else exit_status(summary)
 

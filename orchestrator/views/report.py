@@ -8,7 +8,7 @@ from rich.text import Text
 from orchestrator.transcript.events import WELL
 from orchestrator.views.headlines import headline as headline
 from orchestrator.views.parts import Code, Part, Section
-from orchestrator.views.sections import sections
+from orchestrator.views.sections import after_undo, sections
 from orchestrator.views.summary import Summary
 from orchestrator.views.text import count, diff_text, plain, printable
 from orchestrator.views.trials import DESIGNS, Trials
@@ -55,10 +55,10 @@ def _escaped(text: str) -> str:
     return re.sub(special, r"\\\g<0>", printable(" ".join(text.split("\n"))))
 
 
-def show(console: Console, summary: Summary, *, diffs: bool = False) -> None:
+def show(console: Console, summary: Summary, *, diffs: bool = False, just_undone: bool = False) -> None:
     """Without `diffs`, those of the other changes left are in report.md alone."""
     opening_style = "bold green" if summary.outcome in WELL else "bold yellow"
-    for at, section in enumerate(sections(summary)):
+    for at, section in enumerate(after_undo(summary) if just_undone else sections(summary)):
         console.print()
         console.print(plain(section.title, "bold" if at else opening_style), soft_wrap=True)
         for part in _simple_parts(section):

@@ -33,6 +33,14 @@ def sections(summary: Summary) -> list[Section]:
     return [section for section in found if any(section.parts)]
 
 
+def after_undo(summary: Summary) -> list[Section]:
+    """The findings and their fix are left out, since they would read as steps still to take."""
+    return [
+        Section("opening", headline(summary), server_parts(summary)),
+        host_sections.still_changed(summary),
+    ]
+
+
 def case_name(case: CaseSummary) -> str:
     return case.title or metric_name(case.metric or "")
 

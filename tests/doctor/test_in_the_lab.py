@@ -61,7 +61,8 @@ def test_a_healthy_run_is_the_baseline_and_a_later_one_says_what_changed(tmp_pat
 
 
 def test_fix_goes_on_with_the_playbook_for_a_fault(tmp_path, make_lab):
-    result, found = doctor(tmp_path, "--lab", make_lab("eagle-flag").folder, "--fix")
+    lab = make_lab("eagle-flag")
+    result, found = doctor(tmp_path, "--lab", lab.folder, "--fix")
     assert found["eagle3-run-as-eagle"]["severity"] == "fault"
     assert (result["status"], result["fixes"]) == (0, {"low_accept_length": "fixed"})
     page = tmp_path / "page.html"
@@ -69,6 +70,16 @@ def test_fix_goes_on_with_the_playbook_for_a_fault(tmp_path, make_lab):
     assert found["eagle3-run-as-eagle"]["next"] in re.sub(
         "<[^>]*>", "", page.read_text().partition("<script")[0]
     )
+
+    assert orchestrator(tmp_path, "learn", "last", "-o", tmp_path / "team/mine.yaml").returncode == 0
+    undone = orchestrator(tmp_path, "undo", "last").stdout
+    assert (
+        "Undone." in undone and "Still changed" in undone and "launch" not in undone.partition("Undone.")[2]
+    )
+    again = as_json(tmp_path, "doctor", "--lab", lab.folder, ORCHESTRATOR_PLAYBOOKS=str(tmp_path / "team"))
+    assert [each["id"] for each in again["findings"] if each["severity"] == "fault"] == [
+        "eagle3-run-as-eagle"
+    ]
 
 
 def test_a_url_needs_no_login_and_a_dead_one_cannot_be_looked_at(tmp_path, make_lab):
