@@ -19,14 +19,17 @@ def test_one_item_among_twelve_takes_five_trials_and_ends_on_that_item_alone(gui
     assert len(trials) <= 5
 
 
-def test_one_item_takes_about_four_trials_on_average():
-    assert sum(len(searched(lambda some, each=each: each in some)[1]) for each in TWELVE) <= 51
+@pytest.mark.parametrize("guilty", "abc")
+def test_one_item_among_three_is_tried_alone_at_once(guilty):
+    trials = []
+    assert smallest("abc", lambda some: trials.append(some) or guilty in some) == [guilty]
+    assert all(len(trial) == 1 for trial in trials)
 
 
 def test_two_items_that_are_both_needed_are_both_found():
     for pair in combinations(TWELVE, 2):
         found, trials = searched(set(pair).issubset)
-        assert (found, len(trials) <= 11) == (list(pair), True)
+        assert (found, len(trials) <= 10) == (list(pair), True)
 
 
 def test_of_two_items_that_each_work_the_likelier_is_chosen():

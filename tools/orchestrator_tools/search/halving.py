@@ -5,6 +5,7 @@ from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
+FEW = 4  # so few items seldom hold two that are needed
 
 Works = Callable[[list[T]], bool | None]
 """Whether these items are enough. None means that the trial went wrong in some other way."""
@@ -32,8 +33,8 @@ def smallest(items: Sequence[T], works: Works[T], *, too_few: int = 0) -> list[T
     while enough:
         # With what is needed so far, the first `enough` items work and the first `too_few` do not.
         while enough - too_few > 1:
-            if enough - too_few == 2 and not needed:
-                # Most often one item is enough. Trying the last two alone saves the trial that shows it.
+            if enough - too_few == 2 and not needed and len(items) <= FEW:
+                # Trying the last two alone saves a trial if one item is enough, and wastes one if not.
                 alone = next((at for at in (too_few, too_few + 1) if trial([at])), None)
                 if alone is not None:
                     return [items[alone]]
