@@ -53,7 +53,7 @@ async def test_one_restart_confirms_only_a_limit_that_was_seen_at_work_and_learn
     assert half_a_cure["status"] == "inconclusive" and "`generated_tokens` has" in half_a_cure["reason"]
     assert [each["status"] for each in verdicts] == ["inconclusive", *["confirmed"] * 3], verdicts
     assert all(each["symptom_gone"] and each["kept"] for each in verdicts)
-    assert end["restarts"] == 5 + 2  # a reply still stops at the raised limit, so that cure needs its control
+    assert end["restarts"] == 5 + 2  # -n 9 replaces -n 4, not the limit at work, so it needs a control
     assert check_run(the_run(tmp_path), None, [], False) == 0
 
     learned = as_json(tmp_path, "learn", "last", "-o", tmp_path / "cache.yaml")
