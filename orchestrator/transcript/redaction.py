@@ -30,8 +30,8 @@ MOST_LEARNED = 200  # from text, which a host controls; each costs a search of e
 _WORD = r"(?:[A-Z]?[a-z]{1,12}|[A-Z]{1,12})"
 _ORDINARY = re.compile(rf"{_WORD}(?:_{_WORD})*|[\d.]{{1,9}}")
 _TELLING = re.compile(r"(?i)._(?:secret|key|pass)|(?:secret|pass)_.")
-_KEY_BODY = re.compile(r"(?<=PRIVATE KEY-----)(?:(?!-----)[^\"'`]){16,20000}+")
-_KEY_PIECE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}+|(?<!\\)[A-Za-z0-9+/=]{4,15}+(?=(?:\s|\\n)*+\Z)")
+_KEY_BODY = re.compile(r"(?<=PRIVATE KEY-----)(?>(?:(?!-----)[^\"'`]){16,20000})")
+_KEY_PIECE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}+|(?<!\\)[A-Za-z0-9+/=]{4,15}+(?=(?>(?:\s|\\n)*)\Z)")
 _KEY_END = re.compile(
     r"(?<![\w+/=])(?P<secret>[A-Za-z0-9+/=]{4,77}+)\r?\n[^\n]{0,8}-----END [A-Z ]*PRIVATE KEY"
 )

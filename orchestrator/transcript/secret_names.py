@@ -35,10 +35,11 @@ _SETS_BY_POSITION = re.compile(
     r"""(?:(?:get|getenv|setdefault|putenv|setenv)\(["']|\b(?:ENV|setenv|set -g?x) +)\Z"""
 )
 _NAME_BACKWARDS = re.compile(r"[\w-]+")
+# Atomic groups, since Python before 3.11.5 matches a possessive repeat of a group wrongly.
 _VALUE = re.compile(
-    r"""(?!\[secret:)(?:\[\s{0,40}|"?\$\{\w{1,60}:?[-=]|`(?=[^\s`]{1,300}+`)"""
-    r"""|(?:[br$]|(?:SecretStr)?\(|""(?="\w))(?=["'])|(?:&|!!)\w{1,40}+ )?+"""
-    r"""(?:(?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))[^\n]){1,300}+)(?=(?P=quote))"""
+    r"""(?!\[secret:)(?>(?:\[\s{0,40}|"?\$\{\w{1,60}:?[-=]|`(?=[^\s`]{1,300}+`)"""
+    r"""|(?:[br$]|(?:SecretStr)?\(|""(?="\w))(?=["'])|(?:&|!!)\w{1,40}+ )?)"""
+    r"""(?:(?P<quote>\\?["'])(?P<quoted>(?>(?:(?!(?P=quote))[^\n]){1,300}))(?=(?P=quote))"""
     r"""|["']?(?P<bare>[^\s"'`\\,;&(){}\[\]\0]{1,2000}+)(?![(\[]))"""
 )
 _ARGUMENT_ENDS = re.compile(r"[ \t]*(?:$|[\r\n\0\"'\\|>&]|-)")

@@ -39,7 +39,7 @@ _ISSUED = {  # a vendor's prefix, and what follows it
     "xox xapp-": r"(?:xox[abeprs]|xapp)-[\w-]{16,}",
     "aiza ya29. hvs.": r"(?:AIza|ya29\.|hvs\.)[\w-]{24,}",
     "k_live_ k_test_ gsk_ npm_ r8_ rpa_": r"(?:[sr]k_(?:live|test)|gsk|npm|r8|rpa)_[A-Za-z0-9]{24,}",
-    "eyj": r"eyJ[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)*+",  # a JSON web token
+    "eyj": r"eyJ[\w-]{8,}+\.[\w-]{8,}+(?>(?:\.[\w-]*+)*)",  # a JSON web token
     "ls0tls1crudjti": r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{20,}=*",  # a PEM file in base64, as in a kubeconfig
 }
 SHAPES = [

@@ -12,7 +12,7 @@ NO_FILE = "/dev/null"
 _HEADER = re.compile(r"(?m)^--- (/.*)\n\+\+\+ (/.*)\n(?=@@ )")
 _DESCRIBED = re.compile(r"(?m)^(added|modified|deleted|untracked) (.*)\n(?=@@ )")
 # As for an environment file, whose other lines may be secrets.
-_WITHOUT_CONTEXT = re.compile(r"(?m)^@@ -[1-9].*\n(?:[-+].*+\n?)++(?=@@ |\Z)")
+_WITHOUT_CONTEXT = re.compile(r"(?m)^@@ -[1-9].*\n(?>(?:[-+].*+\n?)+)(?=@@ |\Z)")
 _CAPPED = re.compile(r"\n\[capped: \d+ more characters\]$")
 
 

@@ -37,7 +37,7 @@ _PLACE = re.compile(r"://|/[\w-]{1,80}\.[a-z]{2,5}$")
 _CAMEL_WORD = re.compile(r"[A-Z][a-z]{2,}")
 _SNAKE_CASE = re.compile(r"[a-z]{1,12}(?:[_.][a-z\d]{1,12}){2,}")
 _CASE_FLIP = re.compile(r"[a-z][A-Z]")
-_IDENTIFIER = re.compile(r"(?i)(?:[a-z]*+\d{0,2}+[a-z]?+(?:[._]|$))++")
+_IDENTIFIER = re.compile(r"(?i)(?>(?:[a-z]*+\d{0,2}+[a-z]?+(?:[._]|$))+)")
 _PLACEHOLDER = re.compile(
     r"(?i:none|null|true|false|<?redacted>?)|\W*|<[\w -]+>|\$(?:[A-Z_][A-Z\d_]*|[a-z_]+)"
     r"|%\(?\w*\)?s|\$?\{.*\}|\$\(.*|[/~][\w./-]*\.\w{2,5}"

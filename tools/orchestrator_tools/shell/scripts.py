@@ -7,15 +7,18 @@ from orchestrator_tools.shell.words import NotReadOnlyError
 
 def _sed_pattern(delimiter: str) -> str:
     # Seds disagree on whether a delimiter inside brackets ends the pattern, so none may be there.
-    bracket = rf"\[\^?+\]?+(?:\[:[a-z]+:\]|\\[\w.]|[^][\\\n{delimiter}])*+\]"
-    return rf"(?:[^[\\\n{delimiter}]|\\[^\nc]|{bracket})*+"
+    bracket = rf"\[\^?+\]?+(?>(?:\[:[a-z]+:\]|\\[\w.]|[^][\\\n{delimiter}])*)\]"
+    # Atomic groups, since Python before 3.11.5 matches a possessive repeat of a group wrongly.
+    return rf"(?>(?:[^[\\\n{delimiter}]|\\[^\nc]|{bracket})*)"
 
 
 _ADDRESS = rf"(?:\d+(?:~\d+)?|\$|\+\d+|/{_sed_pattern('/')}/I?)"
-_SUBSTITUTE = "|".join(rf"s[{d}]{_sed_pattern(d)}[{d}](?:[^\\\n{d}]|\\.)*+[{d}][gpiI\d]*+" for d in "/|#,@!%")
+_SUBSTITUTE = "|".join(
+    rf"s[{d}]{_sed_pattern(d)}[{d}](?>(?:[^\\\n{d}]|\\.)*)[{d}][gpiI\d]*+" for d in "/|#,@!%"
+)
 _SED_SCRIPT = re.compile(
-    rf"(?:[\s;}}]|(?:{_ADDRESS}(?:, *{_ADDRESS})?)? *+!? *+"
-    rf"(?:\{{|(?:[pPdDqQnNgGhHxl=]|{_SUBSTITUTE}) *(?=[;}}\n]|\Z)))*+"
+    rf"(?>(?:[\s;}}]|(?:{_ADDRESS}(?:, *{_ADDRESS})?)? *+!? *+"
+    rf"(?:\{{|(?:[pPdDqQnNgGhHxl=]|{_SUBSTITUTE}) *(?=[;}}\n]|\Z)))*)"
 )
 
 _AWK_ESCAPE_HATCH = re.compile(r"system|getline|ARGV|SYMTAB|extension|@|\\\n")
