@@ -4,12 +4,13 @@ import re
 from typing import Any
 
 from orchestrator.transcript.redaction import MASK
+from orchestrator.views.anonymity import PUBLIC_DOMAINS
 from orchestrator_tools.server.routes import ROUTES
 
 _OF_EVERY_HOST = r"(?:v\d|dev|proc|sys|bin|usr/bin)/|chat/completions"  # routes, and what any Linux has
 _PATH = re.compile(rf"""(?<![\w.)}}/<*\\])(?:~|\$HOME|/(?!{_OF_EVERY_HOST})[\w.@+-]+)(?:/[\w.@+=-]+)+/?""")
 _BARE_PATH = re.compile(r"/[\w@.+-]+/?|\.\.?/\S+")
-_PUBLIC_SITE = r"(?:[\w-]+\.)*(?:github\.com|huggingface\.co|pytorch\.org|vllm\.ai|nvidia\.com)(?![\w.:-])"
+_PUBLIC_SITE = rf"(?:[\w-]+\.)*(?:{PUBLIC_DOMAINS})(?![\w.:-])"
 _URL = rf"\w+://(?!{_PUBLIC_SITE})[^\s/'\"]+"
 # With no port, four numbers may be a package's version, unless they are in a private range.
 _IP = r"\d+(?:\.\d+){3}:\d+|(?:(?:10|127|100)\.\d+|192\.168|172\.\d+)\.\d+\.\d+"

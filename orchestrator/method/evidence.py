@@ -103,8 +103,7 @@ class Evidence:
 
         Its own changes might be why it failed, unless a trial with all of them and more has passed.
         """
-        passed = (t for t in self.trials if t.result is not None and all(t.passes) and self.healthy(t))
-        return any(set(failed.config) <= set(trial.config) for trial in passed)
+        return any(set(failed.config) <= set(trial.config) for trial in self.trials if self.healthy(trial))
 
     def limit_lifted(self, block: Trial) -> Calls | bool | None:
         """Whether the limit that a probe proved is gone, or the probes that must run to tell."""

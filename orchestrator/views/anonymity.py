@@ -25,9 +25,8 @@ _HOST_BEFORE = re.compile(
     r"|\[(\w[\w.-]*)\]:\d{2,5}\b"  # c10d's and Gloo's
 )
 _NO_PROXY = re.compile(r"(?i)\bno_proxy=(?:'([^']*)'|(\S+))")
-_PUBLIC = re.compile(
-    r"(?i)localhost|none|vllm|sglang|llama|(?:.*\.)?(?:huggingface\.co|github\.com|pytorch\.org|vllm\.ai|nvidia\.com)"
-)
+PUBLIC_DOMAINS = r"huggingface\.co|github\.com|pytorch\.org|vllm\.ai|nvidia\.com"
+_PUBLIC = re.compile(rf"(?i)localhost|none|vllm|sglang|llama|(?:.*\.)?(?:{PUBLIC_DOMAINS})")
 LEFT_OUT = "[left out]"
 _USERS_OWN = {"body", "prompt", "prompts", "questions", "expect", "messages", "text"}
 # Any field of a request may hold the user's words, so it is the few that do not which are listed.

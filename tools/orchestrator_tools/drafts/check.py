@@ -138,16 +138,14 @@ def examine(
     is_unquantized = bool(draft.config) and draft.quantization is None
     differing = differences(draft.text_config, target.text_config)
     differing.pop("max_position_embeddings", None)  # most drafts are shorter, and none the worse
+    right_method = _right_method(draft, target, speculation.method)
     # A head is a model of its own kind. Only a smaller model of the target's family should be like it.
-    is_kin = (
-        _right_method(draft, target, speculation.method) == "draft"
-        and draft.architecture == target.architecture
-    )
+    is_kin = right_method == "draft" and draft.architecture == target.architecture
     to_align = [name for name, pair in differing.items() if is_kin and _shapes_the_output(name, pair[1])]
     like_the_target = partial(files.like_the_target, draft, target)
 
     return DraftReport(
-        right_method=_right_method(draft, target, speculation.method),
+        right_method=right_method,
         config_file=draft.path if files.is_gguf(draft) else f"{draft.path}/config.json",
         broken_weights=draft.damage + missing,
         forced_quantization=rules.loads_as(serving.effective) if is_unquantized else "",
