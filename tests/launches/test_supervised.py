@@ -143,11 +143,17 @@ def test_a_stop_command_that_stops_nothing_is_named(rig):
     assert "NOT PUT BACK" not in (rig.runs / done["run"] / "report.md").read_text()
 
 
+def use_own_commands(rig, **added):
+    """Gives the target a `start` that adds these variables, and a `stop`, which it returns."""
+    stop = f"kill $(cat {rig.script('pid', str(rig.server().pid))})"
+    variables = shlex.join(f"{name}={value}" for name, value in (rig.env | added).items())
+    rig.options |= {"stop": stop, "start": f'eval "exec env {variables} $ORCHESTRATOR_COMMAND"'}
+    return stop
+
+
 def test_the_commands_are_shown_and_undo_leaves_a_server_that_someone_else_gave_another_gpu(rig):
     rig.nohup()
-    stop = f"kill $(cat {rig.script('pid', str(rig.server().pid))})"
-    variables = shlex.join(f"{name}={value}" for name, value in rig.env.items())
-    rig.options |= {"stop": stop, "start": f'eval "exec env {variables} $ORCHESTRATOR_COMMAND"'}
+    stop = use_own_commands(rig)
     done = rig.restart()
     assert done["ok"] and stop in done["stderr"], done
     rig.argv = rig.server().argv
@@ -165,10 +171,7 @@ def test_the_commands_are_shown_and_undo_leaves_a_server_that_someone_else_gave_
 @pytest.mark.parametrize("is_replaced", [False, True])
 def test_a_start_that_was_never_verified_makes_only_its_own_server_ours(rig, is_replaced):
     rig.nohup()
-    stop = f"kill $(cat {rig.script('pid', str(rig.server().pid))})"
-    variables = shlex.join(f"{name}={value}" for name, value in rig.env.items())
-    start = f'eval "exec env {variables} OMP_ADDED_BY_START=1 $ORCHESTRATOR_COMMAND"'
-    rig.options |= {"stop": stop, "start": start}
+    use_own_commands(rig, OMP_ADDED_BY_START=1)
     done = rig.restart()
     rig.forget_after("applied")
     next((rig.folder / "state").rglob("handover-*.verified")).unlink()
