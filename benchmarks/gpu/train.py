@@ -19,7 +19,8 @@ from benchmarks.gpu.corpus import END, ON_GPU, USER, Corpus
 from benchmarks.gpu.networks import DEVICE, DRAFT_VOCAB, VOCAB, Draft, Target
 
 DRAFT_STEPS = 3
-GOOD_DRAFT = 0.83  # of first tokens right: as good as a published draft. It would reach 0.98.
+# Of first tokens right: as good as a published draft. It would reach 0.98.
+GOOD_DRAFT = 0.83 if ON_GPU else 1  # a CPU's batches are too small to judge by
 CLOCK = time.monotonic if ON_GPU else time.process_time  # so that a busy CPU trains as far as an idle one
 TEMPLATE = (
     "{% for m in messages %}{{ '<|assistant|>' if m.role == 'assistant' else '<|user|>' }}{{ m.content }}"

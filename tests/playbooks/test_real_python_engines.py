@@ -1,11 +1,12 @@
 """Real SGLang and vLLM on the CPU, each in a network namespace of its own."""
 
+import json
 import shlex
 
 import pytest
 
-from tests.support.cpu_engines.servers import SGLANG, VLLM, self_draft, serve
-from tests.support.running import as_json, confirmed
+from tests.support.cpu_engines.servers import SGLANG, VLLM, draft_flags, eagle3_models, self_draft, serve
+from tests.support.running import as_json, confirmed, run_playbook
 
 pytestmark = [pytest.mark.engine, pytest.mark.heavy, pytest.mark.timeout(1500)]
 
@@ -22,6 +23,22 @@ def test_sglang_is_adopted_measured_and_restarted_with_a_deeper_draft(tmp_path):
         now = as_json(tmp_path, "tool", "server_inspect", *target(server))["result"]
         assert (now["engine"], now["version"], now["speculation"]["depth"]) == ("sglang", "1.0.1", 3)
         assert now["source_root"].endswith("/sglang")
+
+
+def test_an_eagle3_head_run_as_eagle_for_one_step_is_mended_and_then_left_alone(tmp_path):
+    model, head = eagle3_models()
+    flags = ["--model-path", model, "--context-length", 1024, *draft_flags("EAGLE", head, steps=1)]
+    with serve(SGLANG, tmp_path, *flags) as server:
+        words = ["low_accept_length", *target(server), "--var", "max_slowdown=1"]
+        result, _ = run_playbook(tmp_path, *words, timeout=900)
+        assert (result["outcome"], result["restarts"]) == ("fixed", 2), result["stderr"]
+        assert confirmed(result) == {"eagle3-run-as-eagle", "draft-capped"}
+        assert result["before"] < 1.1 < 2 < result["after"]
+
+        in_force = json.loads(server.request("/server_info"))
+        assert (in_force["speculative_algorithm"], in_force["speculative_num_steps"]) == ("EAGLE3", 3)
+        again, _ = run_playbook(tmp_path, *words)
+        assert (again["outcome"], again["restarts"]) == ("healthy", 0)
 
 
 def test_vllm_is_adopted_measured_and_restarted(tmp_path):

@@ -95,11 +95,26 @@ VLLM = Engine(
 
 def self_draft(steps=3, topk=1, draft_tokens=None):
     """SGLang flags that make the model its own draft, so that nearly every drafted token is accepted."""
+    return draft_flags("STANDALONE", MODEL, steps, topk, draft_tokens)
+
+
+def draft_flags(algorithm, draft, steps, topk=1, draft_tokens=None):
     return (
-        f"--speculative-algorithm STANDALONE --speculative-draft-model-path {MODEL}"
+        f"--speculative-algorithm {algorithm} --speculative-draft-model-path {draft}"
         f" --speculative-draft-attention-backend intel_amx --speculative-num-steps {steps}"
         f" --speculative-eagle-topk {topk} --speculative-num-draft-tokens {draft_tokens or steps + 1}"
     ).split()
+
+
+def eagle3_models():
+    """The folders of a tiny target and its EAGLE3 head: the GPU rig's, trained here in two minutes."""
+
+    def train(folder):
+        python = ["env", "-C", HERE.parents[2], "OMP_NUM_THREADS=1", SGLANG.install() / "bin/python"]
+        parts._run(*python, "-m", "benchmarks.gpu.train", folder, 90, 40)
+
+    folder = parts._part("eagle3-models", train)
+    return folder / "target", folder / "draft"
 
 
 @dataclass(frozen=True)
