@@ -13,8 +13,8 @@ from orchestrator_tools.errors import UserError
 from orchestrator_tools.own_prompts import OwnPrompt
 
 LARGEST_PROMPTS = 64 << 20
-_BETWEEN_VALUES = re.compile(r"(?:[\s,]+|(?:#|//).*)*+")
-_OPENS_AS_JSON = re.compile(r'\s*+(?:\[\s*+)*+\{\s*+"|\s*+\[\s*+"')
+_BETWEEN_VALUES = re.compile(r"(?>(?:[\s,]+|(?:#|//).*)*)")
+_OPENS_AS_JSON = re.compile(r'\s*+(?>(?:\[\s*+)*)\{\s*+"|\s*+\[\s*+"')
 _LIST_NAMES = ("prompts", "data", "questions", "examples", "requests")
 
 
