@@ -1,18 +1,20 @@
-"""Runs cases and scores them. Those joined by commas run at once, and those parted by spaces in turn."""
+"""Runs cases and scores them. Those joined by commas share the machine, and those parted by spaces do not."""
 
 import json
+import os
 import sys
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-from benchmarks.gpu.cases import CASES
+from benchmarks.gpu.cases import ALONE, CASES
 from benchmarks.gpu.score import DEADLINE, Mark
 from benchmarks.gpu.servers import RIG, say
 
 FIRST_PORT = 20100
 SHORTEST_CASE_S = 40
+AT_ONCE = max(2, os.cpu_count() * 3 // 4)  # with more, every start slows down
 
 
 def play(name: str) -> list[Mark]:
@@ -31,11 +33,13 @@ def play(name: str) -> list[Mark]:
 
 
 def main(waves: list[list[str]]) -> int:
+    if waves == [["all"]]:
+        waves = [[name for name in CASES if name not in ALONE], *([name] for name in ALONE)]
     if not waves or not {name for wave in waves for name in wave} <= set(CASES):
-        sys.exit(f"Name some of these cases: {', '.join(CASES)}")
+        sys.exit(f"Say `all`, or name some of these cases: {', '.join(CASES)}")
     marks = []
     for wave in waves:
-        with ThreadPoolExecutor(len(wave)) as pool:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
             marks += [mark for found in pool.map(play, wave) for mark in found]
     (RIG / "cases/marks.json").write_text(json.dumps([asdict(mark) for mark in marks], indent=1))
     passed = sum(not mark.wrong for mark in marks)

@@ -14,7 +14,7 @@ from tests.support.parts import PARTS
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parents[1]
-UV = [sys.executable, "-m", "uv", "--quiet", "--native-tls"]
+UV = [sys.executable, "-m", "uv", "--quiet"]
 MACHINE = ["--python-version", "3.12", "--python-platform", "x86_64-manylinux_2_34"]
 # Never imported here, and large.
 UNUSED = [

@@ -10,6 +10,8 @@ from benchmarks.gpu.servers import DRAFT, Sglang, Vllm, sglang_draft, vllm_draft
 from orchestrator.lab.checkout import git
 
 CASES = {}
+# These need a quiet machine, or the card to themselves.
+ALONE = ("graphs_off", "slow_commit", "neighbours", "fraction_low", "fraction_high", "gpu_held")
 FIXED, DIAGNOSED = ("fixed",), ("diagnosed",)
 HEALTHY = Key(("healthy",), most_restarts=0)
 AS_EAGLE, CAPPED, LAYERS, METHODS = (
@@ -182,7 +184,7 @@ def hot_traffic(folder, port):
         yield investigate(server, "low_accept_length", key, *SPEED_ASIDE)
 
 
-# SGLang: speed. These need a quiet machine, and `neighbours` needs the card to itself.
+# SGLang: speed.
 
 
 @case
@@ -225,7 +227,7 @@ def neighbours(folder, port):
             yield investigate(server, "throughput_regression", key, label="busy")
 
 
-# SGLang: failed starts. `fraction_low`, `fraction_high` and `gpu_held` need the card to themselves.
+# SGLang: failed starts.
 
 
 @case
@@ -251,7 +253,7 @@ def short_draft(folder, port):
 @case
 def fraction_low(folder, port):
     server = Sglang(
-        folder, port, sglang_draft(), memory="--mem-fraction-static 0.0005 --max-total-tokens 16384"
+        folder, port, sglang_draft(), memory="--mem-fraction-static 0.0001 --max-total-tokens 16384"
     )
     return failed_start(server, Key(FIXED, ("no-kv-room",)))
 
