@@ -25,7 +25,7 @@ def scope(state: State, trial: Trial | None = None, config: Config | None = None
         trial = state.baseline
     if config is None:
         config = trial.config if trial else state.config()
-    names: dict[str, Any] = {"read_only": state.consent == "read_only"}
+    names: dict[str, Any] = {"read_only": state.consent == "read_only", "mended": state.mended_files()}
     names |= {**(trial.result or {} if trial else {}), **goal.vars}
     if trial and len(trial.figures) > 1:
         names[goal.metric] = trial.value

@@ -82,6 +82,11 @@ class State:
         """Edits in force that are to be put back, as an experiment's are."""
         return [change for change in self.edits() if not change.kept]
 
+    def mended_files(self) -> list[str]:
+        """Those that hold a fix of ours. To git they look like anybody's uncommitted work."""
+        fixes = [change for change in self.edits() if change.kept and not change.chore]
+        return sorted({path for change in fixes for path in change.preview.touches})
+
     def read_at_start(self) -> list[Change]:
         """The edits that a server would load if it started now, with any that could not be put back."""
         there = [change for change in self.standing.values() if change.status in ("in_force", "stuck")]

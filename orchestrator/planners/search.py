@@ -1,6 +1,5 @@
 """Plans a search, for a playbook or for whoever asks for one."""
 
-import posixpath
 from typing import Any
 
 from orchestrator.ledger.state import State
@@ -57,8 +56,8 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
     for suspect in ServerSuspects.model_validate(listed.result).items:
         call = a.Call(tool=suspect.tool, args=suspect.args)
         is_our_own_fix = bool(kept & (_names_in([call]) | set(suspect.settings)))
-        is_stale_edit = suspect.kind == "local-edit" and _was_edited_since(state, listed.seq, suspect.label)
-        if suspect.label in cleared or is_our_own_fix or is_stale_edit:
+        is_edited_by_us = suspect.kind == "local-edit" and _holds_our_edit(state, listed.seq, suspect.label)
+        if suspect.label in cleared or is_our_own_fix or is_edited_by_us:
             continue
         arms.append(
             a.Arm(
@@ -107,7 +106,8 @@ def _names_in(restarts: list[a.Call]) -> set[str]:
     return {name for part in parts for name in part}
 
 
-def _was_edited_since(state: State, seq: int, label: str) -> bool:
-    """A clean-up of debug prints changes a file's hunks, so the ids that were listed no longer hold."""
-    later = [change for change in state.edits() if change.step > seq and change.kept]
-    return any(posixpath.basename(path) in label for change in later for path in change.preview.touches)
+def _holds_our_edit(state: State, listed_at: int, file: str) -> bool:
+    """Reverting it would take a fix along. And after a clean-up, the id that was listed no longer holds."""
+    later = [change for change in state.edits() if change.step > listed_at and change.kept]
+    ours = [*state.mended_files(), *(path for change in later for path in change.preview.touches)]
+    return any(path.endswith(f"/{file}") for path in ours)

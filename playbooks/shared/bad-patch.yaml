@@ -2,7 +2,7 @@
 # To look further back than uncommitted changes, give the fact `patches` a `base`.
 facts:
   history: {tool: git_history, path: "{{ server.source_root }}"}
-  patches: {tool: git_suspects, when: history is defined, path: "{{ server.source_root }}"}
+  patches: {tool: git_suspects, when: history is defined, path: "{{ server.source_root }}", leave_out: "{{ mended }}"}
 
 hypotheses:
   # All are reverted at once first, so that one restart clears innocent patches.
@@ -12,7 +12,7 @@ hypotheses:
     suspect_if: patches.count > 0
     ruled_out_if: patches.count == 0
     because: "{{ patches.count }} can be reverted: {{ patches.items[:8] | map(attribute='label') | join(', ') }}."
-    cleared_because: The checkout has no patch to revert.
+    cleared_because: The checkout has no patch to revert{{ ', outside the files that this run has mended' if mended | default([]) else '' }}.
     experiment:
       bisect:
         over: "{{ patches.items }}"

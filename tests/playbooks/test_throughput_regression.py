@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.lab import Scenario
+from orchestrator.ledger import facts
+from orchestrator.ledger.fold import fold_all
+from orchestrator.planners import search
 from tests.support.running import as_json, causes, confirmed, events_of, run_playbook, statuses
 
 pytestmark = pytest.mark.slow
@@ -41,6 +44,13 @@ def test_the_slow_commit_is_found_under_a_local_patch_from_a_good_commit_alone(t
     changed = {Path(name).name for name, _ in before.files.items() ^ after.files.items()}
     assert changed == {"eagle_worker.py"}
     assert (after.head, after.branch, after.stashes, after.argv) == (before.head, "main", "", before.argv)
+
+    # Our own revert is uncommitted work too. Had the server stayed slow, it must not have been a suspect.
+    state = fold_all(events_of(result))
+    bisected = {item["label"] for item in facts.scope(state)["patches"]["items"]}
+    searched = {arm.label for arm in search.experiment(state, []).arms if arm.names.id == "local-edit"}
+    assert bisected == searched != set()
+    assert not any(label.endswith("eagle_worker.py") for label in bisected)
 
 
 @pytest.mark.alone

@@ -27,6 +27,7 @@ class SuspectsArgs(Args):
     base: str | None = Field(None, description="a good commit; without it, HEAD")
     listed: Any = Field(None, description="only these: [{commit|file, hunk?, tier?, required?}]")
     commits_only: bool = False
+    leave_out: list[str] = Field([], description="full paths of changed files")
 
 
 class Suspect(BaseModel):
@@ -52,7 +53,7 @@ def git_suspects(context: Context, args: SuspectsArgs) -> Suspects:
     repo = Repo.at(context, args.path)
     base, head = repo.commits(args.base or "HEAD", "HEAD")
     if args.listed is None:
-        found = _since(repo, base, head, args.commits_only)
+        found = _since(repo, base, head, args)
     else:
         found = _listed(repo, base, read_list(args.listed))
     for item in found.items:
@@ -60,7 +61,7 @@ def git_suspects(context: Context, args: SuspectsArgs) -> Suspects:
     return found
 
 
-def _since(repo: Repo, base: str, head: str, commits_only: bool) -> Suspects:
+def _since(repo: Repo, base: str, head: str, args: SuspectsArgs) -> Suspects:
     between, behind = repo.ask(
         git("rev-list", "--first-parent", f"-{MOST_COMMITS + 1}", f"{base}..{head}"),
         git("rev-list", "-1", f"{head}..{base}"),
@@ -69,7 +70,8 @@ def _since(repo: Repo, base: str, head: str, commits_only: bool) -> Suspects:
         raise ToolError(f"More than {MOST_COMMITS} commits follow {base[:8]}. Give a later `base`.")
     items = _commits(repo, between.decode().split())
     notes = [f"{base[:8]} holds commits that HEAD lacks, and those are not listed."] if behind else []
-    local = [] if commits_only else patches.since(repo, head)
+    changed = [] if args.commits_only else patches.since(repo, head)
+    local = [patch for patch in changed if f"{repo.root}/{patch.path}" not in args.leave_out]
     kept = [p for p in local if p.status != "untracked" or (p.hunks and not p.path.endswith(_LOGS))]
     if len(kept) < len(local):
         notes.append(
