@@ -23,6 +23,7 @@ facts:
     path: "{{ server.source_root if suspects is defined else history.root }}"
     base: "{{ base | default(none) }}"
     listed: "{{ suspects | default(none) }}"
+    leave_out: "{{ mended }}"
 
 let:
   context: server.settings.context_length
@@ -51,7 +52,9 @@ let:
   small_topk: config.index_topk if config.index_topk < 2048 and config.compress_ratios is undefined
   own_window: small_topk or plain_window
   own_window_key: "'index_topk' if small_topk is defined else 'sliding_window'"
-  cache_type: server.settings.cache_type
+  # vLLM still reports `auto` where an llm-compressor checkpoint has made that FP8.
+  fp8_by_checkpoint: engine == 'vllm' and server.settings.cache_type == 'auto' and config.quantization_config.kv_cache_scheme is defined
+  cache_type: "'fp8' if fp8_by_checkpoint | default(false) else server.settings.cache_type"
   quantized_cache: cache_type is matching('fp[48]|q\\d|int[48]')
   # If short chats already fail, the figure is taken on raw text alone.
   control: grid | selectattr('tokens', 'eq', grid | map(attribute='tokens') | min) | selectattr('turns', 'eq', 1) | list

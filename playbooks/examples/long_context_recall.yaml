@@ -35,6 +35,10 @@ sparse-topk:
 quantized-kv-cache:
   # The launch says `auto`, and the checkpoint makes that FP8.
   - {given: {server.settings.cache_type: fp8_e4m3}, status: suspected, sets: {cache_type: f16}}
+  - given: {engine: vllm, server.settings.cache_type: auto, model.text_config.quantization_config.kv_cache_scheme: {num_bits: 8}}
+    status: suspected
+    sets: {cache_type: f16}
+  - {given: {engine: vllm, server.settings.cache_type: auto}, status: ruled_out}
   - {given: {server.settings.cache_type: bfloat16}, status: ruled_out, says: bfloat16}
 narrow-window-in-config:
   - {given: {model.text_config.sliding_window: 1024}, status: suspected, sets: {--json-model-override-args.sliding_window: 8192}}

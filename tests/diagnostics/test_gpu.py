@@ -80,6 +80,30 @@ def test_a_running_server_is_loaded_while_the_card_is_sampled(install, probe_at,
     assert report["others"] is None  # none of the listed ids is the server's, as in a container
 
 
+@pytest.mark.parametrize(
+    ("launch", "is_in_the_way"),
+    [
+        ("python -m sglang.launch_server --model-path M", False),
+        ("python -m sglang.launch_server --model-path M --base-gpu-id 1", True),
+        ("python -m sglang.launch_server --model-path M --tp 2", True),
+        ("CUDA_VISIBLE_DEVICES=1,0 vllm serve M", True),
+        ("CUDA_VISIBLE_DEVICES=0,1 vllm serve M", False),
+        ("vllm serve M -dp 2", True),
+        ("llama-server -m M", True),
+    ],
+)
+@pytest.mark.slow
+def test_a_full_card_counts_only_if_the_launch_would_take_it(
+    install, probe_at, tmp_path, launch, is_in_the_way
+):
+    first = (H200 / "idle.csv").read_text()
+    (tmp_path / "cards").write_text(first + "1" + first[1:].replace(card().uuid, "GPU-second"))
+    users = f"echo 'GPU-second, {os.getpid()}, 140000, python3'"
+    install("nvidia-smi", f'case "$*" in *apps*) {users};; *) cat {tmp_path}/cards;; esac')
+    report = probe_at(launch=f"{launch} --port {free_port()}", cwd=str(tmp_path))("gpu_inspect")
+    assert (report["held_share"] > 0.9, report["holder"] is not None) == (is_in_the_way, is_in_the_way)
+
+
 def test_without_nvidia_smi_everything_is_unknown(install, probe_at):
     install("nvidia-smi", "echo 'NVIDIA-SMI has failed'; exit 9")
     report = probe_at()("gpu_inspect")

@@ -195,6 +195,13 @@ def test_what_raw_flags_take_away_is_told(engine, before, after, lost):
     assert losses(adapter.settings(old), adapter.expected(running(engine, after).command, old)) == lost
 
 
+@pytest.mark.parametrize("before", ["M", "M --kv-cache-dtype fp8"])
+def test_vllm_is_told_16_bits_by_name_since_its_auto_may_be_fp8_unseen(before):
+    old = running("vllm", before, kv_cache_type="auto", effective={"dtype": "float16"})
+    command = ENGINES["vllm"].configure(old.command, Settings(cache_type="f16"), old, None)
+    assert flags_of("vllm", command) == "M --kv-cache-dtype float16"
+
+
 def test_a_context_that_only_the_server_knows_is_lost_too():
     old = running("sglang", "M", context_length=131072)
     new = ENGINES["sglang"].expected(running("sglang", "M --context-length 2048").command, old)

@@ -233,10 +233,12 @@ def _samples(context: Context, count: int) -> list[list[Gpu]]:
 
 
 def _our_cards(gpus: list[Gpu], server: Server | None, used: set[str]) -> list[Gpu]:
-    """Those that the server's processes use, or else those that its launch can see."""
-    visible = ((server.launch.env or {}) if server else {}).get("CUDA_VISIBLE_DEVICES", "").split(",")
-    return (
-        [gpu for gpu in gpus if gpu.uuid in used]
-        or [gpu for gpu in gpus if str(gpu.index) in visible or (gpu.uuid and gpu.uuid in visible)]
-        or gpus
-    )
+    """Those that the server's processes use, or else those that its launch would take."""
+    if server is None:
+        return gpus
+    launch = server.launch
+    names = (launch.env or {}).get("CUDA_VISIBLE_DEVICES", "").split(",")
+    visible = [gpu for name in names for gpu in gpus if name and name in (str(gpu.index), gpu.uuid)] or gpus
+    places = launch.adapter.cards(launch.command, launch.config) or []
+    taken = [gpu for place, gpu in enumerate(visible) if place in places]
+    return [gpu for gpu in gpus if gpu.uuid in used] or taken or visible

@@ -149,6 +149,12 @@ def _disabled_backends(line: CommandLine) -> list[str]:
     return [flag for flag in GRAPH_BACKENDS if line.value(flag) == "disabled"]
 
 
+def cards(line: CommandLine) -> list[int]:
+    count = (integer(line.value("--tp-size")) or 1) * _stages(line) * _workers(line)[0]
+    first, step = integer(line.value("--base-gpu-id")) or 0, integer(line.value("--gpu-id-step")) or 1
+    return [first + step * rank for rank in range(count)]
+
+
 def _workers(line: CommandLine) -> tuple[int, int]:
     """How many replicas there are, and how many attention groups in each."""
     size = integer(line.value("--dp-size")) or 1

@@ -11,7 +11,7 @@ from orchestrator_tools.engines.common import (
     round_up,
     write_cache_type,
 )
-from orchestrator_tools.engines.settings import OFF, Settings
+from orchestrator_tools.engines.settings import OFF, UNQUANTIZED, Settings
 from orchestrator_tools.engines.vllm.flags import size
 from orchestrator_tools.errors import ToolError
 
@@ -79,7 +79,10 @@ def write(line: CommandLine, wanted: Settings, before: Running) -> None:
         line.drop("--kv-cache-memory-bytes")  # which would overrule the share
         line.set("--gpu-memory-utilization", wanted.memory_share)
     if wanted.cache_type:
-        write_cache_type(line, wanted.cache_type, before.serving)
+        # It does not say when a checkpoint turns `auto` into FP8, so 16 bits are asked for by name.
+        own = str(before.serving.effective.get("dtype"))
+        by_name = wanted.cache_type == UNQUANTIZED and own in ("float16", "bfloat16")
+        write_cache_type(line, own if by_name else wanted.cache_type, before.serving)
     if wanted.attention_backend:
         line.drop("--attention-config.backend")
         line.set("--attention-backend", wanted.attention_backend.upper())
@@ -169,6 +172,13 @@ def _tokens_per_request(line: CommandLine, serving: Serving) -> int:
 
 def _graph_mode_is_none(line: CommandLine) -> bool:
     return line.value(GRAPH_MODE) in ("NONE", "none", 0)
+
+
+def cards(line: CommandLine) -> list[int] | None:
+    if line.value("--device-ids") or line.value("--distributed-executor-backend") == "ray":
+        return None
+    ranks = integer(line.value("--tensor-parallel-size")) or 1
+    return list(range(ranks * _stages(line) * _workers(line)))
 
 
 def _workers(line: CommandLine) -> int:
