@@ -43,6 +43,7 @@ let:
   log_disagrees: not too_low and server.logged_accept_length | default(enough) < [enough, 0.9 * accept_length] | min
   first_accepted: "[by_position[0] | default(0), accept_rate] | max"  # under a threshold, many steps draft nothing
   last_accepted: by_position[spec.depth - 1] if by_position is defined else accept_rate
+  lower_threshold: 0.4 if spec.depth > 4 and spec.min_probability > 0.5 else 0
   draft_works: first_accepted | default(0) >= 0.3
   acceptance: "'The first drafted token is accepted ' ~ first_accepted | percent ~ ' of the time.'"
   copy: server.state_dir ~ '/drafts/' ~ server.port ~ '-' ~ server.pid
@@ -107,8 +108,8 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     suspect_if: too_low and spec.min_probability > 0 and drafted_per_step < spec.depth / 2 and accept_rate >= 0.7
     ruled_out_if: spec.min_probability == 0 or drafted_per_step >= spec.depth / 2 or accept_rate < 0.5
     evidence: Under a threshold of {{ spec.min_probability }} it drafts {{ drafted_per_step | round(2) }} tokens a step, of {{ spec.depth }} allowed.
-    experiment: [{tool: server_restart, set: {--spec-draft-p-min: "{{ 0.4 if spec.depth > 4 and spec.min_probability > 0.5 else 0 }}"}}]
-    remedy: Lower --spec-draft-p-min.
+    experiment: [{tool: server_restart, set: {--spec-draft-p-min: "{{ lower_threshold }}"}}]
+    remedy: Lower --spec-draft-p-min to {{ lower_threshold | default(0) }}.
 
   - id: draft-capped
     claim: The draft is good, but its settings stop it too early.
@@ -162,7 +163,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     when: method == 'eagle3' and fit.layers is defined
     proves_if: fit.layers.trained != fit.layers.in_use
     gone_if: fit.layers.in_use == before.fit.layers.trained
-    suspect_if: fit.layers.one_off or (too_low and not fit.layers.are_usual)
+    suspect_if: fit.layers.one_off or ((too_low or first_accepted < 0.7) and not fit.layers.are_usual)
     ruled_out_if: fit.layers.trained == fit.layers.in_use or (first_accepted >= 0.7 and not fit.layers.one_off)
     evidence: "{{ fit.layers.evidence | default('') }} {{ acceptance | default('') }}"
     experiment:
@@ -206,7 +207,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     experiment:
       - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-context", config: "{{ fit.same_context }}"}
       - {tool: server_restart, settings: {draft_path: "{{ copy }}-context"}}
-    remedy: If it was trained that long, raise max_position_embeddings in its config. If not, use a long-context draft.
+    remedy: If it was trained that long, raise max_position_embeddings to {{ target.max_positions | default('the length of the target') }} in {{ fit.config_file | default('its config') }}. If not, use a long-context draft.
 
   - id: traffic-unlike-training
     claim: The traffic is unlike what the draft was trained on, in its prompts or its temperature.
@@ -238,11 +239,12 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
      cleared_because: "After a restart, accept length was still only {{ accept_length | round(2) }}."}
 
   - id: speculation-does-not-pay
-    claim: Drafting looks as if it costs more than it saves, so the server may be faster without it.
+    claim: The separate draft model looks as if it costs more than it saves, so the server may be faster without it.
     tier: 1
+    when: method == 'draft'  # no probe can price another method; compare_off measures it
     suspect_if: timed.cost.best_speedup < 1
-    ruled_out_if: method != 'draft' or timed.cost.best_speedup | default(1) >= 1
-    evidence: "{{ timed.cost.evidence | default('The method is ' ~ method ~ ', and no probe shows that it is costly. To measure that, give --var compare_off=true.') }}"
+    ruled_out_if: timed.cost.best_speedup | default(1) >= 1
+    evidence: "{{ timed.cost.evidence | default('No probe shows that it is costly. To measure that, give --var compare_off=true.') }}"
     remedy: Run `orchestrator run throughput_regression`, or this playbook with --var compare_off=true. Then draft less deep, or not at all.
 
   - id: draft-rope

@@ -50,6 +50,16 @@ def test_the_targets_loader_warnings_are_not_the_drafts():
     assert check("sglang", DRAFT, log=log, ranks=2).loader_warnings == [warning.format("b").strip()]
 
 
+def test_nor_are_those_of_a_replica_that_loads_later():
+    def loading(replica, weight):
+        lines = (f"Parameter {weight} not found in params_dict", "Load weight end. type=X")
+        return "".join(f"[2026-12-01 10:45:36 DP{replica} TP0] {line}\n" for line in lines)
+
+    log = loading(0, "target") + loading(0, "draft") + loading(1, "target")
+    (warning,) = check("sglang", DRAFT, log=log, ranks=1).loader_warnings
+    assert "DP0 TP0] Parameter draft" in warning
+
+
 @pytest.mark.parametrize(
     ("engine", "config", "in_use", "one_off", "first_try"),
     [
@@ -104,6 +114,24 @@ def test_a_gguf_draft_is_compared_field_by_field_and_edited_under_its_own_keys()
         "llama.attention.layer_norm_rms_epsilon": 1e-5,
         "llama.rope.scaling.type": None,
     }
+
+
+def test_a_rope_base_that_the_draft_leaves_out_is_a_difference():
+    draft = like(GGUF, config={name: value for name, value in GGUF.config.items() if name != "rope_theta"})
+    assert check("llamacpp", draft).differences == [
+        "rope_theta is not set in the draft and 500000.0 in the target"
+    ]
+
+
+def test_an_mtp_layer_that_the_weights_lack_is_a_broken_weight():
+    target = like(TARGET, mtp_missing="The weights hold no MTP layer.")
+    assert check("vllm", target, target).broken_weights == ["The weights hold no MTP layer."]
+
+
+def test_vllm_logs_the_drafts_warnings_after_the_targets_weights():
+    warning = "Following weights were not initialized from checkpoint: {}"
+    log = f"{warning.format('a')}\nLoading weights took 2 seconds\n{warning.format('b')}\n"
+    assert check("vllm", DRAFT, log=log).loader_warnings == [warning.format("b")]
 
 
 def test_a_head_is_not_made_like_its_target():

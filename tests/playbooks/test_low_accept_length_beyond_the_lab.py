@@ -145,6 +145,26 @@ def test_a_log_a_little_under_the_threshold_is_not_healthy():
     assert investigate(world)[1]["traffic-unlike-training"] == "suspected"
 
 
+def test_a_proved_fault_is_tested_though_the_log_is_worse_than_our_healthy_figure():
+    def measure(flags, args):
+        return {"by_position": [0.8, 0.7, 0.5] if flags.get("captured_layers") else [0.7, 0.4, 0.21]}
+
+    draft = like(DRAFT, eagle_config={"eagle_aux_hidden_state_layer_ids": [2, 16, 29]})
+    world = Engine("sglang", {"method": "eagle3"}, measure, draft, logged_accept_length=1.82)
+    assert investigate(world, trained_layers=[2, 16, 29])[1]["wrong-aux-layers"] == "confirmed"
+
+
+def test_unusual_layers_under_a_middling_draft_are_a_lead_over_the_threshold_too():
+    draft = like(DRAFT, eagle_config={"eagle_aux_hidden_state_layer_ids": [0, 1, 2]})
+    world = Engine("sglang", {"method": "eagle3"}, always(0.65, 0.3, 0.15), draft)
+    assert (investigate(world)[1]["wrong-aux-layers"], world.launches) == ("suspected", [])
+
+
+def test_a_cost_that_nothing_measured_is_not_ruled_out():
+    world = Engine("llamacpp", {"method": "ngram", "draft_path": None, "depth": 48}, always(0.9, 0.8))
+    assert investigate(world)[1]["speculation-does-not-pay"] == "skipped"
+
+
 def test_the_usual_layers_are_tried_first():
     def measure(flags, args):
         return {"by_position": [0.8, 0.7, 0.5] if flags.get("captured_layers") == [2, 16, 29] else [0.1]}

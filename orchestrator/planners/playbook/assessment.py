@@ -65,10 +65,9 @@ class Assessment:
             evidence=cited if reading.deciding else [],
             settled=self._is_settled(self.case.hypotheses[spec.id]),
         )
-        # Where the log contradicts a healthy figure, our workload is not where the fault shows.
-        could_gain = not self.healthy or (
-            self._counts_though_healthy(assessed) and not facts.is_doubted(state)
-        )
+        # A fault that took a measurement of its own to prove does not show on our healthy workload.
+        shows_elsewhere = bool(spec.facts) and facts.is_doubted(state)
+        could_gain = not self.healthy or (self._counts_though_healthy(assessed) and not shows_elsewhere)
         if assessed.live and could_gain:
             assessed.next = self._next(assessed)
         return assessed

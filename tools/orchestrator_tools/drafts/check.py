@@ -158,7 +158,7 @@ def examine(
         long_prompt=_long_prompt(serving, draft),
         retraining=_retraining(speculation.method, layers),
         differences=[
-            f"{name} is {ours} in the draft and {theirs} in the target"
+            f"{name} is {_or_unset(ours)} in the draft and {_or_unset(theirs)} in the target"
             for name, (ours, theirs) in differing.items()
         ],
         layers=layers,
@@ -166,6 +166,10 @@ def examine(
         same_context=like_the_target(["max_position_embeddings"]) if is_shorter else None,
         same_others=like_the_target(to_align),
     )
+
+
+def _or_unset(value: Any) -> Any:
+    return "not set" if value is None else value
 
 
 def _shapes_the_output(name: str, value: Any) -> bool:

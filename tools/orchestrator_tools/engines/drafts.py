@@ -69,9 +69,3 @@ class DraftRules:
 def whole_numbers(value: Any) -> list[int] | None:
     is_list = isinstance(value, list) and value and all(isinstance(each, int) for each in value)
     return value if is_list else None
-
-
-def after(marker: str, count: int, log: str) -> str:
-    """What follows the first `count` times that `marker` is logged."""
-    parts = log.split(marker, count)
-    return parts[count] if len(parts) > count else ""

@@ -290,7 +290,8 @@ KINDS = [
     ),
     Kind(
         "missing-eagle3-methods",
-        "This target's model code cannot feed an EAGLE3 draft. Upgrade the engine, or use another method.",
+        "This target's model code cannot feed an EAGLE3 draft. If you have patched it, check that the method "
+        "is inside the class. If not, upgrade the engine, or use another kind of draft.",
         r"(?:no attribute|not implement) '?set_eagle3_layers_to_capture|does not support EAGLE3 interface",
     ),
     Kind(

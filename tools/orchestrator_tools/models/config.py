@@ -88,9 +88,9 @@ def gguf_text_config(header: Header) -> Config:
 
 
 def differences(ours: Config, theirs: Config) -> dict[str, list[Any]]:
-    """Settings that both state, and state differently. No RoPE scaling is a statement too."""
+    """Settings that both state, and state differently. To leave out a part of RoPE is a statement too."""
     names = [name for name in ours if name in theirs and not _SIZE_OR_BOOKKEEPING.search(name)]
-    pairs = {name: [ours.get(name), theirs.get(name)] for name in [*names, "rope_scaling"]}
+    pairs = {name: [ours.get(name), theirs.get(name)] for name in [*names, "rope_theta", "rope_scaling"]}
     return {name: pair for name, pair in pairs.items() if not _same(*pair)}
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator_tools.engines.drafts import DraftRules, after
+from orchestrator_tools.engines.drafts import DraftRules
 
 DECODING_MS = re.compile(r"(?<!prompt) eval time = *([\d.]+) ms")
 DRAFTING_MS = re.compile(r"statistics +draft.*dur\(b,g,a\) = [\d.]+, ([\d.]+)")  # since the start
@@ -12,7 +12,7 @@ class LlamaDrafts(DraftRules):
     checks_vocabulary = True
 
     def loading_log(self, start_log: str, ranks: int) -> str:
-        return after("loading draft model", 1, start_log)
+        return start_log.partition("loading draft model")[2]
 
     def refused(self, start_log: str) -> bool:
         return "failed to initialize speculative" in start_log

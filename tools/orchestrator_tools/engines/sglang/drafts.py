@@ -1,8 +1,11 @@
 """How SGLang treats a draft's files."""
 
-from orchestrator_tools.engines.drafts import Config, DraftRules, Target, after, whole_numbers
+import re
+
+from orchestrator_tools.engines.drafts import Config, DraftRules, Target, whole_numbers
 from orchestrator_tools.engines.replies import dig
 
+_PROCESS_TAG = re.compile(r"\[[\d-]+ [\d:.]+ ([^]]+)\]")  # such as DP1 TP0
 # From 1.0, these classes guess the numbering from the ids. They are DeepSeek's and its heirs.
 NUMBERED_AS_DEEPSEEK = (
     "DeepseekV2",
@@ -49,4 +52,12 @@ class SGLangDrafts(DraftRules):
         return str(effective.get("speculative_draft_model_quantization") or "")  # by default, the target's
 
     def loading_log(self, start_log: str, ranks: int) -> str:
-        return after("Load weight end.", ranks, start_log)
+        """Replicas load at their own pace, so each process is followed by the tag on its lines."""
+        loaded, kept = [], []
+        for line in start_log.splitlines():
+            tag = found[1] if (found := _PROCESS_TAG.search(line)) else ""
+            if "Load weight end." in line:
+                loaded.append(tag)
+            elif tag in loaded and len(loaded) >= ranks:
+                kept.append(line)
+        return "\n".join(kept)

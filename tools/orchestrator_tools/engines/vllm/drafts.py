@@ -1,6 +1,6 @@
 """How vLLM treats a draft's files."""
 
-from orchestrator_tools.engines.drafts import Config, DraftRules, after, whole_numbers
+from orchestrator_tools.engines.drafts import Config, DraftRules, whole_numbers
 from orchestrator_tools.engines.replies import dig
 
 
@@ -16,4 +16,4 @@ class VLLMDrafts(DraftRules):
         )
 
     def loading_log(self, start_log: str, ranks: int) -> str:
-        return after("Loading weights took", 1, start_log)  # only the first rank logs it
+        return start_log.partition("Loading weights took")[2]  # only the first rank logs it
