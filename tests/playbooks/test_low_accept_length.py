@@ -62,6 +62,32 @@ def test_one_fault_is_confirmed_and_fixed(tmp_path, make_lab, scenario, cause, r
     if scenario == "wrong-layers":
         remedy = next(each["remedy"] for each in result["hypotheses"] if each["id"] == cause)
         assert re.fullmatch(r"Set eagle_config\.\w+ to \[1, 5, 8\] in /.*/config\.json\.", remedy)
+        assert_no_copy_is_deleted_under_the_server(events_of(result))
+
+
+def assert_no_copy_is_deleted_under_the_server(events):
+    calls = {event.change: event.call for event in events if event.type == "prepared"}
+    draft, earlier, deleted = None, {}, []
+    for event in events:
+        call = calls.get(getattr(event, "change", None))
+        step = (event.type, call and call.tool)
+        if step == ("verified", "server_restart"):
+            earlier[event.change], draft = draft, call.args.get("settings", {}).get("draft_path")
+        elif step == ("undone", "server_restart"):
+            draft = earlier[event.change]
+        elif step == ("intent", "model_copy") and event.undo:
+            assert call.args["to"] != draft
+            deleted.append(call.args["to"])
+    assert deleted
+
+
+def test_a_wrapper_gets_a_method_that_delegates_to_its_inner_model(tmp_path, make_lab):
+    lab = make_lab("wrapper-class")
+    result, _ = investigate(tmp_path, lab, "wrapper-class")
+    assert (result["outcome"], result["restarts"]) == ("fixed", 1)
+    assert confirmed(result) == {"missing-eagle3-methods"}
+    wrapper = (lab.source / "srt/models/llama_vl.py").read_text()
+    assert "self.language_model.set_eagle3_layers_to_capture(" in wrapper
 
 
 @pytest.mark.parametrize(
