@@ -98,6 +98,18 @@ def test_a_flag_that_the_engine_silently_overrides_is_reported_and_put_back(tmp_
 
 
 @pytest.mark.slow
+def test_a_setting_that_is_not_in_force_is_reported_and_put_back(tmp_path, make_lab):
+    lab = make_lab("healthy")
+    before, code = lab.snapshot(), lab.source / "srt/server_args.py"
+    resolve = "def resolve(args: ServerArgs) -> None:\n"
+    code.write_text(code.read_text().replace(resolve, f"{resolve}    args.max_running_requests = 48\n"))
+    result, _ = call(tmp_path, "server_restart", {"settings": {"max_running": 64}}, lab)
+    assert not result.ok
+    assert "silently overrode what was asked for: max_running is 48." in result.error
+    assert lab.snapshot().argv == before.argv
+
+
+@pytest.mark.slow
 def test_a_dying_start_gives_its_earliest_specific_error_and_the_old_launch_returns(tmp_path, make_lab):
     lab = make_lab("healthy")
     before, old_log = lab.snapshot(), lab.log.read_text()
