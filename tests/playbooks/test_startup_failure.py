@@ -1,9 +1,12 @@
+import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +14,8 @@ from tests.support.llama import listeners
 from tests.support.running import causes, confirmed, run_playbook
 
 pytestmark = pytest.mark.slow
+
+TESTS = Path(__file__).parents[1]
 
 
 def investigate(tmp_path, lab, *more, launch=None, **env):
@@ -111,3 +116,40 @@ def test_a_worker_left_behind_on_the_port_is_told_from_a_stranger(tmp_path, make
         assert listeners(lab.port) == {orphan.pid}
     assert causes(result) == {"port-taken"}
     assert found["port-taken"]["remedy"].startswith(f"End process {orphan.pid} ")
+
+
+def investigate_on_a_held_card(tmp_path, lab, nvidia_smi, *more):
+    """Every start dies as real SGLang did when another process held the card."""
+    held, entry = TESTS / "logs/starts/gpu-held.log", lab.source / "launch_server.py"
+    lab.log.write_text(held.read_text())
+    entry.write_text(
+        entry.read_text().replace("launch_server(server_args)", f"sys.exit(open({str(held)!r}).read())")
+    )
+    shutil.rmtree(lab.checkout / ".git")  # or the search would find that edit
+    program = tmp_path / "bin/nvidia-smi"
+    program.parent.mkdir()
+    program.write_text(f"#!/bin/sh\n{nvidia_smi}\n")
+    program.chmod(0o755)
+    return investigate(
+        tmp_path, lab, *more, launch=mended(lab), PATH=f"{program.parent}:{os.environ['PATH']}"
+    )
+
+
+def test_the_process_that_holds_the_card_is_named_and_no_smaller_share_is_tried(tmp_path, make_lab):
+    card = TESTS / "diagnostics/captures/h200-580/idle.csv"
+    users = f"echo '{card.read_text().split()[-1]}, {os.getpid()}, 140000, python3'"
+    script = f'case "$*" in *apps*) {users};; *) cat {card};; esac'
+    result, found = investigate_on_a_held_card(tmp_path, make_lab("removed-flag"), script)
+    assert (result["outcome"], causes(result), result["left_changed"]) == ("diagnosed", {"gpu-occupied"}, [])
+    reason = found["gpu-occupied"]["reason"]
+    assert "Other processes hold 97% of the card." in reason
+    assert f"The largest is process {os.getpid()} (python3, 140000 MiB), run by " in reason
+    assert found["out-of-memory"]["status"] == "skipped"
+
+
+def test_the_error_of_nvidia_smi_is_passed_on_and_no_holder_is_blamed(tmp_path, make_lab):
+    error = "Failed to initialize NVML: Driver/library version mismatch"
+    script = f"echo '{error}'; exit 18"
+    result, _ = investigate_on_a_held_card(tmp_path, make_lab("removed-flag"), script, "--max-restarts", 0)
+    assert f"The GPU could not be read. nvidia-smi exits with 18: {error}" in result["notes"]
+    assert "gpu-occupied" not in causes(result)
