@@ -74,6 +74,20 @@ def test_speculation_is_read_from_the_log(real):
     assert ENGINE.logged_accept_lengths(SPECULATING_LOG) == [2.5]
 
 
+@pytest.mark.parametrize(
+    ("flags", "limits"),
+    [
+        ({"--max-num-seqs": "8"}, (8, 16)),
+        ({"--max-num-seqs": "8", "--data-parallel-size": "3"}, (24, 48)),
+        ({"--max-num-seqs": "8", "-dp": "3"}, (24, 48)),
+        ({"--data-parallel-size": "3"}, (None, 48)),
+    ],
+)
+def test_each_data_parallel_worker_has_the_limits_to_itself(real, flags, limits):
+    serving = ENGINE.serving(real.routes({}), SPECULATING_LOG, flags)
+    assert (serving.max_running, serving.cuda_graph_max_batch) == limits
+
+
 @pytest.mark.parametrize(("name", "method"), [("deepseek_mtp", "mtp"), ("ngram_gpu", "ngram")])
 def test_a_method_has_one_name(real, name, method):
     serving = ENGINE.serving(real.routes({}), "", {"--speculative-config": {"method": name}})
