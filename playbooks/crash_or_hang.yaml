@@ -65,6 +65,7 @@ hypotheses:
     claim: The machine or the container ran out of memory, and the server was killed for it.
     tier: 1
     when: state == 'dead'
+    skipped_because: The server is {{ state }}, not dead.
     proves_if: death.oom_kill is defined or cause | default('') == 'host-memory'
     ruled_out_if: cause not in ['killed', 'unknown']
     because: "{{ 'The kernel says: ' ~ death.oom_kill if death.oom_kill is defined else said }} {{ at_the_end }}"
@@ -75,6 +76,7 @@ hypotheses:
     claim: A GPU or its driver failed.
     tier: 1
     when: not survives
+    skipped_because: The server is alive, and answers.
     proves_if: death.gpu_fault is defined or cause | default('') == 'gpu-fault'
     ruled_out_if: death.kernel | length == 0
     because: "{{ 'The kernel says: ' ~ death.gpu_fault if death.gpu_fault is defined else said }}"
@@ -84,6 +86,7 @@ hypotheses:
   - id: killed
     claim: The server was ended by a signal that it could not handle, most often SIGKILL.
     when: after_the_fact and death.oom_kill is undefined and 'oom-killed' not in kept.troubles | default([])
+    skipped_because: "{{ 'It was killed for want of memory.' if after_the_fact else 'The server is running.' if last.running else 'The request or prompts that you gave are tried in its place.' }}"
     proves_if: cause == 'killed' or (silent_death and not death.shut_down)
     ruled_out_if: cause is defined or death.shut_down
     because: >-
@@ -100,6 +103,7 @@ hypotheses:
   - id: asked-to-stop
     claim: The server did not crash. It was told to stop, and did so in order.
     when: after_the_fact
+    skipped_because: &not_after_the_fact "{{ 'The server is running.' if last.running else 'The request or prompts that you gave are tried in its place.' }}"
     proves_if: silent_death and death.shut_down
     because: "Its log has no error, and ends at: {{ death.last_line }}"
     cleared_because: Its log does not end in an orderly stop.
@@ -108,6 +112,7 @@ hypotheses:
   - id: out-of-memory
     claim: The device runs out of memory while serving.
     when: not survives
+    skipped_because: The server is alive, and answers.
     proves_if: cause in ['out-of-memory', 'graph-capture']
     ruled_out_if: cause not in ['out-of-memory', 'graph-capture', 'unknown']
     because: "{{ at_the_end }} {{ said }}"
@@ -121,6 +126,7 @@ hypotheses:
   - id: known-error
     claim: The server died of an error of a known kind.
     when: after_the_fact
+    skipped_because: *not_after_the_fact
     proves_if: cause not in ['unknown', 'killed', 'host-memory', 'gpu-fault', 'out-of-memory', 'graph-capture']
     because: "The kind is {{ cause }}. {{ at_the_end }} {{ said }}"
     cleared_because: Its log has no other error of a known kind.
@@ -130,6 +136,7 @@ hypotheses:
   - id: rank-stuck
     claim: One rank is stuck, and the others wait for it.
     when: as_found and can_tell
+    skipped_because: &not_as_found "{{ 'From outside, a hang cannot be told from one long step.' if as_found else 'The server answers until the failing request is sent.' }}"
     proves_if: state == 'stuck' and odd_one_out is defined
     because: "{{ evidence }} The odd one out is {{ odd_one_out }}."
     cleared_because: "{{ 'No rank stands out.' if state == 'stuck' else plainly }}"
@@ -140,6 +147,7 @@ hypotheses:
   - id: stuck
     claim: The server is stuck, and does no work.
     when: as_found and can_tell and odd_one_out is undefined and not restarted
+    skipped_because: "{{ 'The server answers until the failing request is sent.' if not as_found else 'It has been restarted since.' if restarted else 'One rank stands apart from the others.' if can_tell else 'From outside, a hang cannot be told from one long step.' }}"
     proves_if: state == 'stuck'
     because: "{{ evidence }}"
     cleared_because: "{{ plainly }}"
@@ -149,6 +157,7 @@ hypotheses:
   - id: busy
     claim: The server is at work, and too busy to answer in time.
     when: as_found and can_tell
+    skipped_because: *not_as_found
     proves_if: state == 'busy'
     because: "{{ evidence }} It was not restarted."
     cleared_because: "{{ plainly }}"
@@ -157,6 +166,7 @@ hypotheses:
   - id: stale-state
     claim: The running process has gone bad, and the same launch is fine when fresh.
     when: as_found and can_tell and last.running and not restarted
+    skipped_because: "{{ 'The server answers until the failing request is sent.' if not as_found else 'It has been restarted since.' if restarted else 'The server is not running.' if can_tell else 'It may be in one long step, which a restart would throw away.' }}"
     suspect_if: state in ['failing', 'dead']
     ruled_out_if: state not in ['failing', 'dead']
     because: "Even one short generation fails. {{ evidence | default('') }}"
@@ -168,6 +178,7 @@ hypotheses:
   - id: stuck-or-busy
     claim: The server does not answer, and it cannot be told whether it hangs or is in one long step.
     when: not can_tell
+    skipped_because: "It could be told: the server is {{ state }}."
     suspect_if: state == 'silent'
     because: "{{ evidence }}"
     remedy: >-
@@ -177,6 +188,7 @@ hypotheses:
   - id: unknown-error
     claim: The server fails with an error whose cause we do not know.
     when: not survives
+    skipped_because: The server is alive, and answers.
     suspect_if: only_a_lead
     ruled_out_if: not only_a_lead | default(false)
     because: "{{ said }}{{ ' (' ~ death.error.frame ~ ')' if death.error.frame is defined else '' }}"
@@ -189,6 +201,7 @@ hypotheses:
     claim: An earlier process of this server died, and it has been started again since.
     tier: 1
     when: not restarted
+    skipped_because: We have restarted it since, so the earlier process was ours.
     suspect_if: died_before
     ruled_out_if: not died_before
     because: >-

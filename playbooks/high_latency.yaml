@@ -43,6 +43,7 @@ hypotheses:
     claim: The prefix cache is off, so every turn of a conversation computes all earlier turns again.
     tier: 1
     when: converses
+    skipped_because: The server only scores texts, and holds no conversations.
     proves_if: cache_is_off
     because: It is off in the server's settings. {{ reuse }}
     cleared_because: It is not turned off. {{ reuse }}
@@ -53,6 +54,7 @@ hypotheses:
   - id: prefix-not-reused
     claim: A repeated prefix is computed again.
     when: converses and not cache_is_off
+    skipped_because: "{{ 'The prefix cache is off.' if converses else 'The server only scores texts, and holds no conversations.' }}"
     proves_if: not prefix_reused | default(true)
     because: "{{ reuse }}"
     cleared_because: "{{ reuse or 'No count shows a miss.' }}"
@@ -64,6 +66,7 @@ hypotheses:
     claim: Your prompts begin differently each time, so the cache cannot help them.
     tier: 1
     when: prompts is defined
+    skipped_because: It shows only on your own prompts. Give them with --var prompts=FILE.
     proves_if: changing_prefix is defined
     because: "{{ changing_prefix }}"
     cleared_because: Your prompts share no long text after the place where they part.
@@ -73,6 +76,7 @@ hypotheses:
     claim: Some of your prompts are longer than the context of a request.
     tier: 1
     when: prompts is defined
+    skipped_because: It shows only on your own prompts. Give them with --var prompts=FILE.
     proves_if: prompt_refused is defined and settings.context_length is defined
     because: "A request has {{ settings.context_length }} tokens, and the server says: {{ prompt_refused }}"
     cleared_because: None of those that were sent overflows the {{ settings.context_length }} tokens of a request.
@@ -91,6 +95,7 @@ hypotheses:
   - id: slow-prefill
     claim: Reading a prompt is barely faster than writing a reply.
     when: not tiny_batch
+    skipped_because: The prefill batch is only {{ settings.prefill_batch }}, which would hide any other cause.
     proves_if: slow_prefill | default(false)
     because: "{{ speeds }}"
     cleared_because: "{{ speeds or 'Prefill could not be timed.' }}"
@@ -110,6 +115,7 @@ hypotheses:
     claim: Requests wait in a queue, because the server runs too few at once.
     tier: 1
     when: not kv_is_full and not waits_unexplained
+    skipped_because: &waits_otherwise "{{ 'The KV cache is full, which makes requests wait anyway.' if kv_is_full else 'Requests wait, and what for cannot be seen.' }}"
     proves_if: queued
     because: >-
       {{ clients }} {{ 'connections' if live is defined and live.waiting_by_connections else 'requests' }} are open at
@@ -123,6 +129,7 @@ hypotheses:
     claim: Requests wait for others to finish, although the server has room for them.
     tier: 1
     when: not kv_is_full and not waits_unexplained
+    skipped_because: *waits_otherwise
     proves_if: passed_over > 0
     because: >-
       {{ passed_over }} requests got no token while another got dozens, with no more than
@@ -134,6 +141,7 @@ hypotheses:
   - id: requests-wait
     claim: Requests wait, and it cannot be told what for.
     when: waits_unexplained
+    skipped_because: "{{ 'The full KV cache explains the waiting.' if kv_is_full else 'No request was seen to wait without a known reason.' }}"
     suspect_if: waited
     because: >-
       {{ clients }} requests are open at once, and it runs {{ at_once | default('fewer') }}.
@@ -141,7 +149,9 @@ hypotheses:
     remedy: Check the limit on running requests, a step's token budget, the KV cache's room and any limit on adapters.
 
   # No restart mends a client.
-  - {id: stale-state, when: not restarted and changing_prefix is undefined}
+  - id: stale-state
+    when: not restarted and changing_prefix is undefined
+    skipped_because: "{{ 'The server has been restarted since.' if restarted else 'Your prompts explain it, and no restart changes those.' }}"
 
 search: {when: changing_prefix is undefined and not from_log}
 

@@ -85,6 +85,7 @@ hypotheses:
     claim: A request gets less context than is wanted, so long prompts are refused or cut.
     tier: 1
     when: spoiled is undefined
+    skipped_because: The replies are spoiled, so their lengths say nothing.
     proves_if: (refused is defined or truncated_to is defined) and wanted | default(0) > context
     gone_if: context > before.context
     because: >-
@@ -121,6 +122,7 @@ hypotheses:
   - id: sparse-topk
     claim: The launch narrows sparse or windowed attention, so distant tokens are never read.
     when: override_flag is defined
+    skipped_because: This engine has no flag that overrides the model's config.
     suspect_if: window_keys
     ruled_out_if: not window_keys
     because: >-
@@ -151,6 +153,7 @@ hypotheses:
     claim: The model's own config limits attention to fewer tokens than the prompt has.
     tier: 3
     when: override_flag is defined and own_window is defined and not overrides | keys_matching(own_window_key)
+    skipped_because: "{{ 'This engine has no flag that overrides the config.' if override_flag is undefined else 'The config gives the model no narrow window.' if own_window is undefined else 'The launch overrides that window.' }}"
     suspect_if: own_window < breaks_at
     ruled_out_if: own_window >= longest
     because: config.json has {{ own_window_key }} {{ own_window }}, and recall breaks at {{ breaks_at }} tokens.
@@ -163,6 +166,7 @@ hypotheses:
   - id: rope-config-disagrees
     claim: The model's config.json gives two RoPE bases, and the engine reads the wrong one.
     when: override_flag is defined and written.rope_theta is defined and written.rope_parameters.rope_theta is defined
+    skipped_because: "{{ 'This engine has no flag that overrides the config.' if override_flag is undefined else 'The config does not give the RoPE base in two places.' }}"
     suspect_if: written.rope_theta != model.rope_theta
     ruled_out_if: written.rope_theta == model.rope_theta
     because: rope_theta is {{ written.rope_theta }}, and under rope_parameters it is {{ model.rope_theta }}.
@@ -217,8 +221,8 @@ notes:
   - when: length is undefined and outcome == 'healthy'
     say: Prompts of up to {{ longest }} tokens were tried. For longer ones, give --var length=TOKENS.
   - when: patches.required and outcome == 'fixed'
-    say: "Required, so never reverted, and cleared by the fix working with it in place: {{ patches.required | join('; ') }}"
+    say: "You marked these as required, so they were never reverted. The fix works with them in place, which clears them: {{ patches.required | join('; ') }}"
   - when: patches.required and outcome not in ['fixed', 'healthy']
-    say: "Required, so neither reverted nor cleared: {{ patches.required | join('; ') }}"
+    say: "You marked these as required, so they were neither reverted nor cleared: {{ patches.required | join('; ') }}"
   - when: outcome == 'unexplained' and not unsettled and recall < min_recall
     say: No suspect remains. This may be the model's own limit, so try the same weights on another engine.

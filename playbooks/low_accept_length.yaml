@@ -65,6 +65,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: The target's class lacks the methods that feed an EAGLE3 draft.
     tier: 1
     when: fit.hooks is defined
+    skipped_because: The draft is no EAGLE3 head, or the target's model code was not found.
     proves_if: method != 'eagle3' and hooks.lacking
     because: "{{ hooks.lacking | join(' and ') }}: missing from the class in {{ hooks.path }}, or dead code there."
     cleared_because: "{{ 'The server runs in EAGLE3 mode' if method == 'eagle3' else 'The class has ' ~ fit.hooks.methods | join(' and ') }}."
@@ -102,6 +103,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     engines: [llamacpp]
     tier: 1
     when: spec.active
+    skipped_because: &no_speculation The server does not speculate.
     # A poor draft is seldom confident either, so only an extreme threshold is proof.
     proves_if: spec.min_probability >= 0.9 and drafted_per_step < [1, spec.depth / 2] | min and accept_rate | default(1) >= 0.5
     gone_if: spec.min_probability < before.spec.min_probability
@@ -114,6 +116,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
   - id: draft-capped
     claim: The draft is good, but its settings stop it too early.
     when: has_draft and not wrong_mode | default(false)
+    skipped_because: "{{ 'The draft runs in the wrong mode, so its depth says nothing yet.' if has_draft else 'The server runs no draft model.' }}"
     proves_if: too_low and last_accepted >= 0.5
     gone_if: spec.depth > before.spec.depth
     evidence: At depth {{ spec.depth }}, the last token is accepted {{ last_accepted | percent }} of the time. {{ fit.overruled | default('') }}
@@ -124,15 +127,17 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: Some of the draft's weights are missing, damaged or left at random.
     tier: 1
     when: draft_path is defined
+    skipped_because: &no_draft The server runs no draft model.
     proves_if: (fit.broken_weights and not draft_works) or (fit.loader_warnings and first_accepted < 0.3)
     because: "{{ (fit.broken_weights + fit.loader_warnings) | join(' ') }}"
-    cleared_because: "{{ acceptance if draft_works else 'It has the weights that this engine needs.' }}"
+    cleared_because: "{{ acceptance if draft_works else 'The draft has all the weights that this engine needs.' }}"
     remedy: Export or download the draft again, and check the loader's warnings at start-up.
 
   - id: draft-quantization
     claim: The draft is loaded with the target's quantization, which is not its own.
     engines: [sglang]
     when: has_draft
+    skipped_because: *no_draft
     suspect_if: fit.forced_quantization
     ruled_out_if: not fit.forced_quantization
     evidence: The draft's files are {{ draft.quantization | default('unquantized') }}, and it is loaded {{ 'as ' ~ fit.forced_quantization if fit.forced_quantization else 'that way' }}.
@@ -143,14 +148,16 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: The draft's tokens are not the target's.
     tier: 1
     when: draft_path is defined
+    skipped_because: *no_draft
     proves_if: fit.refused or (fit.lacks_token_map and not draft_works) or (fit.has_other_tokens and first_accepted < 0.3)
     because: "{{ 'It has fewer tokens, and no d2t tensor to map them.' if fit.lacks_token_map | default(false) else 'The two tokenizers differ.' }}"
-    cleared_because: "{{ acceptance if draft_works else 'The two share their tokens.' }}"
+    cleared_because: "{{ acceptance if draft_works else 'The draft and the target share their tokens.' }}"
     remedy: Use a draft with the target's tokenizer, and ship the d2t map that its head was trained with.
 
   - id: draft-for-another-target
     claim: The draft was made for a different target model.
     when: method in ['eagle', 'eagle3']
+    skipped_because: The method is {{ method }}, which takes no hidden states from the target.
     proves_if: fit.expects_width != target.hidden_size and not draft_works
     ruled_out_if: first_accepted >= 0.7  # a fine-tuned target has the same shapes, so they clear nothing
     because: The draft expects a hidden size of {{ fit.expects_width }}, and the target's is {{ target.hidden_size }}.
@@ -161,6 +168,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: The draft is fed other layers of the target than those it was trained on.
     tier: 1
     when: method == 'eagle3' and fit.layers is defined
+    skipped_because: "{{ 'The draft takes no inner layers of the target, or they cannot be read.' if method == 'eagle3' else 'The server does not run in EAGLE3 mode.' }}"
     proves_if: fit.layers.trained != fit.layers.in_use
     gone_if: fit.layers.in_use == before.fit.layers.trained
     suspect_if: fit.layers.one_off or ((too_low or first_accepted < 0.7) and not fit.layers.are_usual)
@@ -180,6 +188,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
   - id: wrong-hidden-states
     claim: The target hands the draft hidden states of the wrong width or makeup.
     when: method == 'eagle3' and fit.hidden_states is defined
+    skipped_because: "{{ 'No place was found at which to print them.' if method == 'eagle3' else 'The server does not run in EAGLE3 mode.' }}"
     suspect_if: first_accepted < 0.5 and edits.changed_files | matching('models/|speculative/')
     observe:
       changes:
@@ -199,11 +208,14 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
   - id: draft-context-short
     claim: Real prompts are longer than the draft can follow.
     when: has_draft
+    skipped_because: *no_draft
     facts: {long: {<<: *workload, when: log_disagrees, requests: 3, prompt_tokens: "{{ fit.long_prompt }}", max_tokens: "{{ repeat_with.max_tokens }}"}}
     proves_if: long.accept_length < much_lower and long.prompt_tokens > draft.max_positions
     suspect_if: too_long or long.accept_length < much_lower  # it may declare more than it was trained on
     ruled_out_if: long.accept_length >= 0.75 * accept_length or (too_low and prompt_tokens < 512 and not too_long)
-    evidence: Prompts of {{ long.prompt_tokens | default(prompt_tokens) }} tokens give an accept length of {{ long.accept_length | default(accept_length) | round(2) }}.
+    evidence: >-
+      {{ 'Even short prompts' if too_low and prompt_tokens < 512 and not too_long | default(false) else 'Prompts' }} of
+      {{ long.prompt_tokens | default(prompt_tokens) }} tokens give an accept length of {{ long.accept_length | default(accept_length) | round(2) }}.
     experiment:
       - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-context", config: "{{ fit.same_context }}"}
       - {tool: server_restart, settings: {draft_path: "{{ copy }}-context"}}
@@ -212,6 +224,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
   - id: traffic-unlike-training
     claim: The traffic is unlike what the draft was trained on, in its prompts or its temperature.
     when: spec.active
+    skipped_because: *no_speculation
     facts:
       plain: {tool: benchmark, when: too_low and (prompts is defined or temperature > 0), concurrency: "{{ concurrency }}"}
       hot: {<<: *workload, when: log_disagrees and temperature == 0, temperature: 1}
@@ -219,29 +232,31 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     suspect_if: log_disagrees
     ruled_out_if: too_low and ((prompts is undefined and temperature == 0) or plain.accept_length < enough)
     evidence: >-
-      {{ 'Greedy built-in prompts give an accept length of ' ~ plain.accept_length | default(accept_length) | round(2) if too_low else 'The log of real traffic shows '
+      {{ 'The easiest traffic, our own prompts at temperature 0, gives an accept length of ' ~ plain.accept_length | default(accept_length) | round(2) if too_low else 'The log of real traffic shows '
       ~ server.logged_accept_length ~ ', and temperature 1 gives ' ~ hot.accept_length | default('an unknown figure') }}.
     remedy: Check the clients' chat template and temperature, or retrain the draft on real traffic. Measure yours with --var prompts=FILE.
 
   - id: depends-on-batch
     claim: Acceptance falls when requests are batched, which points to an engine bug.
     when: spec.active
+    skipped_because: *no_speculation
     facts:
       batched: {<<: *workload, when: log_disagrees and concurrency == 1, concurrency: 4}
       alone: {<<: *workload, when: concurrency > 1, concurrency: 1}
     proves_if: batched.accept_length < 0.75 * accept_length or accept_length < 0.75 * alone.accept_length
     ruled_out_if: (too_low and concurrency == 1) or batched.accept_length is defined or alone.accept_length is defined
     because: One request at a time gives {{ alone.accept_length | default(accept_length) }}, and a batch {{ batched.accept_length | default(accept_length) }}.
-    cleared_because: One request at a time gives an accept length of {{ alone.accept_length | default(accept_length) | round(2) }}, and no batch was seen to do worse.
+    cleared_because: Accept length is {{ alone.accept_length | default(accept_length) | round(2) }} with no batching{{ ', so it is low without any' if too_low and concurrency == 1 else ', and no batch was seen to do much worse' }}.
     remedy: Try another attention backend or version of the engine, and report it upstream.
 
-  - {id: stale-state, tier: 1, when: spec.active, ruled_out_if: restarted and too_low,
+  - {id: stale-state, tier: 1, when: spec.active, skipped_because: *no_speculation, ruled_out_if: restarted and too_low,
      cleared_because: "After a restart, accept length was still only {{ accept_length | round(2) }}."}
 
   - id: speculation-does-not-pay
     claim: The separate draft model looks as if it costs more than it saves, so the server may be faster without it.
     tier: 1
-    when: method == 'draft'  # no probe can price another method; compare_off measures it
+    when: method == 'draft'
+    skipped_because: No probe can price the method {{ method }}. To measure it, give --var compare_off=true.
     suspect_if: timed.cost.best_speedup < 1
     ruled_out_if: timed.cost.best_speedup | default(1) >= 1
     evidence: "{{ timed.cost.evidence | default('No probe shows that it is costly. To measure that, give --var compare_off=true.') }}"
@@ -251,6 +266,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: The draft is served with another RoPE base than it was trained with.
     tier: 3
     when: has_draft
+    skipped_because: *no_draft
     suspect_if: draft.rope_theta != target.rope_theta  # only a lead: a draft may rightly differ from its target
     ruled_out_if: draft.rope_theta == target.rope_theta
     evidence: The draft's RoPE base is {{ draft.rope_theta }}, and the target's {{ target.rope_theta }}.
@@ -263,10 +279,11 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: Another of the draft's settings is not the one that it was trained with.
     tier: 3
     when: has_draft
+    skipped_because: *no_draft
     suspect_if: fit.same_others
     ruled_out_if: not fit.same_others
     because: It differs from the target in {{ fit.same_others | list | join(', ') }}.
-    cleared_because: Its other settings agree with the target's, where they should.
+    cleared_because: The draft's other settings agree with the target's, where they should.
     experiment:
       - {tool: model_copy, path: "{{ draft.path }}", to: "{{ copy }}-config", config: "{{ fit.same_others }}"}
       - {tool: server_restart, settings: {draft_path: "{{ copy }}-config"}}
@@ -276,6 +293,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     claim: The draft is undertrained{{ '' if trained_layers is defined else ', or fed differently from training' }}.
     tier: 3
     when: has_draft
+    skipped_because: *no_draft
     last_resort: true
     suspect_if: first_accepted < 0.7 and not (method == 'draft' and fit.differences | default([]))
     ruled_out_if: first_accepted >= 0.7
@@ -288,7 +306,7 @@ comparisons:
 
 notes:
   - "accept length in the server's own log, before this run: {{ server.logged_accept_length | default('none logged') }}"
-  - {when: log_disagrees and outcome != 'healthy', say: "Our workload is healthy and the logged traffic is not, so the server is not."}
+  - {when: log_disagrees and outcome != 'healthy', say: "Our own prompts give a healthy figure. But the log shows a low one on your real traffic, so the server does not count as healthy."}
   - {when: (now.wrong_mode or now.spec.active == false) and not confirmed, say: "Run this again once the draft runs in the right mode. Until then, a draft that is too short or is fed the wrong layers cannot be seen."}
   - {when: "fit.differences and (too_low or method == 'draft')", say: "The draft differs from the target: {{ fit.differences | join('; ') }}."}
   - "with speculation off: {{ compared.speculation_off.tok_s | round(1) }} tok/s"

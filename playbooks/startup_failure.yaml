@@ -24,6 +24,7 @@ let:
   otherwise: "'The log has no error.' if cause == 'none' else 'The start fails in another way (' ~ cause ~ ').'"
   short_of_memory: cause in ['out-of-memory', 'graph-capture', 'no-kv-room']
   crowded: gpu.held_share | default(0) >= 0.5
+  may_be_memory: short_of_memory or cause | default('none') in ['none', 'gpu-occupied', 'nccl', 'gpu-fault', 'no-gpu']
   share: server.settings.memory_share
   # Only llama-server has no share of the memory to set. It sizes its cache by the context.
   sized_by_context: engine == 'llamacpp'
@@ -117,13 +118,13 @@ hypotheses:
     claim: Another process holds GPU memory that the server counts on.
     tier: 1
     proves_if: cause == 'gpu-occupied' or (short_of_memory and crowded)
-    suspect_if: not started and gpu.held_share >= 0.1
-    ruled_out_if: gpu.held_share < 0.1
+    suspect_if: not started and gpu.held_share >= 0.1 and may_be_memory
+    ruled_out_if: gpu.held_share < 0.1 or not may_be_memory
     because: >-
       {{ said | default('') }}
       {{ 'Other processes hold ' ~ gpu.held_share | percent ~ ' of the card.' if gpu.held_share is defined else '' }}
       The largest is {{ gpu.holder | default('one that we cannot see') }}. It was left alone.
-    cleared_because: Other processes hold {{ gpu.held_share | percent }} of the card's memory.
+    cleared_because: "{{ '' if may_be_memory else otherwise }} {{ 'Other processes hold ' ~ gpu.held_share | percent ~ ' of the card.' if gpu.held_share is defined else '' }}"
     experiment:
       - tool: server_restart
         engines: [vllm]
@@ -135,6 +136,7 @@ hypotheses:
   - id: no-kv-room
     claim: The weights leave too little memory for the KV cache.
     when: not (short_of_memory and crowded)
+    skipped_because: &crowded Other processes hold {{ gpu.held_share | percent }} of the card, which comes first.
     proves_if: cause == 'no-kv-room'
     because: "{{ said }}"
     cleared_because: "{{ otherwise }}"
@@ -151,6 +153,7 @@ hypotheses:
   - id: out-of-memory
     claim: The device runs out of memory while loading or capturing graphs.
     when: not (short_of_memory and crowded)
+    skipped_because: *crowded
     proves_if: cause in ['out-of-memory', 'graph-capture']
     because: "{{ said }}{{ ' Also on the GPU: ' ~ gpu.holder if gpu.holder is defined else '' }}"
     cleared_because: "{{ otherwise }}"
@@ -212,6 +215,7 @@ hypotheses:
   - id: nccl
     claim: The ranks cannot reach each other through NCCL.
     when: server.settings.ranks | default(2) > 1 or cause == 'nccl'
+    skipped_because: The server has one rank.
     proves_if: >-
       cause in ['nccl', 'collective-timeout'] or (silent and final_words is matching('(?i)nccl|init torch distributed'))
     because: "{{ said or 'The log ends at: ' ~ final_words }}"
@@ -252,6 +256,7 @@ hypotheses:
     claim: No log says why the start failed, and it may have been a passing cause.
     tier: 1
     when: state == 'stopped' and not last.reproduced and last.port_holder is undefined
+    skipped_because: "{{ 'The server is ' ~ state ~ '.' if state != 'stopped' else 'We saw a start of our own fail.' if last.reproduced else 'Nothing is started while another process holds the port.' }}"
     suspect_if: last.cause | default('none') in ['none', 'port-taken']
     ruled_out_if: last.cause not in ['none', 'port-taken']
     because: A plain start either works or shows the error.
@@ -332,7 +337,8 @@ hypotheses:
 # Not while a start may be compiling, nor where no flag could be the reason.
 search:
   when: >-
-    state != 'busy' and last.port_holder is undefined and last.program_found and last.cause not in
+    state != 'busy' and not (short_of_memory | default(false) and crowded)
+    and last.port_holder is undefined and last.program_found and last.cause not in
     ['model-missing', 'missing-shard', 'remote-code', 'no-gpu', 'gpu-occupied', 'port-taken', 'network',
     'missing-eagle3-methods']
 

@@ -90,6 +90,7 @@ hypotheses:
     claim: CUDA graphs are off, so every step pays for launching each kernel.
     tier: 1
     when: settings.cuda_graphs is defined
+    skipped_because: The server does not say whether it uses CUDA graphs.
     proves_if: slow and not settings.cuda_graphs and graphs_refused
     gone_if: settings.cuda_graphs
     suspect_if: not settings.cuda_graphs
@@ -104,6 +105,7 @@ hypotheses:
     claim: The batch is larger than any that CUDA graphs were captured for.
     tier: 1
     when: settings.cuda_graphs | default(false)
+    skipped_because: The server was not seen to use CUDA graphs.
     proves_if: slow and [load, settings.max_running | default(load)] | min > settings.graph_max_batch
     gone_if: settings.graph_max_batch >= load
     ruled_out_if: "[load, settings.max_running | default(load)] | min <= settings.graph_max_batch"
@@ -129,6 +131,7 @@ hypotheses:
     claim: The server runs more compute threads than it has cores, and they wait for each other.
     tier: 1
     when: threads is defined
+    skipped_because: The launch sets no number of threads.
     proves_if: slow and threads > host.cores
     gone_if: threads <= host.cores
     ruled_out_if: threads <= host.cores
@@ -143,6 +146,7 @@ hypotheses:
     claim: Another process takes time on the server's GPU.
     tier: 1
     when: gpu.gpus is defined
+    skipped_because: &no_gpu nvidia-smi shows no GPU that we can read.
     proves_if: slow and gpu.busy_others
     suspect_if: gpu.busy_others
     ruled_out_if: not gpu.busy_others
@@ -155,6 +159,7 @@ hypotheses:
     claim: Decoding is as fast as it was, but prompts are read slowly, so first tokens come late.
     tier: 1
     when: not slow
+    skipped_because: Decoding itself is slow, which comes first.
     proves_if: settings.prefill_batch < 16
     suspect_if: prefill_is_slow
     ruled_out_if: not prefill_is_slow | default(false)
@@ -182,6 +187,7 @@ hypotheses:
     claim: Debug prints left in the source stall the device.
     tier: 1
     when: server.source_root is defined
+    skipped_because: The engine has no Python source that we can read.
     suspect_if: prints.count > 0
     ruled_out_if: prints.count == 0
     because: "{{ prints.count }} found, the first at {{ prints.prints[0].path }}:{{ prints.prints[0].line }}."
@@ -194,6 +200,7 @@ hypotheses:
     claim: Drafting this deep costs more time than the accepted tokens save.
     tier: 1
     when: speculates
+    skipped_because: &no_speculation The server does not speculate.
     suspect_if: wasteful_draft or depths is defined
     ruled_out_if: not wasteful_draft and depths is undefined
     because: &drafting >-
@@ -213,6 +220,7 @@ hypotheses:
   - id: slow-commit
     claim: One of the commits since the last good one made the engine slower.
     when: history is defined
+    skipped_because: The engine does not run from a git checkout.
     suspect_if: commits.count > 0
     ruled_out_if: commits.count | default(0) == 0
     because: "{{ commits.count | counted('commit') }} came in since {{ last_good[:8] }}."
@@ -230,6 +238,7 @@ hypotheses:
   - id: weights-offloaded
     claim: A part of the weights is kept in the host's memory, and not on the GPU.
     when: gpu.gpus is defined
+    skipped_because: *no_gpu
     suspect_if: offloading
     ruled_out_if: not offloading
     because: The launch has {{ offloading | join(', ') }}.
@@ -241,6 +250,7 @@ hypotheses:
   - id: slow-interconnect
     claim: NCCL is told not to use the fast links between the GPUs.
     when: server.ranks | default(1) > 1
+    skipped_because: &one_rank The server has one rank.
     suspect_if: host.slow_links
     ruled_out_if: not host.slow_links
     because: The launch sets {{ host.slow_links | list | join(', ') }}.
@@ -252,6 +262,7 @@ hypotheses:
   - id: nccl-variables-lost
     claim: The launch's NCCL variables do not reach the workers.
     when: server.ranks | default(1) > 1
+    skipped_because: *one_rank
     suspect_if: host.nccl_missing
     ruled_out_if: not host.nccl_missing
     because: A worker lacks the launch's {{ host.nccl_missing | join(', ') }}.
@@ -262,6 +273,7 @@ hypotheses:
     claim: The server leaves cores idle.
     engines: [llamacpp]
     when: gpu.gpus is undefined
+    skipped_because: The host has a GPU, which does the computing.
     suspect_if: 2 * threads <= host.spare_cores | round
     ruled_out_if: 2 * threads > host.spare_cores | round
     because: &idle_cores It runs {{ threads | counted('thread') }}, and has {{ host.spare_cores | counted('core') }} to spare.
@@ -274,6 +286,7 @@ hypotheses:
     claim: Drafting and verifying cost more than they save, so the server is faster without speculation.
     tier: 3
     when: speculates
+    skipped_because: *no_speculation
     suspect_if: accept_length < 1.5 or heavy_draft
     ruled_out_if: accept_length >= 2 and not heavy_draft
     because: &acceptance >-
@@ -294,6 +307,7 @@ hypotheses:
     claim: A GPU runs below its speed.
     last_resort: true
     when: gpu.gpus is defined
+    skipped_because: *no_gpu
     suspect_if: gpu.faults or changes.gpus
     ruled_out_if: not gpu.faults and not changes.gpus | default([])
     because: "{{ (gpu.faults | default([]) + changes.gpus | default([])) | join('; ') }}."
@@ -332,6 +346,7 @@ hypotheses:
     claim: The engine or one of its libraries was replaced by a slower version.
     last_resort: true
     when: changes.same_server | default(false)
+    skipped_because: No earlier run of ours saw this server.
     suspect_if: changes.software
     ruled_out_if: not changes.software
     because: "Since {{ earlier.date }}: {{ changes.software | join('; ') }}."
@@ -342,6 +357,7 @@ hypotheses:
     claim: Fewer drafted tokens are accepted than before.
     last_resort: true
     when: then.accept_length | default(1) > 1
+    skipped_because: No earlier run of ours measured its accept length on this workload.
     suspect_if: accept_length < 0.85 * then.accept_length
     ruled_out_if: accept_length >= 0.85 * then.accept_length
     because: &then_and_now Accept length was {{ then.accept_length }}, and is {{ accept_length }}.

@@ -14,6 +14,8 @@ facts:
   model: {tool: model_inspect, path: "{{ server.model_path }}"}
 
 let:
+  answers_checked: not_checked.right is undefined
+  mangled: failed | matching('^(clean|stream|json|together)$')
   blame: layer | default('none')
   miscomputes: blame == 'weights' or 'long' in failed
   stop_token_missing: "'stops' in failed and turn_end is defined and model is defined and turn_end not in model.stop_tokens"
@@ -36,6 +38,8 @@ hypotheses:
   - id: wrong-template
     claim: The server writes chats in a template that is not the model's own.
     tier: 1
+    when: answers_checked
+    skipped_because: &unchecked No answer was checked, since {{ not_checked.right }}.
     proves_if: blame == 'template'
     suspect_if: blame == 'format' and overrides.template is defined
     ruled_out_if: blame != 'template' and (blame != 'format' or overrides.template is undefined)
@@ -49,6 +53,8 @@ hypotheses:
   - id: sampling-defaults
     claim: The server's sampling defaults spoil the replies of clients that do not set their own.
     tier: 1
+    when: answers_checked
+    skipped_because: *unchecked
     proves_if: blame == 'sampler' or 'defaults' in failed or 'repeats' in failed
     because: >-
       {{ evidence.defaults if 'defaults' in failed else '' }} {{ how if blame == 'sampler' else '' }}
@@ -61,32 +67,40 @@ hypotheses:
   - id: temperature-ignored
     claim: Temperature does nothing, so every client gets the same reply.
     tier: 1
+    when: evidence.temperature is defined
+    skipped_because: "It was not checked{{ ': ' ~ not_checked.temperature if not_checked.temperature is defined else '' }}."
     proves_if: "'temperature' in failed"
     because: "{{ evidence.temperature }} {{ defaults_from }}"
-    cleared_because: "{{ evidence.temperature | default('It could not be checked.') }}"
+    cleared_because: "{{ evidence.temperature }}"
     experiment: *without_sampling_flags
     remedy: Take out the default that leaves one token to choose from.
 
   - id: never-greedy
     claim: The server samples at random, even when a request asks for temperature 0.
     tier: 1
+    when: evidence.greedy is defined
+    skipped_because: "It was not checked{{ ': ' ~ not_checked.greedy if not_checked.greedy is defined else '' }}."
     proves_if: "'greedy' in failed"
     because: "{{ evidence.greedy }}"
-    cleared_because: "{{ evidence.greedy | default('It could not be checked.') }}"
+    cleared_because: "{{ evidence.greedy }}"
     remedy: Launch with the usual samplers, among them the one for temperature.
 
   - id: replies-cut-short
     claim: A limit in the server cuts replies short.
     tier: 1
+    when: evidence.uncut is defined
+    skipped_because: "It was not checked{{ ': ' ~ not_checked.uncut if not_checked.uncut is defined else '' }}."
     proves_if: "'uncut' in failed"
     because: "{{ evidence.uncut }} {{ defaults_from }}"
-    cleared_because: "{{ evidence.uncut | default('No reply was seen to end early.') }}"
+    cleared_because: "{{ evidence.uncut }}"
     experiment: *without_sampling_flags
     remedy: Raise the server's limit on a reply's length, or take it out.
 
   - id: stop-token
     claim: The model's files name the wrong stop token, so replies never end.
     tier: 1
+    when: answers_checked
+    skipped_because: *unchecked
     proves_if: blame == 'format' and stop_token_missing and overrides.template is undefined
     because: >-
       {{ evidence.stops }} The template ends a turn with {{ turn_end }}, but
@@ -98,6 +112,8 @@ hypotheses:
   - id: rope-override
     claim: The launch overrides RoPE, and the model no longer knows where its tokens are.
     tier: 1
+    when: answers_checked or overrides.rope is undefined
+    skipped_because: *unchecked
     suspect_if: miscomputes and overrides.rope is defined
     ruled_out_if: not miscomputes or overrides.rope is undefined
     because: "{{ how }} The launch has {{ overrides.rope.words }}."
@@ -109,6 +125,8 @@ hypotheses:
   - id: rope-in-file
     claim: The model's files give a RoPE base that is too low.
     tier: 1
+    when: answers_checked
+    skipped_because: *unchecked
     proves_if: miscomputes and rope_base_too_low and overrides.rope is undefined
     because: >-
       {{ how }} {{ model.architecture ~ '.rope.freq_base' if model.path.endswith('.gguf') else 'rope_theta' }}
@@ -119,22 +137,28 @@ hypotheses:
   - id: tools-refused
     claim: The server fails every request that offers tools.
     tier: 1
+    when: evidence.tools is defined
+    skipped_because: "It was not checked{{ ': ' ~ not_checked.tools if not_checked.tools is defined else '' }}."
     proves_if: "'tools' in failed"
     because: "{{ evidence.tools }}"
-    cleared_because: "{{ evidence.tools | default('No request with tools failed.') }}"
+    cleared_because: "{{ evidence.tools }}"
     experiment:
       - {tool: server_restart, when: "'jinja' in evidence.tools", set: {--jinja: true}}
     remedy: Launch with what the error asks for.
 
   - id: tool-calls-unparsed
     claim: The model can call tools, and the server does not hand its calls over as calls.
+    when: evidence.tool_parser is defined
+    skipped_because: "It was not checked{{ ': ' ~ not_checked.tool_parser if not_checked.tool_parser is defined else '' }}."
     proves_if: "'tool_parser' in failed"
     because: "{{ evidence.tool_parser }}"
-    cleared_because: "{{ evidence.tool_parser | default('No tool call was seen to come back as text.') }}"
+    cleared_because: "{{ evidence.tool_parser }}"
     remedy: If clients use tools, launch with the tool-call parser for this model's family.
 
   - id: reasoning-unsplit
     claim: The model's reasoning is not kept apart from its answer.
+    when: answers_checked
+    skipped_because: *unchecked
     proves_if: "'reasoning' in failed"
     because: "{{ evidence.reasoning }}"
     cleared_because: "{{ evidence.reasoning | default('The model does not think aloud.') }}"
@@ -153,7 +177,8 @@ hypotheses:
 
   - id: float16-overflow
     claim: The model's activations overflow in float16.
-    when: (server.effective | default({})).dtype | default('') in ['float16', 'half']
+    when: answers_checked and (server.effective | default({})).dtype | default('') in ['float16', 'half']
+    skipped_because: "{{ 'The model was not seen to run in float16.' if answers_checked else 'No answer was checked.' }}"
     suspect_if: miscomputes
     ruled_out_if: not miscomputes
     because: "{{ how }} It runs in float16."
@@ -164,7 +189,8 @@ hypotheses:
 
   - id: quantized-cache
     claim: The KV cache is too coarse for this model.
-    when: server.settings.cache_type is matching('(?i)q\\d|fp[48]|int[48]')
+    when: answers_checked and server.settings.cache_type is matching('(?i)q\\d|fp[48]|int[48]')
+    skipped_because: "{{ 'The KV cache is ' ~ server.settings.cache_type ~ ', which is not quantized.' if answers_checked else 'No answer was checked.' }}"
     suspect_if: miscomputes
     ruled_out_if: not miscomputes
     because: "{{ how }} The cache is {{ server.settings.cache_type }}."
@@ -176,14 +202,18 @@ hypotheses:
   # These say only what is broken. The search finds the setting.
   - id: replies-mangled
     claim: The model answers rightly, and the server spoils the reply.
-    proves_if: failed | matching('^(clean|stream|json|together)$')
+    when: evidence.stream is defined or mangled
+    skipped_because: "It was not checked{{ ': ' ~ not_checked.stream if not_checked.stream is defined else '' }}."
+    proves_if: mangled
     because: "{{ summary }}"
-    cleared_because: "{{ evidence.stream | default('Plain replies fail already, or could not be checked.') }}"
+    cleared_because: "{{ evidence.stream }}"
     remedy: Launch without the setting that the search names; failing that, try another version of the engine.
 
   - id: template-in-file
     claim: The chat template or stop tokens in use do not suit the model.
     tier: 1
+    when: answers_checked
+    skipped_because: *unchecked
     last_resort: true
     suspect_if: blame == 'format' and not stop_token_missing and overrides.template is undefined
     ruled_out_if: blame != 'format' or stop_token_missing or overrides.template is defined
@@ -194,6 +224,8 @@ hypotheses:
   - id: model-miscomputes
     claim: The model computes wrongly, whatever the template and the sampling.
     tier: 1
+    when: answers_checked
+    skipped_because: *unchecked
     last_resort: true
     suspect_if: miscomputes and not rope_base_too_low and overrides.rope is undefined
     ruled_out_if: not miscomputes or rope_base_too_low or overrides.rope is defined

@@ -116,7 +116,8 @@ def _fine(seen: Seen, found: set[str]) -> Iterator[str]:
         yield f"prefill ({latency['prefill_tok_s']:.0f} tok/s)"
     if speed.get("tok_s") and not any(id in found for id in ("slower-than-before", "too-many-threads")):
         then = baseline.reference_speed(seen)
-        yield f"decoding ({speed['tok_s']:.0f} tok/s{f', was {then:.0f}' if then else ''})"
+        against = f"was {then:.0f}" if then else "with no earlier figure"
+        yield f"decoding ({speed['tok_s']:.0f} tok/s, {against})"
     if seen.server.get("speculation", {}).get("active") and (speed.get("accept_length") or 0) >= 2:
         yield f"accept length ({speed['accept_length']:.1f})"
     watched = latency.get("live") or {}

@@ -107,7 +107,7 @@ class LiveWorld:
         if state.consent == "yes":
             return True, "the lab needs no consent" if state.started.lab else "--yes"
         if state.consent == "read_only" or self.ask is None:
-            return False, "read-only run. Changes need a terminal or --yes, and no --read-only."
+            return False, "read-only run (by --read-only, or for want of a terminal or --yes)."
         with self._one_prompt:
             granted, words = self.ask(change, self._stops[change.lane])
         return granted, words or "the user" if granted else f"declined by the user. {words}".strip()

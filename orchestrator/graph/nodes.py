@@ -185,11 +185,16 @@ def approve(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["apply", "
         call = step.call if isinstance(step, a.Apply) else _step(state, a.Calls).calls[0]
         if isinstance(step, a.Calls) and call.tool == a.RESTART:
             call = restart_from_kept(ledger, [call])
-        loads_edits = ledger.loaded != {change.call.key for change in ledger.read_at_start()}
+        edits = {change.call.key for change in ledger.read_at_start()}
+        why = (
+            "to load the changed files"
+            if ledger.loaded != edits
+            else edits and "again, on the same changed files"
+        )
     prepared = worker.world.prepare(worker.lane, state["change"], call)
-    if prepared.preview and call.tool == a.RESTART and loads_edits:
+    if prepared.preview and call.tool == a.RESTART and why:
         # The tool knows only the launch. That files have changed under it is the ledger's to know.
-        prepared.preview.summary = prepared.preview.summary.replace(SAME_LAUNCH, "to load the changed files")
+        prepared.preview.summary = prepared.preview.summary.replace(SAME_LAUNCH, why)
     prepared = worker.record(prepared)
     if prepared.preview is None or not prepared.preview.needed:
         return Command(goto="plan")

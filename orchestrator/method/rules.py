@@ -97,6 +97,7 @@ def _cannot_move(
     is_another_restart = isinstance(move, a.Apply) and not state.rules.first_strategy
     if state.restarts >= state.rules.max_restarts and (is_another_restart or not has_restarted):
         why = f"The limit of {count(state.rules.max_restarts, 'restart')} (--max-restarts) was reached."
+        why += " Going back may add one."
         return evidence.verdict("inconclusive" if evidence.trials else "skipped", why)
     return None
 

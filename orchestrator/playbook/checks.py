@@ -169,7 +169,7 @@ class Checker:
         for key in CONDITIONS:
             self.expression(getattr(hypothesis, key), (*where, key))
         self.expression(hypothesis.gone_if, (*where, "gone_if"), before=self._all_names())
-        for key in ("claim", "evidence", "because", "cleared_because", "remedy"):
+        for key in ("claim", "evidence", "because", "cleared_because", "skipped_because", "remedy"):
             text = getattr(hypothesis, key)
             if key == "evidence" or text != hypothesis.evidence:  # which stands in for the two after it
                 self.template(text, (*where, key))

@@ -58,6 +58,8 @@ def _problem(hypothesis: Hypothesis, example: Example, names: Scope) -> str | No
         templates = [hypothesis.because, hypothesis.remedy]
         if reading.status == "ruled_out":
             templates = [hypothesis.cleared_because]
+        elif reading.status == "skipped":
+            templates = [hypothesis.skipped_because, *templates]
         said = " ".join(sentence(template, names) or "" for template in templates).strip()
         if example.says not in said:
             return f"it should say {example.says!r}, and says {said!r}."

@@ -14,7 +14,8 @@ def reason_for(hypothesis: Hypothesis, reading: Reading, names: Scope) -> str:
     condition = " ".join((reading.deciding or "").split())
     match reading.status:
         case "skipped":
-            return "Does not apply as the server is set up now."
+            words = sentence(hypothesis.skipped_because, names)
+            return words or f"It does not apply: {deciding_branch(condition, False, names)}"
         case "suspected":
             return sentence(hypothesis.because, names) or f"A probe found: {condition}"
         case "ruled_out" if words := sentence(hypothesis.cleared_because, names):

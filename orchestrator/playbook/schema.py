@@ -149,6 +149,7 @@ class Hypothesis(Section):
     evidence: str | None = None
     because: str | None = None
     cleared_because: str | None = None
+    skipped_because: str | None = None
     experiment: Annotated[Design | None, BeforeValidator(_design)] = None
     remedy: str = ""
     examples: list[Example] = []

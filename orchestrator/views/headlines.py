@@ -53,4 +53,6 @@ def verdict_of_case(summary: Summary, case: CaseSummary, number: int) -> str:
             return "The symptom remains, and no cause was proved. What follows is a guess, by elimination."
         case "unexplained" if case.too_close_to_tell:
             return "Cannot tell: the figure is too near the threshold for its noise."
+        case "unexplained" if case.is_doubted:
+            return "Unexplained: our measure is healthy, but other evidence shows the symptom."
     return HEADLINES.get(case.outcome or "", "Finished. No symptom was measured.")

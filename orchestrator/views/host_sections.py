@@ -117,11 +117,11 @@ def undo_section(summary: Summary) -> Section:
     section = Section("undo", "To undo")
     if summary.left_changed:
         title = "Put back all that this run changed"
+        if summary.lab:
+            title += ", in a lab that `orchestrator lab up` made (any other is gone when its run ends)"
         section.parts.append(Code(summary.undo, "sh", title, to_paste=True))
         if summary.undo.endswith(f" {summary.run}"):
             section.parts.append(
                 "If the run is not kept in ./transcripts, give its folder in place of its id."
             )
-        if summary.lab:
-            section.parts.append("A lab that was built for this one run is gone, and needs no undo.")
     return section

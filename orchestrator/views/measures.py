@@ -42,5 +42,6 @@ def recall_words(result: dict[str, Any]) -> str | None:
     others = count(len(grid) - len(counted), "other prompt")
     return (
         f"the figure counts {sum(counted):.0f} of {count(len(counted), 'code')} in the prompts that each "
-        f"trial repeats. The grid also holds {others}: short controls, and any search for where it breaks."
+        f"trial repeats. The grid also holds {others}, some in the same cells: short controls, and any "
+        "search for where it breaks."
     )

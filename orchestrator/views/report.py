@@ -11,7 +11,7 @@ from orchestrator.views.parts import Code, Part, Section
 from orchestrator.views.sections import after_undo, sections
 from orchestrator.views.summary import Summary
 from orchestrator.views.text import count, diff_text, plain, printable
-from orchestrator.views.trials import DESIGNS, Trials
+from orchestrator.views.trials import Trials
 
 MOST_DIFF_LINES = 40
 
@@ -23,8 +23,7 @@ def _simple_parts(section: Section) -> list[str | list[str] | Code]:
 def _simplified(part: Part) -> list[str | list[str] | Code]:
     if not isinstance(part, Trials):
         return [part]
-    title = f"{DESIGNS[part.design]} for {part.hypothesis}"
-    return [Code(part.as_text, "text", title)]
+    return [Code(part.as_text, "text", part.title)]
 
 
 def markdown(summary: Summary) -> str:

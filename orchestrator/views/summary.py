@@ -57,6 +57,7 @@ class CaseSummary(BaseModel):
     outcome: Outcome | None
     figure_passes: bool
     too_close_to_tell: bool
+    is_doubted: bool = Field(False, exclude=True)  # the figure is healthy, and other evidence says otherwise
     metric: str | None
     unit: str
     before: float | None
@@ -171,6 +172,7 @@ def _case(state: State) -> CaseSummary:
         outcome=outcome(state),
         figure_passes=symptom_is_gone(state),
         too_close_to_tell=baseline.is_too_close_to_tell(state),
+        is_doubted=facts.is_healthy(state, last) and facts.is_doubted(state),
         metric=case.metric,
         unit=case.goal.traits.unit if case.goal and not case.is_check else "",
         before=first.value if first else None,
@@ -199,6 +201,9 @@ def _how_sure(state: State) -> list[str]:
         return [
             f"The true figure lies between {low} and {high}, as does the threshold. Try at a quieter time."
         ]
+    last = state.baseline
+    if last and last.config == first.config and last.value != first.value and not symptom_is_gone(state):
+        return ["Both figures are of the server with no change. They differ by start, or by the host's load."]
     return []
 
 

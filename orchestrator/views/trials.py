@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +39,8 @@ class Trials:
     suspects: list[str]  # none in a sweep
     culprits: list[int]
     rows: list[Row]
+    culprit_words: str  # unless the judge was sure, it is only a lead
+    title: str = ""
 
     @property
     def as_text(self) -> str:
@@ -51,7 +54,9 @@ class Trials:
         if any(row.label.startswith(BY_NUMBER) for row in self.rows):
             lines += ["", "suspects"]
             for at, label in enumerate(self.suspects):
-                lines.append(f"{at + 1:>3}  {label}{'  ← the culprit' if at in self.culprits else ''}")
+                lines.append(
+                    f"{at + 1:>3}  {label}{'  ← ' + self.culprit_words if at in self.culprits else ''}"
+                )
         return "\n".join(lines)
 
 
@@ -67,6 +72,11 @@ def trials_of_run(state: State, cases: list[Case]) -> list[Trials]:
                 number = cited[0][0]
                 found.append(_trials(spec, event, cases[number], number, [trial for _, trial in cited]))
             spec = None
+    seen: Counter[tuple[int, str]] = Counter()
+    for each in found:
+        title = f"{DESIGNS[each.design]} for {each.hypothesis}"
+        each.title = f"{title}, again from a later measurement" if seen[each.case, title] else title
+        seen[each.case, title] += 1
     return found
 
 
@@ -97,13 +107,15 @@ def _trials(spec: a.Experiment, judged: e.Judged, case: Case, number: int, trial
         rows.append(Row(trial.seq, label, out, trial.value, shown(case, trial)))
 
     deciding = [row for row in rows[1:] if row.value is not None and row.value == verdict.after]
-    if deciding and (verdict.status == "confirmed" or verdict.unproved):
+    is_decided = verdict.status == "confirmed" or verdict.unproved
+    if deciding and is_decided:
         if is_sweep:
             next(row for row in rows if row.label == deciding[-1].label).mark = "the winner"
         else:
             deciding[-1].mark = "the deciding trial"
     name = verdict.names.id if verdict.names else judged.hypothesis
-    return Trials(spec.design, name, number, judged.seq, case.metric or "", suspects, culprits, rows)
+    words = "the culprit" if is_decided else "the likeliest, not confirmed"
+    return Trials(spec.design, name, number, judged.seq, case.metric or "", suspects, culprits, rows, words)
 
 
 def _is_named(label: str, culprit: str) -> bool:

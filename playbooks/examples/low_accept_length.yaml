@@ -117,7 +117,7 @@ traffic-unlike-training:
   - given: {accept_length: 2.9, server.logged_accept_length: 1.82}
     status: suspected
     says: The log of real traffic shows 1.82
-  - {given: {temperature: 1.3, plain.accept_length: 2.9}, status: proved, says: Greedy built-in prompts give an accept length of 2.9}
+  - {given: {temperature: 1.3, plain.accept_length: 2.9}, status: proved, says: gives an accept length of 2.9}
   - {given: {}, status: ruled_out}
 
 depends-on-batch:

@@ -74,8 +74,10 @@ quantized-cache:
   - {given: {failed: [temperature], server.settings.cache_type: q4_0}, status: ruled_out}
 replies-mangled:
   - {given: {failed: [stream]}, status: proved}
-  - {given: {failed: [right]}, status: ruled_out}
+  - {given: {failed: [tools], evidence.stream: It is the same streamed.}, status: ruled_out}
+  - {given: {failed: [right], not_checked.stream: plain replies come first}, status: skipped, says: plain replies come first}
 template-in-file:
+  - {given: {not_checked.right: the model has no chat template}, status: skipped, says: no chat template}
   - {given: {failed: [right], layer: format, model.chat_template: llama2}, status: suspected, says: llama2}
   - {given: {failed: [right], layer: template}, status: ruled_out}
 model-miscomputes:

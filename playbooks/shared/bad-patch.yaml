@@ -9,6 +9,7 @@ hypotheses:
   - id: bad-patch
     claim: One of the patches to the engine's source causes it.
     when: patches is defined
+    skipped_because: The engine does not run from a git checkout whose patches could be listed.
     suspect_if: patches.count > 0
     ruled_out_if: patches.count == 0
     because: "{{ patches.count }} can be reverted: {{ patches.items[:8] | map(attribute='label') | join(', ') }}."

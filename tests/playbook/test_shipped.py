@@ -8,6 +8,7 @@ import pytest
 from orchestrator.playbook import examples, library, loader
 from orchestrator.playbook.probes import what_probes_say
 from orchestrator.playbook.reasons import reason_for
+from orchestrator.playbook.schema import Example
 from orchestrator_tools.engines import ENGINES
 
 FIRES, DOES_NOT = {"proved", "suspected", "open"}, {"ruled_out", "skipped"}
@@ -44,10 +45,31 @@ def test_a_hypothesis_that_probes_can_rule_out_says_why(name):
 
 
 @each_playbook
+def test_a_hypothesis_that_may_not_apply_says_why(name):
+    assert [
+        each.id for each in checked(name).playbook.hypotheses if each.when and not each.skipped_because
+    ] == []
+
+
+def test_wrong_output_rules_nothing_out_by_checks_that_were_not_made():
+    playbook = checked("wrong_output").playbook
+    given = {
+        "failed": [],
+        "evidence": {},
+        "not_checked.right": "it is a toy",
+        "overrides.rope.words": "--rope-scale 2",
+    }
+    names = examples._names(playbook, loader.bind(playbook, {}), Example(given=given, status="skipped"))
+    assert [
+        each.id for each in playbook.hypotheses if what_probes_say(each, names).status == "ruled_out"
+    ] == []
+
+
+@each_playbook
 def test_no_example_is_ruled_out_in_source_code_for_want_of_a_value(name):
     playbook, in_code = checked(name).playbook, []
     for hypothesis in playbook.hypotheses:
-        for example in (each for each in hypothesis.examples if each.status == "ruled_out"):
+        for example in (each for each in hypothesis.examples if each.status in ("ruled_out", "skipped")):
             names = examples._names(playbook, loader.bind(playbook, {}), example)
             reason = reason_for(hypothesis, what_probes_say(hypothesis, names), names)
             if re.search(r"` .*(holds|does not hold)\.$", reason):

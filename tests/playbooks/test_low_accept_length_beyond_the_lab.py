@@ -145,6 +145,13 @@ def test_a_log_a_little_under_the_threshold_is_not_healthy():
     assert investigate(world)[1]["traffic-unlike-training"] == "suspected"
 
 
+def test_the_headline_says_when_only_the_log_shows_the_symptom():
+    world = Engine("sglang", {"method": "eagle3"}, always(0.8, 0.6, 0.5), logged_accept_length=1.2)
+    text, playbook = loader.read("low_accept_length")
+    summary, _ = run_playbook(world, text, loader.bind(playbook, {}))
+    assert headline(summary) == "Unexplained: our measure is healthy, but other evidence shows the symptom."
+
+
 def test_a_proved_fault_is_tested_though_the_log_is_worse_than_our_healthy_figure():
     def measure(flags, args):
         return {"by_position": [0.8, 0.7, 0.5] if flags.get("captured_layers") else [0.7, 0.4, 0.21]}

@@ -145,6 +145,7 @@ def test_the_process_that_holds_the_card_is_named_and_no_smaller_share_is_tried(
     assert "Other processes hold 97% of the card." in reason
     assert f"The largest is process {os.getpid()} (python3, 140000 MiB), run by " in reason
     assert found["out-of-memory"]["status"] == "skipped"
+    assert "search" not in found  # no start can work on that card, so no trial could clear a flag
 
 
 def test_the_error_of_nvidia_smi_is_passed_on_and_no_holder_is_blamed(tmp_path, make_lab):

@@ -65,7 +65,7 @@ def test_a_recall_grid_has_a_legend_and_marks_the_cells_that_make_the_figure(ope
     grid = open_page(RECALL).locator(".recall").first
     expect(grid.locator("h3")).to_contain_text("Recall 0%")
     expect(grid).to_contain_text(re.compile(r"the figure counts 0 of \d+ codes"))
-    expect(grid.locator(".legend")).to_have_text(re.compile("all recalled.*some.*none.*in the figure"))
+    expect(grid.locator(".legend")).to_have_text(re.compile("all recalled.*some.*none.*the figure counts"))
     assert {text[:2] for text in grid.locator("td.counts").all_text_contents()} == {"0/"}
     assert grid.locator("td.all").count() > 0
 

@@ -140,7 +140,9 @@ class _Bisection:
         for block in evidence.blocks([]) or with_it[-1:]:
             if evidence.judge.effect(evidence.reading(block), evidence.reading(b[0])) == "none":
                 story = evidence.story(a[0], b[0], block)
-                return evidence.verdict("ruled_out", f"{story}: the restart did it.", b[0])
+                return evidence.verdict(
+                    "ruled_out", f"{story}: a restart with no change gains as much.", b[0]
+                )
         if len(suspects) == 1 and (fix := suspects[0].fix) and not self.broken(fix):
             if not (alone := evidence.blocks(fix)):
                 return Try(fix)

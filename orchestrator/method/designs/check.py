@@ -106,7 +106,7 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
     if isinstance(lifted, Calls):
         return lifted
     if lifted:
-        return evidence.confirmed(f"{story} once the limit that a probe had proved was gone.", block, **more)
+        return evidence.confirmed(f"{story} once the fault that a probe had proved was gone.", block, **more)
     if counts := limits.seen_lifted(evidence, changes, block):
         return evidence.confirmed(f"{story}. {counts}", block, **more)
 
@@ -130,7 +130,8 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
         return Try(changes)
     if evidence.is_quick:
         return evidence.kept_unproved(f"{story}.", block, **more)
-    return evidence.confirmed(f"{story}. It still fails after a restart without the change.", block, **more)
+    words = f"{story}. A restart alone is not the cure, since a fresh start that lacked this fix failed too."
+    return evidence.confirmed(words, block, **more)
 
 
 def _proved_limit_is_lifted(evidence: Evidence, changes: list[Call], block: Trial) -> Calls | bool | None:

@@ -208,7 +208,7 @@ class Assessment:
         if assessed.next:
             return "Another cause explains the symptom, so no restart was spent on it."
         if assessed.spec.experiment:
-            return "Its experiment needs something that the probes could not see."
+            return "Its experiment does not apply here, or needs something that the probes could not see."
         return "No probe could settle it, and no experiment can test it."
 
     def _nothing_else_remains(self) -> bool:

@@ -9,7 +9,6 @@ from orchestrator.ledger.state import State
 from orchestrator.method.figures import SHARES, metric_name
 from orchestrator.views.measures import UNITS, value_words
 from orchestrator.views.summary import Summary
-from orchestrator.views.trials import DESIGNS
 
 HALVINGS = 24
 FARTHEST = 100  # times the largest figure, beyond which a threshold is not looked for
@@ -68,10 +67,7 @@ def _threshold(state: State, largest: float) -> float | None:
 
 
 def experiments(summary: Summary) -> list[dict[str, Any]]:
-    return [
-        vars(each) | {"title": f"{DESIGNS[each.design]} for {each.hypothesis}", "axis": axis(each.metric)}
-        for each in summary.trials
-    ]
+    return [vars(each) | {"axis": axis(each.metric)} for each in summary.trials]
 
 
 def waits(result: dict[str, Any]) -> list[dict[str, Any]]:

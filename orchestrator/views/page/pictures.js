@@ -16,7 +16,7 @@ function drawPictures() {
 }
 
 // One row a trial, in the order in which they were made. A case's pictures share one scale.
-function experiment({ design, title, judged, axis, suspects, culprits, rows, case: ofCase }) {
+function experiment({ design, title, judged, axis, suspects, culprits, culprit_words: culpritWords, rows, case: ofCase }) {
   const { largest: most, lines } = run.scales[ofCase];
   const scale = ruler(most, axis, lines);
   const isCulprit = (at) => (culprits.includes(at) ? ".culprit" : "");
@@ -36,7 +36,7 @@ function experiment({ design, title, judged, axis, suspects, culprits, rows, cas
     matrix((at, hint) => el(`span${isCulprit(at)}`, hint, isNumbered(at) && at + 1)),
     axis.plotted ? scale.axis() : el("div"),
   );
-  const suspect = (at) => el(`li${isCulprit(at)}`, { value: at + 1 }, suspects[at], isCulprit(at) && [" ", badge("guilty", "culprit")]);
+  const suspect = (at) => el(`li${isCulprit(at)}`, { value: at + 1 }, suspects[at], isCulprit(at) && [" ", badge("guilty", culpritWords)]);
   const places = [...suspects.keys()];
   const listed = suspects.length > MOST_SUSPECTS ? [...culprits, ...places.filter((at) => !isCulprit(at))] : places;
   const { status, reason } = run.events[stepOf.get(judged)].verdict;
@@ -93,7 +93,7 @@ function recallGrid(measurement) {
     el("tr", el("th"), el("th", { colSpan: depths.length }, "how far in the code stands")),
     el("tr", el("th", "prompt tokens"), depths.map((depth) => el("th", `${Math.round(100 * depth)}%`))),
   ];
-  const legend = [key("all", "all recalled"), key("some", "some"), key("none", "none"), counts.size > 0 && key("counts", "in the figure")];
+  const legend = [key("all", "all recalled"), key("some", "some"), key("none", "none"), counts.size > 0 && key("counts", "has prompts that the figure counts")];
   return el(
     "div.panel.plot.recall",
     el("h3", "Recall ", measurement.figures.recall?.[1], " ", cite(seqOf(measurement))),

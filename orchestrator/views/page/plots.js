@@ -1,6 +1,7 @@
 // Each measurement's samples on one scale, with the lines that a figure is held against.
 
 const MOST_MEASUREMENTS = 40;
+const AS_SHARE = new Intl.NumberFormat("en", { style: "percent", roundingMode: "halfEven" }); // as the text rounds
 
 const numbers = (list) => (Array.isArray(list) ? list.filter(Number.isFinite) : []);
 const resultOf = (measurement) => run.events[measurement.step].result;
@@ -74,5 +75,5 @@ function drawSamples(metric) {
 
 function position(share, at) {
   const bar = el("i", { style: { width: percent(share) } });
-  return el("span", bar, el("small", `${at + 1}: `), `${Math.round(100 * share)}%`);
+  return el("span", bar, el("small", `${at + 1}: `), AS_SHARE.format(share));
 }

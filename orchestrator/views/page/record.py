@@ -209,7 +209,7 @@ class Record:
         measurement = {
             "step": step,
             "experiment": running.spec.hypothesis if running else "" if is_trial else event.call.tool,
-            "label": self._in_force() if is_trial else self._last_change,
+            "label": self._in_force() if is_trial else self._beside_the_trials(result),
             "figures": {name: (value, value_words(name, value)) for name, value in figures.items()},
             "recall": recall_words(result),
             "waits": charts.waits(result),
@@ -217,6 +217,12 @@ class Record:
         self.measurements.append(measurement)
         if is_check:
             self._checks.append((measurement, case, case.trials[-1]))
+
+    def _beside_the_trials(self, result: dict[str, Any]) -> str:
+        """A probe may measure another workload, which is then all that sets it apart."""
+        first = self.state.case.first
+        usual, own = (first.result or {}).get("workload") if first else None, result.get("workload")
+        return f"{self._last_change}, on {own}" if usual and own and own != usual else self._last_change
 
     def _in_force(self) -> str:
         """What sets the latest trial apart."""

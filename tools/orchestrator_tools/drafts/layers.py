@@ -51,7 +51,8 @@ def examine_layers(
                 layers=layers,
                 ids=value,
                 config={rules.layers_key: value},
-                edit=f"Set {rules.layers_key} to {value} in {draft.path}/config.json.",
+                edit=f"Set {rules.layers_key} to {value} in {draft.path}/config.json."
+                + (f" This engine adds one to each id, and so captures {layers}." if value != layers else ""),
             )
             to_try.append(choice)
     one_off = usual in shifted
