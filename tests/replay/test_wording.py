@@ -81,6 +81,25 @@ def test_a_bisection_names_its_suspects_and_ends_with_the_deciding_trial(replay)
     assert re.search(r" 6 +2d8b5262 .*← the culprit\n", out)
 
 
+def test_a_bisection_that_the_judge_did_not_confirm_names_no_culprit():
+    events = Reader(BISECTION).read()
+    for event in events:
+        if event.type == "judged" and event.verdict.culprit:
+            event.verdict = event.verdict.model_copy(update={"status": "inconclusive"})
+    told = report.markdown(summarize(fold_all(events)))
+    assert re.search(r" 6 +2d8b5262 .*← the likeliest, not confirmed\n", told)
+    assert "the culprit" not in told and "the deciding trial" not in told
+
+
+def test_a_hypothesis_that_does_not_apply_says_why_or_shows_the_values():
+    worded = paper.hypothesis("a", when="tok_s < 5", skipped_because="It does {{ tok_s }} tok/s.")
+    summary, _ = paper.run(paper.PaperWorld(lambda *_: 1), worded, paper.hypothesis("b", when="tok_s < 5"))
+    assert [each.reason for each in summary.hypotheses] == [
+        "It does 100 tok/s.",
+        "It does not apply: `tok_s < 5` (tok_s is 100) does not hold.",
+    ]
+
+
 def test_a_restart_says_when_it_loads_changed_files():
     class World(paper.PaperWorld):
         def prepare(self, lane, change, call):
