@@ -187,11 +187,16 @@ def hot_traffic(folder, port):
 # SGLang: speed.
 
 
+def warm_speed(server):
+    server.measure()  # a server's first requests may compile kernels
+    return server.measure()["tok_s"]
+
+
 @case
 def graphs_off(folder, port):
     flags = f"{sglang_draft()} --disable-decode-cuda-graph"
     with running(Sglang(folder, port, flags)) as server:
-        baseline = f"baseline={1.5 * server.measure()['tok_s']}"
+        baseline = f"baseline={1.5 * warm_speed(server)}"
         yield investigate(server, "throughput_regression", Key(FIXED, ("graphs-off",)), "--var", baseline)
 
 
@@ -209,7 +214,7 @@ def slow_commit(folder, port):
     for number, edit in enumerate(edits, start=1):
         git(checkout.edit(*edit).root, "commit", "--all", "--message", f"Change {number}")
     with running(Sglang(folder, port, sglang_draft(), env=checkout.env)) as server:
-        known = ["--var", f"good={good}", "--var", f"baseline={2 * server.measure()['tok_s']}"]
+        known = ["--var", f"good={good}", "--var", f"baseline={2 * warm_speed(server)}"]
         key = Key(FIXED + DIAGNOSED, ("slow-commit",), says="Change 3")
         yield investigate(server, "throughput_regression", key, *known)
 
