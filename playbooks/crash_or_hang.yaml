@@ -86,7 +86,7 @@ hypotheses:
   - id: killed
     claim: The server was ended by a signal that it could not handle, most often SIGKILL.
     when: after_the_fact and death.oom_kill is undefined and 'oom-killed' not in kept.troubles | default([])
-    skipped_because: "{{ 'It was killed for want of memory.' if after_the_fact else 'The server is running.' if last.running else 'The request or prompts that you gave are tried in its place.' }}"
+    skipped_because: "{{ 'It was killed for want of memory.' if after_the_fact else 'The server was running when we came.' if last.running else 'The request or prompts that you gave are tried in its place.' }}"
     proves_if: cause == 'killed' or (silent_death and not death.shut_down)
     ruled_out_if: cause is defined or death.shut_down
     because: >-
@@ -103,7 +103,7 @@ hypotheses:
   - id: asked-to-stop
     claim: The server did not crash. It was told to stop, and did so in order.
     when: after_the_fact
-    skipped_because: &not_after_the_fact "{{ 'The server is running.' if last.running else 'The request or prompts that you gave are tried in its place.' }}"
+    skipped_because: &not_after_the_fact "{{ 'The server was running when we came.' if last.running else 'The request or prompts that you gave are tried in its place.' }}"
     proves_if: silent_death and death.shut_down
     because: "Its log has no error, and ends at: {{ death.last_line }}"
     cleared_because: Its log does not end in an orderly stop.

@@ -122,7 +122,7 @@ hypotheses:
   - id: sparse-topk
     claim: The launch narrows sparse or windowed attention, so distant tokens are never read.
     when: override_flag is defined
-    skipped_because: This engine has no flag that overrides the model's config.
+    skipped_because: It is tested only on SGLang and vLLM.
     suspect_if: window_keys
     ruled_out_if: not window_keys
     because: >-
@@ -153,7 +153,7 @@ hypotheses:
     claim: The model's own config limits attention to fewer tokens than the prompt has.
     tier: 3
     when: override_flag is defined and own_window is defined and not overrides | keys_matching(own_window_key)
-    skipped_because: "{{ 'This engine has no flag that overrides the config.' if override_flag is undefined else 'The config gives the model no narrow window.' if own_window is undefined else 'The launch overrides that window.' }}"
+    skipped_because: "{{ 'It is tested only on SGLang and vLLM.' if override_flag is undefined else 'No window was found in the config that narrows every layer.' if own_window is undefined else 'The launch overrides that window.' }}"
     suspect_if: own_window < breaks_at
     ruled_out_if: own_window >= longest
     because: config.json has {{ own_window_key }} {{ own_window }}, and recall breaks at {{ breaks_at }} tokens.
@@ -166,7 +166,7 @@ hypotheses:
   - id: rope-config-disagrees
     claim: The model's config.json gives two RoPE bases, and the engine reads the wrong one.
     when: override_flag is defined and written.rope_theta is defined and written.rope_parameters.rope_theta is defined
-    skipped_because: "{{ 'This engine has no flag that overrides the config.' if override_flag is undefined else 'The config does not give the RoPE base in two places.' }}"
+    skipped_because: "{{ 'It is tested only on SGLang and vLLM.' if override_flag is undefined else 'The config does not give the RoPE base in two places.' }}"
     suspect_if: written.rope_theta != model.rope_theta
     ruled_out_if: written.rope_theta == model.rope_theta
     because: rope_theta is {{ written.rope_theta }}, and under rope_parameters it is {{ model.rope_theta }}.

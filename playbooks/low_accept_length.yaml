@@ -157,7 +157,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
   - id: draft-for-another-target
     claim: The draft was made for a different target model.
     when: method in ['eagle', 'eagle3']
-    skipped_because: The method is {{ method }}, which takes no hidden states from the target.
+    skipped_because: The method is {{ method }}, and this concerns only a separate EAGLE head.
     proves_if: fit.expects_width != target.hidden_size and not draft_works
     ruled_out_if: first_accepted >= 0.7  # a fine-tuned target has the same shapes, so they clear nothing
     because: The draft expects a hidden size of {{ fit.expects_width }}, and the target's is {{ target.hidden_size }}.
@@ -255,11 +255,11 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
   - id: speculation-does-not-pay
     claim: The separate draft model looks as if it costs more than it saves, so the server may be faster without it.
     tier: 1
-    when: method == 'draft'
-    skipped_because: No probe can price the method {{ method }}. To measure it, give --var compare_off=true.
+    when: method == 'draft' and timed.cost is defined
+    skipped_because: "{{ 'No probe could price this drafting. To measure it, give --var compare_off=true.' if spec.active else 'The server does not speculate.' }}"
     suspect_if: timed.cost.best_speedup < 1
-    ruled_out_if: timed.cost.best_speedup | default(1) >= 1
-    evidence: "{{ timed.cost.evidence | default('No probe shows that it is costly. To measure that, give --var compare_off=true.') }}"
+    ruled_out_if: timed.cost.best_speedup >= 1
+    evidence: "{{ timed.cost.evidence }}"
     remedy: Run `orchestrator run throughput_regression`, or this playbook with --var compare_off=true. Then draft less deep, or not at all.
 
   - id: draft-rope

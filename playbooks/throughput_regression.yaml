@@ -159,7 +159,7 @@ hypotheses:
     claim: Decoding is as fast as it was, but prompts are read slowly, so first tokens come late.
     tier: 1
     when: not slow
-    skipped_because: Decoding itself is slow, which comes first.
+    skipped_because: It is looked at only once decoding is known to reach the reference.
     proves_if: settings.prefill_batch < 16
     suspect_if: prefill_is_slow
     ruled_out_if: not prefill_is_slow | default(false)
@@ -250,7 +250,7 @@ hypotheses:
   - id: slow-interconnect
     claim: NCCL is told not to use the fast links between the GPUs.
     when: server.ranks | default(1) > 1
-    skipped_because: &one_rank The server has one rank.
+    skipped_because: &one_rank The server was not seen to have more than one rank.
     suspect_if: host.slow_links
     ruled_out_if: not host.slow_links
     because: The launch sets {{ host.slow_links | list | join(', ') }}.
@@ -273,7 +273,7 @@ hypotheses:
     claim: The server leaves cores idle.
     engines: [llamacpp]
     when: gpu.gpus is undefined
-    skipped_because: The host has a GPU, which does the computing.
+    skipped_because: The host has a GPU, and more threads are tried only where there is none.
     suspect_if: 2 * threads <= host.spare_cores | round
     ruled_out_if: 2 * threads > host.spare_cores | round
     because: &idle_cores It runs {{ threads | counted('thread') }}, and has {{ host.spare_cores | counted('core') }} to spare.
@@ -357,7 +357,7 @@ hypotheses:
     claim: Fewer drafted tokens are accepted than before.
     last_resort: true
     when: then.accept_length | default(1) > 1
-    skipped_because: No earlier run of ours measured its accept length on this workload.
+    skipped_because: The reference is not an earlier run of ours that measured an accept length.
     suspect_if: accept_length < 0.85 * then.accept_length
     ruled_out_if: accept_length >= 0.85 * then.accept_length
     because: &then_and_now Accept length was {{ then.accept_length }}, and is {{ accept_length }}.

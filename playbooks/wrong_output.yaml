@@ -14,10 +14,11 @@ facts:
   model: {tool: model_inspect, path: "{{ server.model_path }}"}
 
 let:
-  answers_checked: not_checked.right is undefined
+  answers_checked: evidence.right is defined or evidence.stops is defined
   mangled: failed | matching('^(clean|stream|json|together)$')
   blame: layer | default('none')
   miscomputes: blame == 'weights' or 'long' in failed
+  computing_checked: answers_checked or miscomputes  # the long prompt is asked of a model that thinks, too
   stop_token_missing: "'stops' in failed and turn_end is defined and model is defined and turn_end not in model.stop_tokens"
   rope_base_too_low: model is defined and model.rope_theta | default(10000) < 10000
   # Sentences of evidence. One that names an unknown is left out.
@@ -39,7 +40,7 @@ hypotheses:
     claim: The server writes chats in a template that is not the model's own.
     tier: 1
     when: answers_checked
-    skipped_because: &unchecked No answer was checked, since {{ not_checked.right }}.
+    skipped_because: &unchecked No answer was checked{{ ', since ' ~ not_checked.right if not_checked.right is defined else '' }}.
     proves_if: blame == 'template'
     suspect_if: blame == 'format' and overrides.template is defined
     ruled_out_if: blame != 'template' and (blame != 'format' or overrides.template is undefined)
@@ -112,7 +113,7 @@ hypotheses:
   - id: rope-override
     claim: The launch overrides RoPE, and the model no longer knows where its tokens are.
     tier: 1
-    when: answers_checked or overrides.rope is undefined
+    when: computing_checked or overrides.rope is undefined
     skipped_because: *unchecked
     suspect_if: miscomputes and overrides.rope is defined
     ruled_out_if: not miscomputes or overrides.rope is undefined
@@ -125,7 +126,7 @@ hypotheses:
   - id: rope-in-file
     claim: The model's files give a RoPE base that is too low.
     tier: 1
-    when: answers_checked
+    when: computing_checked
     skipped_because: *unchecked
     proves_if: miscomputes and rope_base_too_low and overrides.rope is undefined
     because: >-
@@ -157,7 +158,7 @@ hypotheses:
 
   - id: reasoning-unsplit
     claim: The model's reasoning is not kept apart from its answer.
-    when: answers_checked
+    when: answers_checked or evidence.reasoning is defined
     skipped_because: *unchecked
     proves_if: "'reasoning' in failed"
     because: "{{ evidence.reasoning }}"
@@ -177,8 +178,8 @@ hypotheses:
 
   - id: float16-overflow
     claim: The model's activations overflow in float16.
-    when: answers_checked and (server.effective | default({})).dtype | default('') in ['float16', 'half']
-    skipped_because: "{{ 'The model was not seen to run in float16.' if answers_checked else 'No answer was checked.' }}"
+    when: computing_checked and (server.effective | default({})).dtype | default('') in ['float16', 'half']
+    skipped_because: "{{ 'The model was not seen to run in float16.' if computing_checked else 'No answer was checked.' }}"
     suspect_if: miscomputes
     ruled_out_if: not miscomputes
     because: "{{ how }} It runs in float16."
@@ -189,8 +190,8 @@ hypotheses:
 
   - id: quantized-cache
     claim: The KV cache is too coarse for this model.
-    when: answers_checked and server.settings.cache_type is matching('(?i)q\\d|fp[48]|int[48]')
-    skipped_because: "{{ 'The KV cache is ' ~ server.settings.cache_type ~ ', which is not quantized.' if answers_checked else 'No answer was checked.' }}"
+    when: computing_checked and server.settings.cache_type is matching('(?i)q\\d|fp[48]|int[48]')
+    skipped_because: "{{ 'The server gives its KV cache as ' ~ server.settings.cache_type ~ ', which names no quantized type.' if computing_checked else 'No answer was checked.' }}"
     suspect_if: miscomputes
     ruled_out_if: not miscomputes
     because: "{{ how }} The cache is {{ server.settings.cache_type }}."
@@ -224,7 +225,7 @@ hypotheses:
   - id: model-miscomputes
     claim: The model computes wrongly, whatever the template and the sampling.
     tier: 1
-    when: answers_checked
+    when: computing_checked
     skipped_because: *unchecked
     last_resort: true
     suspect_if: miscomputes and not rope_base_too_low and overrides.rope is undefined

@@ -68,7 +68,7 @@ def _read(name: str, playbook: Playbook, seen: Seen) -> Reading:
     measured = (
         seen.answer_to(request) if request else {} if tool == server_request.name else seen.latest(tool)
     )
-    names: dict[str, Any] = {**(measured or {}), **variables}
+    names: dict[str, Any] = {"mended": [], **(measured or {}), **variables}
     names |= {"engine": seen.server.get("engine"), "restarted": False, "confirmed": {}}
     names["only_scores"] = seen.only_scores
     # Nobody has said how fast it should be, so ask what would be to blame if it were too slow.

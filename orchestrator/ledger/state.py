@@ -84,7 +84,9 @@ class State:
 
     def mended_files(self) -> list[str]:
         """Those that hold a fix of ours. To git they look like anybody's uncommitted work."""
-        fixes = [change for change in self.edits() if change.kept and not change.chore]
+        kept = [change for change in self.edits() if change.kept and not change.chore]
+        # Reverting a file that has lost its debug prints does not bring them back.
+        fixes = [change for change in kept if change.call.tool != "debug_print_cleanup"]
         return sorted({path for change in fixes for path in change.preview.touches})
 
     def read_at_start(self) -> list[Change]:

@@ -220,6 +220,8 @@ def _hypotheses(old: dict[str, Written], new: dict[str, Written], new_first: boo
             kept = old[base].members()
             if not keys.keys() <= _LEAVE_EXAMPLES_TRUE:
                 kept.pop("examples", None)
+            if "when" in keys:
+                kept.pop("skipped_because", None)  # it words the condition that is replaced
             entry = entry.holding(kept | keys)
         if base in old:
             inherited[base] = entry

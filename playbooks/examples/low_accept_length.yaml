@@ -130,7 +130,7 @@ stale-state:
 
 speculation-does-not-pay:
   - {given: {server.settings.speculation: draft, accept_length: 4, timed.cost.best_speedup: 0.5}, status: suspected, says: throughput_regression}
-  - {given: {server.settings.speculation: draft, accept_length: 3, timed.cost.best_speedup: 2.3}, status: ruled_out}
+  - {given: {server.settings.speculation: draft, accept_length: 3, timed.cost: {best_speedup: 2.3, evidence: It pays.}}, status: ruled_out}
 
 draft-rope:
   - {given: {draft.rope_theta: 10000, fit.same_rope: {rope_theta: 500000}}, status: suspected, sets: {rope_theta: 500000}}

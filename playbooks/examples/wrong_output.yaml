@@ -52,6 +52,8 @@ rope-override:
     says: SCALE=0.2
   - {given: {overrides.rope: {words: --rope-scaling yarn, unset: [--rope-scaling], env: {}}}, status: ruled_out}
 rope-in-file:
+  - given: {evidence: {long: None was recalled.}, failed: [long], not_checked.right: it was still thinking, model.rope_theta: 10}
+    status: proved
   - {given: {failed: [long], model.rope_theta: 1000}, status: proved, says: llama.rope.freq_base is 1000}
   - {given: {failed: [long]}, status: ruled_out}
 tools-refused:
@@ -61,6 +63,8 @@ tool-calls-unparsed:
   - {given: {failed: [tool_parser]}, status: proved}
   - {given: {failed: [tools]}, status: ruled_out}
 reasoning-unsplit:
+  - given: {evidence: {reasoning: It thinks in the answer.}, failed: [reasoning], not_checked.right: it was still thinking}
+    status: proved
   - {given: {failed: [reasoning]}, status: proved}
   - {given: {failed: []}, status: ruled_out}
 context-too-small:
@@ -77,7 +81,8 @@ replies-mangled:
   - {given: {failed: [tools], evidence.stream: It is the same streamed.}, status: ruled_out}
   - {given: {failed: [right], not_checked.stream: plain replies come first}, status: skipped, says: plain replies come first}
 template-in-file:
-  - {given: {not_checked.right: the model has no chat template}, status: skipped, says: no chat template}
+  - {given: {evidence: {}, not_checked.right: the model has no chat template}, status: skipped, says: no chat template}
+  - {given: {evidence: {}, failed: [alive]}, status: skipped, says: No answer was checked.}
   - {given: {failed: [right], layer: format, model.chat_template: llama2}, status: suspected, says: llama2}
   - {given: {failed: [right], layer: template}, status: ruled_out}
 model-miscomputes:

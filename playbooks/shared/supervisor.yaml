@@ -7,7 +7,7 @@ hypotheses:
     claim: The supervisor's memory limit, or the machine's, kills the server.
     tier: 1
     when: kept.supervisor != 'none'
-    skipped_because: No supervisor keeps this server.
+    skipped_because: We know of no systemd unit, container or pod to ask about this server.
     proves_if: "'oom-killed' in kept.troubles"
     because: "{{ kept.evidence['oom-killed'] }}"
     cleared_because: The supervisor reports no OOM kill.
@@ -20,7 +20,7 @@ hypotheses:
     claim: The supervisor kills the server before it has finished starting.
     tier: 1
     when: kept.supervisor != 'none'
-    skipped_because: No supervisor keeps this server.
+    skipped_because: We know of no systemd unit, container or pod to ask about this server.
     proves_if: "'slow-start-killed' in kept.troubles"
     because: "{{ kept.evidence['slow-start-killed'] }}"
     cleared_because: No probe or start timeout has killed it.
@@ -33,7 +33,7 @@ hypotheses:
     claim: The container's image cannot be pulled.
     tier: 1
     when: kept.supervisor == 'kubernetes'
-    skipped_because: The server is not in Kubernetes.
+    skipped_because: We know of no pod to ask about this server.
     proves_if: "'image-pull' in kept.troubles"
     because: "{{ kept.evidence['image-pull'] }}"
     cleared_because: The kubelet reports no failed pull.
@@ -46,7 +46,7 @@ hypotheses:
     claim: There is no GPU to give the container.
     tier: 1
     when: kept.supervisor in ['kubernetes', 'docker', 'compose']
-    skipped_because: The server is not in a container.
+    skipped_because: We know of no container or pod to ask about this server.
     proves_if: "'no-gpu' in kept.troubles"
     because: "{{ kept.evidence['no-gpu'] }}"
     cleared_because: The container is not waiting for a GPU.
@@ -59,7 +59,7 @@ hypotheses:
     claim: The supervisor cannot start the server as it is defined.
     tier: 1
     when: kept.supervisor != 'none'
-    skipped_because: No supervisor keeps this server.
+    skipped_because: We know of no systemd unit, container or pod to ask about this server.
     proves_if: "'unschedulable' in kept.troubles or 'cannot-execute' in kept.troubles or 'bad-definition' in kept.troubles"
     because: "{{ kept.evidence['unschedulable'] or kept.evidence['cannot-execute'] or kept.evidence['bad-definition'] }}"
     cleared_because: The supervisor reports nothing wrong with the definition.

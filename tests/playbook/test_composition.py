@@ -72,6 +72,14 @@ def test_an_inherited_id_is_amended_without_a_claim_and_replaced_with_one():
     assert found["mine"].claim == "Mine." and found["mine"].experiment.bisect
 
 
+def test_a_new_condition_does_not_inherit_the_words_of_the_old_one():
+    def words(amendment):
+        text = f"extends: low_accept_length\nhypotheses: [{{id: draft-rope, {amendment}}}]"
+        return by_id(checked(text))["draft-rope"].skipped_because
+
+    assert (words("tier: 1"), words("when: too_low")) == ("The server runs no draft model.", None)
+
+
 def test_a_part_that_comes_in_twice_stands_once():
     book = checked(
         "extends: base\ninclude: [shared/running-server.yaml, stale-state]\nsearch: false"

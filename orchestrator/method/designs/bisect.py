@@ -141,7 +141,7 @@ class _Bisection:
             if evidence.judge.effect(evidence.reading(block), evidence.reading(b[0])) == "none":
                 story = evidence.story(a[0], b[0], block)
                 return evidence.verdict(
-                    "ruled_out", f"{story}: a restart with no change gains as much.", b[0]
+                    "ruled_out", f"{story}. So the gain comes from restarting, not from these suspects.", b[0]
                 )
         if len(suspects) == 1 and (fix := suspects[0].fix) and not self.broken(fix):
             if not (alone := evidence.blocks(fix)):

@@ -110,7 +110,9 @@ def _there_and_back(evidence: Evidence, changes: list[Call], lead: str, more: di
     effect = judge.effect(evidence.reading(a[1]), evidence.reading(b[0]))
     is_healthy_without = evidence.healthy(a[1]) and not evidence.healthy(a[0])
     if effect == "none" or is_healthy_without:
-        return evidence.verdict("ruled_out", f"{story}: a restart with no change gains as much.", b[0])
+        return evidence.verdict(
+            "ruled_out", f"{story}. So the gain comes from restarting, not from the change.", b[0]
+        )
     if effect == "unclear":
         return evidence.verdict("inconclusive", f"{story}: too close to call.", b[0])
     if len(b) < len(a):

@@ -239,6 +239,7 @@ def _our_cards(gpus: list[Gpu], server: Server | None, used: set[str]) -> list[G
     launch = server.launch
     names = (launch.env or {}).get("CUDA_VISIBLE_DEVICES", "").split(",")
     visible = [gpu for name in names for gpu in gpus if name and name in (str(gpu.index), gpu.uuid)] or gpus
-    places = launch.adapter.cards(launch.command, launch.config) or []
+    is_numbered_anew = bool(launch.place and launch.place.enter)  # a container's first card may be any
+    places = [] if is_numbered_anew else launch.adapter.cards(launch.command, launch.config) or []
     taken = [gpu for place, gpu in enumerate(visible) if place in places]
     return [gpu for gpu in gpus if gpu.uuid in used] or taken or visible
