@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from ruamel.yaml import YAML
@@ -237,3 +238,15 @@ def test_the_real_safetensors_library_reads_the_draft(healthy):
 def test_listing_the_scenarios_loads_no_numpy():
     code = "import sys; from orchestrator.lab import SCENARIOS; print(len(SCENARIOS), 'numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{len(SCENARIOS)} False\n"
+
+
+def test_a_slow_prefill_does_not_buy_faster_decoding(bench, monkeypatch):
+    rank = bench("healthy").rank()
+    scheduler, now = rank.scheduler, [100.0]
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda seconds: None)
+    monkeypatch.setattr(rank.module("device"), "time", clock)
+    scheduler.rank, asked = 1, rank.module("managers.io_struct").GenerateReq("", b"Hello", 8)
+    scheduler.device.wake()
+    now[0] += 5  # the host is held up before the first token
+    scheduler.prefill(scheduler.runner.new_request(asked))
+    assert scheduler.device.free_at >= now[0]

@@ -93,6 +93,8 @@ class Scheduler:
         graph = self.uses_graph("prefill", new_tokens)
         self.runner.prefill(req)
         self.device.run(prefill_seconds(new_tokens, graph))
+        if not self.running:
+            self.device.wake()  # time lost before the first token must not be made up by faster decoding
         if self.rank == 0:
             logger.info(
                 f"Prefill batch, #new-seq: 1, #new-token: {new_tokens}, #cached-token: {req.cached_tokens}, "
