@@ -232,7 +232,7 @@ hypotheses:
     ruled_out_if: not miscomputes or rope_base_too_low or overrides.rope is defined
     because: "{{ how }} {{ own_settings | default('') }}"
     cleared_because: *layer
-    remedy: Compare those fields and the weights' hash with the published model, or try a less quantized one.
+    remedy: Compare its config and the weights' hash with the published model, or try a less quantized one. A tiny model may simply not know the answers.
 
 search: true
 

@@ -201,6 +201,8 @@ class Assessment:
         return is_likely and not (self.case.is_start or self.state.rules.first_strategy)
 
     def _why_untested(self, assessed: Assessed) -> str:
+        if is_too_close_to_tell(self.state) and assessed.next is None:
+            return "It is not sure that the symptom is there, so no restart was spent on it."
         if self.healthy and assessed.next is None:
             return "Our workload is healthy, so no experiment on it could show a gain."
         if assessed.spec.last_resort and assessed.status == "suspected":
