@@ -47,14 +47,15 @@ class Mark:
         return f"{'FAIL' if self.wrong else 'ok  '} {run}  {before} -> {after}  {'; '.join(self.wrong)}"
 
 
-def product(server: Server, label: str, *words: object) -> tuple[int, str]:
+def product(server: Server, label: str, *words: object, least_s: float = 1) -> tuple[int, str]:
     """Its exit status and stdout. At the deadline it gets a Ctrl-C."""
     folder = server.folder / "product"
     folder.mkdir(exist_ok=True)
     with (folder / f"{label}.out").open("w") as out, (folder / f"{label}.err").open("w") as err:
         argv = [RIG / "product/bin/orchestrator", *map(str, words)]
         run = subprocess.Popen(argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
-        for seconds, then in ((max(1, DEADLINE - time.monotonic()), signal.SIGINT), (5, signal.SIGKILL)):
+        allowed = max(least_s, DEADLINE - time.monotonic())
+        for seconds, then in ((allowed, signal.SIGINT), (5, signal.SIGKILL)):
             try:
                 run.wait(seconds)
             except subprocess.TimeoutExpired:
@@ -76,7 +77,7 @@ def investigate(server: Server, playbook: str, key: Key, *words: object, label: 
         mark.wrong = against_the_key(key, result, (run / "report.md").read_text())
         if mark.outcome in WELL and not key.leads and not is_well(playbook, mark):
             mark.wrong.append("the server is not healthy")
-        if product(server, "check", "replay", run, "--check")[0]:
+        if product(server, "check", "replay", run, "--check", least_s=30)[0]:
             mark.wrong.append("it fails replay --check")
     say(mark.row)
     return mark
@@ -105,13 +106,17 @@ def is_well(playbook: str, mark: Mark) -> bool:
     return playbook != "low_accept_length" or mark.after["accept_length"] >= HEALTHY_ACCEPT_LENGTH
 
 
-def check_up(server: Server, label: str, *place: object) -> Mark:
+def check_up(server: Server, label: str, *place: object, also_true: tuple[str, ...] = ()) -> Mark:
     """`doctor` must find no fault in a healthy server."""
     began, figures = time.monotonic(), server.measure()
-    status, _ = product(server, label, "doctor", *place, "--json")
+    status, printed = product(server, label, "doctor", *place, "--json")
     mark = Mark(
         f"{server.folder.name} {label}", f"exit {status}", 0, round(time.monotonic() - began), figures
     )
-    mark.after, mark.wrong = server.measure(), ["it finds a fault, or cannot look"] if status else []
+    findings = json.loads(printed).get("findings") if printed.startswith("{") else None
+    faults = [each["id"] for each in findings or [] if each["severity"] == "fault"]
+    mark.wrong = [f"falsely named {id}" for id in faults if id not in also_true]
+    mark.wrong += ["it cannot look"] if status and not faults else []
+    mark.after = server.measure()
     say(mark.row)
     return mark
