@@ -33,7 +33,7 @@ def test_innocent_patches_are_cleared_by_one_restart_and_the_real_cause_is_found
     result, found = investigate(tmp_path, lab)
     assert (result["outcome"], causes(result), result["restarts"]) == ("fixed", {"sparse-topk"}, 2)
     assert (found["bad-patch"]["status"], len(found["bad-patch"]["cleared"])) == ("ruled_out", 7)
-    assert "cleared by the fix working with it in place" in result["report"]  # the eighth, which is required
+    assert "The fix works with them in place, which clears them" in result["report"]  # the eighth
     after = lab.snapshot()
     assert "index_topk" not in " ".join(after.argv)
     assert replace(after, pid=before.pid, argv=before.argv) == before
