@@ -23,7 +23,7 @@ def test_a_gain_is_confirmed_only_after_going_back_and_forth():
 def test_a_proved_limit_that_is_gone_takes_one_restart():
     summary, statuses = run(cured_by("a"), proved("a"))
     assert (statuses["a"], summary.restarts) == ("confirmed", 1)
-    assert "Not reverted" in summary.hypotheses[0].reason
+    assert "not put back to check" in summary.hypotheses[0].reason
 
 
 @pytest.mark.parametrize(("samples", "restarts"), [([2.1] * 8, 1), ([2.2] * 7 + [1.4], 3), ([2.1] * 4, 3)])
