@@ -186,14 +186,11 @@ def approve(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["apply", "
         if isinstance(step, a.Calls) and call.tool == a.RESTART:
             call = restart_from_kept(ledger, [call])
         edits = {change.call.key for change in ledger.read_at_start()}
-        why = (
-            "to load the changed files"
-            if ledger.loaded != edits
-            else edits and "again, on the same changed files"
-        )
+        loads_edits = ledger.loaded != edits
     prepared = worker.world.prepare(worker.lane, state["change"], call)
-    if prepared.preview and call.tool == a.RESTART and why:
+    if prepared.preview and call.tool == a.RESTART and (loads_edits or edits):
         # The tool knows only the launch. That files have changed under it is the ledger's to know.
+        why = "to load the changed files" if loads_edits else "again, on the same changed files"
         prepared.preview.summary = prepared.preview.summary.replace(SAME_LAUNCH, why)
     prepared = worker.record(prepared)
     if prepared.preview is None or not prepared.preview.needed:
