@@ -29,7 +29,10 @@ def test_two_faults_are_confirmed_in_two_restarts_with_the_clean_up_beside_the_f
     result, _ = investigate(tmp_path, lab, "two-faults")
     assert confirmed(result) == {"eagle3-run-as-eagle", "draft-capped"}
     assert (result["outcome"], result["restarts"], result["status"]) == ("fixed", 2, 0)
-    assert set(statuses(result).values()) == {"confirmed", "ruled_out"}
+    unsettled = {
+        id: status for id, status in statuses(result).items() if status not in ("confirmed", "ruled_out")
+    }
+    assert unsettled == {"speculation-does-not-pay": "skipped"}  # nothing measured it
     assert result["before"] < 1.15 < 2 < result["after"]
 
     events = events_of(result)
@@ -61,7 +64,8 @@ def test_one_fault_is_confirmed_and_fixed(tmp_path, make_lab, scenario, cause, r
     assert (result["outcome"], confirmed(result), result["restarts"]) == ("fixed", {cause}, restarts)
     if scenario == "wrong-layers":
         remedy = next(each["remedy"] for each in result["hypotheses"] if each["id"] == cause)
-        assert re.fullmatch(r"Set eagle_config\.\w+ to \[1, 5, 8\] in /.*/config\.json\.", remedy)
+        edit = r"Set eagle_config\.\w+ to \[1, 5, 8\] in /.*/config\.json\."
+        assert re.fullmatch(edit + r" This engine adds one .* \[2, 6, 9\]\.", remedy)
         assert_no_copy_is_deleted_under_the_server(events_of(result))
 
 
