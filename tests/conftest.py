@@ -32,6 +32,7 @@ def nothing_in_the_real_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
             patch.setenv(name, str(tmp_path_factory.mktemp("home")))
+        patch.setenv("GSETTINGS_BACKEND", "memory")  # or Chromium writes ~/.cache/dconf
         yield
 
 
