@@ -204,9 +204,9 @@ class Engine(ABC):
     def missed(self, wanted: Settings, running: Running) -> dict[str, Any]:
         """The settings asked for whose value in force is known to differ, each with that value."""
 
+    @abstractmethod
     def cards(self, command: Command, config: dict[str, Any]) -> list[int] | None:
         """Which of the GPUs that a launch can see it takes, counted from 0. None: all, or unknown."""
-        return None
 
     @abstractmethod
     def default_features(self, serving: Serving) -> list[tuple[str, dict[str, Any]]]:

@@ -152,6 +152,13 @@ class TableEngine(Engine):
             features.append(("speculative decoding", {"speculation": OFF}))
         return features
 
+    def cards(self, command: Command, config: dict[str, Any]) -> list[int] | None:
+        return self.read_cards(self._line(command, config, None))
+
+    def read_cards(self, line: CommandLine) -> list[int] | None:
+        """The same, from its flags."""
+        return None
+
     def plainer_attention(self, serving: Serving) -> str | None:
         """The plainest other attention backend that can serve this model, if there is one."""
         return None

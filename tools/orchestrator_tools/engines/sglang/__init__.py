@@ -5,16 +5,7 @@ import secrets
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import (
-    Command,
-    Counters,
-    FlagValue,
-    Generation,
-    Get,
-    Prompt,
-    Running,
-    Serving,
-)
+from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, number
 from orchestrator_tools.engines.replies import latest, openai_generation, openai_request, read_chunks
@@ -55,8 +46,8 @@ class SGLang(TableEngine):
     def write_settings(self, line: CommandLine, wanted: Settings, before: Running) -> None:
         settings.write(line, wanted, before)
 
-    def cards(self, command: Command, config: dict[str, Any]) -> list[int] | None:
-        return settings.cards(self._line(command, config, None))
+    def read_cards(self, line: CommandLine) -> list[int] | None:
+        return settings.cards(line)
 
     def plainer_attention(self, serving: Serving) -> str | None:
         return settings.plainer_attention(serving)
