@@ -66,7 +66,7 @@ def nothing_wrong(server):
         url = f"http://127.0.0.1:{server.port}"
         yield check_up(server, "doctor-url", "--url", url, also_true=("model-miscomputes",))
         with planting.clients(server, 2):
-            yield check_up(server, "doctor-busy", *local)
+            yield check_up(server, "doctor-busy", *local, busy=True)
 
 
 def with_layers(folder, ids):

@@ -25,13 +25,13 @@ PAGES = {
 
 
 @contextmanager
-def playing(engine, gauges, rising, edit=str):
+def playing(engine, gauges, rising, edit=str, pages=PAGES):
     """Gauges are set, and each series in `rising` grows by its step at every scrape."""
     scrapes, posts = count(), []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            file = CAPTURES / engine / PAGES.get(self.path, "none")
+            file = CAPTURES / engine / pages.get(self.path, "none")
             page = edit(file.read_text()) if file.exists() else ""
             if self.path == "/metrics":
                 page = _moved(page, gauges, rising, next(scrapes))
@@ -109,6 +109,19 @@ def test_requests_that_wait_under_no_known_limit_are_only_a_warning(tmp_path):
     gauges = {"vllm:num_requests_running": 3, "vllm:num_requests_waiting": 9}
     rising = {"vllm:time_to_first_token_seconds_count": 2}
     assert findings(tmp_path, "vllm-0.35.0", gauges, rising) == {"requests-wait": "warning"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("running", "is_asked"), [(0, True), (3, False)])
+def test_sglang_without_metrics_is_asked_unless_it_is_seen_to_be_busy(tmp_path, running, is_asked):
+    def edit(page):
+        return re.sub(r'("num_running_reqs": ?)\d+', rf"\g<1>{running}", page)
+
+    pages = PAGES | {"/metrics": "none", "/v1/loads": "loads.json"}
+    with playing("sglang-1.0.1", {}, {}, edit, pages) as (url, posts):
+        result = as_json(tmp_path, "doctor", "--url", url)
+    assert bool(posts) == is_asked
+    assert ("nothing was sent" in str(result["not_checked"])) != is_asked
 
 
 def without_cache(page):

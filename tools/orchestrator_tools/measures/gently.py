@@ -1,8 +1,18 @@
 """With only a URL, a server's traffic may be invisible. Then one short request at a time may be sent."""
 
+from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 
 
-def may_send_gently(api: Api) -> bool:
+def look_before_sending(api: Api) -> tuple[traffic.Traffic, bool]:
+    """What is known of other people's requests, and whether ours must be sent gently.
+
+    SGLang without --enable-metrics shows requests in flight and no others, so it can be seen to be busy,
+    and never to be idle.
+    """
     site = api.context.site
-    return bool(site.url) and not site.allow_live and api.counters().in_flight is None
+    by_url = bool(site.url) and not site.allow_live
+    if by_url and api.counters().in_flight is None:
+        return traffic.Traffic("unknown", "Its traffic cannot be seen."), True
+    others = traffic.look(api)
+    return others, by_url and others.state == "unknown"

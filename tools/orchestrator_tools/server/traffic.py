@@ -44,7 +44,11 @@ class LiveTrafficError(ToolError):
 
 def require_idle(api: Api) -> list[str]:
     """Call it before any load or restart, and again just before the signal. Returns warnings to show."""
-    traffic = look(api)
+    return require_allowed(api, look(api))
+
+
+def require_allowed(api: Api, traffic: Traffic) -> list[str]:
+    """As `require_idle`, for a caller that has just looked."""
     if traffic.idle:
         return []
     if not api.context.site.allow_live:

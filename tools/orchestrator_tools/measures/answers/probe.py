@@ -26,7 +26,7 @@ from orchestrator_tools.measures.answers.questioner import (
     is_thinking,
     quoted,
 )
-from orchestrator_tools.measures.gently import may_send_gently
+from orchestrator_tools.measures.gently import look_before_sending
 from orchestrator_tools.measures.needles import OVERFLOW
 from orchestrator_tools.own_prompts import OwnPrompt, drawn
 from orchestrator_tools.server import routes, traffic
@@ -73,9 +73,9 @@ class Answers(Block, _Diagnosis):
 def answers(context: Context, args: AnswersArgs) -> Answers:
     """Check that replies are right, stop, and obey sampling, tools and JSON; if not, find the layer."""
     api = Api.of_running_server(context)
-    gently = may_send_gently(api)
+    others, gently = look_before_sending(api)
     if not gently:
-        traffic.require_idle(api)
+        traffic.require_allowed(api, others)
     ask, diagnosis, down = Questioner(api), _Diagnosis(), False
     try:
         _examine(ask, diagnosis, gently)

@@ -8,7 +8,7 @@ from pydantic import Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
 from orchestrator_tools.measures import failures
-from orchestrator_tools.measures.gently import may_send_gently
+from orchestrator_tools.measures.gently import look_before_sending
 from orchestrator_tools.measures.latency.prefixes import changing_prefix
 from orchestrator_tools.measures.latency.window import Window, watch
 from orchestrator_tools.measures.latency.workloads import (
@@ -20,7 +20,6 @@ from orchestrator_tools.measures.latency.workloads import (
     TooLongError,
 )
 from orchestrator_tools.own_prompts import OwnPrompt
-from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import is_set_to_score
 
@@ -73,8 +72,7 @@ class Latency(Block):
 def latency(context: Context, args: LatencyArgs) -> Latency:
     """Time cold prompts, a conversation and your load. Under live traffic, only watch it."""
     api = Api.of_running_server(context)
-    gently = may_send_gently(api)
-    others = traffic.Traffic("unknown", "Its traffic cannot be seen.") if gently else traffic.look(api)
+    others, gently = look_before_sending(api)
     result = Latency(workload="", traffic=others.evidence, sent_gently=gently)
     result.changing_prefix = changing_prefix(args.prompts or [])
     result.only_scores = is_set_to_score(api)
