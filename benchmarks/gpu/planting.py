@@ -52,8 +52,7 @@ WRAPPER_METHOD = """
 ENTRY = "\n\nEntryClass = [WrappedForCausalLM]\n"
 
 IDLE = "a = torch.zeros(2**28, device='cuda'); print(flush=True); time.sleep(600)"
-# It never waits for a result, and so uses each of its turns on the card to the end.
-BUSY = "a = torch.randn(8192, 8192, device='cuda'); a @ a; print(flush=True)\nwhile True: a @ a"
+BUSY = "a = torch.randn(8192, 8192).cuda().bfloat16(); print(flush=True)\nwhile True: (a @ a).sum().item()"
 FULL = (
     "a = torch.empty(torch.cuda.mem_get_info()[0] - 800 * 2**20, dtype=torch.uint8, device='cuda');"
     " print(flush=True); time.sleep(600)"

@@ -151,6 +151,9 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         is_counted = latency["cached_tokens"] is not None
         why = "too little of a chat reaches the model" if is_counted else "the server counts no cached tokens"
         yield NotChecked(what="prefix cache", why=why)
+    if latency.get("sent_gently"):
+        why = "they need a server that is known to be idle, or --allow-live"
+        yield NotChecked(what="decoding speed and accept length", why=why)
     if seen.crawls and not (seen.only_watched or seen.latest("answers") or seen.error("answers")):
         why = f"at {latency['decode_tok_s']:g} tok/s they would take minutes; mend the speed first"
         yield NotChecked(what="replies, sampling and tool calls", why=why)
@@ -178,5 +181,5 @@ def _how(seen: Seen) -> str:
     if seen.only_watched:
         return f"{latency['traffic']} So it was only watched, for {latency['live']['seconds']:g} s."
     if latency.get("sent_gently"):
-        return "Its traffic cannot be seen, so it was sent one short request at a time."
+        return "It does not show all its traffic, so our requests were sent one at a time."
     return ""

@@ -5,7 +5,7 @@ import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 
 import pytest
@@ -112,16 +112,18 @@ def test_requests_that_wait_under_no_known_limit_are_only_a_warning(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("running", "is_asked"), [(0, True), (3, False)])
-def test_sglang_without_metrics_is_asked_unless_it_is_seen_to_be_busy(tmp_path, running, is_asked):
+@pytest.mark.parametrize("running", [[3], [0, 0, 0, 0, 1]], ids=["always", "now and then"])
+def test_sglang_without_metrics_gets_no_request_if_one_is_seen_in_flight(tmp_path, running):
+    counts = cycle(running)
+
     def edit(page):
-        return re.sub(r'("num_running_reqs": ?)\d+', rf"\g<1>{running}", page)
+        return re.sub(r'(?<="num_running_reqs":)\d+', lambda _: str(next(counts)), page)
 
     pages = PAGES | {"/metrics": "none", "/v1/loads": "loads.json"}
     with playing("sglang-1.0.1", {}, {}, edit, pages) as (url, posts):
         result = as_json(tmp_path, "doctor", "--url", url)
-    assert bool(posts) == is_asked
-    assert ("nothing was sent" in str(result["not_checked"])) != is_asked
+    assert posts == []
+    assert "nothing was sent" in result["not_checked"][0]["why"]
 
 
 def without_cache(page):

@@ -85,8 +85,12 @@ def test_fix_goes_on_with_the_playbook_for_a_fault(tmp_path, make_lab):
 def test_a_url_needs_no_login_and_a_dead_one_cannot_be_looked_at(tmp_path, make_lab):
     lab = make_lab("healthy")
     url = f"http://127.0.0.1:{lab.port}/v1"
-    result, found = doctor(tmp_path, "--url", url, "--allow-live")
+    result, found = doctor(tmp_path, "--url", url)  # SGLang, with no metrics to show that it is idle
     assert (result["status"], found) == (0, {})
+    probed = {event.call.tool: event.result for event in events_of(result) if event.type == "probed"}
+    assert probed["latency"]["sent_gently"] and "benchmark" not in probed
+    assert "temperature" in result["fine"]
+    assert "decoding speed" in result["not_checked"][0]["what"]
     assert "no login" in result["not_checked"][-1]["why"]
     for pid in llama.listeners(lab.port):
         os.kill(pid, signal.SIGKILL)

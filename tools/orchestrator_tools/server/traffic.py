@@ -107,11 +107,12 @@ class _Watcher:
         self._sample = self._take_sample()
 
     def watch(self, since_now: bool) -> Traffic:
-        began, first = time.monotonic(), self._sample
+        began, first, glimpsed = time.monotonic(), self._sample, False
         while self.quiet_for() < QUIET_S or (since_now and time.monotonic() - began < QUIET_S):
             self._context.progress("watching for other people's requests")
             self._context.sleep(POLL_S)
             self._sample = self._take_sample()
+            glimpsed |= self._somebody_waits()
             if in_flight := self.in_flight():
                 return in_flight
             arrived = self.arrivals()
@@ -122,6 +123,8 @@ class _Watcher:
             if arrived is None and (visitors := self._sample.connections - first.connections):
                 return _cannot_tell(f"{len(visitors)} connection(s) were made to it while we watched")
         if self._sample.reading == _BLIND and self._sample.open_connections is None:
+            if glimpsed:  # nothing else would show a client whose requests are short
+                return Traffic("live", "Requests came and went while we watched.")
             return _cannot_tell("Its connections cannot be seen")
         return self.idle(f"No request but ours came in {QUIET_S} s.")
 
@@ -139,7 +142,8 @@ class _Watcher:
         with notes_on(self._context, self._api.server) as notes:
             notes.in_use_at = time.time()
         count = self._sample.in_flight
-        return Traffic("live", f"{count} of other people's requests are in flight.", count)
+        verb = "is" if count == 1 else "are"
+        return Traffic("live", f"{count} of other people's requests {verb} in flight.", count)
 
     def _somebody_waits(self) -> bool:
         sample = self._sample
