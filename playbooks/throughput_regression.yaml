@@ -406,11 +406,11 @@ notes:
       The old commit is no faster, which clears those commits and nothing more. A checkout does not restore
       compiled packages, installed dependencies or the environment{{ ' (now ' ~ host.packages | list | join(', ') ~ ')'
       if host.packages | default({}) else '' }}.
-  - when: outcome == 'unexplained' and not unsettled
+  - when: outcome == 'unexplained' and not too_close_to_tell and not unsettled
     say: >-
       No suspect remains, and the remembered baseline does not reproduce. It may have been taken with other
       prompts, concurrency or hardware.
-  - when: outcome == 'unexplained' and unsettled
+  - when: outcome == 'unexplained' and not too_close_to_tell and unsettled
     say: "The baseline was not reached, and these are still suspect: {{ unsettled | join(', ') }}."
   - when: outcome == 'healthy' and depths is defined
     say: The server reaches the baseline, so no depth was swept. Leave out --var baseline to sweep anyway.

@@ -100,6 +100,7 @@ class Checker:
             "compared": kinds.record(dict.fromkeys(self.playbook.comparisons, measured)),
             "status": Kind("mapping", keys=self.ids, item=kinds.one_of(get_args(Status))),
             "unsettled": kinds.list_of(self.ids),
+            "too_close_to_tell": kinds.NUMBER,
             "outcome": kinds.one_of(get_args(Outcome)),
         }
 

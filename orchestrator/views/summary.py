@@ -230,6 +230,7 @@ def _notes(state: State) -> list[str]:
         "status": statuses,
         "unsettled": [id for id, status in statuses.items() if status in ("suspected", "inconclusive")],
         "outcome": outcome(state),
+        "too_close_to_tell": baseline.is_too_close_to_tell(state),
     }
     names = facts.scope(state, case.first) | closing
     wanted = [note for note in case.goal.notes if note.when is None or truth(note.when, names)]

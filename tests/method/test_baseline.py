@@ -25,6 +25,12 @@ def test_a_speed_that_stays_within_its_noise_of_the_threshold_is_no_verdict():
     assert headline(summary).startswith("Cannot tell")
 
 
+def test_a_note_can_tell_noise_from_a_speed_that_is_really_lost():
+    playbook = SPEED % 464 + "notes: [{when: not too_close_to_tell, say: It is lost.}]\n"
+    assert "It is lost." not in investigate(speeds(*[424, 516] * 5), playbook).notes
+    assert "It is lost." in investigate(speeds(200), playbook).notes
+
+
 def test_a_check_that_fails_only_on_its_tenth_run_is_not_healthy():
     runs = iter(range(1, 10_000))
     world = Simulated(lambda on, start: {"running": "--c" not in on or next(runs) % 10 != 0})

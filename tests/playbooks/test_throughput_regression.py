@@ -63,7 +63,8 @@ def test_a_baseline_that_never_was_blames_no_commit(tmp_path, make_lab):
     assert replace(lab.snapshot(), pid=before.pid) == before
     # On a busy machine the other load is rightly a suspect, and small gains stay unclear.
     unsettled = {"suspected", "inconclusive"} & set(statuses(result).values())
-    assert ("does not reproduce" in result["report"]) == (not unsettled)
+    is_sure = not unsettled and "Cannot tell" not in result["report"]
+    assert ("does not reproduce" in result["report"]) == is_sure
     cleared = statuses(result)["slow-commit"] == "ruled_out"
     assert ("does not restore compiled packages" in result["report"]) == cleared
 
