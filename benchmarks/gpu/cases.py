@@ -230,7 +230,9 @@ def neighbours(folder, port):
             no_regression = Key(("healthy", "unexplained"), most_restarts=0)
             yield investigate(server, "throughput_regression", no_regression, label="idle")
         with neighbour(planting.BUSY) as hog:
-            key = Key(DIAGNOSED, ("gpu-shared",), says=f"process {hog.pid}", most_restarts=0)
+            # So small a model is bound by the CPU, and is not always slowed. Then the neighbour is a lead.
+            named = f"process {hog.pid}"
+            key = Key(("diagnosed", "healthy"), leads=("gpu-shared",), says=named, most_restarts=0)
             yield investigate(server, "throughput_regression", key, label="busy")
 
 
