@@ -65,8 +65,9 @@ def _moved(page, gauges, rising, scrape):
     return re.sub(r"(?m)^([\w:]+)(\{.*\}) (\S+)$", moved, page)
 
 
-def findings(folder, engine, gauges, rising, edit=str):
-    with playing(engine, gauges, rising, edit) as (url, posts):
+def findings(folder, engine, gauges, rising, edit=str, pages=PAGES):
+    """Of a server that must only be watched."""
+    with playing(engine, gauges, rising, edit, pages) as (url, posts):
         result = as_json(folder, "doctor", "--url", url)
     assert posts == []
     assert "nothing was sent" in result["not_checked"][0]["why"], result
@@ -120,10 +121,7 @@ def test_sglang_without_metrics_gets_no_request_if_one_is_seen_in_flight(tmp_pat
         return re.sub(r'(?<="num_running_reqs":)\d+', lambda _: str(next(counts)), page)
 
     pages = PAGES | {"/metrics": "none", "/v1/loads": "loads.json"}
-    with playing("sglang-1.0.1", {}, {}, edit, pages) as (url, posts):
-        result = as_json(tmp_path, "doctor", "--url", url)
-    assert posts == []
-    assert "nothing was sent" in result["not_checked"][0]["why"]
+    assert findings(tmp_path, "sglang-1.0.1", {}, {}, edit, pages) == {}
 
 
 def without_cache(page):
