@@ -92,6 +92,9 @@ def test_a_url_needs_no_login_and_a_dead_one_cannot_be_looked_at(tmp_path, make_
     assert "temperature" in result["fine"]
     assert "decoding speed" in result["not_checked"][0]["what"]
     assert "no login" in result["not_checked"][-1]["why"]
+    result, found = doctor(tmp_path, "--url", url, "--allow-live")
+    assert (result["status"], found) == (0, {})
+    assert "no login" in result["not_checked"][-1]["why"]
     for pid in llama.listeners(lab.port):
         os.kill(pid, signal.SIGKILL)
     dead = as_json(tmp_path, "doctor", "--url", url)
