@@ -50,7 +50,7 @@ _TURNS_SPECULATION_ON = re.compile(r"^spec.*(algorithm|method|-type$)")
 
 def is_off_limits(name: str, value: Any) -> bool:
     """`name` is a flag, perhaps with the dotted key of a JSON flag, or a variable."""
-    words = _words(name)
+    words = words_of(name)
     if isinstance(value, dict) and any(is_off_limits(f"{name}.{key}", each) for key, each in value.items()):
         return True
     flag, _, key = words.partition(".")
@@ -61,13 +61,14 @@ def is_off_limits(name: str, value: Any) -> bool:
 
 def grants_access(name: str) -> bool:
     """Such a flag may be taken away, but never brought back: someone may have dropped it on purpose."""
-    return _GRANTS.search(_words(name)) is not None
+    return _GRANTS.search(words_of(name)) is not None
 
 
 def shapes_speculation(name: str) -> bool:
-    return _SPECULATES.search(_words(name)) is not None
+    return _SPECULATES.search(words_of(name)) is not None
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
+    """`--top-k` and `LLAMA_ARG_TOP_K` both give `top-k`."""
     words = name.lower().replace("_", "-")
     return words.lstrip("-") if name.startswith("-") else _OWN_PREFIX.sub("", words)
