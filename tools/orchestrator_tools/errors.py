@@ -20,6 +20,14 @@ class InterruptedStepError(ToolError):
     """The lane was stopped, or the link dropped, so the step may or may not have taken effect."""
 
 
+class UnchangeableError(ToolError):
+    """A restart is refused for some of the flags that it changes. One that leaves them alone may be made."""
+
+    def __init__(self, message: str, names: list[str]) -> None:
+        super().__init__(message)
+        self.names = names  # as the launch spells them; empty if it is not known which
+
+
 class ContainerDownError(ToolError):
     """The exec prefix leads nowhere, as between a container's `stop` and its `start`."""
 

@@ -15,7 +15,13 @@ from typing import Any, Generic, NoReturn, TypeVar
 from pydantic import BaseModel
 
 from orchestrator_tools.contract import Verification
-from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+from orchestrator_tools.errors import (
+    CannotContinueError,
+    InterruptedStepError,
+    ToolError,
+    UnchangeableError,
+    UserError,
+)
 from orchestrator_tools.server import custody, traffic, way_back
 from orchestrator_tools.server.adopt import Server
 from orchestrator_tools.server.api import Api
@@ -29,7 +35,7 @@ from orchestrator_tools.supervisors.base import (
     saved_records,
 )
 from orchestrator_tools.supervisors.definition.change import Change, flag_of
-from orchestrator_tools.supervisors.definition.route import CannotChangeError
+from orchestrator_tools.supervisors.definition.route import CannotChangeError, FixedFlagsError
 from orchestrator_tools.supervisors.observed import Observed
 from orchestrator_tools.supervisors.sight import Sight
 from orchestrator_tools.supervisors.start_watch import verify_start
@@ -112,7 +118,10 @@ class Managed(Observed, Generic[S]):
             script = sight.route.script
             in_script = script and script.path and change.has_flags and not script.passes_on(change)
             diff = script.diff(change) if script and in_script else self.own_diff(change)
-            raise ToolError(f"{error} Nothing was stopped. To try it yourself:\n{diff}") from None
+            message = f"{error} Nothing was stopped. To try it yourself:\n{diff}"
+            if isinstance(error, FixedFlagsError):
+                raise UnchangeableError(message, error.flags) from None
+            raise ToolError(message) from None
         old, new = origin.requested(), record.after.requested()
         flags = [flag for flag in old.keys() | new.keys() if old.get(flag) != new.get(flag)]
         record.compared = flags + [name for name in change.env if name not in change.flag_variables]

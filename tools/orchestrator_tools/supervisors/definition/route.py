@@ -41,6 +41,14 @@ class CannotChangeError(Exception):
     """The change cannot be made safely. The message says why, in whole sentences."""
 
 
+class FixedFlagsError(CannotChangeError):
+    """These flags are written where an overlay cannot reach. Others may still be changed."""
+
+    def __init__(self, message: str, flags: list[str]) -> None:
+        super().__init__(message)
+        self.flags = flags
+
+
 @dataclass(frozen=True)
 class Script:
     """A script that starts the server, as far as that can be known without running it."""
@@ -76,10 +84,19 @@ class Script:
 
     def passes_on(self, change: Change) -> bool:
         """Whether flags given to the script reach the server, and come after those they must overrule."""
+        has_arguments = any(word.text in ALL_ARGUMENTS for word in self.command)
+        return has_arguments and not self.flags_out_of_reach(change)
+
+    def flags_out_of_reach(self, change: Change) -> list[str]:
+        """Those of the change that no argument to the script could overrule."""
         words = [word.text for word in self.command]
         at = next((at for at, word in enumerate(words) if word in ALL_ARGUMENTS), None)
-        later = {flag_of(word) for word in words[at:]}
-        return at is not None and not any(flag_of(old[0]) in later for old in change.removed)
+        if at is None:
+            settings = change.removed + change.added
+        else:
+            later = {flag_of(word) for word in words[at:]}
+            settings = [old for old in change.removed if flag_of(old[0]) in later]
+        return list(dict.fromkeys(flag_of(setting[0]) or setting[0] for setting in settings))
 
     def with_flags(self, change: Change, escape: Callable[[str], str] = str) -> str:
         wanted = change.applied_to([word.text for word in self.command])
@@ -135,15 +152,16 @@ class Route:
             if (at := _inline_at(words)) is not None and script and not script.passes_on(change):
                 return [*words[:at], _inline_changed(words[at], script, change, escape), *words[at + 1 :]]
             if script and not script.passes_on(change):
-                raise CannotChangeError(
-                    f"The server's flags are written in {script.path}, which is yours and is never rewritten."
+                raise FixedFlagsError(
+                    f"The server's flags are written in {script.path}, which is yours, so we leave it alone.",
+                    script.flags_out_of_reach(change),
                 )
             at = _server_at(words) or 0
             return words[:at] + change.applied_to(words[at:], escape)
         except NotWrittenHereError as error:
             source = script.path if script and script.path else "a variable or the image"
-            raise CannotChangeError(
-                f"{error} comes from {source}, so it can only be removed there."
+            raise FixedFlagsError(
+                f"{error} comes from {source}, so it can only be removed there.", [str(error)]
             ) from None
 
 
