@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import chat, check, doctor, explain, lab, learn, mcp, replay, resume, run, runs, tool
+from orchestrator.cli.repeats import EachOptionOnce
 from orchestrator.session.options import BAD_INPUT, COULD_NOT_FINISH
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 
@@ -35,6 +36,8 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(lab.app, name="lab")
+for registered in (*app.registered_commands, *lab.app.registered_commands):
+    registered.cls = EachOptionOnce
 
 
 def _print_version(asked: bool) -> None:

@@ -83,10 +83,16 @@ def parse(text: str) -> Playbook:
 
 
 def split_assignments(words: list[str]) -> dict[str, str]:
+    given: dict[str, str] = {}
     for word in words:
-        if "=" not in word:
+        name, equals, value = word.partition("=")
+        name = name.strip()
+        if not equals:
             raise UserError(f"--var takes NAME=VALUE, and {word!r} has no `=`.")
-    return {name.strip(): value for name, _, value in (word.partition("=") for word in words)}
+        if name in given:
+            raise UserError(f"The variable {name} is given twice, and it takes one value. Give it once.")
+        given[name] = value
+    return given
 
 
 def bind(playbook: Playbook, given: dict[str, str]) -> dict[str, Any]:

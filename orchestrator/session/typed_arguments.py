@@ -20,6 +20,8 @@ def from_words(words: list[str], model: type[Args]) -> dict[str, Any]:
         name, _, key = dotted.strip().partition(".")
         field = fields.get(name, {})
         if key and isinstance(arguments.setdefault(name, {}), dict):
+            if key in arguments[name]:
+                raise UserError(f"{name}.{key} is given twice.")
             arguments[name][key] = _value(text, field.get("properties", {}).get(key, {}))
         elif field.get("type") == "array" and not isinstance(_value(text, field), list):
             arguments.setdefault(name, []).append(_value(text, field.get("items", {})))
