@@ -8,12 +8,19 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import parts
 from tests.support.running import environment
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
+
+
+@pytest.fixture(autouse=True)
+def as_a_user_installs(monkeypatch):
+    parts.need_package_index()
+    monkeypatch.delenv("GIT_CONFIG_GLOBAL")  # it may be what lets git read this checkout
 
 
 def sh(*argv, **options):

@@ -10,6 +10,7 @@ import pytest
 
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from tests.host.waiting import is_running, wait_until
+from tests.support import parts
 
 
 def test_a_command_gets_its_input_folder_and_environment(host, tmp_path):
@@ -88,8 +89,18 @@ def test_an_exec_prefix_changes_the_user(open_host, user):
 
 @pytest.mark.parametrize(
     ("prefix", "message"),
-    [("sudo -n -u no-such-user", "unknown user"), ("'", "quotes"), ("nowhere", "Cannot run"), ("true", "-i")],
+    [
+        ("env -C /no/folder", "/no/folder"),
+        ("'", "quotes"),
+        ("nowhere", "Cannot run"),
+        ("true", "-i"),
+    ],
 )
 def test_a_broken_exec_prefix_is_explained(open_host, prefix, message):
     with pytest.raises(UserError, match=message):
         open_host(exec_prefix=prefix)
+
+
+def test_what_sudo_says_of_a_broken_exec_prefix_is_passed_on(open_host):
+    with pytest.raises(UserError, match="no-such-user"):
+        open_host(exec_prefix=f"{parts.program('sudo')} -n -u no-such-user")

@@ -15,6 +15,7 @@ from orchestrator.lab.processes import free_port
 from orchestrator_tools.errors import InterruptedStepError
 from orchestrator_tools.host.agent import sockets
 from orchestrator_tools.host.values import HttpRequest
+from tests.support import parts
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -80,8 +81,8 @@ def test_a_stop_closes_the_request(host):
 
 
 def test_a_self_signed_certificate_is_accepted_on_loopback(host, tmp_path):
-    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=elsewhere -keyout key -out cert"
-    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
+    make = "req -x509 -newkey ed25519 -nodes -subj /CN=elsewhere -keyout key -out cert"
+    subprocess.run([parts.program("openssl"), *make.split()], cwd=tmp_path, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     with serving(context) as server:

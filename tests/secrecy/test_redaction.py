@@ -13,6 +13,7 @@ from orchestrator.playbook import loader
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import MASK, Redactor
+from tests.support import parts
 from tests.support.parts import wheel_source
 
 PLACES = [
@@ -73,7 +74,7 @@ def test_a_known_secret_is_masked_however_it_is_quoted():
 
 @pytest.mark.parametrize("form", [["-t", "ed25519"], ["-t", "rsa", "-b", "1024", "-m", "PEM"]])
 def test_a_private_key_is_masked_whole_escaped_and_in_parts(tmp_path, form):
-    subprocess.run(["ssh-keygen", "-q", "-N", "", *form, "-f", tmp_path / "key"], check=True)
+    subprocess.run([parts.program("ssh-keygen"), "-q", "-N", "", *form, "-f", tmp_path / "key"], check=True)
     key = (tmp_path / "key").read_text()
     lines = key.splitlines()
     views = [key, json.dumps({"k": key}), key.replace("\n", "\r\n"), "\n".join(lines[-2:])]

@@ -18,6 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support import bare_path
+
 PARTS = Path(os.environ.get("ORCHESTRATOR_PARTS") or Path.home() / ".cache/orchestrator-parts").absolute()
 LLAMA_BUILD = "9222"
 WHEELS = [("sglang", "0.5.9"), ("sglang", "1.0.1"), ("vllm", "0.35.0")]
@@ -27,7 +29,9 @@ DEBIAN_PACKAGES = {
     "dbus-daemon": "dbus",
     "fish": "fish",
     "ip": "iproute2",
+    "openssl": "openssl",
     "ssh": "openssh-client",
+    "ssh-keygen": "openssh-client",
     "sshd": "openssh-server",
     "sudo": "sudo",
     "supervisord": "supervisor",
@@ -55,6 +59,17 @@ def need_root():
     """For what makes users, mounts or namespaces, or writes outside the test's own folder."""
     if not may_install() or os.geteuid() != 0:
         raise MissingPartError("need root, to run sshd or to make users, mounts or namespaces")
+    bare_path.offer_everything()
+
+
+def need_package_index():
+    """For what installs from PyPI or its mirror. A full run takes the index for granted."""
+    if may_install():
+        return
+    try:
+        _run(sys.executable, "-m", "pip", "index", "versions", "--retries=0", "--timeout=10", "hatchling")
+    except MissingPartError:
+        raise MissingPartError("need a package index that pip can reach") from None
 
 
 def llama_server():
@@ -114,12 +129,14 @@ def host_programs():
 
 
 def program(name):
-    """The path of one of the programs in DEBIAN_PACKAGES."""
+    """The path of one of the programs in DEBIAN_PACKAGES. From here on, the test has it on its PATH."""
     if _find(name) is None:
         if not may_install():
             raise MissingPartError(f"need {name}, from the package {DEBIAN_PACKAGES[name]}")
         _install_programs([name])
-    return Path(_find(name))
+    path = Path(_find(name))
+    bare_path.offer(path)
+    return path
 
 
 def install_all(as_root):
@@ -136,7 +153,7 @@ def install_all(as_root):
 
 
 def _conda_create(prefix, *packages):
-    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    conda = next(filter(None, map(_find, ("micromamba", "mamba", "conda"))), None)
     if conda is None:
         raise MissingPartError(
             f"{packages[0]} comes from conda-forge, and none of micromamba, mamba and conda is on PATH. "
@@ -163,7 +180,7 @@ def _image(root, programs):
 
 
 def _find(name):
-    return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
+    return shutil.which(name, path=f"{bare_path.WHOLE_PATH}:/usr/sbin:/sbin")
 
 
 def _install_programs(names):
@@ -206,8 +223,9 @@ def _locked(name):
 
 def _run(*words):
     argv = [str(word) for word in words]
+    env = os.environ | {"PATH": bare_path.WHOLE_PATH}
     try:
-        subprocess.run(argv, check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        subprocess.run(argv, env=env, check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     except FileNotFoundError:
         raise MissingPartError(f"Install {argv[0]}, or run this yourself: {' '.join(argv)}") from None
     except subprocess.CalledProcessError as error:

@@ -10,8 +10,8 @@ from tests.support import parts
 
 
 def make_key(path, kind="ed25519", passphrase=""):
-    parts.program("ssh")
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    keygen = parts.program("ssh-keygen")
+    subprocess.run([keygen, "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
     return Path(path)
 
 
