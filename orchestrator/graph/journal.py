@@ -1,4 +1,4 @@
-"""The one way an event enters a run: masked, written, folded, and then told to whoever watches."""
+"""The one way an event enters a run: cut, masked, written, folded, and told to whoever watches."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from orchestrator.ledger.fold import fold, fold_all
 from orchestrator.ledger.state import State
+from orchestrator.transcript.client_cuts import cut_event
 from orchestrator.transcript.events import Ended, Event, Intent
 from orchestrator.transcript.redaction import Redactor
 from orchestrator.transcript.store import Writer
@@ -30,7 +31,7 @@ class Journal:
             yield self.state
 
     def append(self, event: E) -> E:
-        masked = type(event).model_validate(self.redactor.redact(event.model_dump(mode="json")))
+        masked = type(event).model_validate(self.redactor.redact(cut_event(event.model_dump(mode="json"))))
         with self.turn(event.lane):
             masked.seq, masked.time = self.state.seq + 1, round(time.time(), 3)
             self.commit(masked)

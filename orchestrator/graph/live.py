@@ -25,8 +25,10 @@ from orchestrator_tools import registry, toolbox
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+from orchestrator_tools.logs.client_text import without_client_text
 from orchestrator_tools.server import status
 from orchestrator_tools.server.adopt import hide_host_secrets
+from orchestrator_tools.server.command_output import without_logged_prompts
 
 MOST_PROBES_AT_ONCE = 16
 _COULD_BE_CODE = re.compile(r"""[\s;&|<>(){}`$'"\\*?]""")
@@ -61,7 +63,10 @@ class LiveWorld:
             if registry.sends_load(call.tool):
                 self._claim(context)
                 self._locks.acquire(lane, [EVERYTHING], context.stop)
-            event.result = toolbox.run_probe(context, call.tool, self._journal.redactor.reveal(call.args))
+            args = self._journal.redactor.reveal(call.args)
+            event.result = _with_output_cut(
+                context, args.get("command"), toolbox.run_probe(context, call.tool, args)
+            )
         except (ToolError, UserError) as error:
             event.error = _failure(error)
         finally:
@@ -122,17 +127,21 @@ class LiveWorld:
         self._prepared.pop(change.id).stage(self._for(lane, change))
 
     def apply(self, lane: str, change: Change) -> e.Applied:
+        context, args = self._for(lane, change), self._journal.redactor.reveal(change.call.args)
         try:
-            return e.Applied(
-                change=change.id, output=toolbox.Change(change.id).apply(self._for(lane, change))
-            )
+            output = toolbox.Change(change.id).apply(context)
+            if command := args.get("command"):
+                output = without_logged_prompts(context, str(command), output)
+            return e.Applied(change=change.id, output=output)
         except (ToolError, UserError) as error:
             return e.Applied(change=change.id, error=_failure(error))
 
     def verify(self, lane: str, change: Change) -> e.Verified:
+        context, args = self._for(lane, change), self._journal.redactor.reveal(change.call.args)
         interrupted = False
         try:
-            check = toolbox.Change(change.id).verify(self._for(lane, change))
+            check = toolbox.Change(change.id).verify(context)
+            check.result = _with_output_cut(context, args.get("verify"), check.result)
         except (ToolError, UserError) as error:
             failure = _failure(error)
             check, interrupted = Verification(ok=False, detail=failure.message), failure.by == "interruption"
@@ -174,7 +183,7 @@ class LiveWorld:
 
     def _for(self, lane: str, change: Change | None = None) -> Context:
         def progress(line: str) -> None:
-            self.on_progress(lane, self._journal.redactor.redact(line))
+            self.on_progress(lane, self._journal.redactor.redact(without_client_text(line)))
 
         # By the clock: after a full disk has lost a transcript's end, its numbers are used again.
         step = round(self._journal.state.events[change.step].time * 1000) if change and change.step else 0
@@ -222,6 +231,12 @@ class LiveWorld:
                 self._stops[lane.id].set()
             else:
                 self._stops[lane.id].clear()
+
+
+def _with_output_cut(context: Context, command: str | None, result: dict[str, Any]) -> dict[str, Any]:
+    """A shell command may print the middle of a prompt, which the journal could not tell from other text."""
+    streams = [name for name in ("stdout", "stderr") if command and name in result]
+    return result | {name: without_logged_prompts(context, str(command), result[name]) for name in streams}
 
 
 def _failure(error: ToolError | UserError) -> e.Failure:

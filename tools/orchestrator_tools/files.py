@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.logs.loose_lines import cut_as_in_files
 from orchestrator_tools.output import MOST_CHARACTERS, pattern_of
 from orchestrator_tools.rewrite import Edit, Rewrite, Rewriting, read_for_edit
 from orchestrator_tools.secrecy import hide_keys_behind
@@ -70,6 +71,7 @@ def file_read(context: Context, args: ReadArgs) -> Excerpt:
     text = "\n".join(line.rstrip("\n") for line in lines)
     wanted = min(args.end or float("inf"), float("inf") if total is None else total)
     cut = end < wanted or len(text.encode()) >= MOST_CHARACTERS - len(lines)
+    text = "\n".join(cut_as_in_files(context, text.split("\n"), [args.path]))
     return Excerpt(text=text, start=args.start, end=end, total_lines=total, capped=cut)
 
 
@@ -96,7 +98,9 @@ def grep(context: Context, args: GrepArgs) -> Hits:
     pattern_of(args.pattern)
     found, more = context.host.grep(args.pattern, args.path, glob=args.glob, limit=MOST_MATCHES)
     hide_keys_behind(context, [(each.path, each.text) for each in found])
-    return Hits(matches=[Hit(path=each.path, line=each.line, text=each.text) for each in found], capped=more)
+    texts = cut_as_in_files(context, [each.text for each in found], [each.path for each in found])
+    hits = [Hit(path=each.path, line=each.line, text=text) for each, text in zip(found, texts, strict=True)]
+    return Hits(matches=hits, capped=more)
 
 
 class EditArgs(Args):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from orchestrator_tools.logs import advice, naming, shapes
+from orchestrator_tools.logs.client_text import STAMP, Cutter, without_client_text
 from orchestrator_tools.logs.excerpt import BLOCK_BYTES, Block, excerpt
 from orchestrator_tools.logs.findings import Finding, starts_of
 from orchestrator_tools.logs.lines import unwrap
@@ -76,7 +77,7 @@ def read_stream(chunks: Iterable[bytes]) -> Reading:
 
 
 def last_line(log: str | None) -> str | None:
-    lines = (line.strip() for line in reversed((log or "").splitlines()))
+    lines = (line.strip() for line in reversed(without_client_text(log or "").splitlines()))
     return next((line[:300] for line in lines if line and not _REQUEST_LINE.search(line)), None)
 
 
@@ -85,9 +86,14 @@ def _ended_its_start(root: Candidate) -> bool:
 
 
 def _numbered(blocks: list[Block]) -> Iterator[tuple[int, str]]:
+    """Clients' text is cut first, so that an error which a prompt quotes is never taken for the server's."""
+    cutter, read_up_to = Cutter(), 0
     for block in blocks:
-        lines = block.data.decode(errors="replace").removesuffix("\n").split("\n")
-        yield from enumerate(lines, block.first_line)
+        text = block.data.decode(errors="replace").removesuffix("\n")
+        if block.offset > read_up_to:
+            cutter = Cutter(midway=bool(STAMP.search(text)))
+        read_up_to = block.offset + len(block.data)
+        yield from enumerate(map(cutter.cut, text.split("\n")), block.first_line)
 
 
 def _engine(blocks: list[Block]) -> Literal["sglang", "vllm", "llamacpp"] | None:

@@ -10,6 +10,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Completed
+from orchestrator_tools.logs.loose_lines import program_for_the_host
 from orchestrator_tools.output import MOST_CHARACTERS, pattern_of
 from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.logs import log_path, read_log
@@ -31,8 +32,14 @@ for file in files if paths else [sys.stdin.buffer]:
         file.seek(-int(window), os.SEEK_END)
         file.readline()
         unsearched += file.tell()
+    above, midway = "", unsearched > 0
     for block in iter(lambda: file.read(1 << 20) + file.readline(1 << 20), b""):
-        lines = block.replace(b"\0", b"").decode(errors="replace").splitlines()
+        text = block.replace(b"\0", b"").decode(errors="replace")
+        lines = []
+        if "client" in pattern or any(map(search, text.splitlines())):  # cutting is slower than searching
+            cut = without_client_text(above + text, midway=midway)
+            lines = cut.split("\n", above.count("\n"))[-1].splitlines()
+        above, midway = text[-(64 << 10) :].rpartition("\n")[0] + "\n", True
         for found in filter(None, map(search, lines)):
             start = 0 if found.end() <= width else max(0, found.start() - width // 4)
             kept.append(found.string[start : start + width])
@@ -70,7 +77,8 @@ def server_logs(context: Context, args: LogArgs) -> LogLines:
 def _search_on_host(context: Context, server: Server, args: LogArgs) -> LogLines | None:
     """None if the log is in no file that can be read, and no command prints it."""
     window = SEARCHED_BYTES if args.pattern else SEARCHED_BYTES_WITH_NO_PATTERN
-    search = ["-I", "-S", "-c", _SEARCH, args.pattern or "", str(args.lines), str(window), str(LONGEST_LINE)]
+    program = program_for_the_host(_SEARCH)
+    search = ["-I", "-S", "-c", program, args.pattern or "", str(args.lines), str(window), str(LONGEST_LINE)]
     if context.site.logs:
         searcher = shlex.join([context.outer_host.identity.python, *search])
         piped = f"{{\n{context.site.logs}\n}} 2>&1 | {searcher}"

@@ -5,6 +5,7 @@ from functools import partial
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.logs.client_text import STAMP, without_client_text
 from orchestrator_tools.server.adopt import Server
 from orchestrator_tools.server.launch import Launch, run_like
 
@@ -20,7 +21,13 @@ def log_path(context: Context, launch: Launch) -> str:
 
 
 def read_log(context: Context, server: Server) -> str | None:
-    """The log's end, and the beginning of the latest start. None if it cannot be seen."""
+    """The log's end and the beginning of the latest start, less clients' text. None if it cannot be seen."""
+    log = uncut_log(context, server)
+    return None if log is None else without_client_text(log)
+
+
+def uncut_log(context: Context, server: Server) -> str | None:
+    """Nothing of this may be shown."""
     if context.site.logs:
         return command_output(context)
     if server.log:
@@ -40,7 +47,10 @@ def _file(context: Context, launch: Launch, path: str) -> str | None:
     try:
         tail = context.host.read(path, -TAIL_BYTES)
         text = tail.decode(errors="replace")
-        if len(tail) < TAIL_BYTES or launch.adapter.ready_line in text:
+        if len(tail) < TAIL_BYTES:
+            return text
+        text = _from_its_first_message(text)
+        if launch.adapter.ready_line in text:
             return text
         starts, _ = context.host.grep(re.escape(launch.adapter.ready_line), path, limit=10_000)
         if not starts:
@@ -52,6 +62,13 @@ def _file(context: Context, launch: Launch, path: str) -> str | None:
         raise
     except ToolError:
         return None
+
+
+def _from_its_first_message(tail: str) -> str:
+    """What stands above that may be the middle of a client's prompt."""
+    whole_lines = tail.partition("\n")[2]
+    first = STAMP.search(whole_lines)
+    return whole_lines[whole_lines.rfind("\n", 0, first.end()) + 1 :] if first else whole_lines
 
 
 def _pane(context: Context, server: Server) -> str | None:
