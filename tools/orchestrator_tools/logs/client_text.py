@@ -6,6 +6,7 @@ This file is also run on the host, so it keeps to the standard library of Python
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -44,6 +45,10 @@ _DEBUG = _any_of(rf"{_LLAMA_STAMP}D ", r"\bDEBUG\S{0,9} \S{0,9}\d\d-\d\d \S+ \S+
 _ABOUT_THE_START = _any_of(
     r"server_args=|non-default args: |with config: |example_format|ArgsKwargs\(",
     r" (?:load|load_tensors|print_info|create_tensor|llama_model_\w+|ggml_\w+|done_getting_tensors): ",
+)
+# Docker's own files, and `journalctl -o json`.
+_WRAPPED_IN_JSON = re.compile(
+    r'(?:(?<!\\)\{"log"|"MESSAGE") ?: ?("(?:[^"\\]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*")'
 )
 # Not logs, but they hold requests all the same: llama-server's /slots, and `py-spy dump --locals`.
 _SLOT = re.compile(r'"(?:is_processing|id_task)": ?[tf\d-]')
@@ -157,6 +162,14 @@ class Cutter:
         self._harmless: set[str] = set()  # most of a log is a few lines over and over, with other numbers
 
     def cut(self, line: str) -> str:
+        wrapped = _WRAPPED_IN_JSON.search(line) if '"log"' in line or '"MESSAGE"' in line else None
+        if not wrapped:
+            return self._cut_line(line)
+        message = json.loads(wrapped[1], strict=False)
+        shown = "\n".join(self._cut_line(each) if each else "" for each in message.split("\n"))
+        return line if shown == message else line.replace(wrapped[1], json.dumps(shown))
+
+    def _cut_line(self, line: str) -> str:
         if self._is_open and (begins := self._goes_on_at(line)) is not None:
             rest = line[begins:]
             return line if not rest.strip() or MARK.search(rest) else line[:begins] + mark_for(rest)
