@@ -46,7 +46,7 @@ def chat(
     from orchestrator.session.target import resolve
 
     if resume:
-        session = Session.reopen(resume, options, target.target)
+        session = Session.reopen(resume, options, target.target, accept_changed=target.accept_changed)
     else:
         session = Session(or_the_lab(resolve(target)), options)
     with session:

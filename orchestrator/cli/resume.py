@@ -6,6 +6,7 @@ import typer
 from orchestrator.session.options import (
     DEFAULT_TRANSCRIPTS,
     SYMPTOM_REMAINS,
+    AcceptChanged,
     AllowLive,
     Json,
     RunName,
@@ -26,6 +27,7 @@ def resume(
     options: RunOptions,
     target: TargetAgain = None,
     allow_live: AllowLive = False,
+    accept_changed: AcceptChanged = False,
     json: Json = False,
 ) -> None:
     """Go on with a run that crashed or was stopped. No change is applied twice."""
@@ -35,7 +37,7 @@ def resume(
     from orchestrator.session.session import Session
     from orchestrator.transcript.events import MAIN
 
-    with Session.reopen(run, options, target, allow_live or None) as session:
+    with Session.reopen(run, options, target, allow_live or None, accept_changed) as session:
         state = session.state
         main = state.lanes[MAIN]
         if state.chatting and not state.undoing:
@@ -64,6 +66,7 @@ def undo(
     transcripts: Transcripts = DEFAULT_TRANSCRIPTS,
     target: TargetAgain = None,
     allow_live: AllowLive = False,
+    accept_changed: AcceptChanged = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # undo asks nothing anyway
     json: Json = False,
 ) -> None:
@@ -72,7 +75,8 @@ def undo(
     from orchestrator.session.session import Session
     from orchestrator.views.summary import left_changed
 
-    with Session.reopen(run, RunOptions(transcripts=transcripts), target, allow_live) as session:
+    options = RunOptions(transcripts=transcripts)
+    with Session.reopen(run, options, target, allow_live, accept_changed) as session:
         session.take_server()
         with watching.watched(session, stderr=json) as view:
             session.go_on("undo", "read_only")  # going back needs no consent, and nothing new may be tried

@@ -19,6 +19,9 @@ Transcripts = Annotated[
 RunName = Annotated[str, Argument(metavar="RUN", help="A run's id, its path, or `last`.")]
 Vars = Annotated[list[str] | None, Option("--var", metavar="NAME=VALUE", help="Set a playbook's variable.")]
 AllowLive = Annotated[bool, Option("--allow-live", help="Load and restart under live traffic.")]
+AcceptChanged = Annotated[
+    bool, Option("--accept-changed", help="Restart although files have changed since the server started.")
+]
 DEFAULT_TRANSCRIPTS = Path("transcripts")
 
 
@@ -46,6 +49,7 @@ class TargetOptions:
     log: Annotated[str | None, _text("FILE", "The server's log, if it cannot be found.")] = None
     start_timeout: Annotated[float | None, _text("SECONDS", "A start idle this long has hung [300].")] = None
     allow_live: AllowLive = False
+    accept_changed: AcceptChanged = False
 
 
 @dataclass

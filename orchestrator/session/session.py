@@ -57,9 +57,17 @@ class Session:
 
     @classmethod
     def reopen(
-        cls, name: str, options: RunOptions, target_file: Path | None = None, allow_live: bool | None = None
+        cls,
+        name: str,
+        options: RunOptions,
+        target_file: Path | None = None,
+        allow_live: bool | None = None,
+        accept_changed: bool = False,
     ) -> "Session":
-        """`allow_live` replaces the run's own setting. A target file that sets it does too."""
+        """`allow_live` replaces the run's own setting. A target file that sets it does too.
+
+        The run's own `accept_changed` was for the differences of that day, so it never carries over.
+        """
         folder = store.find_run(name, options.transcripts)
         if (started := store.first_event(folder)) is None:
             raise UserError(f"{folder} has no readable first event, so its host is unknown. Try `replay`.")
@@ -68,6 +76,7 @@ class Session:
             if started.lab or target.lab:  # the lab's consent must never reach a real host
                 raise UserError("A run in the lab can go on only there, and no other can. Check --target.")
             target.allow_live |= bool(allow_live)
+            target.accept_changed |= accept_changed
             return cls(target, options, folder)
         if MASK.search(str(started.target)):
             raise UserError(
@@ -75,6 +84,7 @@ class Session:
                 "Give the target again, with --target FILE."
             )
         target = Target.model_validate(started.target)
+        target.accept_changed = accept_changed
         if allow_live is not None:
             target.allow_live = allow_live
         return cls(target, options, folder)

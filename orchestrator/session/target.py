@@ -45,6 +45,7 @@ class Target(BaseModel):
     start_timeout: float = Field(300, gt=0)
     drain_timeout: float = Field(60, gt=0)
     allow_live: bool = False
+    accept_changed: bool = False
 
     @field_validator("logs")
     @classmethod

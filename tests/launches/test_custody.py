@@ -1,6 +1,7 @@
 import pytest
 
 from orchestrator_tools.server.custody import LOGIN_SERVICES, respawns
+from orchestrator_tools.server.wrappers import next_action
 
 
 @pytest.mark.parametrize(
@@ -25,3 +26,25 @@ def test_a_loop_that_may_respawn_is_told_from_one_that_waits(script, expected):
 def test_a_unit_that_only_begins_like_a_login_service_is_a_supervisor():
     units = ["user@1000", "ssh", "cloud-final", "user-api", "cloud-llm", "cron-llm"]
     assert [unit for unit in units if LOGIN_SERVICES.match(f"{unit}.service")] == units[:3]
+
+
+@pytest.mark.parametrize(
+    ("script", "action"),
+    [
+        ("./proxy &\nvllm serve m 2>&1 | tee log\necho 'ended; bye'\nexit $?", None),
+        ("vllm serve m &\nuntil curl -s $URL; do sleep 1; done\n./register\nwait $!", None),
+        ("trap 'kill $PID' TERM\nvllm serve m & PID=$!\nwait $PID", None),
+        ("vllm serve m \\\n  --port 1 || { echo failed; exit 1; }", None),
+        ("source env.sh\n$COMMAND", None),
+        ("vllm serve m\nsudo shutdown -h now", "sudo shutdown -h now"),
+        ("vllm serve m || ./page-oncall", "./page-oncall"),
+        ("trap 'kill $PROXY' INT EXIT\nvllm serve m", "kill $PROXY"),
+        ("tidy() {\n  docker stop db\n}\ntrap tidy EXIT\nvllm serve m", "docker stop db"),
+        ("run() { vllm serve m; }\nrun\nif [ $? != 0 ]; then reboot; fi", "reboot"),
+        ("pkill llama-server\n./prepare\nllama-server\npython report.py", "python report.py"),
+        ('CMD="vllm serve m"\n$CMD\npoweroff', "poweroff"),
+        ("./inner.sh\nscancel 7", "scancel 7"),
+    ],
+)
+def test_what_a_script_does_after_its_server_has_ended_is_found(script, action):
+    assert next_action(script, ["/bin/sh", "./inner.sh"]) == action

@@ -172,7 +172,7 @@ def test_the_commands_are_shown_and_undo_leaves_a_server_that_someone_else_gave_
 def test_a_start_that_was_never_verified_makes_only_its_own_server_ours(rig, is_replaced):
     rig.nohup()
     use_own_commands(rig, OMP_ADDED_BY_START=1)
-    done = rig.restart()
+    done = rig.restart("--accept-changed")
     rig.forget_after("applied")
     next((rig.folder / "state").rglob("handover-*.verified")).unlink()
     if is_replaced:
@@ -182,7 +182,7 @@ def test_a_start_that_was_never_verified_makes_only_its_own_server_ours(rig, is_
     running = rig.server().pid
     rig.script("pid", str(running))
 
-    undone = rig.command("undo", done["run"], "--target", rig.target())
+    undone = rig.command("undo", done["run"], "--target", rig.target(), "--accept-changed")
 
     assert (undone["status"], rig.server().pid == running) == ((3, True) if is_replaced else (0, False)), (
         undone

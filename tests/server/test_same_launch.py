@@ -21,22 +21,24 @@ def inherited(pid):
     status = Path(f"/proc/{pid}/status").read_text().splitlines()
     files = [Path(f"/proc/{pid}/{name}").read_text() for name in ("limits", "oom_score_adj")]
     owners = [line for line in status if line.startswith(("Umask", "Groups", "Gid", "Uid"))]
-    return [*files, *owners, os.getpriority(os.PRIO_PROCESS, pid), os.sched_getscheduler(pid)]
+    io_class = subprocess.run(["ionice", "-p", str(pid)], capture_output=True, check=True).stdout
+    return [*files, *owners, io_class, os.getpriority(os.PRIO_PROCESS, pid), os.sched_getscheduler(pid)]
 
 
-def test_limits_umask_niceness_oom_score_and_groups_are_kept_and_the_rest_is_announced(host):
+def test_limits_umask_niceness_oom_score_and_groups_are_kept_and_the_rest_needs_accepting(host):
     setup = "ulimit -Ss 65536 -Sl 1024 -Sn 900; umask 027; echo 321 > /proc/self/oom_score_adj;"
-    wrappers = f'nice -n 3 setpriv --groups 4242,4243 --no-new-privs {sys.executable} -c "{PREFER_NODE_0}"'
+    wrappers = "ionice -c 3 nice -n 3 setpriv --groups 4242,4243 --no-new-privs"
+    wrappers += f' {sys.executable} -c "{PREFER_NODE_0}"'
     host.start(before=f"{setup} {wrappers}")
     found = inherited(host.pid)
     assert "67108864" in found[0] and "4242" in str(found)
     has_numa = Path("/proc/self/numa_maps").exists()
 
-    done = host.restart()
+    refusal = host.refused_restart()
+    assert "its no_new_privs is 1, and would be 0" in refusal and ("NUMA policy" in refusal) == has_numa
+    done = host.restart("--accept-changed")
 
-    assert done["ok"] and inherited(host.pid) == found
-    assert "no_new_privs cannot be kept" in host.warnings(done)
-    assert ("NUMA policy cannot be kept" in host.warnings(done)) == has_numa
+    assert done["ok"] and inherited(host.pid) == found and "no_new_privs" in host.warnings(done)
     assert host.command("undo", done["run"])["status"] == 0
     assert inherited(host.pid) == found
 

@@ -1,18 +1,17 @@
 """No stop without a way back, on a real llama-server through a real sshd."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
-import time
 import uuid
 from pathlib import Path
 
 import pytest
 
 from orchestrator.lab import processes
-from orchestrator_tools.server import way_back
 from tests.support import crashing, parts
 from tests.support.crashing import After
 from tests.support.launching import wait_until
@@ -66,7 +65,7 @@ def test_undo_leaves_a_working_server_if_the_earlier_model_is_gone_or_broken(hos
     assert (refused["status"], host.pid) == (3, pid) and "model.gguf" in refused["left_changed"][0]["why"]
 
     host.model.write_text("not a model")
-    failed = host.command("undo", done["run"])
+    failed = host.command("undo", done["run"], "--accept-changed")
     assert failed["status"] == 3 and "other.gguf" in host.argv and host.is_up()
 
 
@@ -83,19 +82,20 @@ def test_a_script_that_would_remove_the_staged_model_is_refused(host, runner, te
     script = host.folder / "serve"
     script.write_text(text.format(work=host.work, line=f"{host.line()} > {host.log} 2>&1"))
     host.shell(f"{runner} {script}")
-    assert "parent script" in host.refused_restart() and host.model.exists()
+    assert re.search("parent script|may own it", host.refused_restart()) and host.model.exists()
 
 
-def test_a_harmless_script_and_a_file_that_has_changed_are_announced(host):
-    script, template = host.folder / "serve.sh", host.folder / "chat.jinja"
-    template.write_text(TEMPLATE)
-    script.write_text(f"{host.line('--chat-template-file', template)} > {host.log} 2>&1\nrm -f server.pid\n")
+def test_a_script_that_waits_is_refused_unless_what_it_goes_on_to_do_is_harmless(host):
+    script, line = host.folder / "serve.sh", f"{host.line()} > {host.log} 2>&1"
+    script.write_text(f"{line}\nrm -f server.pid\ntouch {host.folder}/deregistered\n")
     host.shell(f"bash {script}")
-    time.sleep(way_back.CLOCK_SLACK_S + 1)
-    template.write_text(f"{TEMPLATE}!")
+    assert f"go on to run `touch {host.folder}/deregistered`" in host.refused_restart()
+    host.stop()
+
+    script.write_text(f"{line}\nrm -f server.pid\n")
+    host.shell(f"bash {script}")
     done = host.restart()
     assert done["ok"] and "waits on the server" in host.warnings(done)
-    assert f"{template} (--chat-template-file) has changed" in host.warnings(done)
 
 
 @pytest.mark.heavy

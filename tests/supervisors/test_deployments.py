@@ -131,14 +131,14 @@ def test_undo_returns_to_the_working_launch_if_the_earlier_one_no_longer_starts(
     if kind is Container:
         server.host.run(f"docker exec {NAME} sh -c 'echo edited > /etc/note'")
 
-    refused = server.command("undo", done["run"])
+    refused = server.command("undo", done["run"], "--accept-changed")
     assert refused["status"] == 3 and "was started again" in refused["left_changed"][0]["why"], refused
     server.wait_until_up()
     assert [value_of("-m", each) for each in server.servers()] == [new]
     assert kind is not Container or server.host.run(f"docker exec {NAME} cat /etc/note") == "edited"
 
     server.host.run(f"cd {server.models}; mv whole {server.model}")
-    server.undo(done)
+    server.undo(done, "--accept-changed")
 
 
 def test_a_unit_is_not_stopped_without_its_folder_or_its_program(deployed):

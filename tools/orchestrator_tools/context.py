@@ -34,6 +34,7 @@ class Site(BaseModel):
     start_timeout_s: float = 300
     drain_timeout_s: float = 60
     allow_live: bool = False
+    accept_changed: bool = False  # restart although the next start differs from what runs now
 
 
 class Memory:

@@ -124,6 +124,14 @@ class Plan(Generic[R]):
     files: dict[str, bytes] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Writes:
+    """The files that a change, or its undo, writes."""
+
+    paths: list[str] = field(default_factory=list)
+    anywhere: bool = False  # and perhaps others, which nobody can list
+
+
 class Mutation(ABC, Generic[A, R]):
     """The class's docstring describes the tool. After `prepare`, each step has only the record."""
 
@@ -138,6 +146,10 @@ class Mutation(ABC, Generic[A, R]):
     def as_probe(self, args: A) -> Probe[A, Any] | None:
         """The probe to run instead, when these arguments only read."""
         return None
+
+    def writes(self, record: R) -> Writes:
+        """Those that a running server may have read. A restart does not take them for someone else's."""
+        return Writes()
 
     @abstractmethod
     def prepare(self, context: Context, args: A) -> Plan[R]:

@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.contract import A, Mutation, Plan, Preview, Verification
+from orchestrator_tools.contract import A, Mutation, Plan, Preview, Verification, Writes
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.output import capped
 from orchestrator_tools.shared_caches import is_shared
@@ -109,6 +109,9 @@ class Rewrite(Mutation[A, RewriteRecord]):
         return Plan(
             preview, RewriteRecord(args=args.model_dump(), edits=saved, notes=rewriting.notes), copies
         )
+
+    def writes(self, record: RewriteRecord) -> Writes:
+        return Writes([edit.path for edit in record.edits])
 
     def apply(self, context: Context, record: RewriteRecord) -> None:
         for edit in record.edits:

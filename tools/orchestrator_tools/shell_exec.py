@@ -1,16 +1,29 @@
 """A shell on the host: a probe when the command is known only to read, and otherwise a mutation."""
 
+import re
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.contract import Args, Mutation, Plan, Preview, Probe, ShellText, Verification, probe
+from orchestrator_tools.contract import (
+    Args,
+    Mutation,
+    Plan,
+    Preview,
+    Probe,
+    ShellText,
+    Verification,
+    Writes,
+    probe,
+)
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.output import MOST_CHARACTERS
 from orchestrator_tools.shell.readonly import reading_of, why_not_read_only
 from orchestrator_tools.shell.words import NotReadOnlyError
+
+_ABSOLUTE_PATH = re.compile(r"""(?<![^\s'"=>])/[^\s'";&|<>]+""")
 
 
 class ExecArgs(Args):
@@ -76,6 +89,9 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
             undoable=args.undo is not None,
         )
         return Plan(preview, args)
+
+    def writes(self, record: ExecArgs) -> Writes:
+        return Writes(_ABSOLUTE_PATH.findall(record.command)[:100], anywhere=True)
 
     def apply(self, context: Context, record: ExecArgs) -> str:
         context.outer_host.save(_ran(context), b"")

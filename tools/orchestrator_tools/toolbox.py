@@ -10,6 +10,7 @@ from orchestrator_tools import registry, source
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+from orchestrator_tools.server import own_writes
 from orchestrator_tools.server.adopt import port_claim, server_port
 from orchestrator_tools.supervisors.inside import why_no_source
 
@@ -91,7 +92,8 @@ class Change:
 
     def apply(self, context: Context) -> str:
         mutation, record = self._load(context)
-        return mutation.apply(context, record) or ""
+        with own_writes.noted(context, mutation.writes(record)):
+            return mutation.apply(context, record) or ""
 
     def verify(self, context: Context) -> Verification:
         mutation, record = self._load(context)
@@ -102,7 +104,8 @@ class Change:
         reserve = context.saved("reserve")
         if context.outer_host.free_bytes(reserve) < SPARE_BYTES and context.outer_host.stat(reserve):
             context.outer_host.save(reserve, b"")
-        mutation.undo(context, record)
+        with own_writes.noted(context, mutation.writes(record)):
+            mutation.undo(context, record)
 
     def verify_undo(self, context: Context) -> Verification:
         mutation, record = self._load(context)

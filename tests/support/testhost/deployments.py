@@ -77,8 +77,8 @@ class Deployment:
         assert check_run(self.runs / done["run"], None, [], as_json=False) == 0
         return done | {"report": (self.runs / done["run"] / "report.md").read_text()}
 
-    def undo(self, done):
-        undone = self.command("undo", done["run"])
+    def undo(self, done, *options):
+        undone = self.command("undo", done["run"], *options)
         assert (undone["status"], undone["left_changed"]) == (0, []), undone
         return undone
 

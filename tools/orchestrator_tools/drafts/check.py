@@ -19,8 +19,8 @@ from orchestrator_tools.models import ModelArgs, ModelReport, model_inspect
 from orchestrator_tools.models.config import differences
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.inspect import source_root
 from orchestrator_tools.server.launch_edit import in_flags
+from orchestrator_tools.server.package import source_root
 
 SET_LAYERS, SHARE_HEAD = "set_eagle3_layers_to_capture", "get_embed_and_head"
 LONGEST_TRIAL_PROMPT = 8192

@@ -17,10 +17,12 @@ from orchestrator_tools.host.values import (
     Identity,
     Listener,
     Match,
+    PathChange,
     Process,
     ProcessDetail,
     Start,
     Stop,
+    Watched,
 )
 
 
@@ -89,6 +91,15 @@ class Host:
     def digests(self, paths: Sequence[str]) -> list[str | None]:
         """Each file's SHA-256 in hex; None where it is missing."""
         return list(self._call("reading.digests", paths=list(paths)))
+
+    def changed_since(self, paths: Sequence[Watched], moment: float) -> list[list[PathChange] | None]:
+        """For each, the files, links and folders that were changed since; None if it is closed to us."""
+        found = self._call("history.changed_since", paths=list(map(asdict, paths)), moment=moment)
+        return [None if changes is None else [PathChange(**each) for each in changes] for changes in found]
+
+    def replaced_libraries(self, pid: int) -> list[str]:
+        """Those that the process has loaded, and whose paths now hold other files."""
+        return list(self._call("history.replaced_libraries", pid=pid))
 
     def walk(
         self, path: str, pattern: str = "*", *, depth: int | None = None, limit: int = 1000

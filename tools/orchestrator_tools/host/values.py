@@ -41,6 +41,22 @@ class FileInfo:
 
 
 @dataclass(frozen=True)
+class Watched:
+    """A path, and if it is a folder, the files below it that have one of these endings."""
+
+    path: str
+    endings: list[str]
+    depth: int | None
+
+
+@dataclass(frozen=True)
+class PathChange:
+    path: str
+    kind: Literal["file", "link", "folder", "absent"]
+    at: float
+
+
+@dataclass(frozen=True)
 class Match:
     path: str
     line: int
@@ -62,6 +78,7 @@ class Process:
     cpu_seconds: float
     threads: int
     stopped: bool = False  # by a signal or a debugger
+    group: int = 0  # a shell gives each job its own
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,8 @@ class ProcessDetail:
     cpus: list[int]  # affinity
     cpu_quota: float | None  # in cores, from its cgroup
     inherited: dict[str, Any] | None = None  # limits, umask, niceness and groups; only the agent reads it
+    overwritten_files: list[str] = field(default_factory=list)  # open files that it does not append to
+    first_thread_started: float | None = None  # of those beside the main one
 
 
 @dataclass(frozen=True)

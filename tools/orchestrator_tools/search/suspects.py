@@ -19,7 +19,8 @@ from orchestrator_tools.search.priors import CLAIMS, Kind, kind_of
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.inspect import requested_flags, source_root
+from orchestrator_tools.server.inspect import requested_flags
+from orchestrator_tools.server.package import source_root
 from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects
 
 SINCE_IT_WORKED, LIKELY_DEFAULTS, LAUNCH, DEFAULTS, SLOW_SPECULATION = range(5)

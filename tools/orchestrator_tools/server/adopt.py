@@ -188,7 +188,7 @@ def _read_process(context: Context, root: Process) -> tuple[ProcessDetail | None
     streams = [stream for stream in (detail.stderr, detail.stdout) if stream and _is_file(stream)]
     for reader in map(context.host.process_detail, [] if streams else detail.pipe_readers):  # as in `| tee`
         streams += [path for path in reader.open_files if _is_file(path)][:1] if reader else []
-    found = {"env": detail.env, "cwd": detail.cwd, "uid": root.uid, "cpus": detail.cpus}
+    found = {"env": detail.env, "cwd": detail.cwd, "uid": root.uid, "cpus": detail.cpus, "was_seen": True}
     launch = launch.model_copy(
         update=found | {"executable": detail.executable, "inherited": detail.inherited}
     )
@@ -224,6 +224,12 @@ def _shares_our_network(context: Context, server: Server) -> bool:
 
 
 def _none_found(census: Census, servers: list[Server], port: int | None) -> str:
+    holders = {pid for listener in census.on_port(port or 0) for pid in listener.pids}
+    for router in (s for s in servers if holders & {each.pid for each in s.tree[1:]}):
+        return (
+            f"Port {port} belongs to a server that the router on port {router.launch.port} has started, "
+            f"and owns. Use --port {router.launch.port}."
+        )
     if others := [f"{s.launch.engine} on port {s.launch.port}" for s in servers if s.listener]:
         found = f"Found {', '.join(others)}: pick one with --port N."
         return f"No server listens on port {port}. {found} {WONT_START}"

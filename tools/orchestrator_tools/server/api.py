@@ -55,6 +55,10 @@ class Api:
             return HttpReply(0, "timed out: a signal has stopped the server", [], 0, 0)
         return self.context.host.http([HttpRequest(self.base_url + route, None, self.headers, 15)])[0]
 
+    def answers(self) -> bool:
+        """A server that does not is as good as down, and has nothing to lose by a restart."""
+        return self.get(self.engine.passive_route).status == 200
+
     @cached_property
     def log(self) -> str | None:
         """What the latest start has logged."""

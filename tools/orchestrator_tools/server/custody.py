@@ -12,8 +12,13 @@ from orchestrator_tools.server.launch import Launch
 
 SUPERVISOR = re.compile(r"(?:^|[/ ])(supervisord|runsv|s6-supervise|monit|circusd|PM2)(?: |$)")
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
-RUNNERS = "env sudo su runuser nohup setsid timeout uv conda micromamba numactl tini docker-init dumb-init"
-WRAPPERS = (*SHELLS, *RUNNERS.split())
+RUNNERS = (  # each runs one command once, and ends with it
+    *("env", "sudo", "su", "runuser", "nohup", "setsid", "time", "timeout", "numactl", "script"),
+    *("uv", "conda", "mamba", "micromamba", "pixi", "tini", "docker-init", "dumb-init"),
+)
+WRAPPERS = (*SHELLS, *RUNNERS)
+# Parents that do not care what becomes of a child. Any other may own its server, as Ollama does.
+_INDIFFERENT = re.compile(r"(?i)(tmux|screen|sshd|login|crond?|atd|systemd|init|fish|t?csh)\b")
 LOGIN_SERVICES = re.compile(
     r"(sshd?|crond?|user|(serial-)?getty|rc-local|cloud-(init|config|final)|tailscaled|jupyter[\w-]*)[@.]"
 )
@@ -47,6 +52,12 @@ def obstacle(context: Context, server: Server) -> str | None:
         )
     if owner := supervisor(context, server):
         return f"The server is kept by {owner}, so it is never stopped behind its back. {GIVE_COMMANDS}"
+    if parent := _unknown_parent(context, server, process):
+        return (
+            f"The server was started by process {parent.pid} ({' '.join(parent.argv)[:80]}), which still "
+            "runs and may own it, as Ollama and llama-swap do. So it is not stopped behind that program's "
+            "back. Change its settings there, or give `start`, `stop` and `logs` commands in a target file."
+        )
     if server.launch.env is None or server.launch.cwd is None:
         return (
             f"The server's environment cannot be read, so it could not be started as it was. {GIVE_COMMANDS}"
@@ -101,6 +112,25 @@ def _find(context: Context, server: Server, process: Process) -> str | None:
     return None
 
 
+def _unknown_parent(context: Context, server: Server, process: Process) -> Process | None:
+    """The first one, unless it also runs us: then it is the user's own notebook, job or agent."""
+    agent = server.census.processes.get(context.host.identity.pid)
+    ours = server.census.ancestors(agent) if agent else []
+    for parent in server.census.ancestors(process):
+        if parent.pid == 1 or parent in ours or _INDIFFERENT.match(parent.name):
+            return None
+        if not _is_wrapper(parent):
+            return parent
+        if is_shell(parent) and not runs_a_script(parent):
+            # A prompt gives each job a group of its own. In the same group is a job that goes on, as a loop.
+            return parent if parent.group == process.group != parent.session else None
+    return None
+
+
+def runs_a_script(process: Process) -> bool:
+    return any(not word.startswith("-") for word in process.argv[1:])
+
+
 def unit_of(context: Context, server: Server) -> str | None:
     """The systemd service that the server runs in, unless that is only where somebody logged in."""
     unit = re.search(r"([^/\n]+\.service)$", server.detail.cgroup if server.detail else "", re.MULTILINE)
@@ -122,7 +152,7 @@ def _holds_up_container(census: Census, process: Process) -> bool:
 
 
 def is_shell(process: Process) -> bool:
-    return bool(process.argv) and process.argv[0].split("/")[-1] in SHELLS
+    return bool(process.argv) and process.argv[0].split("/")[-1].removeprefix("-") in SHELLS
 
 
 def _is_wrapper(process: Process) -> bool:

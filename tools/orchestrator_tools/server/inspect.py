@@ -14,15 +14,11 @@ from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.server import custody
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import Launch, interpreter, run_like
 from orchestrator_tools.server.launch_edit import installed_help
+from orchestrator_tools.server.package import source_root
 from orchestrator_tools.supervisors.detect import supervisor_of
 
 RECENT_INTERVALS = 50
-_FIND_PACKAGE = (
-    "import importlib.util as u, sys; sys.path = [each or sys.argv[2] for each in sys.path]; "
-    "print(u.find_spec(sys.argv[1]).submodule_search_locations[0])"
-)
 _WARNING = re.compile(
     r"(?i)\bwarn|\berror\b|\bfailed\b|not (found|initialized|loaded)|mismatch|^[\d.]+ [WE] "
 )
@@ -51,24 +47,6 @@ class ServerReport(Serving):
     state_dir: str
 
 
-def source_root(context: Context, launch: Launch) -> str | None:
-    """Ask the server's own interpreter where the package is, without importing it."""
-
-    package = launch.adapter.package
-    if package is None or launch.env is None:
-        return None
-
-    def find() -> str | None:
-        if (found := interpreter(context, launch)) is None:
-            return None
-        python, first = found
-        done = run_like(context, launch, [*python, "-c", _FIND_PACKAGE, package, first], 30)
-        root = done.stdout.strip().splitlines()[-1] if done.code == 0 and done.stdout.strip() else None
-        return launch.place.on_host(root) if root and launch.place else root
-
-    return context.memory.recall(("source", launch.argv[0], launch.env.get("PYTHONPATH")), find)
-
-
 def requested_flags(context: Context, api: Api) -> dict[str, Any]:
     """Under their main spellings, whichever alias or variable the launch uses."""
     launch, engine = api.server.launch, api.engine
@@ -87,7 +65,7 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         lambda: api.serving,
         api.counters,
         lambda: source_root(context, launch),
-        lambda: supervisor_of(context).obstacle(server),
+        lambda: supervisor_of(context).why_no_restart(server),
         context.host.now,
     )
     requested = requested_flags(context, api)

@@ -50,6 +50,7 @@ class Launch(BaseModel):
     config: dict[str, Any] = {}  # what its config file says
     changed_env: dict[str, str | None] = {}  # by us, since it was found
     place: Place | None = None  # under systemd, Docker or Kubernetes
+    was_seen: bool = False  # it was read from a process, and not worked out from a definition
 
     @property
     def adapter(self) -> Engine:

@@ -93,6 +93,12 @@ def installed_help(context: Context, launch: Launch) -> str | None:
     return context.memory.recall(("help", *launch.entry), ask)
 
 
+def help_if_known(context: Context, launch: Launch) -> str | None:
+    """For a quick look: a Python engine takes many seconds to print it. A restart has always asked."""
+    text: str | None = context.memory.values.get(("help", *launch.entry))
+    return text
+
+
 def _relaunched(context: Context, launch: Launch, argv: list[str], env: dict[str, str | None]) -> Launch:
     old, new = launch.env or {}, {name: value for name, value in env.items() if value is not None}
     changed = {name: new.get(name) for name in sorted(old | new) if old.get(name) != new.get(name)}

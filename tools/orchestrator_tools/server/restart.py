@@ -15,6 +15,8 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
 from orchestrator_tools.server.stopping import idents
+from orchestrator_tools.server.way_back import named_paths
+from orchestrator_tools.supervisors import pending
 from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord, Supervisor, records
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.detect import stay_with, supervisor_of
@@ -58,6 +60,8 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         )
         request = Request(server, record, base, args.roll_out)
         warnings = supervisor.prepare(request) + of_traffic
+        warnings += _other_differences(supervisor, request)
+        warnings += [log.words(context, before.port) for log in supervisor.wiped_logs(server, after)]
         record.lasting = supervisor.lasting(request)
         words = summary(change, server.process is not None, base is not None)
         as_found = next(iter(records(context)), record).before if args.roll_out else before
@@ -80,11 +84,20 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         supervisor.change(record)
 
     def verify(self, context: Context, record: Record) -> Verification:
-        check, api = _supervisor(context, record).verify(record)
+        supervisor = _supervisor(context, record)
+        check, api = supervisor.verify(record)
         if api is None:
             return check
         if missed := _differences(record, record.after, api.server.launch, record.before):
             return Verification(ok=False, detail=f"The new server did not receive: {', '.join(missed)}.")
+        if unasked := _unasked(supervisor, record.after, api.server.launch, record.before):
+            if not _accepts_changes(context):
+                return Verification(
+                    ok=False,
+                    detail=f"The new server differs from the old in more than our change: {unasked}. "
+                    "If that is meant, add --accept-changed.",
+                )
+            check.detail += f" As was accepted, it also differs in {unasked}."
         if overridden := _overridden(record, api):
             listed = ", ".join(f"{flag} is {value}" for flag, value in overridden.items())
             detail = f"The engine silently overrode what was asked for: {listed}."
@@ -105,12 +118,52 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         supervisor.put_back(record)
 
     def verify_undo(self, context: Context, record: Record) -> Verification:
-        check, api = _supervisor(context, record).verify_put_back(record)
+        supervisor = _supervisor(context, record)
+        check, api = supervisor.verify_put_back(record)
         if api and (missed := _differences(record, record.before, api.server.launch, record.after)):
             return Verification(ok=False, detail=f"The server is up, but not as before: {', '.join(missed)}.")
+        if api and (unasked := _unasked(supervisor, record.before, api.server.launch, record.after)):
+            if not _accepts_changes(context):
+                return Verification(ok=False, detail=f"The server is up, but not as before: {unasked}.")
+            check.detail += f" As was accepted, it differs from the earlier one in {unasked}."
         if api:
             _note_as_working(context, api.server.launch)
         return check
+
+
+def _other_differences(supervisor: Supervisor, request: Request) -> list[str]:
+    """Refuses a restart that would deploy someone else's changes, or returns what its approval must say."""
+    context, server, record = supervisor.context, request.server, request.record
+    as_found = [record.before, *([request.base.before] if request.base else [])]
+    record.accepted = supervisor.differences(server, as_found) if server.listener else []
+    if record.accepted and not context.site.accept_changed and Api(context, server).answers():
+        raise ToolError(pending.refusal(record.accepted))
+    return pending.accept(context, record.accepted)
+
+
+def _accepts_changes(context: Context) -> bool:
+    return context.site.accept_changed or any(record.accepted for record in records(context))
+
+
+def _unasked(supervisor: Supervisor, wanted: Launch, found: Launch, other: Launch) -> str:
+    """All in which `found` is not `wanted`, beside what we changed between `wanted` and `other`."""
+    if not (wanted.was_seen and found.was_seen):
+        return ""
+    names = [name for name in pending.unlike(wanted, found) if name not in pending.unlike(wanted, other)]
+    if names:
+        varying = supervisor.varies_by_start()
+        names = [name for name in names if name not in varying]
+    if wanted.entry != found.entry:
+        names.append("its program")
+    if wanted.uid != found.uid:
+        names.append("its user")
+    # A `start` command runs in the login's home, which matters only to a relative path.
+    reads_elsewhere = named_paths(wanted, None) != named_paths(
+        wanted.model_copy(update={"cwd": found.cwd}), None
+    )
+    if wanted.cwd != found.cwd and (wanted.place or reads_elsewhere):
+        names.append("its folder")
+    return ", ".join(names)
 
 
 def _supervisor(context: Context, record: Record) -> Supervisor:

@@ -4,7 +4,6 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -17,10 +16,10 @@ from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.logs import log_path
 
 DELETED = " (deleted)"
-CLOCK_SLACK_S = 2  # a process's start is known only to the second
 _NAMES_NO_INPUT = re.compile(
     r"alias|name|prefix$|root-path|url|hf-|docker|key$|prompt$|regex|host|endpoint|route"  # no file at all
     r"|log-file|log-dir|-log$|dump|output|export|cache|trace|profil|storage|download|socket|target"  # outputs
+    r"|pid-?file|save|metrics|stats"
 )
 _NAMES_A_PATH = re.compile(r"(file|paths?|dir|^config|mmproj|lora|lora-scaled|control-vector)$")
 _NAMES_A_MODEL = re.compile(r"(^|draft-)(model|tokenizer)(-path|-draft)?$|lora-(paths|modules)$")
@@ -107,18 +106,10 @@ def _files_in(context: Context, launch: Launch, folder: str) -> set[str] | None:
     return None if is_cut else names
 
 
-def changed_since(context: Context, launch: Launch, started: float) -> list[str]:
-    """Warnings of the files that are no longer the ones that the running server read."""
-    warnings = []
-    for path, (flag, _) in named_paths(launch, installed_help(context, launch)).items():
-        with suppress(ToolError):
-            info = context.host.stat(path)
-            if info and info.kind == "file" and info.changed > started + CLOCK_SLACK_S:
-                warnings.append(
-                    f"{path} ({flag}) has changed since the server started. A restart reads it as it is now, "
-                    "and so does the way back."
-                )
-    return warnings
+def names_an_input(variable: str, value: str) -> bool:
+    """Whether a variable's value is the path of something that the server reads."""
+    is_one_path = value.startswith("/") and ":" not in value
+    return is_one_path and not _NAMES_NO_INPUT.search(variable.lower().replace("_", "-"))
 
 
 def named_paths(launch: Launch, help_text: str | None) -> dict[str, tuple[str, str]]:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from orchestrator_tools.context import Context, together
-from orchestrator_tools.contract import Args, Mutation, Plan, Preview, Verification
+from orchestrator_tools.contract import Args, Mutation, Plan, Preview, Verification, Writes
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.output import capped
 from orchestrator_tools.rewrite import digest
@@ -83,6 +83,9 @@ class GitCheckout(Mutation[CheckoutArgs, CheckoutRecord]):
         merged = [carried.files[each.path][1] for each in carried.patches if each.path in carried.files]
         copies = {f"files/{digest(file.data)}": file.data for file in merged if file}
         return Plan(_preview(record, carried), record, {record.bundle: archive, **copies})
+
+    def writes(self, record: CheckoutRecord) -> Writes:
+        return Writes([f"{record.root}/{path}" for path in record.files])
 
     def apply(self, context: Context, record: CheckoutRecord) -> None:
         move = _Move(context, record)

@@ -19,8 +19,8 @@ from orchestrator_tools.rewrite import Edit, Rewrite, RewriteRecord, Rewriting, 
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.inspect import source_root
 from orchestrator_tools.server.logs import read_log
+from orchestrator_tools.server.package import source_root
 
 REQUEST = Prompt("Explain in a few sentences why the sky is blue.", max_tokens=16)
 LOG_WAITS_S = (0.05, 0.15, 0.3, 0.5)  # the other ranks, or a pipe to the log, may lag behind the reply

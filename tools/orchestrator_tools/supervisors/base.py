@@ -11,10 +11,14 @@ from pydantic import BaseModel
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Verification
 from orchestrator_tools.engines.base import FlagValue
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.server import inputs
 from orchestrator_tools.server.adopt import Server
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.stopping import Ident
+from orchestrator_tools.supervisors import log_history, pending
+from orchestrator_tools.supervisors.log_history import Log
 
 Checked = tuple[Verification, Api | None]
 """How a start went, and the server if one is up."""
@@ -30,6 +34,7 @@ class RestartRecord(BaseModel):
     asked: dict[str, FlagValue]
     plan: dict[str, Any] = {}  # the supervisor's own
     compared: list[str] | None = None  # the flags and variables to verify; None for all that differ
+    accepted: list[str] = []  # how this start differs from the last in more than our change
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,42 @@ class Supervisor(ABC):
     @abstractmethod
     def obstacle(self, server: Server) -> str | None:
         """Why no restart is possible, with the next step; None if one is."""
+
+    def why_no_restart(self, server: Server) -> str | None:
+        """As far as can be said before the change is known."""
+        if why := self.obstacle(server):
+            return why
+        if self.context.site.accept_changed or not Api(self.context, server).answers():
+            return None
+        differences = self.differences(server, [server.launch])
+        return pending.refusal(differences) if differences else None
+
+    def differences(self, server: Server, launches: list[Launch]) -> list[str]:
+        """How a start of these launches would differ from the running server's, in more than the launch."""
+        wanted = [each for launch in launches for each in inputs.of_launch(self.context, launch)]
+        return pending.changed_files(self.context, server, wanted, [])
+
+    def varies_by_start(self) -> set[str]:
+        """The flags and variables that get a new value at each start, as their owner meant."""
+        return {"--log-file"}
+
+    def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
+        """Those that a start of `launch` would empty or remove."""
+        paths = [log_history.log_file_of(launch), *log_history.overwritten(self.context, server)]
+        return log_history.files(self.context, server.launch, paths, [])
+
+    def before_a_stop(self, server: Server | None, launch: Launch, as_found: list[Launch]) -> None:
+        """Looks again, since an approval may have waited for long. `launch` is started next."""
+        if server is None:
+            return
+        answers = Api(self.context, server).answers()
+        if answers:
+            pending.require_accepted(self.context, self.differences(server, as_found))
+        try:
+            log_history.keep(self.context, self.wiped_logs(server, launch), server.launch.port)
+        except ToolError:
+            if answers:  # nothing keeps a server down
+                raise
 
     @abstractmethod
     def prepare(self, request: Request) -> list[str]:

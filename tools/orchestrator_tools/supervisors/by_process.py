@@ -56,6 +56,7 @@ class ByProcess(Supervisor):
             raise ToolError("The server was restarted by someone else since this change was prepared.")
         if server := self._serving(census, good.port):
             self.require_way_back(server, good)  # again: the approval may have waited for long
+        self.before_a_stop(server or Server(record.before, census), record.after, [record.before, good])
         fallback = good if record.was_running else None
         self._hand_over(record.old, record.after, fallback, claim=port_claim(good.port))
 
@@ -85,6 +86,7 @@ class ByProcess(Supervisor):
             server = self._serving(census, port)
             if server:
                 self.require_way_back(server, record.before)
+            self.before_a_stop(server or Server(record.after, census), record.before, [record.before])
             differs = server is not None and not server.launch.same_as(record.before)
             # If the earlier launch no longer starts, the one that works is better than none.
             self._hand_over(old, record.before, server.launch if server and differs else None, claim=None)

@@ -4,11 +4,13 @@ import shlex
 import time
 
 from orchestrator_tools.host.values import Process, Start, Stop
-from orchestrator_tools.server import custody, logs, way_back
+from orchestrator_tools.server import custody, inputs, logs, way_back
 from orchestrator_tools.server.adopt import Census, Server, running, shares_namespace
 from orchestrator_tools.server.attempts import Attempt, Receipt
+from orchestrator_tools.server.inputs import Input
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.stopping import Ident, idents, survivors
+from orchestrator_tools.supervisors import pending
 from orchestrator_tools.supervisors.base import Checked, Lasting, Request, RestartRecord, records
 from orchestrator_tools.supervisors.by_process import ByProcess
 from orchestrator_tools.supervisors.definition.change import Change
@@ -29,8 +31,21 @@ class Commands(ByProcess):
 
     def missing(self, server: Server, launch: Launch) -> list[str]:
         """The program, the folder and the log are the `start` command's affair."""
-        sees_its_files = server.process and shares_namespace(self.context, server.process.pid, "mnt")
-        return way_back.missing_files(self.context, launch) if sees_its_files else []
+        return way_back.missing_files(self.context, launch) if self._sees_the_files(server) else []
+
+    def differences(self, server: Server, launches: list[Launch]) -> list[str]:
+        """What `start` itself reads is out of our sight, and shows when the new launch is verified."""
+        if self._sees_the_files(server):
+            return super().differences(server, launches)
+        assert server.process is not None
+        paths = [pair for launch in launches for pair in way_back.named_paths(launch, None).items()]
+        wanted = [Input(f"/proc/{server.process.pid}/root{path}", flag) for path, (flag, _) in paths]
+        since = pending.read_at(self.context, server)
+        found = inputs.look_through(self.context, ["env"], wanted, since)
+        return pending.in_words(self.context, server, found, since)
+
+    def _sees_the_files(self, server: Server) -> bool:
+        return bool(server.process and shares_namespace(self.context, server.process.pid, "mnt"))
 
     def warnings(self, request: Request) -> list[str]:
         site = self.context.site

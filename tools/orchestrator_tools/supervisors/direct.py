@@ -7,8 +7,10 @@ from orchestrator_tools.server.adopt import Census, Server, running
 from orchestrator_tools.server.attempts import Attempt, Receipt
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.stopping import Ident, idents, survivors
+from orchestrator_tools.supervisors import log_history
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.by_process import ByProcess
+from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.own_script import lasting_by_hand
 
 SPARE_BYTES = 1 << 20
@@ -21,7 +23,8 @@ class Direct(ByProcess):
         if why := custody.obstacle(self.context, server):
             return why
         as_found = server.listener is not None and not self.saw_a_start()
-        return way_back.refusal(self.missing(server, server.launch)) if as_found else None
+        why = way_back.refusal(self.missing(server, server.launch)) if as_found else None
+        return why or wrappers.obstacle(self.context, server)
 
     def missing(self, server: Server, launch: Launch) -> list[str]:
         return way_back.missing_for_direct_start(self.context, launch) or wrappers.removals(
@@ -29,27 +32,28 @@ class Direct(ByProcess):
         )
 
     def warnings(self, request: Request) -> list[str]:
-        server, log = request.server, logs.log_path(self.context, request.record.after)
+        server, log = request.server, self._output_of(request.record.after)
         if self.context.host.free_bytes(log) < SPARE_BYTES:
             raise ToolError(
                 f"The disk that holds {log} is full, so a new server could not log. Free some room."
             )
-        return custody.warnings(server, log) + wrappers.warnings(server) + self._not_as_it_runs(server)
+        return custody.warnings(server, log) + wrappers.warnings(server)
 
-    def _not_as_it_runs(self, server: Server) -> list[str]:
+    def differences(self, server: Server, launches: list[Launch]) -> list[str]:
         launch = server.launch
-        if server.process is None:
-            return []
+        assert server.process is not None
         lost = self.context.host.not_passed_on(server.process.pid, launch.uid, launch.inherited)
-        warnings = [
-            f"The server's {name} cannot be kept: it is {old}, and will be {new}, also after an undo."
-            for name, (old, new) in lost.items()
-        ]
-        if (launch.executable or "").endswith(way_back.DELETED):
-            warnings.append(
-                "The program was replaced after it started. A restart runs the new one, for good."
-            )
-        return warnings + way_back.changed_since(self.context, launch, server.process.started)
+        not_kept = [f"its {name} is {old}, and would be {new}" for name, (old, new) in lost.items()]
+        return super().differences(server, launches) + not_kept
+
+    def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
+        """We append to the server's output, however it was opened before."""
+        return log_history.files(self.context, launch, [log_history.log_file_of(launch)], [])
+
+    def _output_of(self, launch: Launch) -> str:
+        """Not its --log-file, which it writes from the start, over whatever else goes there."""
+        logs_left = [path for path in launch.logs if path != log_history.log_file_of(launch)]
+        return logs.log_path(self.context, launch.model_copy(update={"logs": logs_left}))
 
     def lasting(self, request: Request) -> Lasting:
         return lasting_by_hand(self.context, request)
@@ -79,7 +83,7 @@ class Direct(ByProcess):
             launch.argv,
             cwd=launch.cwd or host.identity.home,
             env=launch.env or {},
-            log=logs.log_path(self.context, launch),
+            log=self._output_of(launch),
             receipt=receipt,
             executable=way_back.program_of(self.context, launch),
             uid=launch.uid,

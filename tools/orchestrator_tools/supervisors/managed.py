@@ -6,6 +6,7 @@ other, from wherever an interrupted step or a later change left it.
 """
 
 import posixpath
+import re
 import shlex
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ from orchestrator_tools.supervisors.observed import Observed
 from orchestrator_tools.supervisors.sight import Sight
 from orchestrator_tools.supervisors.start_watch import verify_start
 from orchestrator_tools.supervisors.steps import Steps
+
+_COMPUTED = re.compile(r"\$\(|`|\$(RANDOM|HOSTNAME|\$)")
 
 
 class Overlay(BaseModel):
@@ -81,6 +84,17 @@ class Managed(Observed, Generic[S]):
     def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
         """What the next start would lack, beside the program and the files that the launch names."""
         return []
+
+    def not_back(self) -> str | None:
+        """What else went down with the server in this step, and has not come back."""
+        return None
+
+    def varies_by_start(self) -> set[str]:
+        route = self.look().route
+        computed = {name for name, value in route.env.items() if _COMPUTED.search(value)}
+        launch = self.look().server.launch.model_copy(update={"argv": route.argv, "env": route.env})
+        flags = launch.requested() if route.argv else {}
+        return super().varies_by_start() | computed | {f for f in flags if _COMPUTED.search(str(flags[f]))}
 
     def tidy(self, wanted: S) -> None:
         """Remove what a change that was cut short, or that failed, may have left beside this overlay."""
@@ -167,8 +181,7 @@ class Managed(Observed, Generic[S]):
     def serving(self) -> Server | None:
         """The server, if it answers. One that does not has nothing to lose by a restart."""
         server = self._server_if_any()
-        answers = server and Api(self.context, server).get(server.launch.adapter.passive_route).status == 200
-        return server if answers else None
+        return server if server and Api(self.context, server).answers() else None
 
     def restart_by(self, commands: Sequence[list[str] | str]) -> None:
         """Making ready took a moment, in which a request may have begun."""
@@ -203,6 +216,7 @@ class Managed(Observed, Generic[S]):
         if not self.holds(self._planned(record, "before")):
             raise ToolError(f"{self.title} was changed by someone else since this change was prepared.")
         self._require_way_back(record.before)  # again: the approval may have waited for long
+        self.before_a_stop(self._server_if_any(), record.after, [record.before])
         self.machine.save(self._begun, b"")
         self._reach(self._planned(record, "after"))
 
@@ -224,6 +238,7 @@ class Managed(Observed, Generic[S]):
             self._reach(before)
             return
         self._require_way_back(record.before)
+        self.before_a_stop(self._server_if_any(), record.before, [record.before])
         server = None if self.holds(before) else self.serving()
         working = self.fallback() if server else None
         try:
@@ -260,6 +275,8 @@ class Managed(Observed, Generic[S]):
 
     def _verified(self, launch: Launch, not_instance: str | None = None) -> Checked:
         check, api = verify_start(self, launch, not_instance)
+        if check.ok and (missing := self.not_back()):
+            check, api = Verification(ok=False, detail=f"{check.detail} {missing}"), None
         check.detail = " ".join([check.detail, *self._mentions])
         return check, api
 

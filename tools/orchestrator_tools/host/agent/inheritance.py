@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import resource
 from contextlib import suppress
 from typing import Any
 
 UNLIMITED = -1
+# Python has no call for ioprio_set. Its number depends on the processor, and ioprio_get's is the next.
+_SET_IO_PRIORITY = {"x86_64": 251, "aarch64": 30, "riscv64": 30, "ppc64le": 273}.get(os.uname().machine)
+_ONE_PROCESS = 1
+_syscall = ctypes.CDLL(None).syscall
 
 
 def read(pid: int) -> dict[str, Any] | None:
@@ -23,6 +28,7 @@ def read(pid: int) -> dict[str, Any] | None:
             "niceness": os.getpriority(os.PRIO_PROCESS, pid),
             "scheduling": [os.sched_getscheduler(pid), os.sched_getparam(pid).sched_priority],
             "oom_score_adj": oom_score_adj,
+            "I/O priority": _SET_IO_PRIORITY and _syscall(_SET_IO_PRIORITY + 1, _ONE_PROCESS, pid),
             "gid": int(status["Gid"].split()[1]),
             "groups": sorted(map(int, status["Groups"].split())),
         }
@@ -47,6 +53,8 @@ def take_on(wanted: dict[str, Any]) -> None:
         os.sched_setscheduler(0, policy, os.sched_param(priority))
     with suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, 0, wanted["niceness"])
+    if _SET_IO_PRIORITY and wanted.get("I/O priority"):
+        _syscall(_SET_IO_PRIORITY, _ONE_PROCESS, 0, wanted["I/O priority"])
     with suppress(OSError):
         os.setgroups(wanted["groups"])
     with suppress(OSError):
@@ -63,9 +71,8 @@ def _come_close(number: int, soft: int) -> None:
 def described(pid: int) -> dict[str, str]:
     """All that can be read, in words, with what no launch of ours can set."""
     found = read(pid) or {}
-    words = {
-        f"limit on {name[4:]}": "/".join(map(_amount, pair)) for name, pair in found.pop("limits", {}).items()
-    }
+    # The soft limit is the one in force. `sudo` lowers a hard one, which harms no server.
+    words = {f"limit on {name[4:]}": _amount(soft) for name, (soft, _) in found.pop("limits", {}).items()}
     words.update({name: str(value) for name, value in found.items()})
     with suppress(OSError, IndexError), open(f"/proc/{pid}/numa_maps") as file:
         words["NUMA policy"] = file.readline().split()[1]

@@ -19,7 +19,7 @@ TICKS = os.sysconf("SC_CLK_TCK")
 SAME_START_S = 0.015  # two agents may round the time of boot differently
 LISTENING = "0A"
 # Places in /proc/PID/stat, counted from the field after the name.
-STATE, PARENT, SESSION, USER_TIME, SYSTEM_TIME, THREADS, STARTED = 0, 1, 3, 11, 12, 17, 19
+STATE, PARENT, GROUP, SESSION, USER_TIME, SYSTEM_TIME, THREADS, STARTED = 0, 1, 2, 3, 11, 12, 17, 19
 
 
 def now() -> float:
@@ -121,6 +121,7 @@ def _process(pid: int) -> dict[str, Any] | None:
         "cpu_seconds": (int(fields[USER_TIME]) + int(fields[SYSTEM_TIME])) / TICKS,
         "threads": int(fields[THREADS]),
         "stopped": fields[STATE] in "Tt",
+        "group": int(fields[GROUP]),
     }
 
 
@@ -152,9 +153,14 @@ def _descriptors(pid: int) -> dict[int, str]:
     return {number: target for number, target in links.items() if target}
 
 
-def _access(pid: int, descriptor: int) -> int | None:
+def _open_flags(pid: int, descriptor: int) -> int | None:
     flags = (_read(f"/proc/{pid}/fdinfo/{descriptor}") or "").partition("flags:")[2].split()
-    return int(flags[0], 8) & os.O_ACCMODE if flags else None
+    return int(flags[0], 8) if flags else None
+
+
+def _access(pid: int, descriptor: int) -> int | None:
+    flags = _open_flags(pid, descriptor)
+    return None if flags is None else flags & os.O_ACCMODE
 
 
 def _pipe_readers(pid: int, outputs: list[str | None]) -> list[int]:
@@ -177,6 +183,18 @@ def _written_files(pid: int, descriptors: dict[int, str]) -> list[str]:
         if os.path.isfile(f"/proc/{pid}/fd/{number}") and _access(pid, number) in (os.O_WRONLY, os.O_RDWR)
     )
     return [shown(file) for file in dict.fromkeys(files)]
+
+
+def _not_appending(pid: int, descriptors: dict[int, str]) -> dict[int, str]:
+    return {n: target for n, target in descriptors.items() if not (_open_flags(pid, n) or 0) & os.O_APPEND}
+
+
+def _first_thread_started(pid: int) -> float | None:
+    try:
+        threads = [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return None
+    return min(filter(None, (start_time(thread) for thread in threads if thread != pid)), default=None)
 
 
 def _io_bytes(pid: int) -> int | None:
@@ -237,6 +255,8 @@ def process_detail(pid: int) -> dict[str, Any] | None:
         "cpus": cpus,
         "cpu_quota": _cpu_quota(cgroup),
         "inherited": inheritance.read(pid),
+        "overwritten_files": _written_files(pid, _not_appending(pid, descriptors)),
+        "first_thread_started": _first_thread_started(pid),
     }
 
 

@@ -205,6 +205,13 @@ def _script_among(
             continue
         path = posixpath.join(cwd or "/", word)
         text = read(path)
-        if text and "\0" not in text and (script := Script.read(text, path, words[at + 1 :], env, cwd)):
+        # llama-swap's configuration holds a server's command too, and is no script.
+        is_run = text and (text.startswith("#!") or any(posixpath.basename(w) in SHELLS for w in words[:at]))
+        if (
+            text
+            and is_run
+            and "\0" not in text
+            and (script := Script.read(text, path, words[at + 1 :], env, cwd))
+        ):
             return script
     return None

@@ -2,12 +2,15 @@
 
 import json
 import posixpath
+import re
 import shlex
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
+from orchestrator_tools.server.adopt import Server
+from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
@@ -15,6 +18,7 @@ from orchestrator_tools.supervisors.docker import compose_file
 from orchestrator_tools.supervisors.docker.daemon import Inspected, labels_of, name_of
 from orchestrator_tools.supervisors.docker.layer import Layer
 from orchestrator_tools.supervisors.docker.reading import InDocker
+from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.managed import Overlay
 
 LABEL = "com.docker.compose."
@@ -108,18 +112,42 @@ class Service(InDocker[Override]):
                 "Compose would remove the container, and this would be lost with its writable layer: "
                 f"{layer.listed}. Move that to a volume, or into the image."
             )
-        printed = self._ask(now, "config", f"--hash={self._service}")
-        if printed.split()[-1:] != [labels_of(container).get(f"{LABEL}config-hash")]:
-            raise CannotChangeError(
-                f"The files of {self.title} no longer describe its container: they were edited, or it was "
-                "started with variables from a shell, or by another version of Compose. So it could not be "
-                "made again as it is. If the files are right, run `docker compose up -d` first."
+        if not self._describes(container, now):
+            unset = re.findall(
+                r'(\w+)\\?" variable is not set', self.machine.run(self._compose(now, "config")).stderr
             )
+            if unset:
+                raise CannotChangeError(
+                    f"{self.title} was started with {', '.join(dict.fromkeys(unset))} from a shell, and a "
+                    "new container would get it empty. Put it in the project's .env."
+                )
+
+    def _describes(self, container: Inspected, now: Override) -> bool:
+        printed = self._ask(now, "config", f"--hash={self._service}")
+        return printed.split()[-1:] == [labels_of(container).get(f"{LABEL}config-hash")]
+
+    def differences(self, server: Server, launches: list[Launch]) -> list[str]:
+        container, now, found = self.inspected(), self.overlay(), super().differences(server, launches)
+        files = ", ".join([*now.files, *now.env_files])
+        try:
+            if not self._describes(container, now):
+                found.append(
+                    f"{files}, with its variables, no longer describes the container (it was edited, or read "
+                    "by another version of Compose)"
+                )
+        except CannotChangeError as error:
+            found.append(str(error).removesuffix("."))
         tag = container["Config"]["Image"]
         if (self.daemon.ask("image", "inspect", "--format={{.Id}}", tag) or "").strip() != container["Image"]:
-            raise CannotChangeError(
-                f"{tag} is no longer the image that runs, so Compose would change that too."
-            )
+            found.append(f"{tag} is no longer the image that runs")
+        return found
+
+    def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
+        own = [
+            Log(f"the log of {name_of(each)}", [*self.daemon.command, "logs", each["Id"]])
+            for each in self._containers()
+        ]
+        return super().wiped_logs(server, launch) + own
 
     def _saving(self, container: Inspected) -> list[str]:
         """What a failed start wrote, such as a core dump, is copied out, and never keeps the server down."""

@@ -9,12 +9,15 @@ from pathlib import PurePosixPath
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
-from orchestrator_tools.server import way_back
+from orchestrator_tools.server import inputs, way_back
 from orchestrator_tools.server.adopt import Census, Server, running
+from orchestrator_tools.server.inputs import Input
 from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.place import Place
+from orchestrator_tools.supervisors import pending
 from orchestrator_tools.supervisors.definition.change import Change
+from orchestrator_tools.supervisors.definition.reads import Reader
 from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
 from orchestrator_tools.supervisors.docker.daemon import (
     Daemon,
@@ -56,6 +59,7 @@ class InDocker(Managed[S]):
         if seen:
             own = seen.launch
             launch = self.launch_from(own.argv, own.env or route.env, own.cwd or route.cwd, place)
+            launch.was_seen = True
             found = server_at(launch, seen.process, census, _address(container, launch))
             return Sight(status, replace(found, detail=seen.detail), route)
         launch = self.launch_from(route.argv, route.env, route.cwd, place)
@@ -114,7 +118,40 @@ class InDocker(Managed[S]):
             raise CannotChangeError(f"{name} is paused.")
         if unit := self._attached_unit(container):
             raise CannotChangeError(f"systemd's {unit} runs {name}, and would start it again by itself.")
+        for other in self.daemon.containers("status=running") if self.serving() else []:
+            modes = {other["HostConfig"].get(f"{kind}Mode") for kind in ("Network", "Pid", "Ipc")}
+            if modes & {f"container:{container['Id']}", f"container:{name}"}:
+                raise CannotChangeError(
+                    f"{name_of(other)} shares a namespace of {name}, and would be cut off by its restart."
+                )
         self.require_starter(self.look(), command_of(container))
+
+    def differences(self, server: Server, launches: list[Launch]) -> list[str]:
+        """A mounted file is looked at on the host, since the container may still see an earlier one."""
+        container, place = self.inspected(), server.launch.place
+        assert place is not None
+        here = [launch.model_copy(update={"place": place}) for launch in launches]
+        wanted = [each for launch in here for each in inputs.of_launch(self.context, launch)]
+        cwd = container["Config"].get("WorkingDir") or "/"
+        reader = Reader(variables_of(container), cwd, lambda path: self._script(container, path))
+        wanted += [Input(path, "read by its start") for path in reader.files_of(command_of(container))]
+
+        since = pending.read_at(self.context, server)
+        outside = {each: replace(each, path=path) for each in wanted if (path := place.on_host(each.path))}
+        mounted = (
+            [*outside.values(), *inputs.of_source(self.context, server.launch)] if server.visible else []
+        )
+        on_host = inputs.look_on_host(self.context, mounted, since)
+        found = {each: changes for each, changes in on_host.items() if inputs.is_there(changes)}
+        rest = [each for each in wanted if outside.get(each) not in found]
+        inside = inputs.look_through(self.context, place.enter, rest, since)
+        # An image without `ls` has no shell either, with which anyone could have edited its own files.
+        found |= {each: changes for each, changes in inside.items() if changes or each in outside}
+        return pending.in_words(self.context, server, found, since)
+
+    def _script(self, container: Inspected, path: str) -> str | None:
+        key = ("script", container["Id"], container["State"]["StartedAt"], path)
+        return self.context.memory.recall(key, lambda: self._read(container, path))
 
     def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
         """A container keeps seeing a mount whose source has been moved or deleted, until it stops."""

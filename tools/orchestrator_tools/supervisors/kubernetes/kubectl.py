@@ -53,6 +53,12 @@ class Kubectl:
     def get(self, *words: str) -> Resource:
         return dict(json.loads(self.run("get", *words, "--output=json")))
 
+    def metadata(self, resource: str) -> Resource | None:
+        """With who last wrote which field, and when. None if there is no such resource."""
+        only = ["--ignore-not-found", "--show-managed-fields", "--output=jsonpath={.metadata}"]
+        printed = self.run("get", resource, *only)
+        return dict(json.loads(printed)) if printed.strip() else None
+
     def items(self, *words: str) -> list[Resource]:
         return list(self.get(*words)["items"])
 

@@ -96,15 +96,6 @@ def needs_the_old_pods_place(template: Resource) -> bool:
     return bool(devices or host_ports or claims or spec.get("hostNetwork") or spec.get("resourceClaims"))
 
 
-def pull_warnings(template: Resource) -> list[str]:
-    return [
-        f"{each['image']} is pulled anew for each pod (imagePullPolicy: Always). If that tag has moved, the "
-        "new pod runs another image, and `undo` does not bring the old one back. Pin it by its digest."
-        for each in template["spec"]["containers"]
-        if each.get("imagePullPolicy") == "Always" and "@" not in each["image"]
-    ]
-
-
 def as_yaml(fields: Fields) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.version, yaml.width = (1, 1), 4096  # Kubernetes reads YAML 1.1, in which a bare `on` is not text

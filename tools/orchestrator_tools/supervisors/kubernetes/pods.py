@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable
+from datetime import datetime
 
 from orchestrator_tools.server.launch import engine_of
 from orchestrator_tools.supervisors.definition.route import Route
@@ -88,6 +89,11 @@ def server_process(listing: str) -> tuple[str, list[str]] | None:
 def server_status(pod: Resource) -> Resource:
     name, statuses = server_container(pod)["name"], pod["status"].get("containerStatuses", [])
     return next((each for each in statuses if each["name"] == name), {})
+
+
+def started_at(pod: Resource) -> float:
+    """Of the server's container, which must be running. It is known to the second."""
+    return datetime.fromisoformat(server_status(pod)["state"]["running"]["startedAt"]).timestamp()
 
 
 def status_of(pod: Resource, events: list[Resource]) -> Status:

@@ -3,15 +3,21 @@
 import re
 import time
 from dataclasses import replace
-from datetime import datetime
+from functools import partial
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
-from orchestrator_tools.server.adopt import Census
+from orchestrator_tools.server import inputs
+from orchestrator_tools.server.adopt import Census, Server
+from orchestrator_tools.server.inputs import Input
+from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.place import Place
-from orchestrator_tools.supervisors.kubernetes import pods, trial_pod
+from orchestrator_tools.supervisors import pending
+from orchestrator_tools.supervisors.definition.reads import Reader
+from orchestrator_tools.supervisors.kubernetes import next_pod, pods, trial_pod
 from orchestrator_tools.supervisors.kubernetes.kubectl import Kubectl, Resource, is_leaving, name_of
 from orchestrator_tools.supervisors.kubernetes.snapshot import Snapshot
+from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.managed import Managed, S
 from orchestrator_tools.supervisors.sight import Sight, Status, server_at, unseen_process
 
@@ -78,12 +84,43 @@ class InKubernetes(Managed[S]):
         place = Place(supervisor=self.kind, name=self.name, enter=enter or ["false"], is_up=bool(up))
         place.from_spec = seen is None
         launch = self.launch_from(*(seen or (route.argv, route.env, route.cwd)), place)
-        since = pods.server_status(up)["state"]["running"]["startedAt"] if up else None
-        started = datetime.fromisoformat(since).timestamp() if since else time.time()
+        launch.was_seen = seen is not None
+        started = pods.started_at(up) if up else time.time()
         process = None if status.phase == "down" else unseen_process(launch.argv, started)
         port = self.kubectl.forward(name_of(up), launch.port) if up else None
         address = ("127.0.0.1", port) if port else None
         return Sight(status, server_at(launch, process, Census({}, []), address), route)
+
+    def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
+        return next_pod.missing(self.kubectl, self.snapshot())
+
+    def differences(self, server: Server, launches: list[Launch]) -> list[str]:
+        snapshot, place = self.snapshot(), server.launch.place
+        assert place is not None and server.process is not None
+        here = [launch.model_copy(update={"place": place}) for launch in launches]
+        wanted = [each for launch in here for each in inputs.of_launch(self.context, launch)]
+        words = pods.words_of(pods.server_container(snapshot.template))
+        reader = Reader(server.launch.env or {}, server.launch.cwd or "/", partial(self._script, place.enter))
+        wanted += [Input(path, "read by its start") for path in reader.files_of(words)]
+        since = server.process.started + 1
+        found = inputs.look_through(self.context, place.enter, wanted, since)
+        return pending.in_words(self.context, server, found, since) + next_pod.differences(
+            self.kubectl, snapshot
+        )
+
+    def varies_by_start(self) -> set[str]:
+        env = pods.server_container(self.snapshot().template).get("env", [])
+        return super().varies_by_start() | {
+            each["name"] for each in env if "fieldRef" in each.get("valueFrom", {})
+        }
+
+    def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
+        """A pod's log goes with it. That of a pod among several is lost only at a roll-out, as at any."""
+        snapshot = self.snapshot()
+        if snapshot.replicas > 1 or snapshot.pod is None:
+            return []
+        own = Log(f"the log of {name_of(snapshot.pod)}", self.log_command(False, None))
+        return [*super().wiped_logs(server, launch), own]
 
     def _status(self, snapshot: Snapshot) -> Status:
         pod = snapshot.pod

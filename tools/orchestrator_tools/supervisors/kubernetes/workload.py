@@ -168,14 +168,12 @@ class Workload(InKubernetes[Patch]):
 
     def describe(self, before: Patch, after: Patch) -> list[str]:
         snapshot = self.snapshot()
-        pulled = manifest.pull_warnings(snapshot.template)
         if after.trial is not None:
             return [
                 f"The {snapshot.replicas} replicas are not touched. The launch runs in one extra pod, which "
                 "no Service or controller selects, nor a NetworkPolicy that goes by the workload's labels. "
                 f"It mounts the workload's volumes read-only, and ends within "
                 f"{trial_pod.DEADLINE_S // 3600} hours.",
-                *pulled,
             ]
         if before.fields == after.fields:
             words = [f"The pod of {self.title} is deleted, and Kubernetes makes a new one."]
@@ -190,7 +188,6 @@ class Workload(InKubernetes[Patch]):
         return [
             *words,
             f"As at any rollout, what a pod has written to its own files{volumes} goes with it.",
-            *pulled,
         ]
 
     def lasting_under(self, after: Patch, change: Change) -> Lasting:

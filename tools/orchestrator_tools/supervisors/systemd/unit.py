@@ -7,18 +7,18 @@ import shlex
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.secrecy import secrets_among
-from orchestrator_tools.server import way_back
 from orchestrator_tools.server.adopt import Server
-from orchestrator_tools.server.custody import SHELLS
 from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.supervisors import log_history
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.definition.words import file_diff
+from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.managed import Overlay
 from orchestrator_tools.supervisors.sight import Sight
-from orchestrator_tools.supervisors.systemd import unit_files
-from orchestrator_tools.supervisors.systemd.reading import InSystemd
+from orchestrator_tools.supervisors.systemd import stops, unit_files
+from orchestrator_tools.supervisors.systemd.next_start import NextStart
 from orchestrator_tools.supervisors.systemd.systemctl import Properties, Systemctl
 from orchestrator_tools.supervisors.systemd.unit_files import ExecStart
 
@@ -28,9 +28,10 @@ class DropIn(Overlay):
     variables: dict[str, str | None] = {}
     text: str | None = None  # the file; None for no file
     had_folder: bool = False
+    dependents: list[str] = []  # the running units that a stop takes down too
 
 
-class Unit(InSystemd[DropIn]):
+class Unit(NextStart[DropIn]):
     kind = "systemd"
     overlay_type = DropIn
 
@@ -69,7 +70,14 @@ class Unit(InSystemd[DropIn]):
             variables={**unit_files.variables_in(self._read(self._variables) or ""), **dict.fromkeys(unset)},
             text=text,
             had_folder=self.machine.stat(self._folder) is not None,
+            dependents=self._dependents(),
         )
+
+    def _dependents(self) -> list[str]:
+        """A trial that has died has taken its dependents with it, so then they are those found at first."""
+        running = [each["Id"] for each in stops.dependents(self.systemctl, self._show())]
+        earlier = [name for overlay in self.overlays_of_this_run() for name in overlay.dependents]
+        return sorted({*running, *earlier}) if earlier and not self.serving() else running
 
     def overlay_with(self, start: DropIn, change: Change, request: Request) -> DropIn:
         unit, sight = self._show(), self.look()
@@ -108,29 +116,11 @@ class Unit(InSystemd[DropIn]):
             )
         if unit.get("Transient") == "yes":
             raise CannotChangeError(f"{self.name} was made by systemd-run, and may vanish once it stops.")
-        if unit.get("NeedDaemonReload") == "yes":
-            raise CannotChangeError(
-                f"The files of {self.name} were edited after systemd read them, so a restart could not bring "
-                "back what runs now. Run `systemctl daemon-reload` if the edit is meant."
-            )
         for line in unit.get("EnvironmentFiles", "").splitlines():
             path = line.rpartition(" (")[0]
             is_required = line.endswith("(ignore_errors=no)")
             if is_required and self._read(path) is None and self.systemctl.may("head"):
                 raise CannotChangeError(f"{path} is gone, and {self.name} cannot start again without it.")
-
-    def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
-        unit = self._show()
-        commands = f"{unit.get('ExecStartPre', '')}\n{unit.get('ExecStart', '')}"
-        programs = re.findall(r"path=(/.*?) ; argv.*? ; ignore_errors=no", commands)
-        if programs and posixpath.basename(programs[-1]) in SHELLS:
-            programs += self._filled_in(unit)[1:2]  # its script
-        needs = [("working folder", each) for each in (unit.get("WorkingDirectory"), launch.cwd)]
-        for what, path in [*needs, *(("program", each) for each in programs)]:
-            if path and path.startswith("/") and not way_back.exists(self.context, path):
-                return [f"its {what} {path} is gone"]
-        can_run_it = self.machine.identity.uid in (0, launch.uid)
-        return way_back.program_problems(self.context, launch) if can_run_it else []
 
     def _text(self, drop_in: DropIn) -> str | None:
         lines = []
@@ -169,14 +159,36 @@ class Unit(InSystemd[DropIn]):
             self.restart_by([*steps, f"{change} stop {name}"])
             return
         show = f"{shlex.join(systemctl)} show --value {name} --property"
+        others = self._dependents()
+        self.machine.save(self._taken_down, " ".join(others).encode())
         self.restart_by(
             [
                 *steps,
                 f"old=$({show} InvocationID)",
                 f"{change} restart --no-block {name}",
                 f'while [ -n "$({show} Job)" ] && [ "$({show} InvocationID)" = "$old" ]; do sleep 0.1; done',
+                *(f"{change} start --no-block {shlex.quote(other)} || true" for other in others),
             ]
         )
+
+    @property
+    def _taken_down(self) -> str:
+        return self.context.saved(f"taken-down.{self.context.step}")
+
+    def not_back(self) -> str | None:
+        saved = self.machine.stat(self._taken_down)
+        names = self.machine.read(saved.path).decode().split() if saved else []
+        if down := stops.not_back(self.systemctl, names, self.context.site.start_timeout_s):
+            return f"But of what systemd stopped with it, {', '.join(down)}. See `systemctl status`."
+        if names:
+            self.mention(f"What systemd stopped with it runs again: {', '.join(names)}.")
+        return None
+
+    def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
+        text = "\n".join(self._files(self._show()).values())
+        paths = re.findall(r"(?m)^Standard(?:Output|Error)=(?:file|truncate):(/\S+)", text)
+        paths += [log_history.log_file_of(launch), *log_history.overwritten(self.context, server)]
+        return log_history.files(self.context, server.launch, paths, self.systemctl.sudo)
 
     def _writing(self, wanted: DropIn) -> list[str]:
         """A drop-in repeats ExecStart, so it is never more readable than the file that this came from."""
@@ -204,9 +216,15 @@ class Unit(InSystemd[DropIn]):
     def describe(self, before: DropIn, after: DropIn) -> list[str]:
         by = " by `sudo -n`" if self.systemctl.sudo else ""
         if (before.text, before.variables) == (after.text, after.variables):
-            return [f"systemd restarts {self.name}{by}, and its files stay as they are."]
-        action = "written" if after.text else "removed"
-        return [f"{self._drop_in} is {action}{by}, and systemd restarts {self.name}."]
+            words = [f"systemd restarts {self.name}{by}, and its files stay as they are."]
+        else:
+            action = "written" if after.text else "removed"
+            words = [f"{self._drop_in} is {action}{by}, and systemd restarts {self.name}."]
+        if before.dependents:
+            words.append(
+                f"That also stops {', '.join(before.dependents)}, which is started again and checked."
+            )
+        return words
 
     def lasting_under(self, after: DropIn, change: Change) -> Lasting:
         if after.text is None:

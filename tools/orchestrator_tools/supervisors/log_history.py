@@ -1,0 +1,78 @@
+"""Keeps the logs that a restart would wipe. llama-server, for one, empties its --log-file as it starts."""
+
+import posixpath
+import shlex
+from dataclasses import dataclass
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.server.adopt import Server
+from orchestrator_tools.server.launch import Launch
+
+# $1 is the log's file or nothing, $2 our own place for it, and the rest is a command that prints the log.
+_APPEND = """
+log=$1 kept=$2; shift 2; umask 077
+if [ -n "$log" ] && [ ! -L "$log.history" ] && (: >> "$log.history") 2>/dev/null; then kept=$log.history; fi
+mkdir -p "$(dirname "$kept")" && "$@" >> "$kept" 2>&1
+"""
+
+
+@dataclass(frozen=True)
+class Log:
+    name: str  # for the approval
+    command: list[str]  # prints it
+    path: str | None = None  # on the host
+
+    def words(self, context: Context, port: int) -> str:
+        where = f"{self.path}.history" if self.path else _own_place(context, port)
+        return f"The restart would wipe {self.name}, so that is first added to {where}."
+
+
+def log_file_of(launch: Launch) -> str | None:
+    path = launch.requested().get("--log-file")
+    return posixpath.join(launch.cwd or "/", path) if isinstance(path, str) and path else None
+
+
+def overwritten(context: Context, server: Server) -> list[str]:
+    """The logs that the server, or a `tee` behind it, did not open for appending."""
+    detail = context.host.process_detail(server.visible.pid) if server.visible else None
+    if detail is None:
+        return []
+    writers = [detail, *filter(None, map(context.host.process_detail, detail.pipe_readers))]
+    outputs = {*server.launch.logs, detail.stdout, detail.stderr}
+    return [path for writer in writers for path in writer.overwritten_files if path in outputs]
+
+
+def files(context: Context, launch: Launch, paths: list[str | None], sudo: list[str]) -> list[Log]:
+    """Of these paths as the server sees them, those that hold something."""
+    logs, seen_by_it = [], launch.files(context)
+    for path in dict.fromkeys(filter(None, paths)):
+        outside = launch.place.on_host(path) if launch.place else path
+        try:
+            info = seen_by_it.stat(path)
+        except ToolError:  # in a folder that is closed to us
+            logs.append(Log(path, [*sudo, "cat", "--", path]))
+            continue
+        if info is None or info.kind != "file" or not info.size:
+            continue
+        if launch.place and launch.place.enter:
+            logs.append(Log(outside or path, [*launch.place.enter, "cat", "--", path], outside))
+        else:
+            logs.append(Log(path, [*(sudo if not info.writable else []), "cat", "--", path], path))
+    return logs
+
+
+def keep(context: Context, logs: list[Log], port: int) -> None:
+    for log in logs:
+        command = ["sh", "-c", _APPEND, "sh", log.path or "", _own_place(context, port), *log.command]
+        done = context.host.run(command, timeout_s=600, repeatable=False)
+        if done.code != 0:
+            raise ToolError(
+                f"The server was not stopped, because a restart would wipe {log.name}, and that could not be "
+                f"copied (`{shlex.join(log.command)}`: {done.stderr.strip()[-200:] or 'it failed'}). "
+                "Check that it can be read, and that there is room beside it."
+            )
+
+
+def _own_place(context: Context, port: int) -> str:
+    return f"{context.host.identity.state_dir}/logs/{port}.history"

@@ -1,0 +1,135 @@
+"""How a unit's next start would fare: what it would lack, and how it would differ from what runs now."""
+
+import posixpath
+import re
+import shlex
+
+from orchestrator_tools.server import inputs, way_back, wrappers
+from orchestrator_tools.server.adopt import Server
+from orchestrator_tools.server.custody import SHELLS
+from orchestrator_tools.server.inputs import Input
+from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.supervisors import pending
+from orchestrator_tools.supervisors.definition.reads import Reader
+from orchestrator_tools.supervisors.managed import S
+from orchestrator_tools.supervisors.systemd import stops
+from orchestrator_tools.supervisors.systemd.reading import InSystemd
+from orchestrator_tools.supervisors.systemd.systemctl import Properties
+
+_SET_UP = ("ExecCondition", "ExecStartPre", "ExecStartPost")
+
+
+class NextStart(InSystemd[S]):
+    def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
+        unit = self._show()
+        commands = stops.commands_of(unit, "ExecStartPre", "ExecStart")
+        programs = [command.words[0] for command in commands if not command.may_fail]
+        if programs and posixpath.basename(programs[-1]) in SHELLS:
+            programs += self._filled_in(unit)[1:2]  # its script
+        needs = [("working folder", each) for each in (unit.get("WorkingDirectory"), launch.cwd)]
+        for what, path in [*needs, *(("program", each) for each in programs)]:
+            if path and path.startswith("/") and not way_back.exists(self.context, path):
+                return [f"its {what} {path} is gone"]
+        if destroyed := self._destroyed(unit, server, launch):
+            return destroyed
+        can_run_it = self.machine.identity.uid in (0, launch.uid)
+        return way_back.program_problems(self.context, launch) if can_run_it else []
+
+    def _destroyed(self, unit: Properties, server: Server, launch: Launch) -> list[str]:
+        needed = [
+            *inputs.of_launch(self.context, launch),
+            *self._own_inputs(unit),
+            *self._variable_files(unit),
+        ]
+        for stopped in [unit, *stops.dependents(self.systemctl, unit)]:
+            name = stopped["Id"]
+            for folder in stops.runtime_folders(self.systemctl, stopped):
+                for each in needed:
+                    if self._lies_in(each.path, folder) and not self._start_writes(each, unit, server):
+                        return [
+                            f"{each.path} ({each.role}) is in the RuntimeDirectory of {name}, which systemd "
+                            "deletes at the stop (keep it elsewhere, or set RuntimeDirectoryPreserve=restart)"
+                        ]
+            for command in stops.commands_of(stopped, "ExecStop", "ExecStopPost"):
+                scripts = [self._read(word) or "" for word in command.words[:2] if word.startswith("/")]
+                text = "\n".join([" ".join(command.words), *(each for each in scripts if "\0" not in each)])
+                kept = [each.path for each in needed if not self._start_writes(each, unit, server)]
+                if removal := wrappers.removal_in(text, kept, launch.cwd or "/", self._environment(unit)):
+                    return [f"{name} runs `{removal}` at a stop, which may remove files that it needs"]
+        return []
+
+    def _lies_in(self, path: str, folder: str) -> bool:
+        """Itself, or what it links to. The folder is made again, but not what was in it."""
+        real = self.machine.run([*self.systemctl.sudo, "readlink", "-e", path]).stdout.strip()
+        return bool(real) and any(each.startswith(f"{folder}/") for each in (path, real))
+
+    def _start_writes(self, needed: Input, unit: Properties, server: Server) -> bool:
+        """Whether the file was written while the unit last started, so that the next start will too."""
+        main = server.census.processes.get(int(unit.get("MainPID") or 0))
+        if main is None:
+            return False
+        keys = ("ExecMainStartTimestampMonotonic", "InactiveExitTimestampMonotonic")
+        main_started, unit_started = (int(unit.get(key) or 0) / 1e6 for key in keys)
+        began = main.started - (main_started - unit_started)
+        printed = self.machine.run([*self.systemctl.sudo, "stat", "-c", "%.6Z", needed.path]).stdout
+        return (
+            bool(printed) and began - 0.01 <= float(printed) <= pending.read_at(self.context, server) + 0.01
+        )
+
+    def differences(self, server: Server, launches: list[Launch]) -> list[str]:
+        unit, sudo = self._show(), self.systemctl.sudo
+        wanted = [each for launch in launches for each in inputs.of_launch(self.context, launch)]
+        found = pending.changed_files(self.context, server, wanted + self._own_inputs(unit), sudo)
+        if unit.get("NeedDaemonReload") == "yes" and not found:
+            found.append(f"the files of {self.name} were edited after systemd read them")
+        return found + self._changed_definition(unit, server)
+
+    def _own_inputs(self, unit: Properties) -> list[Input]:
+        files = {path: text for path, text in self._files(unit).items() if path != self._drop_in}
+        wanted = [Input(path, f"a file of {self.name}") for path in files]
+        for path in re.findall(r"(?m)^LoadCredential\w*=[^:\n]*:(/.*)", "\n".join(files.values())):
+            wanted.append(Input(path.strip(), "a credential"))
+        folder = unit.get("WorkingDirectory", "").lstrip("!-")
+        if folder.startswith("/"):
+            wanted.append(Input(folder, "its working folder"))
+        reader = Reader(self._environment(unit), folder if folder.startswith("/") else "/", self._read)
+        set_up = [command.words for command in stops.commands_of(unit, *_SET_UP)]
+        read = [path for words in [self._filled_in(unit), *set_up] for path in reader.files_of(words)]
+        return wanted + [Input(path, "read by its start") for path in read]
+
+    def _variable_files(self, unit: Properties) -> list[Input]:
+        paths = [path for path in self._environment_files(unit) if path != self._variables]
+        return [Input(path, "an EnvironmentFile") for path in paths]
+
+    def _changed_definition(self, unit: Properties, server: Server) -> list[str]:
+        """Variables are compared by value, so a new comment or a `touch` is no difference."""
+        files, since = self._variable_files(unit), pending.read_at(self.context, server)
+        found = inputs.look_on_host(self.context, files, since)
+        closed = [each for each in found if found[each] is None]
+        found |= inputs.look_through(self.context, self.systemctl.sudo, closed, since)
+        edited = inputs.in_words(inputs.by_others(self.context, server, found, since))
+        folders = [posixpath.dirname(each.path) for each in files if self._read(each.path) is None]
+        if not (
+            edited or self._lost_a_file([*folders, self._folder, posixpath.dirname(self._folder)], since)
+        ):
+            return []
+
+        route, running = self._route(unit), server.launch
+        can_compare = route.argv and not re.search(r"[$`]", shlex.join(route.argv)) and server.detail
+        if not (can_compare and server.detail and server.detail.env is not None):
+            return edited
+        defined = self._environment(unit)
+        names = pending.unlike(running, self.launch_from(route.argv, route.env, route.cwd, self._place))
+        names += [
+            name for name in defined if name != "PATH" and route.env[name] != server.detail.env.get(name)
+        ]
+        if names and edited:
+            return [f"{', '.join(edited)}, which changes {', '.join(dict.fromkeys(names))}"]
+        if flags := [name for name in names if name.startswith("-")]:
+            return [f"{self.name} now gives the server another {', '.join(flags)}"]
+        return []
+
+    def _lost_a_file(self, folders: list[str], since: float) -> bool:
+        """Whether one may have: a drop-in or an optional EnvironmentFile that is deleted leaves no time."""
+        infos = (self.machine.stat(folder) for folder in folders)
+        return any(info and info.modified > since for info in infos)
