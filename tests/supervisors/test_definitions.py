@@ -105,6 +105,11 @@ def test_a_unit_that_runs_a_container_is_not_taken_for_the_server():
     )
 
 
+def test_a_configuration_that_holds_a_servers_command_is_not_taken_for_a_script():
+    files = {"/etc/swap.yaml": "models:\n  small:\n    cmd: llama-server --port ${PORT} -m a.gguf\n"}
+    assert Route.follow(["llama-swap", "--config", "/etc/swap.yaml"], {}, "/", files.get).argv is None
+
+
 def test_any_word_and_variable_survives_systemds_quoting():
     chance = random.Random(17)
     for _ in range(300):

@@ -10,7 +10,7 @@ from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.supervisors.commands import Commands
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.docker import reading
-from orchestrator_tools.supervisors.kubernetes import manifest, pods, trial_pod
+from orchestrator_tools.supervisors.kubernetes import manifest, next_pod, pods, trial_pod
 from orchestrator_tools.supervisors.systemd import systemctl
 
 SERVER = {
@@ -90,13 +90,13 @@ def test_a_server_on_several_nodes_is_never_restarted():
 
 
 @pytest.mark.parametrize(
-    ("image", "policy", "warned"),
+    ("image", "policy", "differs"),
     [
         ("llm:latest", "Always", True),
         ("llm@sha256:0", "Always", False),
         ("llm:latest", "IfNotPresent", False),
     ],
 )
-def test_an_image_that_a_new_pod_would_pull_anew_is_warned_of(image, policy, warned):
+def test_an_image_that_a_new_pod_would_pull_anew_is_a_difference(image, policy, differs):
     template = {"spec": {"containers": [{"image": image, "imagePullPolicy": policy}]}}
-    assert bool(manifest.pull_warnings(template)) == warned
+    assert bool(next_pod.pulled_anew(template["spec"])) == differs

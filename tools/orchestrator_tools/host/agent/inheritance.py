@@ -71,6 +71,8 @@ def _come_close(number: int, soft: int) -> None:
 def described(pid: int) -> dict[str, str]:
     """All that can be read, in words, with what no launch of ours can set."""
     found = read(pid) or {}
+    if found:
+        found["groups"] = sorted({found["gid"], *found["groups"]})
     # The soft limit is the one in force. `sudo` lowers a hard one, which harms no server.
     words = {f"limit on {name[4:]}": _amount(soft) for name, (soft, _) in found.pop("limits", {}).items()}
     words.update({name: str(value) for name, value in found.items()})

@@ -205,13 +205,10 @@ def _script_among(
             continue
         path = posixpath.join(cwd or "/", word)
         text = read(path)
+        if not text or "\0" in text:
+            continue
         # llama-swap's configuration holds a server's command too, and is no script.
-        is_run = text and (text.startswith("#!") or any(posixpath.basename(w) in SHELLS for w in words[:at]))
-        if (
-            text
-            and is_run
-            and "\0" not in text
-            and (script := Script.read(text, path, words[at + 1 :], env, cwd))
-        ):
+        is_run = at == 0 or text.startswith("#!") or posixpath.basename(words[0]) in SHELLS
+        if is_run and (script := Script.read(text, path, words[at + 1 :], env, cwd)):
             return script
     return None

@@ -22,16 +22,20 @@ _REFERENCES = {
 
 def differences(kubectl: Kubectl, snapshot: Snapshot) -> list[str]:
     spec = snapshot.template["spec"]
-    found = [
-        f"{each['image']} is pulled anew for each pod, and its tag may have moved (name it by its digest)"
-        for each in [*spec.get("initContainers", []), *spec["containers"]]
-        if each.get("imagePullPolicy") == "Always" and "@" not in each["image"]
-    ]
+    found = pulled_anew(spec)
     starts = [pods.started_at(pod) for pod in snapshot.ready_pods_outside([])]
     if starts:  # a roll-out replaces the oldest pod too
         for kind, name in sorted({(kind, name) for kind, name, _ in _referred_to(spec)}):
             found += _changed(kubectl, kind, name, min(starts))
     return found
+
+
+def pulled_anew(spec: Resource) -> list[str]:
+    return [
+        f"{each['image']} is pulled anew for each pod, and its tag may have moved (name it by its digest)"
+        for each in [*spec.get("initContainers", []), *spec["containers"]]
+        if each.get("imagePullPolicy") == "Always" and "@" not in each["image"]
+    ]
 
 
 def missing(kubectl: Kubectl, snapshot: Snapshot) -> list[str]:
