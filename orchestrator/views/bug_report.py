@@ -7,12 +7,14 @@ from typing import Any
 
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
+from orchestrator.transcript.client_cuts import cut_event
 from orchestrator.transcript.redaction import MASK
 from orchestrator.views import anonymity
 from orchestrator.views.explanation import ENGINE_NAMES
 from orchestrator.views.launches import launch_as_found
 from orchestrator.views.summary import HypothesisSummary, summarize
 from orchestrator.views.text import one_line, printable
+from orchestrator_tools.logs.client_text import without_client_text
 
 Result = dict[str, Any]
 UNKNOWN = "not recorded"
@@ -33,7 +35,7 @@ def bug_report(state: State) -> str:
         anonymity.without_prompts("\n\n".join(above), prompts),
         *_request(record),
         anonymity.without_prompts("\n\n".join(below), prompts),
-        "Secrets, host names and home folders are masked.",
+        "Secrets, host names and home folders are masked, and clients' text is cut from the log.",
     ]
     text = anonymity.without_places("\n\n".join(parts), *record.places())
     # A mask's digits tell one secret from another, which is of use only inside the run.
@@ -43,7 +45,11 @@ def bug_report(state: State) -> str:
 class _Record:
     def __init__(self, state: State) -> None:
         self.state = state
-        self.probes = [event for event in state.events.values() if isinstance(event, e.Probed | e.Measured)]
+        # It is made to be published, so it does not rely on the version that wrote the record.
+        self.events = [
+            type(each).model_validate(cut_event(each.model_dump())) for each in state.events.values()
+        ]
+        self.probes = [event for event in self.events if isinstance(event, e.Probed | e.Measured)]
         self.failures = [event for event in self.probes if (event.result or {}).get("failure")]
         self.failure: Result = (self.failures[0].result or {}) if self.failures else {}
         self.server = self.first("server_inspect")
@@ -54,7 +60,7 @@ class _Record:
 
     @property
     def error(self) -> Result:
-        starts = (event.check.result for event in self.state.events.values() if isinstance(event, e.Verified))
+        starts = (event.check.result for event in self.events if isinstance(event, e.Verified))
         found = [self.death.get("error"), self.first("start_diagnose").get("error")]
         found += [result.get("error") for result in starts if self.state.case.is_start]
         return next(filter(None, [*found, self.death.get("earlier_error")]), {})
@@ -64,7 +70,7 @@ class _Record:
         code = self.failure.get("failure") or self.error.get("failure")
         current = launch_as_found(self.state) or self.server.get("command")
         found = [current]
-        for event in self.state.events.values():
+        for event in self.events:
             if isinstance(event, e.Verified | e.Undone) and self.state.changes[event.change].is_restart:
                 current = event.check.result.get("command") or event.check.result.get("failed_command")
                 if code and event.check.result.get("failure") == code:
@@ -177,6 +183,7 @@ def _tried(hypotheses: list[HypothesisSummary]) -> list[str]:
             lines.append(f"{each.claim} ({each.status.replace('_', ' ')}) {each.reason}")
         if each.cleared:
             lines.append(f"It fails all the same without: {', '.join(each.cleared)}.")
+    lines = [without_client_text(line) for line in lines]
     lines = [re.sub(r"(?s)(Your question \d+) expects .*", r"\1 fails.", line) for line in lines]
     listed = "\n".join(f"- {_inline(one_line(line, 600))}" for line in lines)
     return ["## What was tried", listed or "No change to the launch was tried."]

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from contextlib import suppress
 from urllib.error import HTTPError
 from urllib.request import Request
@@ -9,8 +10,10 @@ from urllib.request import Request
 import pytest
 
 from orchestrator.lab.processes import free_port
+from tests.support import testhost
 from tests.support.launching import invoke
 from tests.support.llama import direct, llama_server, model_flags
+from tests.support.testhost.deployments import KEY, NAME, Container, Unit, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine]
 TEXT = "ZEBRA's first line\nZEBRA again\n\nand a last ZEBRA"
@@ -72,6 +75,11 @@ def test_no_tool_shows_it_whole_or_in_pieces(server, tmp_path):
         f"cat {log} | grep -a 'ZEB.A' | cut -c 150-",
     ):
         assert "client text cut" in tool(server, tmp_path, "ssh_exec", command=command)
+
+
+def test_the_prompts_in_its_slots_are_not_shown(server, tmp_path):
+    if not shutil.which("curl"):
+        pytest.skip("needs curl")
     assert "n_ctx" in tool(server, tmp_path, "ssh_exec", command=f"curl -s {server.url}/slots")
     tool(server, tmp_path, "ssh_exec", command=f"curl -s {server.url}/slots | grep -o 'ZEB.A[^,]*'")
 
@@ -94,3 +102,32 @@ def test_the_run_page_and_bug_report_of_a_death_after_it_do_not_hold_it(server, 
         assert invoke("replay", run, flag, file).returncode == 0
         assert "ZEBRA" not in file.read_text()
     assert "parse error at line 2" in (run / "transcript.jsonl").read_text()
+
+
+@pytest.mark.heavy
+@pytest.mark.timeout(900)
+def test_neither_journalctl_nor_docker_logs_shows_it(tmp_path):
+    head = f"POST /v1/chat/completions HTTP/1.0\r\nAuthorization: Bearer {KEY}\r\n"
+    request = f"{head}Content-Length: {len(RAW_NEWLINE)}\r\n\r\n{RAW_NEWLINE}"
+    readers = {
+        Unit: [
+            f"journalctl -u {NAME} -n 3",
+            f"journalctl -u {NAME} -o json | tail",
+            f"systemctl status {NAME}",
+        ],
+        Container: [f"docker logs --tail 3 -t {NAME}", f"docker logs {NAME} 2>&1 | grep -an 'ZEB.A'"],
+    }
+    with testhost.machine() as host:
+        for kind, commands in readers.items():
+            server = kind(host, tmp_path)
+            server.deploy("-c", "512", "-v")
+            server.wait_until_up()
+            host.run('exec 3<>/dev/tcp/127.0.0.1/$1; printf %s "$2" >&3; cat <&3', server.port, request)
+            eventually(lambda command=commands[0]: "last ZEBRA" in host.run(f"{command} 2>&1"))
+            assert "parse error" in str(server.result("server_logs"))
+            for command in commands:
+                # A shell command for a container runs inside it, so these are aimed at the machine.
+                said = server.result("ssh_exec", target=("--unit", NAME), command=command)
+                assert "client text cut" in said["stdout"] + said["stderr"]
+            assert "ZEBRA" not in server.printed
+            host.run(f"systemctl stop {NAME}")

@@ -48,3 +48,8 @@ def test_text_that_is_left_in_any_field_of_the_reproducer_is_owned_up_to():
     report = report_of("crash_check", REQUEST, smallest_request=REQUEST)
     assert "Harbour Street" in report and OWN_TEXT in report
     assert OWN_COMMAND in report_of("command_check", {"command": "ask 'Who is Ann?'"})
+
+
+def test_a_clients_text_in_an_older_record_is_cut():
+    report = report_of("crash_check", {}, evidence="got exception: invalid string; last read: 'Ann Example'")
+    assert "Ann" not in report and "invalid string" in report

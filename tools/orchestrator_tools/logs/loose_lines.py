@@ -29,7 +29,7 @@ _LOOK_UP = r"""
 import glob, json, os, sys
 asked = json.loads(sys.stdin.buffer.read())
 unseen, private, size, lead = set(asked["pieces"]), set(), 1 << 20, 64 << 10
-names = [os.path.expanduser(os.path.expandvars(name)) for name in asked["names"]]
+names = [os.path.expanduser(os.path.expandvars(name)) for name in asked["names"] if name.isprintable()]
 names += [os.path.join(folder, name) for folder in filter(os.path.isdir, names) for name in names]
 paths = {os.path.realpath(path) for name in names for path in [name, *glob.glob(name)[:1000]]}
 for path in [path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]:

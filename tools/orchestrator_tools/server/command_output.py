@@ -18,7 +18,9 @@ _WORD = re.compile(r"""[^\s'"|;&<>()=]+""")
 _FILE_BEFORE_A_MATCH = re.compile(r"^[^\s:]+(?=:)|(?<=^==> )\S+", re.MULTILINE)
 _MAY_READ_A_LOG = re.compile(r"log|journal|capture-pane|systemctl.*status|\.(?:out|err)\b|grep +-\w*[rR]")
 _PRINTS_A_LOG = re.compile(r"journalctl|\blogs\b|/slots|\b[xb]?zcat\b")
-_JSON_KEY_OR_NO_TEXT = re.compile(r'"\w+": ?|^[\W\d]*(?:true|false|null)?\W*$|^ +"[a-z_]+",?$')
+_JSON_KEY_OR_NO_TEXT = re.compile(
+    r'^(?:curl|jq|\S*sh): |"\w+": ?|^[\W\d]*(?:true|false|null)?\W*$|^ +"[a-z_]+",?$'
+)
 
 
 def without_logged_prompts(context: Context, command: str, output: str) -> str:
