@@ -15,8 +15,11 @@ from threading import RLock
 from typing import Any
 from urllib.parse import quote
 
+from orchestrator.transcript.secret_copies import Copies
 from orchestrator.transcript.secret_cuts import SHORTEST_PIECE, Pieces
 from orchestrator.transcript.secret_lines import under_prefixes
+from orchestrator.transcript.secret_literals import in_expressions
+from orchestrator.transcript.secret_logins import in_logins
 from orchestrator.transcript.secret_names import CODE, FLAG, Span, after_names, could_be_another_key
 from orchestrator.transcript.secret_names import MASK as MASK
 from orchestrator.transcript.secret_shapes import by_shape
@@ -55,10 +58,11 @@ class Redactor:
         self._sought: list[str] = []
         self._halves: list[str] = []
         self._pieces = Pieces(_is_ordinary)
+        self._copies = Copies()
         self._lock = RLock()
 
     def hide(self, secret: str) -> None:
-        """Mask this value from now on, also as a shell, JSON or a URL would spell it."""
+        """Mask this value from now on, also as a shell, JSON, a URL, base64 or hex would spell it."""
         secret = _encodable(secret)
         self._mask(secret)
         if len(secret) < SHORTEST_SOUGHT or (_ORDINARY.fullmatch(secret) and not _TELLING.search(secret)):
@@ -68,6 +72,7 @@ class Redactor:
             spellings = {secret, in_shell, json.dumps(secret)[1:-1], quote(secret, safe="")}
             self._sought = sorted(spellings.union(self._sought), key=len, reverse=True)
             self._pieces.add(secret)
+            self._copies.add(secret)
             half = len(secret) // 2
             ends = [secret[:half], secret[-half:]] if half >= SHORTEST_HALF else []
             self._halves = list(
@@ -113,6 +118,7 @@ class Redactor:
             if name in _LISTS_OF_LINES:  # read as one text too, to learn a value whose name is a line above
                 lines = [item.get("text") if isinstance(item, dict) else item for item in value]
                 self._text("\n".join(line for line in lines if isinstance(line, str)))
+            value = self._without_logins(value)
             return list(map(self._walk, value, _names_of_items(value, name)))
         if not isinstance(value, str):
             return self._learn(str(value)) if type(value) is int and is_secret(name, str(value)) else value
@@ -122,7 +128,16 @@ class Redactor:
             return self._text(f"{name}: {value}").partition(": ")[2]
         if is_secret(name, value) and not FLAG.fullmatch(value) and not MASK.search(value):
             return self._learn(_encodable(value))
+        if name.startswith("-") and ":" in value:
+            value = self._without_logins([name, value])[1]
         return self._text(value)
+
+    def _without_logins(self, words: list[Any]) -> list[Any]:
+        """In a command's words, it is the option before a login that gives it away."""
+        if not all(isinstance(word, str) and "\0" not in word for word in words) or len(words) < 2:
+            return words
+        command = _encodable("\0".join(words))
+        return _masked(command, in_logins(command), self._learn).split("\0")
 
     def _text(self, text: str) -> str:
         text = _encodable(text)
@@ -131,11 +146,17 @@ class Redactor:
         text = self._known(text, self._sought)
         text = self._private_keys(text)
         text = _masked(text, [*self._found_in(text), *under_prefixes(text, self._found_in)], self._learn)
-        text = _masked(text, self._pieces.at_cuts(text), self._mask)
+        text = _masked(text, [*self._pieces.at_cuts(text), *self._copies.parts_in(text)], self._mask)
+        text = self._known(text, self._copies.encoded)
         return self._known(text, self._halves)  # last, since another secret may begin the same way
 
     def _found_in(self, text: str) -> list[Span]:
-        return [*after_names(text, self._masks), *by_shape(text, self._masks)]
+        return [
+            *after_names(text, self._masks),
+            *in_expressions(text),
+            *in_logins(text),
+            *by_shape(text, self._masks),
+        ]
 
     def _known(self, text: str, values: list[str]) -> str:
         for secret in values:

@@ -17,7 +17,7 @@ _ADDED, _REMOVED = ("+", ">"), ("-", "<")
 # Most texts hold no secret that could go on in the next line, and need no second reading.
 _GOES_ON = re.compile(
     r"(?:key|token|secret|pass|cred|-hft|auth|pw|jwt|_pat|session|sid|cookie)[\w-]{0,40}+[^\w\n]{0,12}\n"
-    r"|value: |password |\\\n"
+    r"|value: |password |\\\n|- -\w+\r?\n|<<|kind: secret|\(\w?[\"']{3}\r?\n"
 )
 
 

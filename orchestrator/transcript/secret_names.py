@@ -8,7 +8,7 @@ from orchestrator_tools.secrecy import NAME, is_secret, looks_random, names_secr
 Span = tuple[int, int]
 
 MASK = re.compile(r"\[secret:[0-9a-f]{6}\]")
-FLAG = re.compile(r"--[\w-]+|-hft")
+FLAG = re.compile(r"--[\w-]+|-hft|-(?:password|token|api-?key)")
 CODE = re.compile(r"_*(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14})*|[A-Z]{1,14})(?:[._]\w[A-Za-z]{0,24}\d?)*")
 _CODE_WORD = re.compile(rf"(?i)[\w.]*{NAME}|str|bytes|int|bool|any|secretstr|key|token|value|(?:self|os)\..*")
 
@@ -24,12 +24,11 @@ _LINKS = [
     r"[\"'],\s{0,40}(?=[\"'])",
     r">(?=[^<\n]{1,300}+</)",
 ]
-_NAME_ENDS = re.compile(
+NAME_END = (
     r"(?:key|KEY|Key|token|TOKEN|Token|secret|SECRET|Secret|pass|PASS|Pass|cred|CRED|Cred|-hft"
     r"|auth|AUTH|Auth|pw|PW|Pw|jwt|JWT|_PAT|session|SESSION|Session|sid|COOKIE|_cookie)[\w-]{0,40}+"
-    rf"(?P<link>{'|'.join(_LINKS)})(?![=>-]|(?<=:)[?+])",
-    re.MULTILINE,
 )
+_NAME_ENDS = re.compile(rf"{NAME_END}(?P<link>{'|'.join(_LINKS)})(?![=>-]|(?<=:)[?+])", re.MULTILINE)
 _COMPOUND_NAME = re.compile(r"(?i)(?:api|access|secret)[-_]key$")
 _SETS_BY_POSITION = re.compile(
     r"""(?:(?:get|getenv|setdefault|putenv|setenv)\(["']|\b(?:ENV|setenv|set -g?x) +)\Z"""
@@ -38,7 +37,8 @@ _NAME_BACKWARDS = re.compile(r"[\w-]+")
 # Atomic groups, since Python before 3.11.5 matches a possessive repeat of a group wrongly.
 _VALUE = re.compile(
     r"""(?!\[secret:)(?>(?:\[\s{0,40}|"?\$\{\w{1,60}:?[-=]|`(?=[^\s`]{1,300}+`)"""
-    r"""|(?:[br$]|(?:SecretStr)?\(|""(?="\w))(?=["'])|(?:&|!!)\w{1,40}+ )?)"""
+    r"""|(?:(?i:[bfru]{1,2}(?=\\?["'][^\s,)\]]))|[$L@]"""
+    r"""|(?:SecretStr)?\(|""(?="\w))(?=\\?["'])|(?:&|!!)\w{1,40}+ )?)"""
     r"""(?:(?P<quote>\\?["'])(?P<quoted>(?>(?:(?!(?P=quote))[^\n]){1,300}))(?=(?P=quote))"""
     r"""|["']?(?P<bare>[^\s"'`\\,;&(){}\[\]\0]{1,2000}+)(?![(\[]))"""
 )
@@ -55,8 +55,7 @@ def after_names(text: str, known: Container[str]) -> Iterator[Span]:
     done = 0
     for found in _NAME_ENDS.finditer(text):
         at, link = found.start("link"), found["link"]
-        backwards = _NAME_BACKWARDS.match(text[max(0, at - 60) : at][::-1])
-        name = backwards[0][::-1] if backwards else ""
+        name = name_ending_at(text, at)
         in_mask = text.startswith("[secret:", max(0, found.start() - 1))
         if at < done or in_mask or not names_secret(name) or not _gives_a_value(name, found):
             continue
@@ -74,6 +73,11 @@ def after_names(text: str, known: Container[str]) -> Iterator[Span]:
         for span in _further_values(text, done, name, is_list):
             yield span
             done = span[1]
+
+
+def name_ending_at(text: str, at: int) -> str:
+    backwards = _NAME_BACKWARDS.match(text[max(0, at - 60) : at][::-1])
+    return backwards[0][::-1] if backwards else ""
 
 
 def _gives_a_value(name: str, found: re.Match[str]) -> bool:
@@ -156,6 +160,8 @@ def _is_code(name: str, link: str, match: re.Match[str]) -> bool:
     """`password: hunter` is a setting; `api_key=key,` and `pass --api-key to the server` are not."""
     text, value = match.string, match["quoted"] or match["bare"]
     if match["quoted"]:
+        if "{" in value and "f" in match[0][:2].lower():
+            return True  # a format string, whose fixed pieces are judged one by one
         return value[0] in " ,)" or bool(CODE.fullmatch(value) and _CODE_WORD.fullmatch(value))
     if not CODE.fullmatch(value.rstrip(".:")):
         return False

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
 from orchestrator.transcript.secret_names import CODE, Span
-from orchestrator_tools.secrecy import is_secret, looks_random
+from orchestrator_tools.secrecy import NAME, is_secret, looks_random, looks_typed
 
 
 def _is_no_word(value: str) -> bool:
@@ -18,6 +18,14 @@ def _is_no_placeholder(value: str) -> bool:
 
 def _is_no_port(value: str) -> bool:
     return _is_no_placeholder(value) and not value.isdigit()
+
+
+def _is_generated(value: str) -> bool:
+    """Digests and ids are in one case, and names have few changes of case."""
+    if re.search(r"[\da-f]{8}-[\da-f]{4}-", value):  # as a GPU's id
+        return False
+    changes = len(re.findall(r"[a-z][A-Z]|[A-Z][a-z](?![a-z]{2})|[A-Za-z]\d[A-Za-z]", value))
+    return looks_random(value) and value not in (value.lower(), value.upper()) and changes * 6 > len(value)
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,19 @@ SHAPES = [
     Shape("auth(", r"""Auth\(["'][^"'\n]{0,99}+["'], ?["']([^\s"']{1,200}+)"""),
     Shape("%3d %20", r"(?i)(?:(?:api_?key|token|password)%3D|(?:basic|bearer)%20)([\w.~+/=-]{8,})"),
     Shape("--password-stdin", rf"\becho (?:-n )?{_WORD}[\"']? ?\|[^\n|]{{0,200}}--password-stdin"),
+    Shape(
+        "htpasswd", rf"\bhtpasswd(?: -\w+)*? -\w*b\w*(?: [^\s|;&>]+){{1,5}} {_WORD}(?<![|;&>])", looks_typed
+    ),
+    Shape("chpasswd", r"""\w:([^\s"']{1,200}+)["']? ?\| ?(?:sudo )?chpasswd""", _is_no_placeholder),
+    # With no name that says so: a file that holds one key, or a variable whose whole value is one.
+    Shape("\n", r"\A([\w+/=-]{20,200}+)\r?\n\Z", _is_generated),
+    Shape("=", r"""(?<![\w-])[A-Z][A-Z\d_]{1,60}+=["']?([\w+=-]{24,200}+)(?![^\s"'\0])""", _is_generated),
+    Shape(  # near a name, in whatever syntax
+        "key secret passw token",
+        rf"(?i:{NAME})[^\n]{{0,60}}?(?:\n[ \t]{{0,40}})?(?<![\w+/=.-])([\w+=-]{{20,200}}+)(?![/.(])",
+        _is_generated,
+    ),
+    Shape("sqlplus", r"\bsqlplus(?: -\w+)* \w+/([^\s@]{1,200}+)", _is_no_placeholder),
     Shape("wandb", rf"\bwandb login (?:--\w+ )?{_WORD}", looks_random),
 ]
 _COMPILED = [(shape.cues.split(" "), re.compile(shape.pattern), shape.accepts) for shape in SHAPES]
@@ -94,6 +115,9 @@ _COOKIES = re.compile(
     r"""(?i)(?:\bcookie["']?: *|--cookie[ =]|\s-b (?=["']?[\w.-]{1,80}=))["']?([^\r\n"']{1,8000})"""
 )
 _COOKIE = re.compile(r"(?i)(?:^|; ?)(?!path=|domain=|expires=|max-age=|samesite=)[\w.-]+=([^\s;]{6,})")
+_KUBERNETES_SECRET = re.compile(r"""\bkind"?: "?Secret\b""")
+_ITS_DATA = re.compile(r"""(?m)^(?P<indent>[ -]*)"?(?:data|stringData)"?:.*\n(?:(?P=indent) .*\n?)+""")
+_ITS_VALUE = re.compile(r"""(?m)^ +"?[\w.-]+"?: "?([^\s"]{4,})""")
 
 
 def by_shape(text: str, known: Container[str]) -> Iterator[Span]:
@@ -104,6 +128,9 @@ def by_shape(text: str, known: Container[str]) -> Iterator[Span]:
             yield from (
                 found.span(1) for found in pattern.finditer(text) if found[1] in known or accepts(found[1])
             )
+    for data in _ITS_DATA.finditer(text) if "secret" in lower and _KUBERNETES_SECRET.search(text) else ():
+        values = _ITS_VALUE.finditer(text, text.index("\n", data.start()), data.end())
+        yield from (value.span(1) for value in values if _is_no_placeholder(value[1]))
     if "cookie" in lower or "curl" in lower:
         for header in _COOKIES.finditer(text):
             for cookie in _COOKIE.finditer(header[1]):

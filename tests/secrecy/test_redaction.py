@@ -1,3 +1,4 @@
+import base64
 import json
 import shlex
 import subprocess
@@ -35,6 +36,10 @@ PLACES = [
     "https://bot:SECRET@proxy:3128/",
     "bad secret password=SECRET",
     "GET /v1?api_key=SECRET&x=1",
+    "http -a me:SECRET :8080",
+    "docker exec web xh -a 'me:SECRET' :80",
+    'api_key = f"SECRET"',
+    "client(password=rb'SECRET', port=1)",
 ]
 
 
@@ -54,6 +59,8 @@ def test_a_secret_is_found_beside_its_name_and_nothing_else_changes(place, secre
         {"api_key": ["other", "31415926535"]},
         {"argv": ["--api-key", "31415926535"]},
         {"first": "bare 31415926535", "then": "--api-key 31415926535"},
+        {"argv": ["http", "-a", "me:31415926535"]},
+        {"set": {"--login": "me:31415926535"}},
         {"env": {"WANDB_KEY": "ab31415926535"}},
         {"signature": "def f(api_key='31415926535')"},
         "Authorization: Bearer 31415926535",
@@ -171,6 +178,15 @@ HOSTILE = [
     "A.",
 ]
 HOSTILE += ["curl -u ", "a_token=", "eyJ", "cookie: ", "machine a login ", "?sig=", "k3y123,", "…", "token>"]
+HOSTILE += [
+    " -a a:",
+    " -u a -p a1b2c3",
+    'key = f"',
+    "secret=(",
+    "A=",
+    "exec -a ",
+    "data:\n a: b\nkind: Secret\n",
+]
 HOSTILE += ["-----BEGIN PRIVATE KEY-----", "bearer ", "Abc", "{", "abcd\n"]
 
 
@@ -191,3 +207,25 @@ def test_most_of_a_known_secret_never_shows_wherever_it_is_cut():
     redactor.hide(secret)
     for piece in [part for at in range(len(secret)) for part in (secret[:at], secret[at:])]:
         assert len(MASK.sub("", redactor.redact(piece))) < len(secret) / 2
+
+
+def test_the_middle_of_a_known_secret_does_not_show():
+    redactor, secret = Redactor(), "Zq81xv0PLm39dkWu72hs"
+    redactor.hide(secret)
+    assert MASK.sub("X", redactor.redact(f"a {secret[5:14]} b")) == "a X b"
+
+
+@pytest.mark.parametrize("before", ["", "a", "ab", "me:"])
+def test_a_known_secret_is_masked_in_base64_and_hex(before):
+    redactor, data = Redactor(), f"{before}hunter2-x9\n".encode()
+    redactor.hide("hunter2-x9")
+    for spelled in (base64.b64encode(data).decode(), data.hex()):
+        masked = redactor.redact(f"it is {spelled}.")
+        assert (
+            len(MASK.sub("", masked)) <= len("it is .") + 9 and redactor.reveal(masked) == f"it is {spelled}."
+        )
+
+
+def test_the_whole_output_of_a_key_file_is_masked():
+    assert MASK.fullmatch(Redactor().redact("Zq81xv0PLm39dkWu72hs\n").strip())
+    assert Redactor().redact("Qwen2ForCausalLMWithEagle3\n") == "Qwen2ForCausalLMWithEagle3\n"

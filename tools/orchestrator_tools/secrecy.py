@@ -25,6 +25,8 @@ _LIKELY_NAME = re.compile(  # but also EOS_TOKEN, so the value must look random
 )
 _PASSWORD_VARIABLE = re.compile(r"[A-Z\d_]*(?:PASS|PW)")  # but also FUSION_PASS=1
 _TYPED_PASSWORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s$]{6,}")
+_NOT_TYPED = re.compile(r"\s|^[$%<{\[]|://|\\[a-z]")
+_LOGIN = re.compile(r"[\w.@-]+:[^\s$/{<][^\s/]{3,}")
 _ABOUT_A_SECRET = re.compile(
     r"_(?:file|path|dir|url|uri|endpoint|name|ids?|env|var|header|type|mode|format|method|ref|len|length|size"
     r"|count|limit|ttl|timeout|version|revision|commit|sha|hash|digest|model|sock|prefix|backend|dtype"
@@ -43,6 +45,9 @@ _PLACEHOLDER = re.compile(
     r"|%\(?\w*\)?s|\$?\{.*\}|\$\(.*|[/~][\w./-]*\.\w{2,5}"
 )
 _BASE64_LINE = re.compile(r"[A-Za-z0-9+/]{6,76}={0,2}")
+_KEY_FILE = re.compile(
+    r"(?i)(?:(?<![a-z])(?:api)?(?:keys?|token|secret|password|passwd)(?:\.txt)?|/secrets/[^/]+)$"
+)
 LARGEST_KEY_FILE = 16 << 10
 
 
@@ -64,6 +69,8 @@ def is_secret(name: str, value: str) -> bool:
         return not _PLACEHOLDER.fullmatch(value)
     if names_secret(name) and _PASSWORD_VARIABLE.fullmatch(name) and _TYPED_PASSWORD.fullmatch(value):
         return True
+    if names_secret(name) and name.lower().endswith(("auth", "creds")) and _LOGIN.fullmatch(value):
+        return not value.rpartition(":")[2].isdigit()  # a host and its port
     # Engines' code is full of `token_to_kv_pool: MHATokenToKVPool`. Variables and flags are not code.
     may_be_code = not name.isupper() and not name.startswith("-")
     return names_secret(name) and looks_random(value) and not (may_be_code and _is_made_of_words(value))
@@ -84,6 +91,12 @@ def looks_random(value: str) -> bool:
     return len(_CASE_FLIP.findall(value)) * 6 > len(value) and not _is_made_of_words(value)
 
 
+def looks_typed(value: str) -> bool:
+    """Like a password that a person chose: letters, with a digit or a sign that no name has."""
+    has_letter, has_other = re.search("[A-Za-z]", value), re.search(r"[\d!@#^&*]", value)
+    return len(value) >= 6 and bool(has_letter and has_other) and not _NOT_TYPED.search(value)
+
+
 def secrets_among(named: Mapping[str, Any]) -> list[str]:
     """Of flags or variables. An engine may take several keys, as words or in one word."""
     found: list[str] = []
@@ -95,7 +108,11 @@ def secrets_among(named: Mapping[str, Any]) -> list[str]:
 
 
 def hide_keys_behind(context: Context, lines: Iterable[tuple[str, str]]) -> None:
-    """Given paths with a line of each: a private key's short last line is known only by its file."""
+    """Given paths with a line of each: only its file tells a bare key, or a private key's last line."""
+    lines = list(lines)
+    for path, line in lines:
+        if _KEY_FILE.search(path) and looks_random(line.strip()):
+            context.hide(line.strip())
     for path in list({path for path, line in lines if _BASE64_LINE.fullmatch(line.strip())})[:20]:
         with suppress(ToolError):
             text = context.host.read(path, 0, LARGEST_KEY_FILE).decode(errors="replace")
