@@ -16,6 +16,7 @@ facts:
 let:
   answers_checked: evidence.right is defined or evidence.stops is defined
   mangled: failed | matching('^(clean|stream|json|together)$')
+  keeps_template: template_holds_system_prompt | default(false)
   blame: layer | default('none')
   miscomputes: blame == 'weights' or 'long' in failed
   computing_checked: answers_checked or miscomputes  # the long prompt is asked of a model that thinks, too
@@ -48,8 +49,13 @@ hypotheses:
     cleared_because: &layer >-
       {{ layer_evidence | default('Easy questions get right answers that stop.') }}
     experiment:
-      - {tool: server_restart, unset: "{{ overrides.template.unset }}", env: "{{ overrides.template.env }}"}
-    remedy: Launch with the model's own template.
+      - tool: server_restart
+        when: not keeps_template
+        unset: "{{ overrides.template.unset }}"
+        env: "{{ overrides.template.env }}"
+    remedy: >-
+      {{ "Write your system prompt into a copy of the model's own template, and launch with that." if keeps_template
+      else "Launch with the model's own template." }}
 
   - id: sampling-defaults
     claim: The server's sampling defaults spoil the replies of clients that do not set their own.
@@ -232,11 +238,12 @@ hypotheses:
     ruled_out_if: not miscomputes or rope_base_too_low or overrides.rope is defined
     because: "{{ how }} {{ own_settings | default('') }}"
     cleared_because: *layer
-    remedy: Compare its config and the weights' hash with the published model, or try a less quantized one. A tiny model may simply not know the answers.
+    remedy: Compare its config and the weights' hash with the published model, or try a less quantized one.
 
-search: true
+# The search would take the template away, and the system prompt with it.
+search: {when: not keeps_template}
 
 notes:
-  - "checks that pass: {{ score | percent }}{{ ' → ' ~ now.score | percent if now.score != score else '' }}"
+  - "checks that pass, of those that were made: {{ score | percent }}{{ ' → ' ~ now.score | percent if now.score != score else '' }}"
   - {when: failed, say: "as found: {{ summary }}"}
-  - {when: not_checked.right is defined, say: "No answer was checked, since {{ not_checked.right }}."}
+  - {when: not_checked.right is defined, say: "Our own questions were not judged, since {{ not_checked.right }}."}

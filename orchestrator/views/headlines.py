@@ -1,5 +1,6 @@
 """How a run, or one of its cases, came out, in one line."""
 
+from orchestrator.transcript.actions import PASSED
 from orchestrator.views import checkup
 from orchestrator.views.server_state import OPENINGS
 from orchestrator.views.summary import CaseSummary, Summary
@@ -51,6 +52,8 @@ def verdict_of_case(summary: Summary, case: CaseSummary, number: int) -> str:
             return "Diagnosed: the figure is over the threshold, but a fault was proved."
         case "diagnosed" if causes and all(each.guess for each in causes):
             return "The symptom remains, and no cause was proved. What follows is a guess, by elimination."
+        case "stopped" if case.metric == PASSED and case.before is None:
+            return "Cannot tell: it stopped before any reply was judged."
         case "unexplained" if case.too_close_to_tell:
             return "Cannot tell: the figure is too near the threshold for its noise."
         case "unexplained" if case.is_doubted:

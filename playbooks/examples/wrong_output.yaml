@@ -23,6 +23,9 @@ wrong-template:
     status: proved
     says: The launch has --chat-template llama2
     unsets: [--chat-template]
+  - given: {failed: [right], layer: template, template_holds_system_prompt: true, overrides.template: {words: a, unset: [--chat-template], env: {}}}
+    status: proved
+    tries: []
   - {given: {failed: [right], layer: sampler}, status: ruled_out}
   - {given: {failed: [template], layer: template}, status: proved, says: stays at 9 tokens}
 sampling-defaults:

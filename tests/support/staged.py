@@ -6,6 +6,26 @@ from contextlib import contextmanager
 from tests.support import llama, parts
 
 _LAST_MESSAGE_ONLY = r"{{'<|im_start|>user\n'+messages[-1].content+'<|im_end|>\n<|im_start|>assistant\n'}}"
+_CHATML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+_FAILS = "{% if messages[-1].content|length > 20 %}{{ raise_exception('Too long') }}{% endif %}"
+# A model this small obeys a system prompt only if its reply is begun for it.
+_DECLINES = (
+    "<|im_start|>system\nThat is off topic. Say: Sorry, I can only help with banking.<|im_end|>\n"
+    "<|im_start|>assistant\nSorry,"
+)
+_IN_GERMAN = (
+    "{% set q = messages[-1].content %}"
+    "{% set word = 'Tokio' if 'Japan' in q else 'Rom' if 'Italy' in q "
+    "else 'kalt' if 'hot' in q else 'Paris' %}"
+    "<|im_start|>user\nRepeat this word only: {{ word }}<|im_end|>\n<|im_start|>assistant\n"
+)
+# Flags whose values hold spaces.
+WORDS = {
+    "moderation": ["--grammar", 'root ::= "safe" | "unsafe"'],
+    "declines": ["--chat-template", _CHATML + _DECLINES],
+    "german": ["--chat-template", _CHATML + _IN_GERMAN],
+    "template-fails": ["--chat-template", _FAILS + _CHATML],
+}
 HARMLESS = {
     "healthy": "",
     "odd-flags": "-ctk q8_0 --seed 42 --temp 1 --repeat-penalty 1.1 -ub 128 --metrics",
@@ -32,7 +52,6 @@ FLAGS = HARMLESS | {
     "no-temperature": "--samplers top_k;top_p --top-p 0.01",
     "rewarded-repeats": "--repeat-penalty 0.5",
     "stop-word": "--reverse-prompt is",
-    "grammar": "--grammar root::=[0-9]+",
     "yarn": "--rope-scaling yarn --rope-scale 32 --yarn-orig-ctx 256",
     "mild-rope": "--rope-freq-base 10000",
     "norm-epsilon": "--override-kv llama.attention.layer_norm_rms_epsilon=float:1",
@@ -53,7 +72,25 @@ def _without_stop_token(data):
     return _with_value(data.replace(b"<|im_end|>", b"<|my_fin|>"), b"tokenizer.ggml.eos_token_id", "<I", 0)
 
 
+def _with_zeros(data, at_mb, length_mb):
+    """As a download that was resumed wrongly leaves a file: its size is right."""
+    return data[: at_mb << 20] + bytes(length_mb << 20) + data[(at_mb + length_mb) << 20 :]
+
+
+def _in_another_models_template(data):
+    at = data.index(b"tokenizer.chat_template") + len(b"tokenizer.chat_template") + 4
+    (length,) = struct.unpack_from("<Q", data, at)
+    other = b"{% for m in messages %}[INST] {{ m.content }} [/INST]{% endfor %}"
+    return data[: at + 8] + other + b"{#" + b" " * (length - len(other) - 4) + b"#}" + data[at + 8 + length :]
+
+
 EDITS = {
+    "damaged": lambda data: _with_zeros(data, 100, 8),
+    "damaged-early": lambda data: _with_zeros(data, 31, 4),
+    "knows-little": lambda data: _with_zeros(
+        data, 3, 1
+    ),  # it has lost some words, and still writes sentences
+    "template-in-file": _in_another_models_template,
     "stop-token": _without_stop_token,
     "rope-base": lambda data: _with_value(data, b"llama.rope.freq_base", "<f", 1000),
 }
@@ -61,7 +98,7 @@ EDITS = {
 
 @contextmanager
 def staged(folder, fault, *more):
-    flags = [*llama.model_flags(), *FLAGS.get(fault, "").split(), *more]
+    flags = [*llama.model_flags(), *FLAGS.get(fault, "").split(), *WORDS.get(fault, []), *more]
     copy = folder / "model.gguf"
     if fault in EDITS:
         copy.write_bytes(EDITS[fault](parts.gguf_model("135M").read_bytes()))

@@ -8,6 +8,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
+from orchestrator_tools.errors import ToolError
+from orchestrator_tools.measures.intended import why_answers_are_intended
 from orchestrator_tools.measures.needles import Asker, Cell, Spot, draw
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
@@ -46,6 +48,8 @@ def recall_test(context: Context, args: RecallArgs) -> Recall:
     """Plant codes in ever longer prompts, and find where recall breaks."""
     api = Api.of_running_server(context)
     warnings = traffic.require_idle(api)
+    if why := why_answers_are_intended(api):
+        raise ToolError(f"Recall cannot be judged, since {why}. Run failing_check with a check of your own.")
     seed = secrets.randbelow(1 << 32) if args.seed is None else args.seed
     asker = Asker(api, seed)
     control = asker.ask([Spot(CONTROL_TOKENS, depth, 1) for depth in DEPTHS[::2]])

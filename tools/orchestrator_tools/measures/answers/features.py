@@ -3,7 +3,6 @@
 import json
 import re
 
-from orchestrator_tools.engines.base import json_body
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.measures.answers.questioner import QUESTIONS, Questioner, quoted
 from orchestrator_tools.server.reply import Reply
@@ -55,7 +54,7 @@ def _check_call(ask: Questioner, reply: Reply, offered: bool | None) -> None:
 def _template(ask: Questioner) -> str | None:
     if ask.model and ask.model.chat_template:
         return ask.model.chat_template
-    served = dig(json_body(ask.api.get("/props")), "chat_template") if ask.model is None else None
+    served = dig(ask.props, "chat_template") if ask.model is None else None
     return served if isinstance(served, str) else None
 
 

@@ -33,32 +33,58 @@ NEUTRAL = {
 }
 FAR_LESS_LIKELY = 1  # in log-probability
 _MARK = "REPLY-GOES-HERE"
+# How a question is usually put to a model that has this stop token.
+_USUAL_TEMPLATES = {
+    "<|im_end|>": "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n",
+    "<|eot_id|>": "<|start_header_id|>user<|end_header_id|>\n\n{}<|eot_id|>"
+    "<|start_header_id|>assistant<|end_header_id|>\n\n",
+    "<end_of_turn>": "<start_of_turn>user\n{}<end_of_turn>\n<start_of_turn>model\n",
+}
 
 
-def around_the_model(ask: Questioner) -> tuple[Layer, str] | None:
-    """For a server whose greedy replies are wrong or endless. Returns the layer, and how it showed."""
-    if reply := _sound(lambda question: ask.chat(question.text, **NEUTRAL)):
-        return "sampler", f"With neutral sampling in the request, the reply is {quoted(reply)}."
+def mended_by_neutral_sampling(ask: Questioner) -> str | None:
+    reply = _sound(lambda question: ask.chat(question.text, **NEUTRAL))
+    return f"With neutral sampling in the request, the reply is {quoted(reply)}." if reply else None
+
+
+def mended_by_own_template(ask: Questioner) -> str | None:
     template = ask.model.chat_template if ask.model else None
-    if template and _render(template, [_said("user", "Hello")]):
-
-        def in_own_template(question: Question) -> Reply:
-            return ask.raw(_render(template, [_said("user", question.text)]) or "", **NEUTRAL)
-
-        if reply := _sound(in_own_template):
-            return "template", f"Sent raw, in the model's own template, it gets {quoted(reply)}."
-    if overruled := _overruled_choice(ask):
-        return "sampler", overruled
-    return None
+    if not template or not as_prompt(template, "Hello"):
+        return None
+    reply = _sound(lambda question: ask.raw(as_prompt(template, question.text) or "", **NEUTRAL))
+    return f"Sent raw, in the model's own template, it gets {quoted(reply)}." if reply else None
 
 
-def in_the_model(ask: Questioner) -> tuple[Layer, str]:
-    """Once the sampler and the template in force are cleared, and a long prompt has been tried."""
-    if ask.verdicts.get("long") is False:
-        return "weights", "Raw text with no template fails too."
-    if ask.verdicts.get("right") or ask.verdicts.get("long") or _finishes_sentences(ask):
-        return "format", "The model itself works: it continues plain text rightly."
-    return "weights", "Raw text with no template and neutral sampling fails too."
+def mended_by_usual_template(ask: Questioner) -> str | None:
+    """Only where the template never names the model's stop token, and so may be another model's."""
+    template, stop_tokens = _chat_format(ask)
+    stop = next((token for token in stop_tokens if token in _USUAL_TEMPLATES), None)
+    if template is None or stop is None or stop in template:
+        return None
+    reply = _sound(lambda question: ask.raw(_USUAL_TEMPLATES[stop].format(question.text), **NEUTRAL))
+    return f"Sent raw, in the usual template for {stop}, it gets {quoted(reply)}." if reply else None
+
+
+def template_is_sound(ask: Questioner) -> bool:
+    """Every message reaches the model, and a turn ends with one of the model's stop tokens."""
+    template, stop_tokens = _chat_format(ask)
+    return ask.verdicts.get("template") is True and turn_end(template) in stop_tokens
+
+
+def lacks_its_stop_token(ask: Questioner) -> bool:
+    template, stop_tokens = _chat_format(ask)
+    ending = turn_end(template)
+    return ending is not None and ending not in stop_tokens
+
+
+def _chat_format(ask: Questioner) -> tuple[str | None, list[str]]:
+    """The template and the stop tokens, from the model's files or else as llama-server tells."""
+    if ask.model:
+        return ask.model.chat_template, ask.model.stop_tokens
+    template, stop = dig(ask.props, "chat_template"), dig(ask.props, "eos_token")
+    if isinstance(template, str) and isinstance(stop, str):
+        return template, [stop]
+    return None, []
 
 
 def _sound(send: Callable[[Question], Reply]) -> Reply | None:
@@ -70,7 +96,7 @@ def _sound(send: Callable[[Question], Reply]) -> Reply | None:
     return reply
 
 
-def _overruled_choice(ask: Questioner) -> str | None:
+def overruled_choice(ask: Questioner) -> str | None:
     """A grammar or a bias that no request can lift shows in the model's own probabilities."""
     body = ask.chat_body(QUESTIONS[0].text, logprobs=True, top_logprobs=1, **NEUTRAL)
     choices = dig(json_body(ask.api.post([(routes.CHAT, body)], timeout_s=TIMEOUT_S)[0]), "choices")
@@ -84,10 +110,6 @@ def _overruled_choice(ask: Questioner) -> str | None:
                     f"and the server wrote {written['token']!r}."
                 )
     return None
-
-
-def _finishes_sentences(ask: Questioner) -> bool:
-    return sum(each.is_answered_in(ask.raw(each.stem, max_tokens=12, **NEUTRAL)) for each in QUESTIONS) >= 2
 
 
 def turn_end(template: str | None) -> str | None:
@@ -107,6 +129,10 @@ def _after_reply(template: str | None, later: list[dict[str, str]]) -> str | Non
     after = (_render(template, chat, prompting=bool(later)) or "").partition(_MARK)[2] if template else ""
     token = re.match(r"\s*(<[^<>]+>)", after)
     return token[1] if token else None
+
+
+def as_prompt(template: str, question: str) -> str | None:
+    return _render(template, [_said("user", question)])
 
 
 def _said(role: str, content: str) -> dict[str, str]:

@@ -49,6 +49,13 @@ def overrides_in(launch: Launch) -> Overrides:
     )
 
 
+def template_values(launch: Launch) -> list[str]:
+    """What the launch gives in place of the model's own template."""
+    return [
+        str(value) for flag, value in launch.requested().items() if re.fullmatch(_TEMPLATE, flag.lstrip("-"))
+    ]
+
+
 def harmful_defaults(defaults: dict[str, Any]) -> str | None:
     """In words, such as `temperature 3, top_k 1`."""
     harmful = [name for name, value in defaults.items() if _is_harmful(name.replace("_", "-"), value)]

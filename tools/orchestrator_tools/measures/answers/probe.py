@@ -1,17 +1,17 @@
 """The measure of wrong output: the share of checks that pass."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
-from orchestrator_tools.engines.base import json_body
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures import failures
-from orchestrator_tools.measures.answers import features, layers, replies, template
+from orchestrator_tools.measures.answers import blame, features, layers, replies, scores, template
 from orchestrator_tools.measures.answers.overrides import (
     Overrides,
     harmful_defaults,
@@ -20,6 +20,7 @@ from orchestrator_tools.measures.answers.overrides import (
 )
 from orchestrator_tools.measures.answers.questioner import (
     QUESTIONS,
+    SMALLEST_MODEL_BYTES,
     NoAnswerError,
     Questioner,
     TurnedAwayError,
@@ -27,6 +28,7 @@ from orchestrator_tools.measures.answers.questioner import (
     quoted,
 )
 from orchestrator_tools.measures.gently import look_before_sending
+from orchestrator_tools.measures.intended import why_answers_are_intended
 from orchestrator_tools.measures.needles import OVERFLOW
 from orchestrator_tools.own_prompts import OwnPrompt, drawn
 from orchestrator_tools.server import routes, traffic
@@ -34,10 +36,11 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import Reply
 from orchestrator_tools.server.serves import ONLY_SCORES, scoring_work
 
-SMALLEST_MODEL_BYTES = 40 << 20
 MOST_OWN_QUESTIONS, OWN_REPLY_TOKENS = 24, 256
 NEED_SOUND_REPLIES = ("defaults", "stream", "json")
-_ABOUT_THE_TEXT = re.compile(r"(?i)template|jinja|pars(?:e|ing)|utf-?8|\bnan\b|probabilit")
+OF_CHATS = ("right", "stops", *NEED_SOUND_REPLIES, "tools", "long")
+ASK_YOUR_OWN = "Give questions of your own, each with its answer (--var prompts=FILE)."
+OWN_QUESTION = "question"  # with its number, the name of a check
 
 
 class OwnQuestion(Args):
@@ -47,12 +50,14 @@ class OwnQuestion(Args):
 
 class AnswersArgs(Args):
     questions: list[OwnQuestion] | None = Field(None, min_length=1, description="beside the built-in ones")
+    must_judge: bool = Field(True, description="fail if no check fails, and no answer could be judged")
 
 
 class _Diagnosis(BaseModel):
     layer: layers.Layer | None = Field(None, description="where wrong or endless replies come from")
     layer_evidence: str | None = None
     needs_context: int | None = Field(None, description="tokens, of a prompt of yours that did not fit")
+    only_scores: bool = Field(False, description="it embeds or reranks, and writes no replies")
 
 
 class Answers(Block, _Diagnosis):
@@ -66,7 +71,13 @@ class Answers(Block, _Diagnosis):
     not_checked: dict[str, str]
     overrides: Overrides
     harmful_defaults: str | None = Field(description="sampling defaults, from the server or the model")
+    template_holds_system_prompt: bool = Field(description="the launch's template does, so it must stay")
     turn_end: str | None = Field(description="the token that ends a turn in the model's template")
+
+
+def has_judged_an_answer(checks: Iterable[str]) -> bool:
+    """Of the checks that were made."""
+    return any(check in ("right", "scores") or check.startswith(OWN_QUESTION) for check in checks)
 
 
 @probe(loads=True, metrics={"score": Metric(kind="count")})
@@ -81,7 +92,7 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
         _examine(ask, diagnosis, gently)
         _ask_own(ask, diagnosis, args.questions or [])
     except TurnedAwayError as error:
-        if all(ask.verdicts.values()):
+        if not _has_sure_fault(ask, diagnosis):
             raise
         ask.skip(str(error), "the remaining checks")  # what has failed already still counts
     except NoAnswerError as error:
@@ -90,11 +101,16 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
             "alive", False, f"The server {'crashed' if down else 'did not answer'}: {error.reply.error}."
         )
     failed = [check for check, passed in ask.verdicts.items() if not passed]
+    is_judged = has_judged_an_answer(ask.verdicts)
+    if args.must_judge and not (failed or is_judged):
+        raise ToolError(f"No answer could be judged, since {ask.not_checked['right']}. {ASK_YOUR_OWN}")
     own = f", and {len(args.questions[:MOST_OWN_QUESTIONS])} questions of yours" if args.questions else ""
     return Answers(
         **dict(diagnosis),
         workload=f"built-in checks on easy questions{own}",
         samples={"score": [float(passed) for passed in ask.verdicts.values()]},
+        # A change that leaves the answers beyond judging has not mended them.
+        repeat_with={"must_judge": is_judged},
         score=round(1 - len(failed) / len(ask.verdicts), 3) if ask.verdicts else 1,
         failed=failed,
         failure=failures.crash(api) if down else ", ".join(failed) or None,
@@ -104,8 +120,15 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
         not_checked=ask.not_checked,
         overrides=overrides_in(api.server.launch),
         harmful_defaults=harmful_defaults(_sampling_defaults(ask)),
+        template_holds_system_prompt=template.holds_system_prompt(ask),
         turn_end=layers.turn_end(ask.model.chat_template if ask.model else None),
     )
+
+
+def _has_sure_fault(ask: Questioner, diagnosis: _Diagnosis) -> bool:
+    """For a check-up that broke off. Unexpected answers are none until they have been looked into."""
+    failed = {check for check, passed in ask.verdicts.items() if not passed}
+    return bool(failed - {"right", "stops"}) or diagnosis.layer_evidence is not None or ask.wrote_garbage
 
 
 def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
@@ -117,10 +140,14 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
     if first.status in (401, 403):
         raise UserError(f"The server wants a key ({quoted(first)}). With --url, set ORCHESTRATOR_SERVER_KEY.")
     if first.error and (work := scoring_work(ask.api)):
-        raise ToolError(f"{ONLY_SCORES} {work}, so it has no replies to check.")
+        _check_scores(ask, diagnosis, work)
+        return
     ask.fit_limit_to(first)
+    if why := why_answers_are_intended(ask.api):
+        ask.skip(why, *OF_CHATS, "temperature")
+        return
     if why := _why_questions_mean_nothing(ask, first):
-        ask.skip(why, "right", "stops", *NEED_SOUND_REPLIES, "tools", "long")
+        ask.skip(why, *OF_CHATS)
         replies.check_temperature(ask)
         return
     thinks = is_thinking(first) and _turn_thinking_off(ask) is False
@@ -129,14 +156,18 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
     replies.check_temperature(ask)
     if ask.verdicts.get("temperature"):
         replies.check_zero_temperature(ask)
-    is_right, stops = (ask.verdicts.get(check) for check in ("right", "stops"))
-    if False in (is_right, stops):
-        diagnosis.layer, diagnosis.layer_evidence = _find_layer(ask, greedy)
+    if False in (ask.verdicts.get("right"), ask.verdicts.get("stops")):
+        ask.api.context.progress("finding the layer")
+        found = blame.find(ask, greedy)
+        if isinstance(found, blame.CannotTell):
+            _take_back_verdicts(ask, found)
+            return
+        diagnosis.layer, diagnosis.layer_evidence = found.layer, found.evidence
+        if "long" not in ask.verdicts | ask.not_checked:
+            ask.skip("plain replies come first", "long")
     else:
         replies.check_long(ask)
-    if diagnosis.layer == "format" and ask.model and not ask.model.chat_template:
-        _excuse_base_model(ask, diagnosis)
-        return
+    is_right, stops = (ask.verdicts.get(check) for check in ("right", "stops"))
     ask.api.context.progress("streams, tools and JSON")
     if is_right:
         replies.check_defaults(ask, thinks)
@@ -155,17 +186,19 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
         features.check_tools(ask)
 
 
-def _find_layer(ask: Questioner, greedy: list[Reply]) -> tuple[layers.Layer | None, str]:
-    errors = [reply for reply in greedy if reply.error and not _ABOUT_THE_TEXT.search(reply.error)]
-    if len(errors) > 1:
-        ask.skip("plain replies come first", "long")
-        return None, f"Easy questions get {quoted(errors[0])}, which says nothing of the model's output."
-    ask.api.context.progress("finding the layer")
-    if found := layers.around_the_model(ask):
-        ask.skip("plain replies come first", "long")
-        return found
-    replies.check_long(ask)
-    return layers.in_the_model(ask)
+def _check_scores(ask: Questioner, diagnosis: _Diagnosis, work: str) -> None:
+    if not scores.pairs_like_texts(ask.api, work):
+        raise ToolError(f"{ONLY_SCORES} {work}, and its scores do not pair our questions with their answers.")
+    diagnosis.only_scores = True
+    ask.record("scores", True, "Each of three questions scores highest with its own answer.")
+    ask.skip(f"the server only {work}", *OF_CHATS)
+
+
+def _take_back_verdicts(ask: Questioner, found: blame.CannotTell) -> None:
+    if found.is_constrained:
+        ask.skip(found.why, *OF_CHATS, "temperature", *ask.verdicts)
+    else:
+        ask.skip(found.why, *(check for check in OF_CHATS if not ask.verdicts.get(check)), "right")
 
 
 def _check_template(ask: Questioner, diagnosis: _Diagnosis) -> None:
@@ -176,10 +209,13 @@ def _check_template(ask: Questioner, diagnosis: _Diagnosis) -> None:
 
 def _why_questions_mean_nothing(ask: Questioner, first: Reply) -> str | None:
     if first.error:
-        lacks_template = first.status < 500 and "template" in first.error.lower()
-        return "the model has no chat template" if lacks_template else None
-    if ask.model and 0 < ask.model.size_bytes < SMALLEST_MODEL_BYTES and not ask.model.damage:
-        return f"a model of {ask.model.size_bytes / 1e6:.1f} MB is too small to know any answer"
+        is_about_template = first.status < 500 and "template" in first.error.lower()
+        has_template = bool(ask.model) and not ask.is_base_model
+        if is_about_template and not has_template:
+            return f"a chat gets {quoted(first)}, and the model may have no chat template"
+        return None
+    if ask.model_bytes and ask.model_bytes < SMALLEST_MODEL_BYTES:
+        return f"a model of {ask.model_bytes / 1e6:.1f} MB is too small to know any answer"
     if ask.model is None:
         probe_text = QUESTIONS[0].text
         if (ask.raw(probe_text, max_tokens=1).prompt_tokens or 0) >= len(probe_text):
@@ -198,15 +234,6 @@ def _turn_thinking_off(ask: Questioner) -> bool:
     return True
 
 
-def _excuse_base_model(ask: Questioner, diagnosis: _Diagnosis) -> None:
-    """It continues text rightly, and was never taught to chat."""
-    diagnosis.layer = diagnosis.layer_evidence = None
-    for check in ("right", "stops"):
-        ask.verdicts.pop(check, None)
-        ask.evidence.pop(check, None)
-    ask.skip("the model's files hold no chat template", "right", "stops", *NEED_SOUND_REPLIES, "tools")
-
-
 def _ask_own(ask: Questioner, diagnosis: _Diagnosis, questions: list[OwnQuestion]) -> None:
     for number, question in enumerate(drawn(questions, MOST_OWN_QUESTIONS), start=1):
         ask.api.context.progress(f"your question {number}")
@@ -219,11 +246,11 @@ def _ask_own(ask: Questioner, diagnosis: _Diagnosis, questions: list[OwnQuestion
             diagnosis.needs_context = max([*figures, diagnosis.needs_context or 0]) or None
         passed = question.expect.casefold() in reply.text.casefold()
         evidence = f"Your question {number} expects {question.expect[:60]!r}, and gets {quoted(reply)}."
-        ask.record(f"question {number}", passed, evidence)
+        ask.record(f"{OWN_QUESTION} {number}", passed, evidence)
 
 
 def _sampling_defaults(ask: Questioner) -> dict[str, Any]:
     if ask.model:
         return ask.model.generation_config
-    served = dig(json_body(ask.api.get("/props")), "default_generation_settings", "params")
+    served = dig(ask.props, "default_generation_settings", "params")
     return served if isinstance(served, dict) else {}

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.measures.answers.overrides import overrides_in
 from orchestrator_tools.models.inspection import ModelArgs, ModelReport, model_inspect
 from orchestrator_tools.server import routes
 from orchestrator_tools.server.api import Api
@@ -15,6 +18,7 @@ from orchestrator_tools.server.serves import named
 TIMEOUT_S = 120
 REPLY_S = 2.5  # an endless reply is cut off after about this long
 FEWEST_TOKENS = 48
+SMALLEST_MODEL_BYTES = 40 << 20  # a smaller one knows no answer
 TURNED_AWAY = (408, 429, 502, 503, 504, 529)  # by a server or a proxy that is busy, or not ready
 PAUSES_S = (0.5, 2)  # before asking again
 _THINKING = re.compile(r"</?think(ing)?>|\[THINK\]|<\|channel\|?>|^\s*(Okay|Alright|Hmm|We need|The user)\b")
@@ -23,7 +27,6 @@ _THINKING = re.compile(r"</?think(ing)?>|\[THINK\]|<\|channel\|?>|^\s*(Okay|Alri
 @dataclass(frozen=True)
 class Question:
     text: str
-    stem: str  # as a sentence for a raw model to finish
     answer: str
 
     def is_answered_in(self, reply: Reply) -> bool:
@@ -32,10 +35,10 @@ class Question:
 
 # A model of 135M parameters answers these, and then stops.
 QUESTIONS = (
-    Question("What is the capital of France? Answer briefly.", "The capital of France is", "Paris"),
-    Question("What is the capital of Japan? Answer briefly.", "The capital of Japan is", "Tokyo"),
-    Question("What is the capital of Italy? Answer briefly.", "The capital of Italy is", "Rom[ea]"),
-    Question("What is the opposite of hot? Answer briefly.", "The opposite of hot is", "(cold|cool)"),
+    Question("What is the capital of France? Answer briefly.", "Par[ií]s"),
+    Question("What is the capital of Japan? Answer briefly.", "T[oó](k|qu)[iy]o"),
+    Question("What is the capital of Italy? Answer briefly.", "Rom[ea]?"),
+    Question("What is the opposite of hot? Answer briefly.", "(cold|cool)"),
 )
 
 
@@ -61,6 +64,8 @@ class Questioner:
         self.api = api
         self.limit = FEWEST_TOKENS
         self.always: dict[str, Any] = {}  # added to every chat
+        self.known: list[Question] = []  # those that it answers right alone, at temperature 0
+        self.wrote_garbage = False  # in most replies to those questions
         self.verdicts: dict[str, bool] = {}
         self.evidence: dict[str, str] = {}
         self.not_checked: dict[str, str] = {}
@@ -69,7 +74,11 @@ class Questioner:
         self.verdicts[check], self.evidence[check] = passed, evidence
 
     def skip(self, why: str, *checks: str) -> None:
-        self.not_checked |= dict.fromkeys(checks, why)
+        """A verdict that one of them already has is taken back."""
+        for check in checks:
+            self.verdicts.pop(check, None)
+            self.evidence.pop(check, None)
+            self.not_checked[check] = why
 
     def fit_limit_to(self, reply: Reply) -> None:
         """Allow as long a reply as the server writes in a moment, and as its context holds."""
@@ -114,6 +123,32 @@ class Questioner:
             raise
         except ToolError:
             return None
+
+    @cached_property
+    def props(self) -> Any:
+        """What llama-server says of its template and its defaults."""
+        return json_body(self.api.get("/props"))
+
+    @cached_property
+    def model_bytes(self) -> int | None:
+        """By its files, or else as llama-server tells."""
+        if self.model:
+            return None if self.model.damage else self.model.size_bytes or None
+        cards = dig(json_body(self.api.get("/v1/models")), "data")
+        size = dig(cards[0], "meta", "size") if isinstance(cards, list) and cards else None
+        return size if isinstance(size, int) and size else None
+
+    @property
+    def is_base_model(self) -> bool:
+        """Neither its files nor the launch give a chat template."""
+        if self.model is None or self.model.chat_template:
+            return False
+        return overrides_in(self.api.server.launch).template is None
+
+    @property
+    def is_known_to_be_able(self) -> bool:
+        """It was taught to chat, and is no toy."""
+        return (self.model_bytes or 0) >= SMALLEST_MODEL_BYTES and not self.is_base_model
 
 
 def is_thinking(reply: Reply) -> bool:

@@ -6,11 +6,13 @@ from itertools import cycle, islice
 from typing import Any
 
 from orchestrator_tools.measures import needles
-from orchestrator_tools.measures.answers.layers import NEUTRAL
+from orchestrator_tools.measures.answers.garbage import is_garbage
+from orchestrator_tools.measures.answers.layers import NEUTRAL, lacks_its_stop_token
 from orchestrator_tools.measures.answers.overrides import SHORT_REPLY_TOKENS
 from orchestrator_tools.measures.answers.questioner import (
     QUESTIONS,
     TURNED_AWAY,
+    Question,
     Questioner,
     is_thinking,
     quoted,
@@ -19,6 +21,7 @@ from orchestrator_tools.server import routes
 from orchestrator_tools.server.reply import Reply, read_reply
 
 SAMPLED_TRIES, SAMPLED_TOKENS = 8, 24
+LONG_WINDED_TOKENS = 192  # a model may say this much, though it is asked to be brief
 NEAR_CHARACTERS, SHORT_CHARACTERS, LONG_CHARACTERS = 120, 300, 3000
 OPEN_ENDED = ("My favourite word is", "Yesterday I saw a")
 CODES = ("48213", "70956", "31684")
@@ -32,6 +35,8 @@ def check_greedy(ask: Questioner) -> list[Reply]:
     asked = list(zip(QUESTIONS, replies, strict=True))
     unfinished = [reply for reply in replies if reply.finish_reason == "length"]
     wrong = [(question, reply) for question, reply in asked if not question.is_answered_in(reply)]
+    ask.known = [question for question, reply in asked if question.is_answered_in(reply)]
+    ask.wrote_garbage = sum(map(is_garbage, replies)) > len(replies) / 2
     if any(map(is_thinking, unfinished)):
         ask.skip(f"the model was still thinking after {ask.limit} tokens", "stops")
         if len(wrong) > 2:
@@ -39,7 +44,7 @@ def check_greedy(ask: Questioner) -> list[Reply]:
     elif not any(reply.error for reply in replies):
         example = f", as in {quoted(unfinished[0])}" if unfinished else ""
         evidence = f"{len(unfinished)} of 4 brief answers ran to the limit of {ask.limit} tokens{example}."
-        ask.record("stops", len(unfinished) < 3, evidence)
+        ask.record("stops", len(unfinished) < 3 or _stops_later(ask, asked), evidence)
     if "right" not in ask.not_checked:
         example = f" {wrong[0][0].text.partition('?')[0]}? {quoted(wrong[0][1])}" if wrong else ""
         evidence = f"{4 - len(wrong)} of 4 easy questions were answered right at temperature 0.{example}"
@@ -51,11 +56,20 @@ def check_greedy(ask: Questioner) -> list[Reply]:
     return replies
 
 
+def _stops_later(ask: Questioner, asked: list[tuple[Question, Reply]]) -> bool:
+    """Whether a reply that ran to our limit was only long."""
+    question, reply = next(pair for pair in asked if pair[1].finish_reason == "length")
+    limit = min(LONG_WINDED_TOKENS, (ask.api.serving.context_length or routes.MOST_TOKENS) // 2)
+    if limit <= ask.limit or is_garbage(reply) or lacks_its_stop_token(ask):
+        return False
+    return ask.chat(question.text, max_tokens=limit).finish_reason == "stop"
+
+
 def check_defaults(ask: Questioner, thinks: bool) -> None:
     """A sampled answer may be wrong by chance, so it takes seven of eight to fail."""
     limit = ask.limit if thinks else SAMPLED_TOKENS
     right, wrong = 0, []
-    for seed, question in enumerate(islice(cycle(QUESTIONS[:3]), SAMPLED_TRIES), start=1):
+    for seed, question in enumerate(islice(cycle(ask.known[:3]), SAMPLED_TRIES), start=1):
         reply = ask.chat(question.text, temperature=None, max_tokens=limit, seed=seed)
         if question.is_answered_in(reply):
             right += 1
@@ -71,6 +85,7 @@ def check_defaults(ask: Questioner, thinks: bool) -> None:
 
 
 def check_temperature(ask: Questioner) -> None:
+    of_all_prompts: set[str] = set()
     for prompt in OPEN_ENDED:
         texts = set()
         for seed in range(1, 5):
@@ -82,6 +97,10 @@ def check_temperature(ask: Questioner) -> None:
             if len(texts) > 1:
                 ask.record("temperature", True, "Different seeds at temperature 2 give different replies.")
                 return
+        of_all_prompts |= texts
+    if len(of_all_prompts) == 1:  # something answers in the model's place
+        ask.skip(f"every raw prompt gets {quoted(reply)}", "temperature")
+        return
     ask.record("temperature", False, "At temperature 2, four seeds gave one reply, for each of two prompts.")
 
 
@@ -112,6 +131,17 @@ def check_repeating(ask: Questioner) -> None:
     if all(_repeat(ask, code, **CUSTOMARY_PENALTIES)[0] for code in CODES):
         evidence = f"With the server's own penalties, 0 of 3 numbers are repeated rightly ({quoted(reply)})"
         ask.record("repeats", False, f"{evidence}, and with customary ones, all are.")
+
+
+def failures_to_copy(ask: Questioner) -> list[Reply]:
+    """What it writes in place of each of three numbers. Empty if it repeats any of them."""
+    misses = []
+    for code in CODES:
+        repeated, reply = _repeat(ask, code, **NEUTRAL)
+        if repeated:
+            return []
+        misses.append(reply)
+    return misses
 
 
 def _repeat(ask: Questioner, code: str, **settings: Any) -> tuple[bool, Reply]:
@@ -151,13 +181,14 @@ def _agree(whole: Reply, streamed: Reply, is_right: bool) -> bool:
 
 
 def check_together(ask: Questioner) -> None:
-    """Some faults show only in a batch."""
-    requests = [(routes.CHAT, ask.chat_body(question.text)) for question in QUESTIONS]
+    """Some faults show only in a batch. It is asked what it has answered right alone."""
+    questions = list(islice(cycle(ask.known), len(QUESTIONS)))
+    requests = [(routes.CHAT, ask.chat_body(question.text)) for question in questions]
     replies = [read_reply(routes.CHAT, http) for http in ask.api.post(requests, len(requests))]
     if any(reply.status in TURNED_AWAY for reply in replies):
         ask.skip("the server limits how many requests it takes", "together")
         return
-    wrong = [reply for each, reply in zip(QUESTIONS, replies, strict=True) if not each.is_answered_in(reply)]
+    wrong = [reply for each, reply in zip(questions, replies, strict=True) if not each.is_answered_in(reply)]
     example = f", and one is {quoted(wrong[0])}" if wrong else ""
     ask.record(
         "together", len(wrong) < 3, f"Of 4 questions sent at once, {4 - len(wrong)} are right{example}."
@@ -182,7 +213,7 @@ def check_long(ask: Questioner) -> None:
         missed.append(reply)
     control = [_recall(ask, length, 0, **NEUTRAL) for length in (SHORT_CHARACTERS, NEAR_CHARACTERS)]
     short = sum(recalled for recalled, _ in control)
-    if short == 0 and ask.verdicts.get("right") is not False:
+    if short == 0:
         ask.skip("the model does not copy a code even from a short prompt", "long")
         return
     evidence = f"0 of {tries} codes were recalled from {missed[0].prompt_tokens} tokens"

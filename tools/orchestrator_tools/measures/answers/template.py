@@ -1,8 +1,12 @@
 """Checks on how a chat becomes a prompt. A model may answer easy questions in spite of a wrong template."""
 
+import re
+
 from orchestrator_tools.engines.base import json_body
 from orchestrator_tools.engines.replies import dig
-from orchestrator_tools.measures.answers.layers import earlier_turn_end, turn_end
+from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.measures.answers.layers import as_prompt, earlier_turn_end, turn_end
+from orchestrator_tools.measures.answers.overrides import template_values
 from orchestrator_tools.measures.answers.questioner import Questioner, quoted
 from orchestrator_tools.server import routes
 
@@ -12,8 +16,10 @@ _CHAT = [
     {"role": "assistant", "content": "Good day."},
     {"role": "user", "content": "Thanks."},
 ]
-_EARLIER_MESSAGES = ("the system message", "an earlier question", "an earlier reply")
+_MESSAGES = ("the system message", "an earlier question", "an earlier reply", "the question")
 _MORE_WORDS = " The day is long, and the road is dry."
+_MARKS_AND_ROLES = re.compile(r"(?i)<[^<>\s]*>|\[/?\w+\]|\b(system|user|human|assistant|model)\b")
+FEWEST_WORDS = 3  # of a system prompt
 
 
 def check_template(ask: Questioner) -> None:
@@ -21,6 +27,34 @@ def check_template(ask: Questioner) -> None:
         ask.record("template", False, foreign)
     else:
         _check_nothing_is_dropped(ask)
+
+
+def holds_system_prompt(ask: Questioner) -> bool:
+    """Whether the launch's template tells the model something that the model's own does not."""
+    own = as_prompt(ask.model.chat_template or "", "") if ask.model else None
+    for value in template_values(ask.api.server.launch):
+        prompt = as_prompt(_text_of(ask, value), "") or ""
+        if len(_words(prompt) - _words(own or "")) >= FEWEST_WORDS:
+            return True
+    return False
+
+
+def _text_of(ask: Questioner, value: str) -> str:
+    """A template is given as its text, as a file, or by a name that the engine knows."""
+    if "{" in value:
+        return value
+    launch = ask.api.server.launch
+    try:
+        return launch.files(ask.api.context).read(launch.absolute(value) or value).decode(errors="replace")
+    except InterruptedStepError:
+        raise
+    except ToolError:
+        return ""
+
+
+def _words(prompt: str) -> set[str]:
+    """Where a script has no spaces, each character counts as a word."""
+    return set(re.findall(r"[\u3040-\u9fff]|\w+", _MARKS_AND_ROLES.sub(" ", prompt)))
 
 
 def _foreign_markers(ask: Questioner) -> str | None:
@@ -43,14 +77,23 @@ def _check_nothing_is_dropped(ask: Questioner) -> None:
         why = f"a chat with a system message gets {quoted(reply)}" if reply.error else "no tokens are counted"
         ask.skip(why, "template")
         return
-    dropped = [name for at, name in enumerate(_EARLIER_MESSAGES) if _length(ask, at) == reply.prompt_tokens]
-    if dropped:
+    dropped = [name for at, name in enumerate(_MESSAGES) if _length(ask, at) == reply.prompt_tokens]
+    if len(dropped) == len(_MESSAGES) and not _counts_raw_tokens(ask):
+        ask.skip("no tokens are counted", "template")
+    elif dropped and _MESSAGES[-1] not in dropped and holds_system_prompt(ask):
+        ask.skip(f"it has a system prompt of its own, and may leave out {dropped[0]} on purpose", "template")
+    elif dropped:
         evidence = (
             f"A chat stays at {reply.prompt_tokens} tokens when words are added to {' or '.join(dropped)}."
         )
         ask.record("template", False, f"{evidence} The model never sees them.")
     else:
         ask.record("template", True, "Every message of a chat reaches the model.")
+
+
+def _counts_raw_tokens(ask: Questioner) -> bool:
+    short, long = (ask.raw(text, max_tokens=1).prompt_tokens for text in ("Hello.", _MORE_WORDS))
+    return short != long
 
 
 def _length(ask: Questioner, lengthened: int) -> int | None:

@@ -1,0 +1,39 @@
+"""A grammar, a schema or a logit bias shapes every answer on purpose, so no built-in check judges those."""
+
+from typing import Any
+
+from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.search.intent import Intent, owners_intent
+from orchestrator_tools.server.api import Api
+
+SHAPE_EVERY_ANSWER: tuple[Intent, ...] = ("grammar", "schema", "logit bias")
+
+
+def intent_of(api: Api) -> dict[str, Intent]:
+    """By the launch, and by the settings that the server says are in force."""
+    launch = api.server.launch
+    settings = api.serving.effective | launch.serving_env() | api.requested
+    return owners_intent({name: value for name, value in settings.items() if value})
+
+
+def why_answers_are_intended(api: Api) -> str | None:
+    """It may send one request, so call it only where that is allowed."""
+    for name, kind in intent_of(api).items():
+        if kind in SHAPE_EVERY_ANSWER:
+            return f"the server's {kind} ({name}) shapes its answers on purpose"
+    for kind in owners_intent(_settings_of_a_request(api)).values():
+        if kind in SHAPE_EVERY_ANSWER:
+            return f"the server's {kind} shapes its answers on purpose"
+    return None
+
+
+def _settings_of_a_request(api: Api) -> dict[str, Any]:
+    """llama-server tells them with a reply, and nowhere else. It shows --ignore-eos as a logit bias."""
+    if api.engine.package:
+        return {}
+    body = {"prompt": "Hello", "n_predict": 1, "ignore_eos": False}
+    settings = dig(json_body(api.post([("/completion", body)])[0]), "generation_settings")
+    if not isinstance(settings, dict):
+        return {}
+    return {name: value for name, value in settings.items() if value}
