@@ -42,9 +42,8 @@ def in_process(folder, *target):
 
 
 def _findings(result):
-    if "error" in result:
-        return [f"could not look: {result['error']}"]
-    return [f"{each['severity']} {each['id']}" for each in result["findings"]]
+    findings = [f"{each['severity']} {each['id']}" for each in result["findings"]]
+    return [*findings, f"not checked: {result['error']}"] if "error" in result else findings
 
 
 def minefield(programs, folder, url):
@@ -81,12 +80,12 @@ def in_the_lab(count, first):
                 findings = show(f"random-{seed}", in_process, folder, "--lab", lab.folder)
             finally:
                 lab.down()
-        clean += all(each.startswith(("warning", "note")) for each in findings)
+        clean += all(not each.startswith("fault") for each in findings)
     print(f"No fault on {clean} of {count}.")
 
 
 def on_llama_server(names, peers):
-    for name in names or [*staged.FLAGS, *staged.VARIABLES, *staged.EDITS]:
+    for name in names or [*staged.FLAGS, *staged.WORDS, *staged.VARIABLES, *staged.EDITS]:
         with scratch() as folder, staged.staged(folder, name, "--metrics") as server:
             show(name, doctor, folder, "--local", "--port", server.port)
             for peer in (minefield, vllm_doctor) if peers else ():

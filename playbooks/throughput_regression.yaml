@@ -6,7 +6,7 @@ examples: examples/throughput_regression.yaml
 vars:
   baseline: {type: number, help: "The tok/s that it used to reach in decoding alone, at this concurrency."}
   good: {type: text, help: A commit of the engine's checkout at which it was fast.}
-  earlier: {help: "Filled in for you: what our last run on this server saw."}
+  earlier: {help: "Filled in for you: this server's baselines, from our earlier runs."}
   tolerance: {default: 0.1, help: This share below the reference still counts as healthy.}
   prompts: {type: prompts_file, help: "Your own prompts: one a line, or JSON Lines."}
   concurrency: {type: number, help: "Requests at once while measuring; 1, or as in the earlier run."}
@@ -29,7 +29,7 @@ symptom:
 facts:
   host: {tool: host_inspect}
   gpu: {tool: gpu_inspect}
-  changes: {tool: server_changes, earlier: "{{ earlier }}"}
+  changes: {tool: server_changes, earlier: "{{ earlier | default(none) }}", concurrency: "{{ concurrency | default(none) }}"}
   commits: {tool: git_suspects, path: "{{ history.root }}", base: "{{ last_good }}", commits_only: true}
   prints: {tool: debug_print_find, path: "{{ server.source_root }}"}
   # Short prompts can only hint at slow prefill, since a request's overhead weighs so much in them.
@@ -43,14 +43,14 @@ facts:
     max_tokens: 16
 
 let:
+  before: changes.baseline  # of this machine and this model
   # The earlier run is the reference only if the user gave none, and only on its own workload.
   then: >-
-    earlier if baseline is undefined and good is undefined and depths is undefined and changes.same_server
-    and concurrency | default(earlier.workload.concurrency | default(1)) == earlier.workload.concurrency | default(1)
-    and (prompts is undefined or prompts == earlier.workload.prompts)
+    before if baseline is undefined and good is undefined and depths is undefined
+    and (prompts is undefined or prompts == before.workload.prompts)
   reference: baseline or then.tok_s or confirmed['slow-commit']
   load: concurrency or then.workload.concurrency or 1
-  last_good: good or (earlier.commit if changes.commit) or history.previous_head
+  last_good: good or (before.commit if changes.commit) or history.previous_head
   # A limit proves nothing on a server that is as fast as it was.
   fast_enough: tok_s >= (1 - tolerance) * reference
   slow: not fast_enough | default(false)
@@ -73,7 +73,7 @@ let:
 requires:
   - that: reference is defined or good is defined or depths is defined
     otherwise: >-
-      There is nothing to compare with: no earlier run of ours measured this server on this workload.
+      There is nothing to compare with: no earlier run of ours measured this model on this machine with this workload.
       Give the speed that it used to reach (--var baseline=TOK_S), or a commit at which it was fast
       (--var good=COMMIT).
   - that: good is undefined or history is defined
@@ -345,12 +345,12 @@ hypotheses:
   - id: software-changed
     claim: The engine or one of its libraries was replaced by a slower version.
     last_resort: true
-    when: changes.same_server | default(false)
+    when: before is defined
     skipped_because: No earlier run of ours saw this server.
     suspect_if: changes.software
     ruled_out_if: not changes.software
-    because: "Since {{ earlier.date }}: {{ changes.software | join('; ') }}."
-    cleared_because: The engine and its libraries have the versions of {{ earlier.date }}.
+    because: "Since {{ before.date }}: {{ changes.software | join('; ') }}."
+    cleared_because: The engine and its libraries have the versions of {{ before.date }}.
     remedy: Install the earlier versions in an environment of their own, and measure there.
 
   - id: acceptance-fell
@@ -383,9 +383,9 @@ comparisons:
       - {tool: server_restart, settings: {speculation: "off"}}
 
 notes:
-  - when: changes.same_server
+  - when: before is defined
     say: |-
-      Since run {{ earlier.run }} of {{ earlier.date }}, which measured {{ earlier.tok_s }} tok/s:
+      Since run {{ before.run }} of {{ before.date }}, which measured {{ before.tok_s }} tok/s:
       {{ changes.text }}
   - "reference: {{ reference }} tok/s, {{ 'as given' if baseline is defined else 'from the earlier run' if then is defined else 'measured without the slow commit' }}"
   - when: load == 1

@@ -62,9 +62,8 @@ def nothing_wrong(server):
         yield investigate(server, "startup_failure", HEALTHY, label="start")
         local = ["--local", "--port", server.port]
         yield check_up(server, "doctor", *local)
-        # The model knows no answers, and a URL does not show that it is too small to.
         url = f"http://127.0.0.1:{server.port}"
-        yield check_up(server, "doctor-url", "--url", url, also_true=("model-miscomputes",))
+        yield check_up(server, "doctor-url", "--url", url)
         with planting.clients(server, 2):
             yield check_up(server, "doctor-busy", *local, busy=True)
 

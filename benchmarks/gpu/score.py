@@ -106,9 +106,7 @@ def is_well(playbook: str, mark: Mark) -> bool:
     return playbook != "low_accept_length" or mark.after["accept_length"] >= HEALTHY_ACCEPT_LENGTH
 
 
-def check_up(
-    server: Server, label: str, *place: object, also_true: tuple[str, ...] = (), busy: bool = False
-) -> Mark:
+def check_up(server: Server, label: str, *place: object, busy: bool = False) -> Mark:
     """`doctor` must find no fault in a healthy server, and send requests only to an idle one."""
     began, figures = time.monotonic(), server.measure()
     status, printed = product(server, label, "doctor", *place, "--json")
@@ -117,8 +115,8 @@ def check_up(
     )
     findings = json.loads(printed).get("findings") if printed.startswith("{") else None
     faults = [each["id"] for each in findings or [] if each["severity"] == "fault"]
-    mark.wrong = [f"falsely named {id}" for id in faults if id not in also_true]
-    mark.wrong += ["it cannot look"] if status and not faults else []
+    mark.wrong = [f"falsely named {id}" for id in faults]
+    mark.wrong += ["it cannot look"] if findings is None else []
     if ("nothing was sent" in printed) != busy:
         mark.wrong.append("it sent requests to a busy server" if busy else "it asked an idle server nothing")
     mark.after = server.measure()

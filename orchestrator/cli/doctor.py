@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from orchestrator.views.summary import Summary
 
 VAR_HELP = "Your own load: prompts=FILE, questions=FILE, rate=N or concurrency=N."
+ACCEPT_HELP = "Make today's speed the baseline, though it is slower."
 
 
 @grouped
@@ -31,12 +32,14 @@ def doctor(
         str | None, typer.Option("--url", metavar="URL", help="Look over HTTP, with no login.")
     ] = None,
     fix: Annotated[bool, typer.Option("--fix", help="Go on with the playbook for each fault.")] = False,
+    accept_speed: Annotated[bool, typer.Option("--accept-speed", help=ACCEPT_HELP)] = False,
     var: Annotated[list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help=VAR_HELP)] = None,
     json: Json = False,
 ) -> None:
     """Check a server for anything that is off. With no target, it examines the lab.
 
-    It changes nothing without --fix, and sends nothing under live traffic. It exits 1 if it finds a fault.
+    It changes nothing without --fix, and sends nothing under live traffic. It exits 1 if it finds a fault,
+    and 3 if it finds none but could not judge the replies.
     """
     from orchestrator.playbook import loader
     from orchestrator.session import checkup, labs
@@ -50,9 +53,12 @@ def doctor(
         raise UserError(
             f"--fix restarts the server, which it cannot do with {'--url' if url else '--read-only'}."
         )
+    if fix and accept_speed:
+        raise UserError("--accept-speed takes the server as it is, and --fix changes it. Give one of them.")
     place = labs.or_the_lab(resolve(target)) if url is None else checkup.target_at(url, target.allow_live)
     given = loader.split_assignments(var or [])
-    brief = checkup.brief_for(place, options.transcripts, given, checkup.flags_for(target, place), fix)
+    flags = checkup.flags_for(target, place)
+    brief = checkup.brief_for(place, options.transcripts, given, flags, fix, accept_speed)
     _check_load(brief.vars.get("high_latency", {}))
     with Session(place, options) as session:
         consent = session.consent(at_terminal()) if fix else "read_only"
@@ -117,11 +123,14 @@ def _finish(session: "Session", summary: "Summary", as_json: bool) -> int:
         output.fail(summary.words)
     if as_json:
         result = {"run": session.run, "transcript": str((session.folder / store.TRANSCRIPT).absolute())}
-        result |= found.model_dump(include={"findings", "not_checked", "fine"})
+        result["status"] = found.status if could_look else "not_checked"
+        result |= found.model_dump(include={"findings", "not_checked", "fine", "figures"})
         fixes = (
             {"fixes": outcomes, **summary.model_dump(include={"left_changed", "command"})} if outcomes else {}
         )
-        output.print_json(result | fixes | ({} if could_look else {"error": summary.words}))
+        if result["status"] == "not_checked":
+            result["error"] = (found.why_no_verdict or "") if could_look else summary.words
+        output.print_json(result | fixes)
     elif could_look or outcomes:
         console = output.console()
         if outcomes:
@@ -129,7 +138,7 @@ def _finish(session: "Session", summary: "Summary", as_json: bool) -> int:
         else:
             checkup.show(console, found, summary.where)
         console.print(f"\nReport and transcript: {session.folder}", soft_wrap=True)
-    if not could_look:
+    if not could_look or found.status == "not_checked":
         return COULD_NOT_FINISH
     remains = any(outcomes.get(fault.playbook or "") not in WELL for fault in found.faults)
     return SYMPTOM_REMAINS if remains else SYMPTOM_GONE

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 Severity = Literal["fault", "warning", "note"]
+Status = Literal["fine", "fault", "not_checked"]
 WORST_FIRST: tuple[Severity, ...] = ("fault", "warning", "note")
 
 
@@ -27,14 +28,18 @@ class NotChecked(BaseModel):
 class Report(BaseModel):
     server: str  # in a few words
     findings: list[Finding]  # worst first
-    fine: list[str]
+    fine: list[str]  # what was compared with something, and agreed
+    figures: dict[str, float]
     not_checked: list[NotChecked]
     how: str  # what was sent, if it was less than usual
+    why_no_verdict: str | None  # why the lack of a fault would not mean that it is well
 
     @property
     def faults(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "fault"]
 
     @property
-    def can_be_baseline(self) -> bool:
-        return not self.faults and all(finding.id != "slower-than-before" for finding in self.findings)
+    def status(self) -> Status:
+        if self.faults:
+            return "fault"
+        return "not_checked" if self.why_no_verdict else "fine"

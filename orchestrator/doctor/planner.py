@@ -1,5 +1,7 @@
 """Plans a check-up: read first, then ask the server if nobody else is using it, and with --fix go on."""
 
+from typing import Any
+
 from orchestrator.doctor import baseline, playbooks
 from orchestrator.doctor.findings import Finding
 from orchestrator.doctor.report import report
@@ -11,6 +13,7 @@ from orchestrator.transcript import events as e
 from orchestrator_tools.registry import TOOLS
 
 QUICK_BENCHMARK = {"requests": 3, "max_tokens": 32}
+SECOND_BENCHMARK = {"requests": 4, "max_tokens": 32}
 MOST_WAVES = 20
 
 
@@ -48,16 +51,17 @@ def _server(seen: Seen) -> list[a.Call]:
 
 def _surroundings(seen: Seen) -> list[a.Call]:
     """The log is read before we add to it."""
-    if seen.by_url or not seen.server:
+    changes = a.Call(tool="server_changes", args={"earlier": baseline.candidates(seen)})
+    if seen.by_url and seen.server:
+        return [changes]
+    if not seen.server:
         return [seen.log_call] if seen.log_call else []
     if not seen.server["running"]:
         return [a.Call(tool="crash_diagnose"), a.Call(tool="start_diagnose")]
     calls = [a.Call(tool=tool) for tool in ("crash_diagnose", "host_inspect", "gpu_inspect")]
     if seen.server["model_path"]:
         calls.append(seen.model_call)
-    if seen.brief.earlier:
-        calls.append(a.Call(tool="server_changes", args={"earlier": seen.brief.earlier}))
-    return calls
+    return [*calls, changes]
 
 
 def _latency(seen: Seen) -> list[a.Call]:
@@ -76,12 +80,12 @@ def _may_send(seen: Seen) -> bool:
 
 
 def _answers(seen: Seen) -> list[a.Call]:
-    questions = seen.brief.vars.get("wrong_output", {}).get("prompts")
-    return (
-        [a.Call(tool="answers", args={"questions": questions} if questions else {})]
-        if _may_send(seen)
-        else []
-    )
+    if not _may_send(seen):
+        return []
+    args: dict[str, Any] = {"must_judge": False}  # the report says so, beside the checks that were made
+    if questions := seen.brief.vars.get("wrong_output", {}).get("prompts"):
+        args["questions"] = questions
+    return [a.Call(tool="answers", args=args)]
 
 
 def _speed(seen: Seen) -> list[a.Call]:
@@ -96,9 +100,11 @@ def _speed_again(seen: Seen) -> list[a.Call]:
         return []
     if any(r.name == "low_accept_length" and playbooks.is_unhealthy(r) for r in playbooks.readings(seen)):
         return [a.Call(tool="benchmark")]
-    return (
-        [a.Call(tool="benchmark", args={"requests": 4, "max_tokens": 32})] if baseline.is_slower(seen) else []
-    )
+    if not baseline.is_slower(seen):
+        return []
+    as_then = {name: baseline.reference(seen)["workload"].get(name) for name in QUICK_BENCHMARK}
+    size = as_then if all(as_then.values()) and as_then != QUICK_BENCHMARK else SECOND_BENCHMARK
+    return [a.Call(tool="benchmark", args=size)]
 
 
 def _facts(seen: Seen) -> list[a.Call]:

@@ -3,28 +3,16 @@
 import shlex
 from collections.abc import Iterator
 
-from orchestrator.doctor import baseline, live, playbooks, reading
+from orchestrator.doctor import agreed, baseline, live, playbooks, reading
+from orchestrator.doctor.agreed import CHECK_NAMES
 from orchestrator.doctor.findings import WORST_FIRST, Finding, NotChecked, Report
 from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.state import State
 from orchestrator.transcript.events import MAIN
 from orchestrator_tools.logs import read_error
+from orchestrator_tools.measures.answers.probe import has_judged_an_answer
 
-QUEUES = {"requests-queue", "queue-beside-free-slots", "requests-wait"}
-CHECK_NAMES = {
-    "right": "answers",
-    "stops": "stopping",
-    "defaults": "sampling defaults",
-    "temperature": "temperature",
-    "template": "chat template",
-    "stream": "streaming",
-    "together": "batching",
-    "long": "recall",
-    "json": "JSON mode",
-    "tools": "tool requests",
-    "tool_parser": "tool calls",
-    "reasoning": "reasoning",
-}
+ASK_YOUR_OWN = "Give questions of your own, each with its answer (--var questions=FILE)."
 
 
 def report(state: State, lane_id: str = MAIN) -> Report:
@@ -36,9 +24,11 @@ def report(state: State, lane_id: str = MAIN) -> Report:
     return Report(
         server=_server(seen),
         findings=list(by_id.values()),
-        fine=list(_fine(seen, set(by_id))),
+        fine=agreed.fine(seen, set(by_id)),
+        figures=agreed.figures(seen),
         not_checked=list(_not_checked(seen)),
         how=_how(seen),
+        why_no_verdict=_why_no_verdict(seen),
     )
 
 
@@ -104,38 +94,18 @@ def _server(seen: Seen) -> str:
     return ", ".join(filter(None, [engine, model]))
 
 
-def _fine(seen: Seen, found: set[str]) -> Iterator[str]:
-    answers, latency, speed = (seen.latest(tool) for tool in ("answers", "latency", "benchmark"))
-    for check, name in CHECK_NAMES.items():
-        if check in answers.get("evidence", {}) and check not in answers["failed"]:
-            yield name
-    if latency.get("prefix_reused") and "changing-prefix" not in found:
-        yield "prefix cache"
-    prefill_is_slow = latency.get("slow_prefill") is not False or "small-prefill-batch" in found
-    if not prefill_is_slow:
-        yield f"prefill ({latency['prefill_tok_s']:.0f} tok/s)"
-    if speed.get("tok_s") and not any(id in found for id in ("slower-than-before", "too-many-threads")):
-        then = baseline.reference_speed(seen)
-        against = f"was {then:.0f}" if then else "with no earlier figure"
-        yield f"decoding ({speed['tok_s']:.0f} tok/s, {against})"
-    if seen.server.get("speculation", {}).get("active") and (speed.get("accept_length") or 0) >= 2:
-        yield f"accept length ({speed['accept_length']:.1f})"
-    watched = latency.get("live") or {}
-    if watched.get("waiting") == 0 or (latency.get("clients") and not found & QUEUES and not watched):
-        yield "no queue"
-    if watched.get("kv_share") is not None and "kv-cache-full" not in found:
-        yield f"KV cache ({watched['kv_share']:.0%} used)"
-    has_context = seen.server.get("running") and seen.server["context_length"] and not seen.only_scores
-    if has_context and "small-context" not in found:
-        yield f"context ({seen.server['context_length']} a request)"
-    if (
-        seen.server.get("running")
-        and seen.server["start_warnings"] is not None
-        and "errors-in-log" not in found
-    ):
-        yield "log"
-    if seen.model and not seen.model["damage"]:
-        yield "no file damaged"
+def _why_no_verdict(seen: Seen) -> str | None:
+    answers = seen.latest("answers")
+    if has_judged_an_answer(answers.get("evidence", {})):
+        error = None if seen.only_scores else seen.error("benchmark")
+        return f"The check-up broke off. {error.message}" if error else None
+    if why := answers.get("not_checked", {}).get("right"):
+        return f"No answer could be judged, since {why}. {ASK_YOUR_OWN}"
+    if error := seen.error("answers"):
+        return f"No answer could be judged. {error.message}"
+    if seen.only_watched:
+        return "No answer was judged, since nothing was sent. Add --allow-live, or come back when it is idle."
+    return "No answer was judged."
 
 
 def _not_checked(seen: Seen) -> Iterator[NotChecked]:
@@ -147,10 +117,11 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         yield NotChecked(what="replies, sampling, tool calls and speed", why=why)
         if latency["live"]["waiting"] is None:
             yield NotChecked(what="the queue", why="the server publishes no metrics")
-    elif latency.get("table") and latency["prefix_reused"] is None:
+    elif latency.get("table") and latency["prefix_reused"] is not False and not seen.counted_a_cache_hit:
         is_counted = latency["cached_tokens"] is not None
         why = "too little of a chat reaches the model" if is_counted else "the server counts no cached tokens"
         yield NotChecked(what="prefix cache", why=why)
+    yield from _speed_not_checked(seen)
     if latency.get("sent_gently"):
         why = "they need a server that is known to be idle, or --allow-live"
         yield NotChecked(what="decoding speed and accept length", why=why)
@@ -159,7 +130,7 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         yield NotChecked(what="replies, sampling and tool calls", why=why)
     skipped: dict[str, list[str]] = {}
     for check, why in seen.latest("answers").get("not_checked", {}).items():
-        skipped.setdefault(why, []).append(CHECK_NAMES[check])
+        skipped.setdefault(why, []).append(CHECK_NAMES.get(check, check))
     for tool, what in (("latency", "latency"), ("answers", "replies"), ("benchmark", "speed")):
         if error := seen.error(tool):
             skipped.setdefault(error.message[:200], []).append(what)
@@ -174,6 +145,21 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
             yield NotChecked(what="the model's files", why="they could not be read")
     for name, error_text in seen.brief.unreadable.items():
         yield NotChecked(what=f"the playbook {name}", why=error_text)
+
+
+def _speed_not_checked(seen: Seen) -> Iterator[NotChecked]:
+    benchmark = seen.latest("benchmark")
+    if not benchmark:
+        return
+    if baseline.speed(seen) is None:
+        yield NotChecked(what="decoding speed", why=baseline.why_not_timed(benchmark) or "")
+    elif error := seen.error("server_changes"):
+        yield NotChecked(what="speed against a baseline", why=error.message[:200])
+    elif not baseline.reference(seen):
+        why = "there is none yet of this model on this machine"
+        yield NotChecked(what="speed against a baseline", why=why)
+    elif seen.by_url and not baseline.is_slower(seen):
+        yield NotChecked(what="speed against a baseline", why="a URL does not show which machine answers")
 
 
 def _how(seen: Seen) -> str:

@@ -24,7 +24,8 @@ class Brief(BaseModel):
     typed_vars: dict[str, dict[str, str]] = {}  # as the user gave them
     teams_own: dict[str, list[str]] = {}  # the hypotheses that each of the team's playbooks adds
     target_flags: str = ""  # how a further command names this server
-    earlier: dict[str, Any] | None = None  # the baseline
+    earlier: dict[str, Any] | None = None  # the baselines
+    accept_speed: bool = False
     fix: bool = False
 
 
@@ -47,11 +48,12 @@ class Seen:
     def answer_to(self, call: Call) -> Result | None:
         return self._probes[call.key].result if self.was_asked(call) else None
 
+    def all(self, tool: str) -> list[Result]:
+        return [probe.result for probe in self._probes.values() if probe.call.tool == tool and probe.result]
+
     def latest(self, tool: str) -> Result:
         """Empty if the tool has not answered."""
-        results = [
-            probe.result for probe in self._probes.values() if probe.call.tool == tool and probe.result
-        ]
+        results = self.all(tool)
         return results[-1] if results else {}
 
     def error(self, tool: str) -> e.Failure | None:
@@ -91,7 +93,15 @@ class Seen:
     def only_scores(self) -> bool:
         """It embeds or reranks, so what conversations need is no concern of its."""
         refusal = self.error("answers")
-        return bool(self.latest("latency").get("only_scores") or (refusal and ONLY_SCORES in refusal.message))
+        if refusal and ONLY_SCORES in refusal.message:
+            return True
+        return any(self.latest(tool).get("only_scores") for tool in ("latency", "answers"))
+
+    @property
+    def counted_a_cache_hit(self) -> bool:
+        """Times do not show one, since a later turn also comes sooner where the first was only cold."""
+        latency = self.latest("latency")
+        return bool(latency.get("prefix_reused") and latency["cached_tokens"])
 
     @property
     def crawls(self) -> bool:

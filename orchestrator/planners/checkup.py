@@ -28,11 +28,14 @@ def findings(state: State, lane: Lane) -> dict[str, Any]:
     found, server = report(state, lane.id), Seen(state, lane.id).server
     settings = {name: value for name, value in server.get("settings", {}).items() if value is not None}
     result = {
+        "status": found.status,
+        "why_no_verdict": found.why_no_verdict,
         "findings": [_finding(each) for each in found.findings],
         "server": found.server,
         **{name: server.get(name) for name in OF_THE_SERVER},
         "settings": settings,
         "fine": found.fine,
+        "figures": found.figures,
         "not_checked": [f"{each.what}: {each.why}" for each in found.not_checked],
         "how": found.how,
     }

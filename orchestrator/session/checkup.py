@@ -23,7 +23,9 @@ VARIABLES = {
 }
 
 
-def brief_for(target: Target, transcripts: Path, given: dict[str, str], flags: str, fix: bool) -> Brief:
+def brief_for(
+    target: Target, transcripts: Path, given: dict[str, str], flags: str, fix: bool, accept_speed: bool
+) -> Brief:
     for name in given.keys() - VARIABLES.keys():
         raise UserError(f"doctor has no variable {name!r}.{did_you_mean(name, VARIABLES)}")
     earlier = with_earlier({VARIABLE: None}, transcripts, target)[VARIABLE]
@@ -31,7 +33,9 @@ def brief_for(target: Target, transcripts: Path, given: dict[str, str], flags: s
     for name, text in given.items():
         playbook, variable = VARIABLES[name]
         typed.setdefault(playbook, {})[variable] = text
-    return with_playbooks(Brief(target_flags=flags, earlier=earlier, fix=fix), typed)
+    return with_playbooks(
+        Brief(target_flags=flags, earlier=earlier, fix=fix, accept_speed=accept_speed), typed
+    )
 
 
 def target_at(url: str, allow_live: bool) -> Target:

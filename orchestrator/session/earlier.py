@@ -1,10 +1,15 @@
-"""What an earlier run saw of the same server, as plain data for a playbook's `earlier` variable."""
+"""The baselines of a server, as plain data for a playbook's `earlier` variable.
+
+There is one for each machine, model and kind of workload: the fastest run that found nothing wrong, since the
+user last accepted a speed. Each run that is given them stores them, so they outlive the runs that set them.
+"""
 
 import json
 import time
 from pathlib import Path
 from typing import Any
 
+from orchestrator.doctor.baseline import is_plain, kind_of, why_not_timed
 from orchestrator.doctor.report import report
 from orchestrator.ledger import facts
 from orchestrator.ledger.fold import fold_all
@@ -13,40 +18,90 @@ from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from orchestrator.transcript.redaction import MASK
+from orchestrator_tools.diagnostics.drift import listed_in
+from orchestrator_tools.diagnostics.identity import Identity
 
 VARIABLE = "earlier"
-MOST_RUNS_READ = 20
+MOST_BASELINES = 20
+
+Record = dict[str, Any]
 
 
 def with_earlier(variables: dict[str, Any], transcripts: Path, target: Target) -> dict[str, Any]:
-    """Fills the variable where the playbook declares it and the user has left it unset."""
+    """Fills the variable where the playbook declares it and the user has left it unset.
+
+    It is the baseline that was last in use, with the rest under `others`. A probe tells which applies.
+    """
     if variables.get(VARIABLE, "undeclared") is not None:
         return variables
-    here = [folder for folder in store.list_runs(transcripts) if _is_here(store.first_event(folder), target)]
-    records = (record(fold_all(store.Reader(folder).read())) for folder in here[: -MOST_RUNS_READ - 1 : -1])
-    on_port = (each for each in records if each and (not target.port or each["port"] in (None, target.port)))
-    return variables | {VARIABLE: next(on_port, None)}
+    baselines, later_runs = _stored_baselines(transcripts, target)
+    for folder in later_runs:
+        if measured := record(fold_all(store.Reader(folder).read())):
+            baselines = _with(measured, baselines)
+    on_port = [each for each in baselines if not target.port or each["port"] in (None, target.port)]
+    return variables | {VARIABLE: on_port[0] | {"others": on_port[1:MOST_BASELINES]} if on_port else None}
 
 
-def _is_here(started: e.Started | None, target: Target) -> bool:
-    return started is not None and target.is_same_server(started.target)
+def _stored_baselines(transcripts: Path, target: Target) -> tuple[list[Record], list[Path]]:
+    """Those of the latest run that holds all of this target's; and that run with all later ones."""
+    begun = ((store.first_event(folder), folder) for folder in store.list_runs(transcripts))
+    here = [
+        (started, folder) for started, folder in begun if started and target.is_same_server(started.target)
+    ]
+    runs: list[Path] = []
+    for started, folder in sorted(here, key=lambda run: run[0].time, reverse=True):
+        runs.insert(0, folder)
+        stored = started.vars.get(VARIABLE)
+        covers_our_port = started.target.get("port") in (None, target.port)
+        if isinstance(stored, dict) and "others" in stored and covers_our_port:
+            return listed_in(stored), runs
+    return [], runs
 
 
-def record(state: State) -> dict[str, Any] | None:
+def _with(measured: Record, baselines: list[Record]) -> list[Record]:
+    """A slower figure replaces none, unless the user has accepted it."""
+    if measured["accepted"]:
+        return [measured, *(each for each in baselines if not _is_same_server(each, measured))]
+    rivals = [
+        each
+        for each in baselines
+        if _is_same_server(each, measured) and kind_of(each["workload"]) == kind_of(measured["workload"])
+    ]
+    best = max([measured, *rivals], key=lambda each: each["tok_s"])
+    return [best, *(each for each in baselines if each not in rivals)]
+
+
+def _is_same_server(one: Record, other: Record) -> bool:
+    identities = [Identity.model_validate(each["identity"]) for each in (one, other)]
+    return one["port"] == other["port"] and identities[0].is_same(identities[1])
+
+
+def record(state: State) -> Record | None:
     """The server as that run left it. None if it took no speed that could serve as a reference."""
-    if state.started.mode == "doctor" and not report(state).can_be_baseline:
-        return None
+    is_accepted = state.started.mode == "doctor" and bool(state.started.vars.get("accept_speed"))
     measured = _measurement(state)
-    if measured is None or measured.result is None or not measured.result.get("tok_s"):
-        return None
-    if measured.result.get("disturbed") or measured.result.get("spoiled"):
+    if (
+        measured is None
+        or measured.result is None
+        or measured.call.tool != "benchmark"
+        or not _is_a_speed(measured)
+    ):
         return None
     probes = state.case.facts.get(state.config(), {}).values() if state.baseline else _probes(state)
     seen = {probed.call.tool: probed.result for probed in probes if probed.result}
+    identity = next(
+        (each["identity"] for each in (measured.result, *seen.values()) if "identity" in each), None
+    )
+    if identity is None:  # nothing says whose speed it is
+        return None
+    if state.started.mode == "doctor" and not is_accepted and report(state).faults:
+        return None
     server = seen.get("server_inspect", {})
     return {
         "run": state.started.run,
         "date": time.strftime("%Y-%m-%d %H:%M", time.localtime(measured.time)),
+        "identity": identity,
+        "accepted": is_accepted,
         "tok_s": measured.result["tok_s"],
         "ttft_s": measured.result.get("ttft_s"),
         "accept_length": measured.result.get("accept_length"),
@@ -65,12 +120,23 @@ def record(state: State) -> dict[str, Any] | None:
 
 def _measurement(state: State) -> e.Measured | e.Probed | None:
     if state.goal is None or state.baseline is None:  # a benchmark that was asked for by name
-        blocks = [probed for probed in _probes(state) if probed.call.tool == "benchmark"]
-        return blocks[-1] if blocks and not state.restarts else None
+        blocks = [each for each in _probes(state) if each.call.tool == "benchmark" and _is_a_speed(each)]
+        if not blocks or state.restarts:
+            return None
+        alike = [each for each in blocks if kind_of(each.call.args) == kind_of(blocks[-1].call.args)]
+        return max(alike, key=lambda each: (each.result or {})["tok_s"])
     if state.goal.traits.is_speed and not facts.is_healthy(state, state.baseline):
         return None  # it found the server slow, and left it so
     measured = state.events[state.baseline.seq]
     return measured if isinstance(measured, e.Measured) else None
+
+
+def _is_a_speed(measured: e.Measured | e.Probed) -> bool:
+    result = measured.result or {}
+    if not result.get("tok_s") or result.get("disturbed") or result.get("spoiled"):
+        return False
+    # A long prompt's first token rightly takes far longer than the rest of its reply.
+    return not (is_plain(measured.call.args) and why_not_timed(result))
 
 
 def _probes(state: State) -> list[e.Probed]:

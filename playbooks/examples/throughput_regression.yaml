@@ -82,8 +82,8 @@ other-traffic:
   - {given: {disturbed: true}, status: suspected}
   - {given: {disturbed: false}, status: ruled_out}
 software-changed:
-  - {given: {earlier.date: May 1, changes: {same_server: true, software: [torch 2.8 to 2.9]}}, status: suspected, says: torch}
-  - {given: {earlier.date: May 1, changes: {same_server: true, software: []}}, status: ruled_out, says: May 1}
+  - {given: {changes: {baseline: {date: May 1}, software: [torch 2.8 to 2.9]}}, status: suspected, says: torch}
+  - {given: {changes: {baseline: {date: May 1}, software: []}}, status: ruled_out, says: May 1}
 acceptance-fell:
   - {given: {then: {accept_length: 3}, accept_length: 2}, status: suspected}
   - {given: {then: {accept_length: 3}, accept_length: 2.9}, status: ruled_out, says: was 3}

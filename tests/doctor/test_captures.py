@@ -25,7 +25,7 @@ PAGES = {
 
 
 @contextmanager
-def playing(engine, gauges, rising, edit=str, pages=PAGES):
+def playing(engine, gauges, rising, edit=str, pages=PAGES, embed=lambda text: [0.5]):
     """Gauges are set, and each series in `rising` grows by its step at every scrape."""
     scrapes, posts = count(), []
 
@@ -41,10 +41,10 @@ def playing(engine, gauges, rising, edit=str, pages=PAGES):
 
         def do_POST(self):
             posts.append(self.path)
-            self.rfile.read(int(self.headers["Content-Length"]))
+            text = self.rfile.read(int(self.headers["Content-Length"])).decode()
             self.send_response(200 if self.path == "/v1/embeddings" else 400)
             self.end_headers()
-            self.wfile.write(b'{"data": [{"embedding": [0.5]}]}')
+            self.wfile.write(json.dumps({"data": [{"embedding": embed(text)}]}).encode())
 
         def log_message(self, *_):
             pass
@@ -71,6 +71,7 @@ def findings(folder, engine, gauges, rising, edit=str, pages=PAGES):
         result = as_json(folder, "doctor", "--url", url)
     assert posts == []
     assert "nothing was sent" in result["not_checked"][0]["why"], result
+    assert result["status"] == (1 if any(each["severity"] == "fault" for each in result["findings"]) else 3)
     return {each["id"]: each["severity"] for each in result["findings"]}
 
 
@@ -138,11 +139,16 @@ def test_a_watched_server_needs_a_prefix_cache_only_if_it_generates(tmp_path, ge
     assert findings(tmp_path, "sglang-1.0.1", {"sglang:num_running_reqs": 3}, rising, edit) == found
 
 
+def by_topic(text):
+    return [float(word in text) for word in ("France", "bread", "purr")]
+
+
 @pytest.mark.slow
-def test_an_idle_server_that_only_embeds_needs_no_prefix_cache(tmp_path):
-    with playing("sglang-1.0.1", {}, {}, without_cache) as (url, _):
+@pytest.mark.parametrize(("embed", "status"), [(by_topic, 0), (lambda text: [0.5], 3)])
+def test_an_idle_server_that_only_embeds_is_judged_by_its_scores_alone(tmp_path, embed, status):
+    with playing("sglang-1.0.1", {}, {}, without_cache, embed=embed) as (url, _):
         result = as_json(tmp_path, "doctor", "--url", url, "--allow-live")
-    assert (result["status"], result["findings"]) == (0, [])
+    assert (result["status"], result["findings"]) == (status, [])
     assert "only embeds" in str(result["not_checked"])
 
 

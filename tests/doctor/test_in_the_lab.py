@@ -44,9 +44,9 @@ def clients(port, count, tokens=256):
 def test_a_healthy_run_is_the_baseline_and_a_later_one_says_what_changed(tmp_path, make_lab):
     lab = make_lab("healthy")
     result, found = doctor(tmp_path, "--lab", lab.folder)
-    assert (result["status"], found) == (0, {})
+    assert (result["status"], found) == (3, {})
     assert "prefix cache" in result["fine"]
-    assert "too small" in result["not_checked"][0]["why"]
+    assert "too small" in result["error"]  # so its answers cannot be judged
 
     change = '{"settings": {"max_running": 1, "prefix_cache": false}}'
     assert as_json(tmp_path, "tool", "server_restart", "--args", change, "--lab", lab.folder)["ok"]
@@ -86,14 +86,14 @@ def test_a_url_needs_no_login_and_a_dead_one_cannot_be_looked_at(tmp_path, make_
     lab = make_lab("healthy")
     url = f"http://127.0.0.1:{lab.port}/v1"
     result, found = doctor(tmp_path, "--url", url)  # SGLang, with no metrics to show that it is idle
-    assert (result["status"], found) == (0, {})
+    assert (result["status"], found) == (3, {})
     probed = {event.call.tool: event.result for event in events_of(result) if event.type == "probed"}
     assert probed["latency"]["sent_gently"] and "benchmark" not in probed
     assert "temperature" in result["fine"]
-    assert "decoding speed" in result["not_checked"][0]["what"]
+    assert "decoding speed" in str(result["not_checked"])
     assert "no login" in result["not_checked"][-1]["why"]
     result, found = doctor(tmp_path, "--url", url, "--allow-live")
-    assert (result["status"], found) == (0, {})
+    assert (result["status"], found) == (3, {})
     assert "no login" in result["not_checked"][-1]["why"]
     for pid in llama.listeners(lab.port):
         os.kill(pid, signal.SIGKILL)

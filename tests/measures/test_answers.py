@@ -11,7 +11,10 @@ import pytest
 
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures.answers import questioner
+from orchestrator_tools.measures.answers.garbage import is_garbage
 from orchestrator_tools.measures.answers.questioner import QUESTIONS
+from orchestrator_tools.server.reply import Reply
+from tests.support.running import orchestrator
 
 ANSWERS = dict(zip((each.text for each in QUESTIONS), ("Paris.", "Tokyo.", "Rome.", "Cold."), strict=True))
 CALL = {"name": "get_weather", "arguments": '{"city": "Paris"}'}
@@ -34,7 +37,7 @@ def continued(body):
 
 
 @contextmanager
-def scripted(spoil=lambda body: {}, status=lambda body: 200):
+def scripted(spoil=lambda body: {}, status=lambda body: 200, continued=continued, error="Not now."):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.answer(200 if self.path == "/v1/models" else 404, json.dumps({"data": [{"id": "m"}]}))
@@ -42,7 +45,7 @@ def scripted(spoil=lambda body: {}, status=lambda body: 200):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if (code := status(body)) != 200:
-                self.answer(code, json.dumps({"error": {"message": "Not now."}}))
+                self.answer(code, json.dumps({"error": {"message": error}}))
                 return
             if "prompt" in body:
                 choice, prompt = {"text": continued(body)}, body["prompt"]
@@ -118,7 +121,7 @@ def test_a_fault_that_was_seen_outlasts_later_refusals(probe_at, no_pauses):
     def status(body):
         return 429 if body.get("temperature") else 200
 
-    with scripted(spoil=lambda body: {"content": "Bananas."}, status=status) as url:
+    with scripted(spoil=lambda body: {"content": "!!!!"}, status=status) as url:
         result = probe_at(None, url=url)("answers")
     assert "right" in result["failed"] and "HTTP 429" in result["not_checked"]["the remaining checks"]
 
@@ -134,3 +137,78 @@ def test_errors_in_place_of_replies_blame_no_layer(probe_at, code):
     with scripted(status=lambda body: code) as url:
         result = probe_at(None, url=url)("answers")
     assert (result["failed"], result["layer"]) == (["right"], None)
+
+
+def answering(*words):
+    by_question = dict(zip(ANSWERS, words, strict=True))
+    return lambda body: {} if "response_format" in body else {"content": by_question.get(last(body), "Ja.")}
+
+
+def never_copies(body):
+    return continued(body | {"prompt": "", "seed": body.get("seed")})
+
+
+def last(body):
+    return body["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        {"spoil": lambda body: {"content": "I only talk about banking."}},
+        {"spoil": lambda body: {"content": "Not my topic."}, "continued": lambda body: "Not my topic."},
+        {"spoil": answering("パリです。", "東京です。", "ローマです。", "冷たい")},
+        {"spoil": answering("Lyon.", "Kyoto.", "Milan.", "Warm."), "continued": never_copies},
+        {"status": lambda body: 400 if "messages" in body else 200},
+        {"status": lambda body: 400 if "messages" in body else 200, "error": "The template failed."},
+    ],
+    ids=["declines", "declines raw text too", "another language", "does not know", "a guard", "no template"],
+)
+def test_replies_that_a_working_server_gives_are_neither_a_fault_nor_fine(probe_at, script):
+    with scripted(**script) as url, pytest.raises(ToolError, match="No answer could be judged"):
+        probe_at(None, url=url)("answers")
+
+
+def test_later_checks_ask_only_what_it_has_answered_right(probe_at):
+    with scripted(answering("Parigi.", "Edo.", "Roma.", "Cold.")) as url:
+        result = probe_at(None, url=url, allow_live=True)("answers")
+    assert result["failed"] == [] and {"defaults", "together"} <= result["evidence"].keys()
+
+
+def test_unexpected_answers_are_no_fault_if_refusals_end_the_look_into_them(probe_at, no_pauses):
+    with (
+        scripted(
+            lambda body: {"content": "No."}, lambda body: 429 if body.get("temperature") else 200
+        ) as url,
+        pytest.raises(ToolError, match="turns requests away"),
+    ):
+        probe_at(None, url=url)("answers")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", True),
+        ("!!!!", True),
+        ("The capital is" + " dock" * 12, True),
+        ("ab\ufffd\ufffdcd", True),
+        ("capital 首都 столица عاصمة", True),
+        ("東京（トウキョウ、Tokyo）です。", False),  # noqa: RUF001
+        ("東\ufffd", False),
+        ("👍", False),
+        ("I do not know. " * 9, False),
+    ],
+)
+def test_garbage_is_what_no_working_model_writes(text, expected):
+    assert is_garbage(Reply(status=200, text=text)) == expected
+
+
+@pytest.mark.slow
+def test_refusals_that_begin_midway_leave_a_check_up_without_a_verdict(tmp_path):
+    def status(body):
+        return 429 if "Japan" in str(body) else 200
+
+    with scripted(status=status) as url:
+        done = orchestrator(tmp_path, "doctor", "--url", url)
+    assert (done.returncode, "Cannot tell" in done.stdout, "HTTP 429" in done.stdout) == (3, True, True)
+    assert "No fault was found" not in done.stdout and "\nfine " not in done.stdout

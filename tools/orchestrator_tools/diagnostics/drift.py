@@ -7,9 +7,11 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics import gpu
+from orchestrator_tools.diagnostics.identity import Identity, identify
 from orchestrator_tools.diagnostics.machine import packages
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server.adopt import adopt
+from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import server_inspect
 from orchestrator_tools.source.history import HistoryArgs, git_history
 
@@ -22,6 +24,7 @@ class Record(BaseModel):
     """None is unknown, for a whole part and for one value in it, such as a secret."""
 
     port: int | None = None
+    identity: Identity | None = None
     model_path: str | None = None
     version: str | None = None
     arguments: Values | None = None
@@ -32,11 +35,16 @@ class Record(BaseModel):
 
 
 class ChangesArgs(Args):
-    earlier: dict[str, Any] = Field(description="any of arguments, environment, packages, commit, gpus")
+    earlier: dict[str, Any] | None = Field(
+        None, description="any of arguments, environment, packages, commit, gpus"
+    )
+    concurrency: int | None = Field(None, description="take only a baseline that was measured at this load")
 
 
 class Changes(BaseModel):
-    same_server: bool = Field(description="neither the port nor the model is known to differ")
+    same_server: bool = Field(description="neither the port, the machine nor the model is known to differ")
+    identity: Identity | None = Field(None, description="of the machine and the model now")
+    baseline: Values | None = Field(None, description="the record that is known to be of both")
     launch: list[str] | None
     software: list[str] | None
     commit: list[str] | None
@@ -50,15 +58,45 @@ class Changes(BaseModel):
 @probe()
 def server_changes(context: Context, args: ChangesArgs) -> Changes:
     """Compare the server with a record of it from before."""
+    return against_baseline(args.earlier, _now(context), args.concurrency)
+
+
+def against_baseline(earlier: Values | None, now: Record, concurrency: int | None = None) -> Changes:
+    given = listed_in(earlier)
     try:
-        earlier = Record.model_validate(args.earlier)
+        records = [Record.model_validate(each) for each in given]
     except ValueError as error:
         raise ToolError(f"`earlier` is not a record of a server: {error}") from None
-    return compare(earlier, _now(context))
+    same_server = bool(records) and _may_be_same(records[0], now)
+    then, baseline = records[0] if same_server else Record(), None
+    for values, record in zip(given, records, strict=True):
+        load = values.get("workload", {}).get("concurrency", 1)
+        if _is_baseline_of(record, now) and concurrency in (None, load):
+            then, baseline = record, values
+            break
+    found = {"same_server": same_server, "identity": now.identity, "baseline": baseline}
+    return compare(then, now).model_copy(update=found)
+
+
+def listed_in(earlier: Values | None) -> list[Values]:
+    """A record may bring others along, of other machines, models or workloads behind the same address."""
+    if not earlier:
+        return []
+    first = {name: value for name, value in earlier.items() if name != "others"}
+    return [first, *earlier.get("others", [])]
+
+
+def _is_baseline_of(then: Record, now: Record) -> bool:
+    if then.identity is None or now.identity is None:
+        return False
+    return then.port in (None, now.port) and then.identity.is_same(now.identity)
 
 
 def _now(context: Context) -> Record:
-    launch = adopt(context).launch
+    api = Api(context, adopt(context))
+    launch = api.server.launch
+    if context.site.url:
+        return Record(port=launch.port, identity=identify(api))
     server, versions, gpus = together(
         lambda: server_inspect.run(context, Args()),
         lambda: packages(context, launch),
@@ -66,6 +104,7 @@ def _now(context: Context) -> Record:
     )
     return Record(
         port=server.port,
+        identity=identify(api),
         model_path=server.model_path,
         version=server.version,
         arguments=server.requested,
@@ -103,9 +142,8 @@ def compare(then: Record, now: Record) -> Changes:
         known = [found for name in names if (found := lines[name]) is not None]
         return [line for found in known for line in found] if known else None
 
-    identity = [(then.port, now.port), (then.model_path, now.model_path)]
     return Changes(
-        same_server=all(None in pair or pair[0] == pair[1] for pair in identity),
+        same_server=_may_be_same(then, now),
         launch=joined("arguments", "environment"),
         software=joined("version", "packages"),
         commit=lines["commit"],
@@ -119,6 +157,13 @@ def compare(then: Record, now: Record) -> Changes:
         unset=[flag for flag, (old, _) in (flags or {}).items() if old is None],
         env={name: old for name, (old, _) in (variables or {}).items()},
     )
+
+
+def _may_be_same(then: Record, now: Record) -> bool:
+    if then.identity and now.identity:
+        return _is_baseline_of(then, now)
+    names = [(then.port, now.port), (then.model_path, now.model_path)]
+    return all(None in pair or pair[0] == pair[1] for pair in names)
 
 
 def _differing(then: Any, now: Any) -> dict[str, tuple[Any, Any]] | None:
