@@ -24,7 +24,13 @@ from orchestrator.transcript.redaction import MASK
 from orchestrator_tools import registry, toolbox
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Verification
-from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+from orchestrator_tools.errors import (
+    CannotContinueError,
+    InterruptedStepError,
+    ToolError,
+    UnchangeableError,
+    UserError,
+)
 from orchestrator_tools.logs.client_text import without_client_text
 from orchestrator_tools.server import status
 from orchestrator_tools.server.adopt import hide_host_secrets
@@ -244,4 +250,6 @@ def _failure(error: ToolError | UserError) -> e.Failure:
         raise error
     if isinstance(error, InterruptedStepError):
         return e.Failure(message=str(error), by="interruption")
+    if isinstance(error, UnchangeableError):
+        return e.Failure(message=str(error), unchangeable=error.names)
     return e.Failure(message=str(error), by="user" if isinstance(error, UserError) else "planner")

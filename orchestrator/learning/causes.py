@@ -19,6 +19,7 @@ class Cause:
     hypothesis: Hypothesis
     before: Report  # from server_inspect. It is empty if nobody looked.
     after: Report
+    as_found: Report = field(default_factory=dict)  # before the run had changed anything
 
     @property
     def culprit(self) -> str | None:
@@ -88,9 +89,10 @@ def _cause(hypothesis: Hypothesis, confirmed_at: int, inspections: list[_Inspect
         for other in inspections
         if other.seq > one.seq and set(other.config) == set(one.config) | fix
     )
+    as_found = next((each.report for each in inspections if not each.config), {})
     if pair := next(pairs, None):
-        return Cause(hypothesis, pair[0].report, pair[1].report)
-    return Cause(hypothesis, before.report if before else {}, {})
+        return Cause(hypothesis, pair[0].report, pair[1].report, as_found)
+    return Cause(hypothesis, before.report if before else {}, {}, as_found)
 
 
 def _playbook(state: State, opened: int) -> str | None:

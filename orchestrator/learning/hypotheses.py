@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from orchestrator.learning import conditions, portable
-from orchestrator.learning.causes import Cause
+from orchestrator.learning.causes import Cause, Report
 from orchestrator.learning.conditions import Sign
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
@@ -19,7 +19,25 @@ def why_not(cause: Cause) -> str | None:
         return "a plain restart cured it, and every playbook tries that"
     if tool := next((call.tool for call in fix if call.tool not in PORTABLE_TOOLS), None):
         return f"its fix, by {tool}, fits only that copy of the source"
+    if ours := _added_by_the_run(cause):
+        return f"its fix takes out {' and '.join(ours)}, which that run itself had added"
     return None
+
+
+def _added_by_the_run(cause: Cause) -> list[str]:
+    """Of the flags and variables that the fix removes, those which the server did not have as found."""
+    if not cause.as_found:
+        return []
+    removed = []
+    for call in conditions.general_fix(cause):
+        removed += call.args.get("unset", [])
+        removed += [name for name, value in call.args.get("env", {}).items() if value is None]
+    added = _names_in(cause.before) - _names_in(cause.as_found)
+    return [name for name in removed if name in added]
+
+
+def _names_in(report: Report) -> set[str]:
+    return {*report.get("requested", {}), *(report.get("env") or {})}
 
 
 def entry(cause: Cause, id: str, values: portable.Values, state: State) -> dict[str, Any]:

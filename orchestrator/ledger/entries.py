@@ -45,6 +45,7 @@ class Hypothesis:
     diagnosed: bool = False
     by_elimination: bool = False
     untested: str | None = None
+    gone_along: bool = False
     config: Config = ()  # the changes that were kept when its status was last set
 
     # The two numbers below are a case's `baseline_number`.
@@ -109,6 +110,7 @@ class Trial:
     failure: str | None = None  # equal for two trials that failed in the same way
     problem: Problem | None = None
     detail: str = ""
+    unchangeable: list[str] | None = None  # it was refused for some of its flags, and these are known
 
     @property
     def value(self) -> float | None:

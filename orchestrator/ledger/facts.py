@@ -65,6 +65,10 @@ def is_healthy(state: State, trial: Trial | None) -> bool:
 
 def is_doubted(state: State) -> bool:
     """Whether other evidence, such as the server's log of real traffic, contradicts a healthy figure."""
+    verdicts = [each.verdict for each in state.case.hypotheses.values() if each.verdict]
+    baseline = state.baseline
+    if baseline and any(verdict.by_luck and baseline.seq in verdict.evidence for verdict in verdicts):
+        return True
     is_as_found = state.restarts == state.case.restarts_before
     return state.goal is not None and is_as_found and truth(state.goal.doubt_if, scope(state)) is True
 

@@ -142,6 +142,8 @@ def _gave_up(
         return
     failed = Trial(event.seq, state.config(trial), start=state.restarts, problem=problem, detail=detail)
     failed.failure = event.check.result.get("failure") if isinstance(event, e.Verified) else None
+    if isinstance(event, e.Prepared) and event.error:
+        failed.unchangeable = event.error.unchangeable
     state.case.trials.append(failed)
     if state.experiment and not state.rules.first_strategy:
         state.experiment.restarts_at_last_trial = state.restarts

@@ -25,7 +25,7 @@ def update(state: State, findings: list[a.Finding], by: str) -> None:
         if not (is_cleared_again and set(hypothesis.config) <= set(state.config())):
             hypothesis.config = state.config()
         hypothesis.status, hypothesis.reason = finding.status, finding.reason or ""
-        hypothesis.evidence = finding.evidence
+        hypothesis.evidence, hypothesis.gone_along = finding.evidence, finding.gone_along
         hypothesis.diagnosed, hypothesis.by_elimination = finding.diagnosed, finding.by_elimination
         hypothesis.untested, hypothesis.by_probes = finding.untested, by == "playbook"
 
@@ -98,7 +98,7 @@ def _set_status(hypothesis: Hypothesis, verdict: a.Verdict) -> None:
     hypothesis.evidence = sorted({*hypothesis.evidence, *verdict.evidence})
     hypothesis.status, hypothesis.verdict = verdict.status or hypothesis.status, verdict
     hypothesis.diagnosed &= verdict.status == "inconclusive"
-    hypothesis.by_probes = False
+    hypothesis.by_probes = hypothesis.gone_along = False
 
 
 def _keep(state: State, running: Running, hypothesis: Hypothesis, provisionally: bool) -> None:

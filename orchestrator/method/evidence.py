@@ -6,6 +6,7 @@ from typing import Any, Literal
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Change, Running, Trial
 from orchestrator.ledger.state import State
+from orchestrator.method import overrides
 from orchestrator.method.figures import count, metric_name, metric_value, problem_words
 from orchestrator.method.judge import Judge, Reading
 from orchestrator.playbook.expressions import truth
@@ -155,11 +156,13 @@ class Evidence:
         )
 
     def ruled_out(self, reason: str, after: Trial | None = None, **more: Any) -> Verdict:
-        """A measure that cannot see a fault cannot rule it out."""
+        """A measure that cannot see a fault cannot rule it out, nor one whose request undoes the change."""
         if unseen := self.unseen_settings():
             names = " and ".join(name.replace("_", " ") for name in unseen)
             reason += f" But this measure cannot see the {names}, so it rules nothing out. Use one that can."
-        return self.verdict("inconclusive" if unseen else "ruled_out", reason, after, **more)
+        if overridden := overrides.overridden(self.state, self.running.wanted):
+            reason += f" {overrides.why_not_cleared(self.state, ', '.join(overridden))}"
+        return self.verdict("inconclusive" if unseen or overridden else "ruled_out", reason, after, **more)
 
     def gave_up(self, failure: Trial, **more: Any) -> Verdict:
         why = problem_words(failure)

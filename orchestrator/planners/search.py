@@ -8,12 +8,13 @@ from orchestrator.transcript import actions as a
 from orchestrator_tools.contract import Metric
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.search import never
+from orchestrator_tools.search.intent import owners_intent
 from orchestrator_tools.search.suspects import LAUNCH, ServerSuspects, server_suspects
 
 FACT = "search_suspects"
 
 
-def suspects_fact(traits: Metric, likeliest: list[str], earlier: Any = None) -> a.Fact:
+def suspects_fact(measure: str, traits: Metric, likeliest: list[str], earlier: Any = None) -> a.Fact:
     """It is read with the other facts, while the launch is still the one that the search starts from."""
     args = {
         "likeliest": likeliest,
@@ -21,6 +22,7 @@ def suspects_fact(traits: Metric, likeliest: list[str], earlier: Any = None) -> 
         "keep_speculation": traits.needs_speculation,
         "for_start": traits.is_start,
         "for_speed": traits.is_speed,
+        "own_check": measure in (a.COMMAND_CHECK, a.REQUEST_CHECK),
     }
     return a.Fact(tool=server_suspects.name, args={name: value for name, value in args.items() if value})
 
@@ -28,7 +30,7 @@ def suspects_fact(traits: Metric, likeliest: list[str], earlier: Any = None) -> 
 def unread_suspects(state: State) -> a.Calls | None:
     if state.goal is None or FACT in state.case.facts.get(state.config(), {}):
         return None
-    fact = suspects_fact(state.goal.traits, [])
+    fact = suspects_fact(state.goal.measure.tool, state.goal.traits, [])
     return a.Calls(calls=[a.Call(tool=fact.tool, args=fact.args)], facts=[FACT])
 
 
@@ -66,6 +68,7 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
                 detail=suspect.diff,
                 stage=suspect.stage,
                 settings=suspect.settings,
+                flags=suspect.flags,
                 names=a.Finding(id=suspect.kind, claim=suspect.claim, remedy=suspect.remedy),
             )
         )
@@ -98,7 +101,7 @@ def _only_tunes_the_launch(call: a.Call) -> bool:
     is_guarded = any(
         never.is_off_limits(name, each) or never.grants_access(name) for name, each in values.items()
     )
-    return call.tool == a.RESTART and not is_guarded
+    return call.tool == a.RESTART and not is_guarded and not owners_intent(values)
 
 
 def _names_in(restarts: list[a.Call]) -> set[str]:

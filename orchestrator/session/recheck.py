@@ -1,10 +1,11 @@
-"""`replay --check`."""
+"""`replay --check`. It decides by today's method, whichever version made the record."""
 
 from pathlib import Path
 
 from orchestrator.graph import rerun
 from orchestrator.planners import dispatch
 from orchestrator.playbook import library, loader
+from orchestrator.session.release import this_version
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
@@ -30,14 +31,25 @@ def check_run(folder: Path, playbook: str | None, var: list[str], as_json: bool)
     summary = summarize(result.state)
     if as_json:
         found = {"difference": result.difference, "unanswered": result.unanswered, "outcome": summary.outcome}
-        output.print_json({"run": started.run, "ok": not problems, **found})
+        versions = {"recorded_by": started.version, "checked_by": this_version()}
+        output.print_json({"run": started.run, "ok": not problems, **found, **versions})
     elif problems:
         ending = [f"It would end {summary.outcome}."] if summary.finished else []
-        print(printable("\n".join([*problems, *ending])))
+        print(printable("\n".join([*problems, *ending, *_about_versions(started)])))
     else:
         decisions = sum(isinstance(event, e.Decided) for event in result.state.events.values())
         print(printable(f"Run {started.run} decides the same at each of its {decisions} decisions."))
     return 1 if problems else 0
+
+
+def _about_versions(started: e.Started) -> list[str]:
+    if started.version == this_version():
+        return []
+    other = f"Version {started.version}" if started.version else "An earlier version"
+    return [
+        f"{other} made this record, and the check uses the method of {this_version()}. "
+        "So a difference may come from a change in the method, with nothing wrong in the record."
+    ]
 
 
 def _playbooks_of(record: list[e.Event]) -> dict[str, str]:

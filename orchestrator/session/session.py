@@ -20,6 +20,7 @@ from orchestrator.planners import dispatch
 from orchestrator.session import labs
 from orchestrator.session.asking import LoginPrompter, at_terminal
 from orchestrator.session.options import MethodOptions, RunOptions, TargetOptions
+from orchestrator.session.release import this_version
 from orchestrator.session.target import Target, resolve
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
@@ -180,6 +181,7 @@ class Session:
         if self.lab and mode in ("chat", "mcp"):
             more["vars"] = labs.bound_vars(self.lab)  # for whichever playbook the planner runs
         started = e.Started(
+            version=this_version(),
             run=self.run,
             mode=mode,
             consent=consent,

@@ -10,6 +10,7 @@ from orchestrator_tools.contract import Metric, Preview
 RESTART = "server_restart"
 SEARCH = "search"  # stands for the hypothesis of a search, until it has found something to name
 SUSPECTS = "search_suspects"  # the fact that lists what a search may take away
+COMMAND_CHECK, REQUEST_CHECK = "command_check", "server_request"  # the measures that the user writes
 PASSED = "passed"  # the metric of a check: the share of its runs that passed
 
 Status = Literal["open", "suspected", "ruled_out", "confirmed", "inconclusive", "skipped"]
@@ -77,6 +78,7 @@ class Finding(Record):
     diagnosed: bool = False  # probes name it as a cause; no measurement has confirmed it
     by_elimination: bool = False
     untested: str | None = None
+    gone_along: bool = False  # it went with another fix, and was never tested alone
 
 
 class Arm(Record):
@@ -89,6 +91,7 @@ class Arm(Record):
     remedy: str = ""  # in a sweep: the exact remedy, should this arm win
     stage: int = 0  # in a search: the suspects of one stage are taken away together
     settings: list[str] = []  # in a search: the typed settings that it changes
+    flags: list[str] = []  # in a search: the flags that it takes out, as the launch spells them
     names: Finding | None = None  # in a search: the hypothesis that is confirmed if this suspect is guilty
 
 
@@ -109,6 +112,7 @@ class Verdict(Record):
     losses: list[str] = []  # what the change takes away
     unproved: bool = False  # it was kept after one restart, as --quick asks
     cannot_restart: bool = False
+    by_luck: bool = False  # the check passes or fails from start to start, so its passes are not believed
 
 
 class Calls(Record):

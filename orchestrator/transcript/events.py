@@ -48,6 +48,7 @@ class ModelLimits(Record):
 class Failure(Record):
     message: str
     by: Literal["planner", "user", "interruption"] = "planner"  # who must act, or that nobody must
+    unchangeable: list[str] | None = None  # a restart was refused for these flags alone; empty if unknown
 
 
 class Request(Record):
@@ -70,6 +71,7 @@ class Event(Record):
 class Started(Event):
     type: Literal["started"] = "started"
     format: int = FORMAT
+    version: str | None = None  # of the release that began the run; the first did not write it
     run: str
     mode: Mode
     consent: Consent

@@ -14,7 +14,8 @@ from orchestrator.views.summary import SINCE_PUT_BACK, CaseSummary, HypothesisSu
 from orchestrator.views.text import count, duration
 
 RULED_OUT_THEN = "Ruled out, but only with a change that has since been put back"
-GROUPS = ("Leads", "Ruled out", RULED_OUT_THEN, "Not settled", "Not tested")
+GONE_ALONG = "Gone too, and not tested alone"
+GROUPS = (GONE_ALONG, "Leads", "Ruled out", RULED_OUT_THEN, "Not settled", "Not tested")
 
 
 def sections(summary: Summary) -> list[Section]:
@@ -170,6 +171,8 @@ def _whole(words: str, ending: str = "") -> list[Part]:
 
 
 def group_of(each: HypothesisSummary) -> str:
+    if each.gone_along:
+        return GONE_ALONG
     if each.status == "ruled_out":
         return RULED_OUT_THEN if each.reason.startswith(SINCE_PUT_BACK) else "Ruled out"
     if each.status == "suspected" and each.untested:

@@ -40,6 +40,7 @@ class HypothesisSummary(BaseModel):
     cause: bool  # confirmed by the judge, or diagnosed by probes alone
     guess: bool  # it is named only because nothing else remains
     unproved: bool  # its fix works, and was not put back to check
+    gone_along: bool  # it went with another fix, and was never tested alone
     untested: str | None
     kept: bool
     command: str | None
@@ -224,11 +225,12 @@ def _notes(state: State) -> list[str]:
     if case.goal is None or case.first is None:
         return []
     statuses = {hypothesis.id: hypothesis.status for hypothesis in case.hypotheses.values()}
+    unsettled = [each for each in case.hypotheses.values() if each.status in ("suspected", "inconclusive")]
     closing: dict[str, Any] = {
         "now": facts.scope(state),
         "compared": case.compared,
         "status": statuses,
-        "unsettled": [id for id, status in statuses.items() if status in ("suspected", "inconclusive")],
+        "unsettled": [each.id for each in unsettled if not each.gone_along],
         "outcome": outcome(state),
         "too_close_to_tell": baseline.is_too_close_to_tell(state),
     }
@@ -253,6 +255,7 @@ def _hypothesis(state: State, then: State, hypothesis: Hypothesis, case: int) ->
         cause=hypothesis.is_cause,
         guess=hypothesis.diagnosed and hypothesis.by_elimination,
         unproved=bool(verdict and verdict.unproved),
+        gone_along=hypothesis.gone_along,
         untested=hypothesis.untested,
         kept=fix_is_kept(state, hypothesis),
         command=hypothesis.command,

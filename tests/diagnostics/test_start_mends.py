@@ -66,3 +66,12 @@ def test_advice_is_taken_only_if_this_version_knows_the_flag_and_the_launch_lack
     assert mend("", said, known=["--page-size"]) == {"set": {"--page-size": "64"}}
     assert mend("", said, known=["--port"]) is None
     assert mend("--page-size 64", said, known=["--page-size"]) is None
+
+
+def test_what_the_owner_intends_may_get_a_new_name_and_is_never_dropped():
+    unknown = "unrecognized arguments: --lora-path a"
+    assert mend("--lora-path a", unknown, ["--port"]) is None
+    assert mend("--lora-path a", unknown, ["--lora-paths"]) == {
+        "set": {"--lora-paths": "a"},
+        "unset": ["--lora-path"],
+    }

@@ -1,4 +1,4 @@
-"""`replay --check`. The stored examples prove that old runs still open, and still decide the same."""
+"""`replay --check`. The stored examples prove that old runs still open, and can still be checked."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.ledger.fold import fold_all
 from orchestrator.session.recheck import check_run
+from orchestrator.session.release import this_version
 from orchestrator.transcript.store import TRANSCRIPT, Reader, first_event, list_runs
 from orchestrator.views.summary import summarize
 
@@ -48,10 +49,31 @@ def test_no_example_is_left_out():
 
 
 @pytest.mark.parametrize(("name", "outcome"), OUTCOMES.items())
-def test_a_stored_example_opens_whole_and_decides_the_same(check, name, outcome):
+def test_a_stored_example_opens_whole(name, outcome):
     reader = Reader(EXAMPLES / name)
     assert (summarize(fold_all(reader.read())).outcome, reader.damage) == (outcome, [])
+
+
+@pytest.mark.parametrize("name", sorted(set(OUTCOMES) - {"sglang-gpu"}))
+def test_a_stored_example_decides_the_same(check, name):
     assert check(EXAMPLES / name)[0] == 0
+
+
+def test_a_difference_in_another_versions_record_says_so(check):
+    """That version ruled out a mode that was wrong as found, and that the fix for another fault put right."""
+    status, said = check(EXAMPLES / "sglang-gpu")
+    assert (status, "findings[eagle3-run-as-eagle].status" in said) == (1, True)
+    assert "An earlier version made this record" in said
+
+
+@pytest.mark.parametrize(("version", "is_excused"), [(this_version(), False), ("0.0.7", True)])
+def test_a_difference_in_this_versions_own_record_is_not_put_down_to_the_method(
+    run, check, version, is_excused
+):
+    text = (run / TRANSCRIPT).read_text().replace('"format":1,', f'"format":1,"version":"{version}",', 1)
+    (run / TRANSCRIPT).write_text(text.replace("last_accepted >= 0.5", "last_accepted >= 0.9", 1))
+    status, said = check(run)
+    assert (status, f"{version} made this record" in said, "method" in said) == (1, is_excused, is_excused)
 
 
 def test_an_altered_measurement_fails_at_the_step_that_it_changes(run, check):

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from orchestrator.cli import app
 from orchestrator.doctor.playbooks import _own_request
 from orchestrator.lab import SCENARIOS
-from orchestrator.learning import portable, writing
+from orchestrator.learning import hypotheses, portable, writing
 from orchestrator.learning.causes import Cause, Symptom
 from orchestrator.ledger.entries import Hypothesis
 from orchestrator.ledger.state import State
@@ -206,3 +206,12 @@ def test_what_a_chat_confirmed_mends_another_server(tmp_path, make_lab):
     )
     assert (result["outcome"], confirmed(result)) == ("fixed", {"learned-flag"})
     assert result["restarts"] <= 3
+
+
+def test_no_rule_is_made_of_a_flag_that_the_run_itself_had_added():
+    later = SERVER | {"requested": SERVER["requested"] | {"--parallel": 4}}
+
+    def why_not(flag):
+        return hypotheses.why_not(Cause(Hypothesis("h", fix=[restart(unset=[flag])]), later, {}, SERVER))
+
+    assert "itself had added" in why_not("--parallel") and why_not("--page-size") is None

@@ -64,7 +64,7 @@ def test_a_proof_that_only_restates_the_symptom_leaves_no_suspect_untested():
     restating = "  - {id: low, claim: c, proves_if: accept_length < 2}\n"
     world = paper.PaperWorld(lambda flags, starts: 3 if "rope" in flags else 1)
     summary, statuses = paper.run(world, restating, paper.hypothesis("rope", suspect_if="'true'"))
-    assert (summary.outcome, statuses["rope"], statuses["low"]) == ("fixed", "confirmed", "ruled_out")
+    assert (summary.outcome, statuses["rope"], statuses["low"]) == ("fixed", "confirmed", "inconclusive")
 
 
 def test_a_measure_that_reproduces_itself_needs_no_way_back_and_forth():

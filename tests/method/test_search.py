@@ -8,6 +8,7 @@ from tests.support.simulated import (
     BY_FIGURE,
     CHECK,
     FLAGS,
+    REQUEST,
     SPEED,
     START,
     TIMED,
@@ -16,17 +17,18 @@ from tests.support.simulated import (
     flaky_check,
     investigate,
     noisy_speed,
+    outcome_of,
 )
 
 
 def failing_if(condition, **more):
-    return Simulated(lambda on, start: {"running": not condition(on)}, **more)
+    return Simulated(lambda on, start: outcome_of(not condition(on)), **more)
 
 
 @pytest.mark.parametrize("guilty", FLAGS)
 def test_one_flag_among_twelve_is_found_in_seven_restarts_and_the_rest_are_put_back(guilty):
     for world, playbook in (
-        (failing_if(lambda on: guilty in on), CHECK),
+        (failing_if(lambda on: guilty in on), REQUEST),
         (Simulated(None, error=lambda on: "boom" if guilty in on else None), START),
     ):
         summary = investigate(world, playbook)
@@ -45,7 +47,7 @@ def test_with_none_guilty_one_trial_clears_the_flags_and_one_the_default_feature
 @pytest.mark.parametrize("pair", list(combinations(FLAGS, 2))[::5])
 def test_two_flags_that_each_do_harm_both_go_and_of_two_that_harm_together_one(pair):
     either = failing_if(lambda on: bool(on & set(pair)))
-    assert (investigate(either, CHECK).outcome, either.gone) == ("fixed", set(pair))
+    assert (investigate(either, REQUEST).outcome, either.gone) == ("fixed", set(pair))
     together = failing_if(lambda on: on >= set(pair))
     assert (investigate(together, CHECK).outcome, together.gone) == ("fixed", {pair[0]})
 
@@ -139,8 +141,8 @@ def test_a_figure_that_a_check_prints_or_reads_is_compared_across_starts(playboo
 
 
 def test_a_time_that_is_not_why_the_check_fails_need_not_change():
-    world = Simulated(lambda on, start: {"running": "--d" not in on, "seconds": 0.5 + start / 100})
-    summary = investigate(world, CHECK.replace("running", "running and seconds < 5"))
+    world = Simulated(lambda on, start: {"passed": "--d" not in on, "seconds": 0.5 + start / 100})
+    summary = investigate(world, REQUEST.replace("passed", "passed and seconds < 5"))
     assert (summary.outcome, world.gone, summary.restarts <= 7) == ("fixed", {"--d"}, True)
 
 
@@ -206,7 +208,7 @@ def test_whole_searches_confirm_noise_under_one_time_in_a_hundred():
 
 def test_the_question_names_the_suspects_and_the_cost_and_a_no_changes_nothing():
     world = failing_if(lambda on: "--a" in on, approves=False)
-    summary = investigate(world, CHECK, max_restarts=9)
+    summary = investigate(world, REQUEST, max_restarts=9)
     (question,) = world.questions
     assert all(f"- {flag}" in question.diff for flag in FLAGS)
     assert "about 6 restarts" in question.warnings[0] and "9 restarts at most" in question.warnings[0]

@@ -19,7 +19,12 @@ FLAGS = [f"--{letter}" for letter in "abcdefghijkl"]
 FEATURES = ["cuda_graphs", "prefix_cache"]
 
 CHECK = "name: s\nsearch: true\nsymptom: {measure: {tool: server_inspect}, healthy_if: running}\n"
-BY_FIGURE = CHECK.replace("running", "passed")
+REQUEST = (
+    "name: s\nsearch: true\nsymptom: {measure: {tool: server_request, path: /completion, body: {prompt: a}}, "
+    "healthy_if: passed}\n"
+)
+COMMAND = "name: s\nsearch: true\nsymptom: {measure: {tool: command_check, command: c}, healthy_if: passed}\n"
+BY_FIGURE = COMMAND
 TIMED = CHECK.replace("running", "seconds < 1")
 SPEED = (
     "name: s\nsearch: true\nsymptom: {measure: {tool: benchmark}, metric: tok_s, healthy_if: tok_s >= %s}\n"
@@ -49,7 +54,9 @@ class Simulated:
             return {"started": self.error(self.on) is None, "failure": self.error(self.on)}
         if call.tool != "server_suspects":
             return self.measure(self.on, self.starts)
-        items = [_suspect(flag, "launch-setting", LAUNCH, {"unset": [flag]}) for flag in FLAGS]
+        items = [
+            _suspect(flag, "launch-setting", LAUNCH, {"unset": [flag]}) | {"flags": [flag]} for flag in FLAGS
+        ]
         items += [
             _suspect(name, "feature-bug", DEFAULTS, {"settings": {name: False}}) | {"settings": [name]}
             for name in FEATURES
@@ -141,4 +148,37 @@ def noisy_speed(seed, start_spread, level=lambda on: 100):
 
 def flaky_check(seed, share_failing):
     chance = random.Random(seed)
-    return lambda on, start: {"running": chance.random() >= share_failing(on)}
+    return lambda on, start: outcome_of(chance.random() >= share_failing(on))
+
+
+def outcome_of(passed):
+    """A result that suits CHECK, REQUEST and COMMAND."""
+    return {"running": passed, "passed": passed}
+
+
+def every_fall_of_the_coin(playbook, flags=FLAGS):
+    """Each run that a check can lead to if every start passes or fails by luck, with what each start did.
+
+    The first start fails, or there would be nothing to search for.
+    """
+    waiting = [[False]]
+    while waiting:
+        starts, tossed = waiting.pop(), {}
+
+        def measure(on, start, starts=starts, tossed=tossed):
+            toss = tossed.setdefault(start, len(tossed))
+            if toss == len(starts):
+                waiting.append([*starts, True])
+                starts.append(False)
+            return outcome_of(starts[toss]) | {"settled": True}  # one run tells all of such a start
+
+        world = Simulated(measure)
+        world.on -= set(FLAGS) - set(flags)
+        yield investigate(world, playbook), starts
+
+
+def worst_share_of_false_causes(runs):
+    """Of all runs, with the coin that is worst for us. It is exact, where a sample is not."""
+    false = [starts for summary, starts in runs if summary.outcome == "fixed"]
+    biases = [percent / 100 for percent in range(1, 100)]
+    return max(sum(p ** sum(starts) * (1 - p) ** starts.count(False) for starts in false) for p in biases)

@@ -30,5 +30,7 @@ def bisect_check(evidence: Evidence) -> Next:
             return symptom
         if symptom == "gone":
             lead = f"Without {guilty.label}. "
-            return check.confirm(evidence, changes, lead, culprit=guilty.label, diff=guilty.detail)
+            return check.confirm(
+                evidence, changes, lead, suspects=len(arms), culprit=guilty.label, diff=guilty.detail
+            )
     return evidence.verdict("inconclusive", f"Without {guilty.label} the check passed, and then failed.")

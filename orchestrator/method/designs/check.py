@@ -9,6 +9,7 @@ from typing import Any
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Trial
 from orchestrator.method import limits, movement
+from orchestrator.method.designs import lucky_starts
 from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom, Try
 from orchestrator.method.judge import MOST_PASSES, Reading, passes_needed, stand_far_apart
 from orchestrator.playbook.expressions import truth
@@ -73,7 +74,7 @@ def cannot_be_judged(evidence: Evidence) -> Verdict | None:
         return evidence.verdict(
             "skipped", f"Not tested: the check failed in only {seen}, too seldom to judge."
         )
-    return None
+    return lucky_starts.contradiction(evidence)
 
 
 def compare(evidence: Evidence, changes: list[Call]) -> Next:
@@ -85,7 +86,7 @@ def compare(evidence: Evidence, changes: list[Call]) -> Next:
     block = evidence.blocks(changes)[-1]
     story = evidence.story(evidence.baseline, block)
     if symptom == "gone":
-        return confirm(evidence, changes)
+        return confirm(evidence, changes, suspects=len(evidence.spec.arms))
     is_proved = evidence.spec.gone_if is not None and evidence.in_force(changes)
     if symptom == "same" and not is_proved:
         # A playbook goes on to a search, which finds faults that mask each other. A planner may stop here.
@@ -98,10 +99,21 @@ def compare(evidence: Evidence, changes: list[Call]) -> Next:
     return evidence.verdict("inconclusive", words, block, keep="for_now" if is_proved else "no")
 
 
-def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any) -> Next:
-    """The check passes with these changes. It remains to show that a restart alone does not do that."""
+def confirm(
+    evidence: Evidence,
+    changes: list[Call],
+    lead: str = "",
+    *,
+    suspects: int = 1,
+    guilty: int = 1,
+    **more: Any,
+) -> Next:
+    """The check passes with these changes. It remains to show that a restart alone does not do that.
+
+    The changes take away `guilty` of as many `suspects` as the experiment has tried.
+    """
     block = evidence.blocks(changes)[-1]
-    story = lead + evidence.story(evidence.baseline, block)
+    story = lead + evidence.story(evidence.baseline, max(evidence.blocks(changes), key=_runs))
     lifted = _proved_limit_is_lifted(evidence, changes, block)
     if isinstance(lifted, Calls):
         return lifted
@@ -123,15 +135,28 @@ def confirm(evidence: Evidence, changes: list[Call], lead: str = "", **more: Any
         has_control = True
     if step := _settle_one_crash(evidence, changes, story):
         return step
-    for name in [] if evidence.is_quick else _deciding_figures(evidence, block):
+    figures = [] if evidence.is_quick else _deciding_figures(evidence, block)
+    for name in figures:
         if step := _rule_out_noise(evidence, changes, story, name):
             return step
+    is_shown_by_a_figure = any(_varies_or_stands_apart(evidence, name) for name in figures)
+    if lucky_starts.may_decide(evidence) and not (is_shown_by_a_figure or evidence.is_quick):
+        allowed = lucky_starts.allowed_chance(suspects, guilty)
+        wanted = _passes_wanted(evidence, evidence.trials[-1].seq) or MOST_PASSES
+        if step := lucky_starts.rule_out(evidence, changes, story, allowed, wanted):
+            return step
+        words = f"{story}. Lucky starts do not explain it: {lucky_starts.tally(evidence)}."
+        return evidence.confirmed(words, block, **more)
     if not evidence.in_force(changes):
         return Try(changes)
     if evidence.is_quick:
         return evidence.kept_unproved(f"{story}.", block, **more)
     words = f"{story}. A restart alone is not the cure, since a fresh start that lacked this fix failed too."
     return evidence.confirmed(words, block, **more)
+
+
+def _runs(trial: Trial) -> int:
+    return len(trial.passes)
 
 
 def _proved_limit_is_lifted(evidence: Evidence, changes: list[Call], block: Trial) -> Calls | bool | None:
@@ -161,16 +186,30 @@ def _deciding_figures(evidence: Evidence, passed: Trial) -> list[str]:
     return [] if truth(evidence.goal.healthy_if, with_good_figures) is False else list(good)
 
 
+def _figures_by_outcome(evidence: Evidence, name: str) -> tuple[list[Reading], list[Reading]]:
+    """Of the starts that failed, and of those that passed."""
+    passing = [trial for trial in evidence.trials if trial.passes and all(trial.passes)]
+    return _figures(_same_failures(evidence), name), _figures(passing, name)
+
+
+def _varies_or_stands_apart(evidence: Evidence, name: str) -> bool:
+    """A figure that is the same on each failing start may only be rounded, which hides its noise."""
+    failing, passing = _figures_by_outcome(evidence, name)
+    if not (failing and passing):
+        return False
+    return len({reading.value for reading in failing}) > 1 or stand_far_apart(failing, passing)
+
+
 def _rule_out_noise(evidence: Evidence, changes: list[Call], story: str, name: str) -> Try | Verdict | None:
     """A check that reads a figure, such as a time, can pass on one start and fail on the next."""
-    failing = _figures(_same_failures(evidence), name)
-    passing = _figures([trial for trial in evidence.trials if trial.passes and all(trial.passes)], name)
+    failing, passing = _figures_by_outcome(evidence, name)
     is_steady = len({reading.value for reading in failing}) <= 1
     if is_steady or not passing or stand_far_apart(failing, passing):
         return None
     a, b = [evidence.baseline, *evidence.blocks([])], evidence.blocks(changes)
     if any(all(trial.passes) for trial in a):
-        return evidence.verdict("inconclusive", f"{story}, but some starts pass without the change.", b[-1])
+        words = f"{story}, but some starts pass without the change."
+        return evidence.verdict("inconclusive", words, b[-1], by_luck=True)
     if evidence.judge.is_certain(_figures(a, name), _figures(b, name)):
         return None
     if len(b) >= MOST_STARTS or evidence.failure([]):

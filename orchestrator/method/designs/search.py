@@ -1,7 +1,7 @@
 """Finds a cause that nobody listed, by taking suspects away until the symptom goes.
 
 1. Take away all the suspects of a stage at once. If the same symptom stays, they are all cleared.
-   If the trial fails in another way, split them and try each half.
+   If the trial fails in another way, split them and try each half. One that cannot be taken away is skipped.
 2. Once the symptom goes, halve down to the fewest suspects that cure it. The rest are put back.
 3. Confirm that like any other change.
 
@@ -11,12 +11,12 @@ The search reads as one straight procedure. Where it needs a trial that has not 
 
 from orchestrator.ledger.entries import Trial
 from orchestrator.method.designs import check, compare, start
-from orchestrator.method.designs.search_words import SearchWords
+from orchestrator.method.designs.search_words import Progress, SearchWords
 from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Next, Symptom, Try
 from orchestrator.method.judge import stand_far_apart
 from orchestrator.transcript.actions import RESTART, SEARCH, Arm, Ask, Call
 from orchestrator_tools.search.halving import smallest
-from orchestrator_tools.search.suspects import LAUNCH
+from orchestrator_tools.search.suspects import LAUNCH, OWNERS_INTENT
 
 MUCH_WORSE = -0.25  # a loss this large may hide a gain, so it is another symptom
 UNCLEAR = (0.3, 0.7)  # of the way from the symptom to the full gain
@@ -31,7 +31,7 @@ class _Pause(Exception):
 
 def search(evidence: Evidence) -> Next:
     if evidence.case.is_check and (verdict := check.cannot_be_judged(evidence)):
-        return verdict
+        return verdict.model_copy(update={"names": SearchWords.NOTHING_NAMED})
     if obstacle := evidence.state.restart_obstacle:
         return evidence.verdict("skipped", obstacle, cannot_restart=True, names=SearchWords.NOTHING_NAMED)
     try:
@@ -53,12 +53,18 @@ def changes_of(suspects: list[Arm]) -> list[Call]:
     return merged
 
 
+def _refused_among(suspects: list[Arm], refused: Trial) -> list[Arm]:
+    """Those for which a trial was refused. Empty if that is not known."""
+    if len(suspects) == 1:
+        return suspects
+    return [arm for arm in suspects if set(arm.flags) & set(refused.unchangeable or [])]
+
+
 class _Search:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.words = SearchWords(evidence)
-        self.cleared: list[Arm] = []
-        self.tried: list[tuple[list[Arm], Trial]] = []
+        self.progress = Progress()
+        self.words = SearchWords(evidence, self.progress)
         self.cure: list[Arm] | None = None  # the fewest suspects known to cure
         self.full_gain: Trial | None = None  # the first trial that cured a figure
 
@@ -67,22 +73,22 @@ class _Search:
         self.require_approval()
         for stage in sorted({arm.stage for arm in evidence.spec.arms}):
             suspects = [arm for arm in evidence.spec.arms if arm.stage == stage]
-            harmless = self.may_be_masked()
+            harmless = self.may_be_masked() if stage < OWNERS_INTENT else []
             if curing := self.find_cure(suspects, harmless):
                 return self.confirm(smallest([*harmless, *curing], self.cures, too_few=len(harmless)))
-        if not any(self.symptom_without(suspects) == "same" for suspects, _ in self.tried):
+        if not any(self.symptom_without(suspects) == "same" for suspects, _ in self.progress.tried):
             self.try_plain_restart()
-        return self.words.nothing_found(self.cleared, self.tried)
+        return self.words.nothing_found()
 
     def may_be_masked(self) -> list[Arm]:
         """Half a cure moves a figure, but not a check or a start. There, cleared flags stay away."""
         is_all_or_nothing = self.evidence.case.is_check or self.evidence.case.is_start
-        return [arm for arm in self.cleared if is_all_or_nothing and arm.stage == LAUNCH]
+        return [arm for arm in self.progress.cleared if is_all_or_nothing and arm.stage == LAUNCH]
 
     def require_approval(self) -> None:
         evidence, permission = self.evidence, self.evidence.running.permission
         if evidence.state.restarts >= evidence.rules.max_restarts and not evidence.trials:
-            raise _Pause(self.words.out_of_restarts(None, [], []))
+            raise _Pause(self.words.out_of_restarts(None))
         if permission is None:
             raise _Pause(Ask(about=Call(tool=SEARCH), preview=self.words.for_approval()))
         if not permission.granted:
@@ -96,15 +102,19 @@ class _Search:
             return suspects
         if symptom == "same":
             harmless += suspects
-            self.cleared += suspects
+            self.progress.cleared += suspects
             return None
         failure = self.evidence.failure(changes_of([*harmless, *suspects]))
-        was_refused = failure is not None and failure.problem == "not_prepared"
-        if self.evidence.case.is_start and not was_refused and start.own_plain_start(self.evidence) is None:
+        if failure and failure.problem == "not_prepared":
+            if skipped := _refused_among(suspects, failure):
+                self.progress.skipped += [(arm, failure) for arm in skipped]
+                rest = [arm for arm in suspects if arm not in skipped]
+                return self.find_cure(rest, harmless) if rest else None
+        elif self.evidence.case.is_start and start.own_plain_start(self.evidence) is None:
             self.try_plain_restart()  # the error that we compare with is only from an old log
         if len(suspects) == 1:
             if self.is_only_worse(changes_of([*harmless, *suspects])):
-                self.cleared += suspects  # it does good, so it stays in later trials
+                self.progress.cleared += suspects  # it does good, so it stays in later trials
             return None
         half = len(suspects) // 2
         return self.find_cure(suspects[:half], harmless) or self.find_cure(suspects[half:], harmless)
@@ -126,13 +136,15 @@ class _Search:
             has_restarted = evidence.state.restarts > evidence.running.restarts_at_last_trial
             is_reached = has_restarted and evidence.in_force(changes)
             if needs_restart and not is_reached and evidence.state.restarts >= evidence.rules.max_restarts:
-                raise _Pause(self.words.out_of_restarts(self.cure, self.cleared, self.tried))
+                raise _Pause(self.words.out_of_restarts(self.cure))
             raise _Pause(symptom)
 
         trial = evidence.failure(changes) or evidence.blocks(changes)[-1]
         self.stop_if_it_cannot_go_on(trial)
-        if all(trial is not earlier for _, earlier in self.tried):
-            self.tried.append((suspects, trial))
+        if trial.problem != "not_prepared" and all(
+            trial is not earlier for _, earlier in self.progress.tried
+        ):
+            self.progress.tried.append((suspects, trial))
         if symptom == "gone" and (self.cure is None or len(suspects) < len(self.cure)):
             self.cure = suspects
         return symptom
@@ -172,8 +184,9 @@ class _Search:
         return "gone" if where > 0.5 else "same"
 
     def stop_if_it_cannot_go_on(self, trial: Trial) -> None:
-        """One odd set of changes may be refused. A refusal that keeps coming is about the host."""
-        unprepared = [each for each in self.evidence.trials if each.problem == "not_prepared"]
+        """A refusal that keeps coming is about the host, unless it says that it is about some flags."""
+        refused = [each for each in self.evidence.trials if each.problem == "not_prepared"]
+        unprepared = [each for each in refused if each.unchangeable is None]
         keeps_being_refused = trial in unprepared[MOST_UNPREPARED - 1 :]
         if trial.problem in ("declined", "live_traffic") or keeps_being_refused:
             raise _Pause(self.evidence.gave_up(trial, names=self.words.NOTHING_NAMED))
@@ -181,25 +194,32 @@ class _Search:
     def try_plain_restart(self) -> None:
         """The launch as it was found, on a fresh start. If that cures, there is nothing to search for."""
         evidence = self.evidence
-        if self.symptom_without([]) != "gone":
+        symptom, refused = self.symptom_without([]), evidence.failure([])
+        if refused and refused.problem == "not_prepared":
+            raise _Pause(evidence.gave_up(refused, names=self.words.NOTHING_NAMED))
+        if symptom != "gone":
             return
         verdict = compare.restart_alone(evidence, evidence.blocks([])[-1])
         raise _Pause(verdict.model_copy(update={"names": self.words.STALE_STATE}))
 
     def confirm(self, guilty: list[Arm]) -> Next:
         evidence, changes = self.evidence, changes_of(guilty)
-        lead, found = self.words.lead(guilty), self.words.found(guilty, self.cleared, self.tried)
+        lead, found = self.words.lead(guilty), self.words.found(guilty)
         if evidence.case.is_start:
             step = self.confirm_start(changes, lead, found)
         elif evidence.case.is_check:
-            step = check.confirm(evidence, changes, lead, **found)
+            tried = {arm.label for suspects, _ in self.progress.tried for arm in suspects}
+            named = {arm.label for arm in guilty}
+            step = check.confirm(evidence, changes, lead, suspects=len(tried), guilty=len(named), **found)
         else:
             step = self.confirm_figure(changes, lead, found)
-        return self.words.named(step, self.tried)
+        return self.words.named(step)
 
     def confirm_start(self, changes: list[Call], lead: str, found: dict[str, object]) -> Next:
         evidence = self.evidence
-        failed = [trial for suspects, trial in self.tried if self.symptom_without(suspects) == "same"]
+        failed = [
+            trial for suspects, trial in self.progress.tried if self.symptom_without(suspects) == "same"
+        ]
         has_control = start.own_plain_start(evidence) is not None or any(map(evidence.is_control, failed))
         if not has_control and not evidence.is_quick:
             self.try_plain_restart()
@@ -214,7 +234,7 @@ class _Search:
         """The search's own trials serve as repeats, where the gap is too wide for their choice to matter."""
         evidence, judge = self.evidence, self.evidence.judge
         sides: dict[Symptom, list[Trial]] = {"gone": [], "same": [evidence.baseline], "different": []}
-        for suspects, trial in self.tried:
+        for suspects, trial in self.progress.tried:
             sides[self.symptom_without(suspects)].append(trial)
         a, b = evidence.readings(sides["same"]), evidence.readings(sides["gone"])
         has_repeats = min(len(a), len(b)) > 1 and len(a) + len(b) >= FEWEST_STARTS

@@ -6,6 +6,7 @@ from orchestrator.ledger import entries, facts
 from orchestrator.ledger.state import State, launch_changes
 from orchestrator.method.baseline import is_too_close_to_tell
 from orchestrator.method.outcome import symptom_is_gone
+from orchestrator.planners.playbook.gone_along import gone_along
 from orchestrator.playbook import trials
 from orchestrator.playbook.expressions import Scope, sentence, truth
 from orchestrator.playbook.probes import applies_to_engine, what_probes_say
@@ -25,6 +26,7 @@ class Assessed:
     evidence: list[int]
     settled: bool  # by the judge, against the baseline as it is now
     next: Experiment | None = None
+    gone_along: bool = False
 
     @property
     def rank(self) -> int:
@@ -65,6 +67,10 @@ class Assessment:
             evidence=cited if reading.deciding else [],
             settled=self._is_settled(self.case.hypotheses[spec.id]),
         )
+        is_untested = not self.case.hypotheses[spec.id].tested
+        if reading.status == "ruled_out" and is_untested and (gone := gone_along(spec, state)):
+            assessed.status, assessed.reason, assessed.gone_along = "inconclusive", gone.reason, True
+            assessed.evidence = sorted({*gone.evidence, *cited})
         # A fault that took a measurement of its own to prove does not show on our healthy workload.
         shows_elsewhere = bool(spec.facts) and facts.is_doubted(state)
         could_gain = not self.healthy or (self._counts_though_healthy(assessed) and not shows_elsewhere)
@@ -174,6 +180,7 @@ class Assessment:
     def _finding(self, assessed: Assessed, final: bool) -> Finding:
         finding = describe(assessed.spec, self.names)
         finding.status, finding.reason, finding.evidence = assessed.status, assessed.reason, assessed.evidence
+        finding.gone_along = assessed.gone_along
         is_moot = self.gone and not self._counts_though_healthy(assessed)
         finding.diagnosed = assessed.proved and not is_moot
         if assessed.spec.last_resort and assessed.status == "suspected" and not assessed.proved:

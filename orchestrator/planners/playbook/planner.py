@@ -135,7 +135,7 @@ def _goal(playbook: Playbook, variables: dict[str, Any]) -> a.Goal:
         earlier = playbook.search.earlier
         if isinstance(earlier, str) and earlier.endswith("}}"):  # an unknown must not hold the fact back
             earlier = f"{{{{ ({earlier.strip('{} ')}) | default(none) }}}}"
-        wanted[search.FACT] = search.suspects_fact(traits, playbook.search.likeliest, earlier)
+        wanted[search.FACT] = search.suspects_fact(measure.tool, traits, playbook.search.likeliest, earlier)
     return a.Goal(
         measure=measure.call,
         metric=symptom.metric,

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.logs import LogError
 from orchestrator_tools.logs.advice import flags_in
+from orchestrator_tools.search.intent import owners_intent
 from orchestrator_tools.server.launch import Launch
 
 FLAG_ERRORS = ("removed-flag", "unknown-flag", "bad-value")
@@ -34,6 +35,19 @@ def names_what_the_launch_lacks(launch: Launch, error: LogError) -> bool:
 
 def mend_for(launch: Launch, error: LogError, known_flags: dict[str, str]) -> Mend | None:
     """`known_flags` is empty where the installed version's --help could not be read."""
+    mend = _asked_for(launch, error, known_flags)
+    return None if mend is None or _drops_the_owners_intent(mend) else mend
+
+
+def _drops_the_owners_intent(mend: Mend) -> bool:
+    """Better no server than one without its grammar. The same under a new name is no loss."""
+    changed = dict.fromkeys(mend.unset) | mend.set | mend.env
+    removed = owners_intent({name: value for name, value in changed.items() if value is None})
+    added = owners_intent({name: value for name, value in changed.items() if value is not None})
+    return not set(removed.values()) <= set(added.values())
+
+
+def _asked_for(launch: Launch, error: LogError, known_flags: dict[str, str]) -> Mend | None:
     name = error.flag or ""
     if name in (launch.env or {}):
         mend = _without_variable(launch, error, name)

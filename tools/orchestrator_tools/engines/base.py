@@ -212,6 +212,10 @@ class Engine(ABC):
     def default_features(self, serving: Serving) -> list[tuple[str, dict[str, Any]]]:
         """What is on and often guilty: a label for each, and the settings that turn it off."""
 
+    def other_caches(self, requested: dict[str, FlagValue]) -> list[tuple[str, dict[str, FlagValue]]]:
+        """Those that stay on when the prefix cache is off: a label for each, and the flags that end it."""
+        return []
+
     @abstractmethod
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         """Read the settings in force. `log` is the latest start's log, and may be empty."""

@@ -15,15 +15,18 @@ from orchestrator_tools.engines.base import Command, Running
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.search import never
+from orchestrator_tools.search.intent import owners_intent
 from orchestrator_tools.search.priors import CLAIMS, Kind, kind_of
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import requested_flags
+from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.package import source_root
 from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects
+from orchestrator_tools.supervisors.base import records
 
-SINCE_IT_WORKED, LIKELY_DEFAULTS, LAUNCH, DEFAULTS, SLOW_SPECULATION = range(5)
+SINCE_IT_WORKED, LIKELY_DEFAULTS, LAUNCH, DEFAULTS, SLOW_SPECULATION, OWNERS_INTENT = range(6)
 LIBRARY_VARIABLES = "CUDA|CUBLAS|CUDNN|NVIDIA|NCCL|HIP|HSA|ROCM|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC"
 PYTHON_VARIABLES = "TORCH[A-Z]*|PYTORCH|TRITON|FLASHINFER|TRANSFORMERS|TOKENIZERS|SAFETENSORS"
 LONGEST_VALUE = 60
@@ -35,6 +38,7 @@ class ServerSuspectsArgs(Args):
     keep_speculation: SkipJsonSchema[bool] = False
     for_start: SkipJsonSchema[bool] = False
     for_speed: SkipJsonSchema[bool] = False
+    own_check: SkipJsonSchema[bool] = False  # only that may blame what the owner intends
 
 
 class Suspect(BaseModel):
@@ -46,6 +50,7 @@ class Suspect(BaseModel):
     tool: str = "server_restart"
     args: dict[str, Any] = Field(description="the change that takes it away")
     settings: list[str] = []
+    flags: list[str] = Field([], description="those that it takes out, as the launch spells them")
     diff: str = ""
 
 
@@ -59,9 +64,11 @@ def server_suspects(context: Context, args: ServerSuspectsArgs) -> ServerSuspect
     """List what the search would take away, and what it never touches."""
     found = _Launch(context, args)
     items = [*found.changed_since_it_worked(), *found.variables(), *found.flags(), *found.draft_shape()]
-    items += [*found.edits(), *found.default_features()]
+    items += [*found.edits(), *found.default_features(), *found.other_caches()]
     order = [*args.likeliest, *CLAIMS]
     items.sort(key=lambda suspect: (suspect.stage, order.index(suspect.kind)))
+    for turn, suspect in enumerate(each for each in items if each.stage == OWNERS_INTENT):
+        suspect.stage += turn  # each is tried alone
     return ServerSuspects(items=items, kept=list(dict.fromkeys(found.kept)))
 
 
@@ -73,13 +80,39 @@ class _Launch:
         self.requested = requested_flags(context, self.api)
         self.running = Running(self.launch.command, self.launch.config, self.api.serving)
         self.kept: list[str] = []
+        self.ours = self.changed_by_this_run()
+
+    @property
+    def help_text(self) -> str | None:
+        """If it has been asked for already."""
+        text: str | None = self.context.memory.values.get(("help", *self.launch.entry))
+        return text
+
+    def changed_by_this_run(self) -> set[str]:
+        """Flags, variables and settings. None of them can be why the server that we found was faulty."""
+        restarts = records(self.context)
+        if not restarts:
+            return set()
+        sides = []
+        for launch in (restarts[0].before, self.launch):
+            settings = self.engine.expected(launch.command, self.running).given()
+            whole_flags = self.engine.requested(launch.command, launch.config, self.help_text)
+            sides.append(settings | whole_flags | launch.flags(self.help_text) | (launch.env or {}))
+        found, now = sides
+        return {name for name in found.keys() | now.keys() if found.get(name) != now.get(name)}
 
     def may_go(self, name: str, value: Any) -> bool:
-        needed_by_measure = self.args.keep_speculation and never.shapes_speculation(name)
-        if never.is_off_limits(name, value) or needed_by_measure:
+        intent = owners_intent({name: value})
+        if name in self.ours or (intent and not self.args.own_check):
+            is_kept = True
+        elif name in intent:
+            is_kept = False  # even if it names a file, as an adapter does
+        else:
+            needed_by_measure = self.args.keep_speculation and never.shapes_speculation(name)
+            is_kept = needed_by_measure or never.is_off_limits(name, value)
+        if is_kept:
             self.kept.append(name)
-            return False
-        return True
+        return not is_kept
 
     def is_read(self, variable: str) -> bool:
         """By this engine or its libraries. The rest came with someone's shell."""
@@ -94,7 +127,8 @@ class _Launch:
             without = Command(self.launch.argv, {key: each for key, each in env.items() if key != name})
             flags = self.api.requested.keys() - self.engine.requested(without, self.launch.config).keys()
             if self.may_go(name, value) and all(self.may_go(flag, value) for flag in flags):
-                yield self.in_launch(name, f"{name}={_short(value)}", {"env": {name: None}}, without)
+                label, stage = f"{name}={_short(value)}", _stage(LAUNCH, name, value)
+                yield self.in_launch(name, label, stage, {"env": {name: None}}, without)
 
     def flags(self) -> Iterator[Suspect]:
         typed = Command(self.launch.argv, {})
@@ -106,19 +140,19 @@ class _Launch:
                 continue
             if flag in self.engine.draft_shape:
                 continue
-            parts = {f"{flag}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {}
-            for name, part in (parts or {flag: value}).items():
+            for name, part in _parts(flag, value).items():
                 if self.may_go(name, part) and (without := self.without(name)):
-                    yield self.in_launch(name, _as_typed(name, part), {"unset": [name]}, without)
+                    label, stage = _as_typed(name, part), _stage(LAUNCH, name, part)
+                    yield self.in_launch(name, label, stage, {"unset": [name]}, without)
 
     def draft_shape(self) -> Iterator[Suspect]:
         """One suspect. Another shape is often faster at one load, but that is tuning, and no cause."""
         flags = [flag for flag in self.requested if flag in self.engine.draft_shape]
-        if self.args.for_speed or self.args.keep_speculation:
+        if self.args.for_speed or self.args.keep_speculation or self.ours & set(flags):
             self.kept += flags
         elif flags and (without := self.without(*flags)):
             label = " ".join(_as_typed(flag, self.requested[flag]) for flag in flags)
-            yield self.in_launch(flags[0], label, {"unset": flags}, without)
+            yield self.in_launch(flags[0], label, LAUNCH, {"unset": flags}, without)
 
     def is_typed(self, flag: str) -> bool:
         without = self.without(flag)
@@ -126,19 +160,25 @@ class _Launch:
 
     def without(self, *flags: str) -> Command | None:
         """None if it cannot be taken away, as when the server's config file sets it."""
-        help_text = self.context.memory.values.get(("help", *self.launch.entry))
         try:
-            command = self.engine.edit(self.launch.command, {}, list(flags), help_text, self.launch.config)
+            command = self.engine.edit(
+                self.launch.command, {}, list(flags), self.help_text, self.launch.config
+            )
         except ToolError:
             self.kept += flags
             return None
         return command if command != self.launch.command else None
 
-    def in_launch(self, name: str, label: str, change: dict[str, Any], without: Command) -> Suspect:
+    def in_launch(
+        self, name: str, label: str, stage: int, change: dict[str, Any], without: Command
+    ) -> Suspect:
         old, new = self.engine.settings(self.running), self.engine.expected(without, self.running)
         changed = [each for each in Settings.model_fields if getattr(old, each) != getattr(new, each)]
         kind = kind_of(name, self.args.likeliest)
-        return _suspect(kind, LAUNCH, label, f"Launch without {label}.", args=change, settings=changed)
+        gone = [word for word in self.launch.argv if word.startswith("-") and word not in without.argv]
+        flags = [word.partition("=")[0] for word in gone]
+        remedy = f"Launch without {label}."
+        return _suspect(kind, stage, label, remedy, args=change, settings=changed, flags=flags)
 
     def changed_since_it_worked(self) -> Iterator[Suspect]:
         then = self.last_good()
@@ -169,7 +209,8 @@ class _Launch:
             else:
                 label = f"the {'removal' if new is None else 'change'} of {_as_typed(name, old)}"
                 remedy = f"Go back to {_as_typed(name, old)}."
-            yield _suspect("launch-changed", SINCE_IT_WORKED, label, remedy, args=change)
+            stage = max(_stage(SINCE_IT_WORKED, name, value) for value in (old, new))
+            yield _suspect("launch-changed", stage, label, remedy, args=change)
 
     def last_good(self) -> drift.Record | None:
         if self.args.earlier:
@@ -209,7 +250,7 @@ class _Launch:
     def default_features(self) -> list[Suspect]:
         """Losing graphs or a good draft costs so much speed that it would hide any gain beside it."""
         for_speed = self.args.for_speed
-        stage = LIKELY_DEFAULTS if "feature-bug" in self.args.likeliest else DEFAULTS
+        stage = self.stage_of_defaults
         return [
             _suspect(
                 "feature-bug",
@@ -222,7 +263,43 @@ class _Launch:
             for label, settings in self.engine.default_features(self.api.serving)
             if not (self.args.keep_speculation and "speculation" in settings)
             and not (for_speed and "cuda_graphs" in settings)
+            and not self.ours & settings.keys()
         ]
+
+    def other_caches(self) -> Iterator[Suspect]:
+        if self.launch.env is None or "prefix_cache" in self.ours:
+            return  # another user's program is not ours to ask, and a cache that we turned on is no culprit
+        for label, flags in self.engine.other_caches(self.requested):
+            help_text = installed_help(self.context, self.launch) or ""
+            if all(flag in help_text and flag not in self.ours for flag in flags):
+                typed = " ".join(_as_typed(flag, value) for flag, value in flags.items())
+                remedy = (
+                    f"As a workaround, launch with {typed}. Report it, or try another version of the engine."
+                )
+                change = {"set": flags}
+                yield _suspect(
+                    "feature-bug",
+                    self.stage_of_defaults,
+                    label,
+                    remedy,
+                    args=change,
+                    settings=["prefix_cache"],
+                )
+
+    @property
+    def stage_of_defaults(self) -> int:
+        return LIKELY_DEFAULTS if "feature-bug" in self.args.likeliest else DEFAULTS
+
+
+def _stage(usual: int, name: str, value: Any) -> int:
+    return OWNERS_INTENT if owners_intent({name: value}) else usual
+
+
+def _parts(flag: str, value: Any) -> dict[str, Any]:
+    """Each key of a JSON flag is a suspect of its own. A schema is one whole."""
+    if not value or not isinstance(value, dict) or flag in owners_intent({flag: value}):
+        return {flag: value}
+    return {f"{flag}.{key}": each for key, each in value.items()}
 
 
 def _suspect(kind: Kind, stage: int, label: str, remedy: str, **more: Any) -> Suspect:

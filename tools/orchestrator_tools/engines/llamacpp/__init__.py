@@ -43,6 +43,11 @@ class LlamaCpp(TableEngine):
     def plainer_attention(self, serving: Serving) -> str | None:
         return settings.plainer_attention(serving)
 
+    def other_caches(self, requested: dict[str, FlagValue]) -> list[tuple[str, dict[str, FlagValue]]]:
+        if integer(requested.get("--cache-ram")) == 0:
+            return []
+        return [("the prompt cache in host memory", {"--cache-ram": 0})]
+
     def honours(self, flag: str, asked: Any, actual: Any, serving: Serving) -> bool:
         if number(asked) == 0:  # "from the model", or "as many as there are"
             return True

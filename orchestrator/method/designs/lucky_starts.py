@@ -1,0 +1,125 @@
+"""Rules out that a check passed only because a start was a lucky one.
+
+A script may hold a threshold on speed, and each start has a speed of its own. Then it passes on some starts
+and fails on others, however often it is run on each. So here a start counts as one toss of a coin, whose
+bias is unknown.
+"""
+
+import math
+
+from orchestrator.ledger.entries import Trial
+from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Try
+from orchestrator.method.figures import count
+from orchestrator.transcript.actions import COMMAND_CHECK, REQUEST_CHECK, Call, Verdict
+from orchestrator_tools import registry
+
+FALSE_CAUSES = 0.01  # the share of experiments on such a check that may confirm an innocent change
+VARIES = (
+    "The check passes on one start and fails on another of the same launch, so it cannot show a cause. "
+    "If it is about speed, have it print its figure, and give at_least or at_most."
+)
+
+
+def may_decide(evidence: Evidence) -> bool:
+    """We know why our own probes and a request fail. Of anything else we see only that it did."""
+    tool, baseline = evidence.goal.measure.tool, evidence.baseline
+    if (baseline.result or {}).get("server_down"):
+        return False
+    if tool == REQUEST_CHECK:
+        return baseline.failure == "hang"  # its timeout is a threshold too
+    return tool == COMMAND_CHECK or not registry.sends_load(tool)
+
+
+def allowed_chance(suspects: int, guilty: int) -> float:
+    """Luck could have pointed at any suspect, so they share what is allowed.
+
+    Single ones get two thirds of it, pairs two thirds of the rest, and so on.
+    """
+    return float(FALSE_CAUSES * 2 / 3**guilty / math.comb(suspects, guilty))
+
+
+def chance(passed: int, failed: int) -> float:
+    """That starts pass and fail in one given order by luck, with the coin that makes it likeliest."""
+    share = passed / (passed + failed)
+    return share**passed * (1 - share) ** failed
+
+
+def starts_to_come(passed: int, failed: int, allowed: float) -> list[bool]:
+    """The fewest further starts that rule luck out. True is one with the change, as the last always is."""
+    starts = []
+    while chance(passed + 1, failed) > allowed:
+        with_change = passed < failed
+        starts.append(with_change)
+        if with_change:
+            passed += 1
+        else:
+            failed += 1
+    return [*starts, True]
+
+
+def contradiction(evidence: Evidence) -> Verdict | None:
+    """A change that passed has failed on a later start. To search on would give luck another try."""
+    passed = set()
+    for trial in _measured(evidence):
+        if all(trial.passes):
+            passed.add(trial.config)
+        elif trial.config in passed:
+            return evidence.verdict("inconclusive", VARIES, trial, by_luck=True)
+    return None
+
+
+def rule_out(
+    evidence: Evidence, changes: list[Call], story: str, allowed: float, passes_wanted: int
+) -> Try | Verdict | None:
+    """The next start to make, a verdict if that is in vain, or None once luck is ruled out."""
+    if failure := evidence.failure([]):
+        return evidence.gave_up(failure)
+    passed, failed = _sides(evidence)
+    last = _measured(evidence)[-1]
+    is_control = last.config == evidence.baseline.config
+    # A check may also fail only now and then, so a start gets as many runs as any other took to fail.
+    longest = max(len(trial.passes) for trial in failed)
+    if is_control and all(last.passes) and len(last.passes) < max(longest, passes_wanted):
+        return Try([PLAIN_RESTART], repeat=True)
+    if last in evidence.blocks(changes) and len(last.passes) < longest:
+        return Try(changes, repeat=True)
+    if is_control and last not in failed:
+        return evidence.verdict("inconclusive", f"{story}. {VARIES}", last, by_luck=True)
+
+    # The host's load may have eased meanwhile, so the launch as found must fail again after the first pass.
+    if not any(control.seq > passed[0].seq for control in evidence.blocks([])):
+        to_come = [False, *starts_to_come(len(passed), len(failed) + 1, allowed)]
+    elif evidence.in_force(changes) and last in passed and chance(len(passed), len(failed)) <= allowed:
+        return None
+    else:
+        to_come = starts_to_come(len(passed), len(failed), allowed)
+    most = evidence.rules.max_restarts
+    needed = evidence.running.restarts_at_last_trial + len(to_come)
+    if needed > most:
+        words = (
+            f"{story} ({tally(evidence)}). Lucky starts could still explain that. Ruling them out takes "
+            f"{count(needed, 'restart')} in all, and the limit is {most} (--max-restarts)."
+        )
+        return evidence.verdict("inconclusive", words, evidence.blocks(changes)[-1])
+    if not to_come[0]:
+        return Try.on_new_start([])
+    if Try(changes).restarts or not evidence.in_force(changes):
+        return Try(changes)
+    return Try.on_new_start(changes)
+
+
+def tally(evidence: Evidence) -> str:
+    passed, failed = _sides(evidence)
+    return f"{count(len(passed), 'start')} passed with the fix, and {len(failed)} failed without it"
+
+
+def _sides(evidence: Evidence) -> tuple[list[Trial], list[Trial]]:
+    """The starts that passed with a change, and those that failed as the baseline did."""
+    baseline, trials = evidence.baseline, _measured(evidence)
+    passed = [trial for trial in trials if all(trial.passes) and trial.config != baseline.config]
+    failed = [trial for trial in trials if not all(trial.passes) and trial.failure == baseline.failure]
+    return passed, [baseline, *failed]
+
+
+def _measured(evidence: Evidence) -> list[Trial]:
+    return [trial for trial in evidence.trials if trial.passes]
