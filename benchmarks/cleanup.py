@@ -18,7 +18,7 @@ import libcst
 from orchestrator_tools.context import Context, Site
 from orchestrator_tools.host.target import Address, connect
 from orchestrator_tools.pysource import cleanup
-from orchestrator_tools.toolbox import Change
+from orchestrator_tools.toolbox import Change, context_for
 from tests.support.parts import wheel_source
 
 TAG = "[EAGLE3-DEBUG]"
@@ -72,7 +72,7 @@ def main() -> None:
         commit(tree.parent)
         host = connect(Address(state_dir=f"{folder}/state"))
         try:
-            rounds = [one_round(Context(host, host, Site(), f"run-{n}"), tree) for n in range(ROUNDS)]
+            rounds = [one_round(context_for(host, host, Site(), f"run-{n}"), tree) for n in range(ROUNDS)]
         finally:
             host.close()
         files = len(list(tree.rglob("*.py")))

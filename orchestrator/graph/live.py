@@ -32,9 +32,8 @@ from orchestrator_tools.errors import (
     UserError,
 )
 from orchestrator_tools.logs.client_text import without_client_text
-from orchestrator_tools.server import status
-from orchestrator_tools.server.adopt import hide_host_secrets
-from orchestrator_tools.server.command_output import without_logged_prompts
+from orchestrator_tools.server.processes import hide_host_secrets
+from orchestrator_tools.supervisors import status
 
 MOST_PROBES_AT_ONCE = 16
 _COULD_BE_CODE = re.compile(r"""[\s;&|<>(){}`$'"\\*?]""")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from orchestrator_tools.errors import UserError
-from orchestrator_tools.own_prompts import OwnPrompt
+from orchestrator_tools.measures.own_prompts import OwnPrompt
 
 CHAT_FIELDS = ("messages", "conversations", "conversation", "turns")
 TEXT_FIELDS = ("prompt", "question", "instruction", "text", "query", "problem", "user_prompt")

@@ -10,7 +10,7 @@ from orchestrator.inputs.prompt_records import is_chat, prompt_of
 from orchestrator.inputs.prompt_tables import has_header, table_records
 from orchestrator.inputs.text import read_text
 from orchestrator_tools.errors import UserError
-from orchestrator_tools.own_prompts import OwnPrompt
+from orchestrator_tools.measures.own_prompts import OwnPrompt
 
 LARGEST_PROMPTS = 64 << 20
 _BETWEEN_VALUES = re.compile(r"(?>(?:[\s,]+|(?:#|//).*)*)")

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.inputs.prompt_records import field_name, prompt_of
 from orchestrator.inputs.prompts import records_in
 from orchestrator_tools.errors import UserError
-from orchestrator_tools.own_prompts import drawn
+from orchestrator_tools.measures.own_prompts import drawn
 
 MOST_QUESTIONS = 24
 ANSWER_FIELDS = ("expect", "expected", "expected_answer", "expected_output", "answer", "contains", "target")

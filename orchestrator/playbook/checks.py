@@ -18,8 +18,8 @@ from orchestrator_tools import registry
 from orchestrator_tools.contract import Probe
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.errors import ToolError, UserError, did_you_mean
+from orchestrator_tools.files.shell_exec import ExecResult
 from orchestrator_tools.shell.quoting import fill
-from orchestrator_tools.shell_exec import ExecResult
 
 CONDITIONS = ("when", "proves_if", "suspect_if", "ruled_out_if")
 _LOOKS_TYPED = re.compile(r"(?i)-?\d{1,6}([.,]\d+)?%?|yes|no|on|off|true|false")

@@ -18,7 +18,7 @@ from orchestrator.playbook.schema import Playbook, Variable
 from orchestrator.playbook.variables import TYPES
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools.errors import UserError, did_you_mean
-from orchestrator_tools.own_prompts import DRAWN, drawn
+from orchestrator_tools.measures.own_prompts import DRAWN, drawn
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,10 @@ from orchestrator.transcript.redaction import MASK
 from orchestrator.views import report
 from orchestrator.views.output import REDACTOR, say
 from orchestrator.views.summary import Summary, left_changed, summarize
-from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.target import Address, connect
+from orchestrator_tools.toolbox import context_for
 
 if TYPE_CHECKING:
     from orchestrator.planners.model.client import Client
@@ -103,7 +103,7 @@ class Session:
         self.journal = Journal(writer or self._writer(), REDACTOR, past)
         self.run = self.state.started.run or self.folder.name
         self.world = LiveWorld(
-            self.journal, Context(host, outer_host, self.target.site(), self.run), None, None
+            self.journal, context_for(host, outer_host, self.target.site(), self.run), None, None
         )
         self.world.learn_secrets()
         self.runner = Runner(self.journal, self.world, dispatch.plan)

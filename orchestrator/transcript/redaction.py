@@ -23,7 +23,7 @@ from orchestrator.transcript.secret_logins import in_logins
 from orchestrator.transcript.secret_names import CODE, FLAG, Span, after_names, could_be_another_key
 from orchestrator.transcript.secret_names import MASK as MASK
 from orchestrator.transcript.secret_shapes import by_shape
-from orchestrator_tools.secrecy import is_secret
+from orchestrator_tools.shell.secrecy import is_secret
 
 MASK_LENGTH = len("[secret:000000]")
 SHORTEST_SOUGHT = 6

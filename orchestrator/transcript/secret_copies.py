@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 
 from orchestrator.transcript.secret_names import Span
-from orchestrator_tools.secrecy import looks_random
+from orchestrator_tools.shell.secrecy import looks_random
 
 SHORTEST = 8
 _RUN = re.compile(rf"[A-Za-z0-9]{{{SHORTEST},}}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from orchestrator.transcript.secret_names import CODE, MASK, NAME_END, Span, name_ending_at
-from orchestrator_tools.secrecy import is_secret, looks_random, looks_typed, names_secret
+from orchestrator_tools.shell.secrecy import is_secret, looks_random, looks_typed, names_secret
 
 LONGEST_EXPRESSION = 600
 MOST_STRINGS = 12

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from orchestrator.transcript.secret_names import Span
-from orchestrator_tools.secrecy import is_secret, looks_typed
+from orchestrator_tools.shell.secrecy import is_secret, looks_typed
 
 _OPTION = r"(?<![^\s\0\"'\[])(?P<option>--?[A-Za-z][\w.-]{0,40}+)"
 _GAP = r"""(?:=|["']?,?[ \t\0]{0,9}(?:\\?\r?\n[ \t]{0,40}(?:- )?)?)"""

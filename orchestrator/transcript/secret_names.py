@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterator
 
-from orchestrator_tools.secrecy import NAME, is_secret, looks_random, names_secret
+from orchestrator_tools.shell.secrecy import NAME, is_secret, looks_random, names_secret
 
 Span = tuple[int, int]
 

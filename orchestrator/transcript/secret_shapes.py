@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
 from orchestrator.transcript.secret_names import CODE, Span
-from orchestrator_tools.secrecy import NAME, is_secret, looks_random, looks_typed
+from orchestrator_tools.shell.secrecy import NAME, is_secret, looks_random, looks_typed
 
 
 def _is_no_word(value: str) -> bool:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator_tools.crashes import check, hang
-from orchestrator_tools.diagnostics.stacks import Stacks
+from orchestrator_tools.server.stacks import Stacks
 
 
 @pytest.mark.parametrize(

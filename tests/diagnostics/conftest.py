@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from orchestrator_tools.context import Context, Site
+from orchestrator_tools.context import Site
 from orchestrator_tools.host.target import Address, connect
-from orchestrator_tools.toolbox import run_probe
+from orchestrator_tools.toolbox import context_for, run_probe
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def probe_at(tmp_path):
 
     def at(**site):
         hosts.append(host := connect(Address(state_dir=str(tmp_path / "state"))))
-        context = Context(host, host, Site(**site), f"run-{next(runs)}")
+        context = context_for(host, host, Site(**site), f"run-{next(runs)}")
         return lambda tool, /, **args: run_probe(context, tool, args)
 
     yield at

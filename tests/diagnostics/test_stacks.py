@@ -1,5 +1,5 @@
-from orchestrator_tools.diagnostics.stacks import Sample, grouped
 from orchestrator_tools.host.values import Process
+from orchestrator_tools.server.stacks import Sample, grouped
 
 WAITING = ["all_reduce (dist.py:9)", "forward (model.py:4)"]
 SORTING = ["sort (sampler.py:2)", "forward (model.py:5)"]

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator_tools.diagnostics.start_mends import mend_for
 from orchestrator_tools.logs import read_error
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.values.launch import Launch
 
 GONE = "was removed in SGLang 1.0;"
 DP = f"--enable-dp-attention {GONE} use --attn-dp-size <N> instead of --dp-size <N> --enable-dp-attention."

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from orchestrator_tools.context import Context, Site
+from orchestrator_tools.context import Site
 from orchestrator_tools.drafts.hidden_states import plan_print
 from orchestrator_tools.host.target import Address, connect
+from orchestrator_tools.toolbox import context_for
 
 DRAFT_INPUT = "forward_batch.spec_info.hidden_states"
 SOURCE = f"""\
@@ -22,7 +23,7 @@ def plan(tmp_path):
     (models := tmp_path / "models").mkdir()
     (models / "draft.py").write_text(SOURCE)
     host = connect(Address(state_dir=str(tmp_path / "state")))
-    context = Context(host, host, Site(port=1), "run")
+    context = context_for(host, host, Site(port=1), "run")
     yield lambda layers: plan_print(context, str(models), "Draft", DRAFT_INPUT, layers, WIDTH)
     host.close()
 

@@ -12,9 +12,8 @@ from orchestrator.session.options import MethodOptions, RunOptions
 from orchestrator.session.session import Session
 from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
-from orchestrator_tools.files import FileEdit
-from orchestrator_tools.server import starting
-from orchestrator_tools.supervisors.direct import Direct
+from orchestrator_tools.files.access import FileEdit
+from orchestrator_tools.supervisors import restarting, watching
 from tests.support.launching import invoke
 
 
@@ -68,16 +67,16 @@ def test_a_verify_command_that_passes_beforehand_is_refused(tmp_path):
 
 @pytest.mark.slow
 def test_a_restart_whose_port_is_answered_by_another_process_fails(tmp_path, make_lab, monkeypatch):
-    lab, verify, impostors = make_lab("healthy", start_seconds=3), Direct.verify, []
+    lab, verify, impostors = make_lab("healthy", start_seconds=3), restarting.verify, []
 
-    def verify_behind_an_impostor(supervisor, record):
+    def verify_behind_an_impostor(supervisor, record, side):
         """It takes the port while the new server loads."""
         argv = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", str(lab.port)]
         impostors.append(subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE))
         impostors[0].stdout.readline()
-        return verify(supervisor, record)
+        return verify(supervisor, record, side)
 
-    monkeypatch.setattr(Direct, "verify", verify_behind_an_impostor)
+    monkeypatch.setattr(restarting, "verify", verify_behind_an_impostor)
     try:
         result, _ = call(tmp_path, "server_restart", {}, lab)
         assert not result.ok
@@ -148,7 +147,7 @@ def test_a_cache_blob_is_never_written_through_its_link(tmp_path, make_lab):
 
 def test_a_server_that_answers_during_a_silent_warm_up_is_waited_for(tmp_path, make_lab, monkeypatch):
     lab = make_lab("healthy", start_seconds=3)
-    monkeypatch.setattr(starting, "QUIET_S", 0)
+    monkeypatch.setattr(watching, "QUIET_S", 0)
     assert invoke("tool", "server_restart", "--lab", lab.folder, "--transcripts", tmp_path).returncode == 0
     log = lab.log.read_text()
     assert log.count(READY_LINE) == 2 and "POST /v1/completions" in log.rpartition(READY_LINE)[2]

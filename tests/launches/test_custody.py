@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator_tools.server.custody import LOGIN_SERVICES, respawns
-from orchestrator_tools.server.wrappers import next_action
+from orchestrator_tools.supervisors.custody import LOGIN_SERVICES
+from orchestrator_tools.supervisors.parent_scripts import first_action, respawns, still_to_run
 
 
 @pytest.mark.parametrize(
@@ -47,4 +47,4 @@ def test_a_unit_that_only_begins_like_a_login_service_is_a_supervisor():
     ],
 )
 def test_what_a_script_does_after_its_server_has_ended_is_found(script, action):
-    assert next_action(script, ["/bin/sh", "./inner.sh"]) == action
+    assert str(first_action(still_to_run(script, ["/bin/sh", "./inner.sh"]))) == str(action)

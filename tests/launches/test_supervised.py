@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 from orchestrator.transcript.events import Intent
 from orchestrator_tools.context import Memory
 from orchestrator_tools.host.values import Process
-from orchestrator_tools.server import custody
-from orchestrator_tools.server.adopt import Census, Server
+from orchestrator_tools.supervisors import custody
+from orchestrator_tools.values.server import Census, Server
 from tests.support.launching import STEPS, value_of
 from tests.support.parts import program
 

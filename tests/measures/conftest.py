@@ -1,8 +1,9 @@
 import pytest
 
 from orchestrator_tools import toolbox
-from orchestrator_tools.context import Context, Site
+from orchestrator_tools.context import Site
 from orchestrator_tools.host.target import Address, connect
+from orchestrator_tools.toolbox import context_for
 
 
 @pytest.fixture
@@ -11,7 +12,7 @@ def probe_at(tmp_path):
     host = connect(Address(state_dir=str(tmp_path / "state")))
 
     def at(port, **site):
-        context = Context(host, host, Site(port=port, **site), "run")
+        context = context_for(host, host, Site(port=port, **site), "run")
         return lambda tool, **args: toolbox.run_probe(context, tool, args)
 
     yield at

@@ -14,7 +14,7 @@ from orchestrator.session.session import Session
 from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import Redactor
-from orchestrator_tools.context import Context
+from orchestrator_tools.toolbox import context_for
 from tests.support.scripted_model import ScriptedModel
 
 
@@ -74,7 +74,7 @@ def hostless(stack):
     def start(script, tasks=None, **more):
         model = stack.enter_context(ScriptedModel(script, tasks))
         settings, journal = _settings(model, more), Journal(None, Redactor())
-        world = LiveWorld(journal, Context(None, None, Target().site(), "run"), None, Client(settings))
+        world = LiveWorld(journal, context_for(None, None, Target().site(), "run"), None, Client(settings))
         journal.append(e.Started(run="run", mode="chat", consent="read_only", model=settings.limits()))
         return Talk(model, Runner(journal, world, dispatch.plan))
 

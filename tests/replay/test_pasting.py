@@ -9,7 +9,7 @@ import pytest
 from orchestrator.lab import processes
 from orchestrator.lab.lab import READY_LINE, wait_for_line
 from orchestrator.views import launches, patches
-from orchestrator_tools.rewrite import Edit, unified_diff
+from orchestrator_tools.files.rewrite import Edit, unified_diff
 from tests.support.running import as_json, run_playbook
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator_tools.context import Context, Site
+from orchestrator_tools.context import Site
 from orchestrator_tools.host.target import Address, connect
 from orchestrator_tools.server import way_back
-from orchestrator_tools.server.launch import Launch, engine_of
 from orchestrator_tools.server.way_back import missing_files, named_paths
-from orchestrator_tools.server.wrappers import removes_any
+from orchestrator_tools.supervisors.parent_scripts import first_removal, still_to_run, variables_of
+from orchestrator_tools.toolbox import context_for
+from orchestrator_tools.values.launch import Launch, engine_of
 
 LLAMA_HELP = Path(__file__).parents[1] / "engines/captures/llamacpp-b9222/help.txt"
 
@@ -52,7 +53,8 @@ def test_the_files_that_a_launch_reads_are_told_from_its_other_words(line, paths
     ],
 )
 def test_only_a_later_removal_of_what_is_needed_counts(script, removes):
-    assert bool(removes_any(script, ["/stage/m.gguf"], "/w")) == removes
+    removal = first_removal(still_to_run(script, []), ["/stage/m.gguf"], "/w", variables_of(script, {}))
+    assert bool(removal) == removes
 
 
 ONE, TWO = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
@@ -78,5 +80,5 @@ def test_a_models_folder_must_still_hold_the_model(tmp_path, monkeypatch, files,
     argv = ["python", "-m", "sglang.launch_server", "--model-path", str(tmp_path), *flags]
     launch = Launch(engine="sglang", argv=argv, env={}, cwd="/")
     with closing(connect(Address(state_dir=str(tmp_path / "state")))) as host:
-        problems = missing_files(Context(host, host, Site(port=1), "run"), launch)
+        problems = missing_files(context_for(host, host, Site(port=1), "run"), launch)
     assert [gone in problem for problem in problems] == ([True] if gone else [])

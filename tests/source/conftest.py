@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator_tools.context import Context, Site
+from orchestrator_tools.context import Site
 from orchestrator_tools.host.target import Address, connect
-from orchestrator_tools.toolbox import Change, run_probe
+from orchestrator_tools.toolbox import Change, context_for, run_probe
 
 numbers = itertools.count()
 
@@ -20,7 +20,7 @@ class Tools:
 
     def other_run(self, **site):
         return Tools(
-            Context(self.context.host, self.context.outer_host, Site(**site), f"run-{next(numbers)}")
+            context_for(self.context.host, self.context.outer_host, Site(**site), f"run-{next(numbers)}")
         )
 
     def allowing_live(self):
@@ -122,7 +122,7 @@ def source_host(tmp_path_factory):
 @pytest.fixture
 def tools(source_host):
     # Port 1 has no server, so no test adopts one that another test started.
-    return Tools(Context(source_host, source_host, Site(port=1), f"run-{next(numbers)}"))
+    return Tools(context_for(source_host, source_host, Site(port=1), f"run-{next(numbers)}"))
 
 
 @pytest.fixture

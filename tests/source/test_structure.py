@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.rewrite import digest
+from orchestrator_tools.files.rewrite import digest
 
 MODEL = """from pkg.base import Base
 

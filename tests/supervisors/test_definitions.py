@@ -6,11 +6,11 @@ import shlex
 
 import pytest
 
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
 from orchestrator_tools.supervisors.docker import compose_file
 from orchestrator_tools.supervisors.systemd import unit_files
+from orchestrator_tools.values.launch import Launch
 
 
 def change(before, after, old_env=None, new_env=None):

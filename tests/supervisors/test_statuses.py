@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator_tools.server.custody import spans_nodes
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.supervisors.commands import Commands
+from orchestrator_tools.supervisors.custody import spans_nodes
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.docker import reading
 from orchestrator_tools.supervisors.kubernetes import manifest, next_pod, pods, trial_pod
 from orchestrator_tools.supervisors.systemd import systemctl
+from orchestrator_tools.values.launch import Launch
 
 SERVER = {
     "name": "server",

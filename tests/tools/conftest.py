@@ -1,15 +1,16 @@
 import pytest
 
 from orchestrator_tools import toolbox
-from orchestrator_tools.context import Context, Site
+from orchestrator_tools.context import Site
 from orchestrator_tools.host.target import Address, connect
+from orchestrator_tools.toolbox import context_for
 
 
 @pytest.fixture
 def context(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     host = connect(Address(state_dir=str(tmp_path / "state")))
-    yield Context(host, host, Site(port=1), "run")
+    yield context_for(host, host, Site(port=1), "run")
     host.close()
 
 

@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from orchestrator_tools.context import Context
+from orchestrator_tools.diagnostics import log_lines
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.server import log_lines
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_a_pattern_finds_a_line_far_back_and_says_what_it_left_out(probe, tmp_pa
     log = tmp_path / "server.log"
     log.write_text("\0" * 5000 + "CUDA error 1\nCUDA error 2\n" + "decode batch, all is well\n" * 100_000)
     server = SimpleNamespace(launch=SimpleNamespace(logs=[str(log)]), log=None)
-    monkeypatch.setattr(log_lines, "adopt", lambda context: server)
+    monkeypatch.setattr(Context, "server", lambda context: server)
     found = probe("server_logs", pattern="^CUDA", lines=1)
     assert found == {"lines": ["CUDA error 2"], "left_out": 1, "unsearched_bytes": 0}
     assert probe("server_logs", lines=2)["left_out"] == 100_000

@@ -1,17 +1,23 @@
-"""What a tool is handed: the host, the operator's settings, and the run that it works for."""
+"""What a tool is handed: one server, its host, the operator's settings, and the run that it works for."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Event, Lock
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
 
 from orchestrator_tools.errors import InterruptedStepError
 from orchestrator_tools.host.client import Host
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 T = TypeVar("T")
+
+SUBJECT = "subject"  # the name of the server that a run is about
+Role = Literal["subject", "reference"]
+"""A reference is read and asked, and never changed."""
 
 
 class Site(BaseModel):
@@ -38,9 +44,12 @@ class Site(BaseModel):
 
 
 class Memory:
-    """Answers that stay true for a run. Parallel probes that want the same one share the work."""
+    """What a run has learnt of one server. Parallel probes that want the same answer share the work."""
 
     def __init__(self) -> None:
+        self.port: int | None = None  # a run stays with the server that it first chose
+        self.last_up: Launch | None = None  # the launch that was last seen serving, until we stop it for good
+        self.is_claimed = False  # this run holds the host-wide lock on it
         self.values: dict[Any, Any] = {}
         self._locks: dict[Any, Lock] = {}
 
@@ -57,15 +66,23 @@ class Context:
     outer_host: Host  # holds undo data; outside the exec prefix if a restart destroys what is inside
     site: Site
     run: str
+    find_server: Callable[["Context"], Server]  # the toolbox knows how, since that takes a supervisor
+    name: str = SUBJECT  # of the server, within its run
+    role: Role = "subject"
     memory: Memory = field(default_factory=Memory)
     stop: Event = field(default_factory=Event)
     progress: Callable[[str], None] = lambda line: None
     hide: Callable[[str], None] = lambda secret: None  # names a value that must never be shown
     step: int = 0  # tells one attempt at a mutation from the next
 
+    def server(self) -> Server:
+        """The one that this context is for, as it is now, running or not. A UserError if there is none."""
+        return self.find_server(self)
+
     def saved(self, name: str) -> str:
         """A path in this run's owner-only folder on the outer host."""
-        return f"{self.outer_host.identity.state_dir}/runs/{self.run}/{name}"
+        own = "" if self.name == SUBJECT else f"{self.name}/"
+        return f"{self.outer_host.identity.state_dir}/runs/{self.run}/{own}{name}"
 
     def sleep(self, seconds: float) -> None:
         if self.stop.wait(seconds):

@@ -7,19 +7,21 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator_tools import crashes, diagnostics, drafts, files, measures, models, shell_exec, source
+from orchestrator_tools import crashes, diagnostics, drafts, measures, models, source
 from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, Tool
+from orchestrator_tools.diagnostics import inspect, log_lines
 from orchestrator_tools.errors import ToolError, did_you_mean
+from orchestrator_tools.files import access, shell_exec
 from orchestrator_tools.search import suspects
-from orchestrator_tools.server import inspect, log_lines, restart
+from orchestrator_tools.supervisors import restart
 from orchestrator_tools.supervisors.report import supervisor_inspect
 
 _DECLARED: list[Tool] = [
     shell_exec.SshExec(),
-    files.file_enumerate,
-    files.file_read,
-    files.grep,
-    files.FileEdit(),
+    access.file_enumerate,
+    access.file_read,
+    access.grep,
+    access.FileEdit(),
     inspect.server_inspect,
     log_lines.server_logs,
     supervisor_inspect,

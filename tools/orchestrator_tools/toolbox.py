@@ -7,16 +7,25 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator_tools import registry, source
-from orchestrator_tools.context import Context
+from orchestrator_tools.context import SUBJECT, Context, Role, Site
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
+from orchestrator_tools.host.client import Host
 from orchestrator_tools.server import own_writes
-from orchestrator_tools.server.adopt import port_claim, server_port
+from orchestrator_tools.supervisors.detect import find_server
+from orchestrator_tools.supervisors.finding import port_claim
 from orchestrator_tools.supervisors.inside import why_no_source
 
 RECORD_FORMAT = 1
 SPARE_BYTES = 1 << 20  # for receipts and a new log's first lines
 RESERVE = bytes(128 << 10)  # given up on a full disk, so that the way back can keep its own records
+
+
+def context_for(
+    host: Host, outer_host: Host, site: Site, run: str, name: str = SUBJECT, role: Role = "subject"
+) -> Context:
+    """What each tool that works on this server is handed."""
+    return Context(host, outer_host, site, run, find_server, name, role)
 
 
 def run_probe(context: Context, tool: str, args: dict[str, Any]) -> dict[str, Any]:
@@ -47,13 +56,22 @@ def _saying_why(context: Context, tool: str, args: dict[str, Any]) -> Iterator[N
 
 def claim_server(context: Context) -> None:
     """Become the one run that may load or change this server."""
-    port = server_port(context)
+    port = _port(context)
     if port is not None and (other := context.outer_host.claim(port_claim(port), context.run)):
         raise UserError(
             f"Run {other} is working on the server at port {port}. "
             "Wait for it to end, or look without changing anything by adding --read-only."
         )
-    context.memory.values["claimed"] = True
+    context.memory.is_claimed = True
+
+
+def _port(context: Context) -> int | None:
+    try:
+        return context.memory.port or context.site.port or context.server().launch.port
+    except CannotContinueError:
+        raise
+    except UserError:
+        return None  # files can be edited on a host that runs no server
 
 
 class Change:
@@ -65,6 +83,8 @@ class Change:
         self._plan: Plan[Any] | None = None
 
     def prepare(self, context: Context, tool: str, args: dict[str, Any]) -> Preview:
+        if context.role == "reference":
+            raise ToolError(f"The server {context.name!r} is a reference, which is read and never changed.")
         self._tool = tool
         watched = replace(context, host=context.host.watching(context.stop))
         parsed = registry.parse(tool, args)

@@ -1,8 +1,9 @@
 """A whole engine in one folder. A test copies it in beside the real ones, and changes nothing else."""
 
 from orchestrator_tools.engines import replies
-from orchestrator_tools.engines.base import Counters, Serving, Speculation, json_body
+from orchestrator_tools.engines.base import Counters, Serving, Speculation
 from orchestrator_tools.engines.common import TableEngine
+from orchestrator_tools.engines.http import json_body
 from orchestrator_tools.engines.options import Syntax, valued
 from orchestrator_tools.engines.settings import Settings
 

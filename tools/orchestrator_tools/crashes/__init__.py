@@ -1,6 +1,6 @@
-"""A server that was up: why it died, where it hangs, and the smallest request that makes it fail."""
+"""A server that will not start, has died or hangs, and the smallest request that makes it fail."""
 
 from orchestrator_tools.contract import Tool
-from orchestrator_tools.crashes import aftermath, check
+from orchestrator_tools.crashes import aftermath, check, start
 
-TOOLS: list[Tool] = [aftermath.crash_diagnose, check.crash_check]
+TOOLS: list[Tool] = [start.start_check, aftermath.crash_diagnose, check.crash_check]

@@ -9,8 +9,8 @@ from orchestrator_tools.crashes.kernel import Ending, read_kernel_log
 from orchestrator_tools.diagnostics import gpu
 from orchestrator_tools.diagnostics.machine import named
 from orchestrator_tools.logs import LogError, last_line, read_text
-from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.logs import log_path, read_log
+from orchestrator_tools.values.server import Server
 
 
 class Aftermath(BaseModel):
@@ -35,7 +35,7 @@ class Aftermath(BaseModel):
 @probe()
 def crash_diagnose(context: Context, args: Args) -> Aftermath:
     """Read the log and the kernel's messages for why the server died or failed requests."""
-    return aftermath(context, adopt(context))
+    return aftermath(context, context.server())
 
 
 def aftermath(context: Context, server: Server) -> Aftermath:

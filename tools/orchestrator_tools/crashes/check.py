@@ -11,17 +11,16 @@ from orchestrator_tools.contract import Args, Block, Metric, Preview, probe
 from orchestrator_tools.crashes import hang, reproducing, shrinking
 from orchestrator_tools.crashes.aftermath import Aftermath, aftermath
 from orchestrator_tools.crashes.reproducing import Failed
+from orchestrator_tools.host.output import capped
 from orchestrator_tools.measures import failures
+from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.measures.request import MOST_SHOWN, RequestArgs
-from orchestrator_tools.output import capped
-from orchestrator_tools.own_prompts import OwnPrompt
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import traffic
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import read_reply
 from orchestrator_tools.server.serves import scoring_work
-from orchestrator_tools.server.starting import TEST_PROMPT
+from orchestrator_tools.supervisors.watching import TEST_PROMPT
 
 PATIENCE_S = 20  # for a generation of four tokens
 MOST_QUOTED = 600
@@ -75,7 +74,7 @@ def _warning(args: CrashArgs) -> Preview | None:
 @probe(loads=True, metrics={"survives": Metric(kind="yes_no")}, needs_approval=_warning)
 def crash_check(context: Context, args: CrashArgs) -> CrashResult:
     """Tell dead, frozen, stuck and busy apart, with stacks; or reproduce a failure."""
-    api = Api(context, adopt(context))
+    api = Api(context, context.server())
     has_reproducer = args.body is not None or bool(args.prompts)
     if api.server.process is None:
         # With nothing to reproduce, nothing is gained by starting it.
@@ -118,7 +117,7 @@ def _simplest_request(api: Api, timeout_s: float) -> Failed | None:
 
 def _result_of(api: Api, failed: Failed) -> CrashResult:
     if failed.died:
-        result = _dead(Api(api.context, adopt(api.context)))
+        result = _dead(Api(api.context, api.context.server()))
     elif failed.is_survived:
         said = f"HTTP {failed.reply.status}: {failed.reply.error}"[:MOST_QUOTED]
         result = CrashResult(workload=failed.trigger, state="failing", failure=failed.code, evidence=said)

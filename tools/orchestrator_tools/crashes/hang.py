@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator_tools.diagnostics.machine import cpu_use
-from orchestrator_tools.diagnostics.stacks import Stacks, take_stacks
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.logs import read_log
+from orchestrator_tools.server.stacks import Stacks, take_stacks
 
 WATCH_S = 3
 WORKING_CORES = 0.1

@@ -9,8 +9,8 @@ from orchestrator_tools.crashes import shrinking
 from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.measures import failures, workload
+from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.measures.request import RequestArgs, code_of, send
-from orchestrator_tools.own_prompts import OwnPrompt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import Reply, read_reply
 from orchestrator_tools.server.routes import Body

@@ -10,7 +10,6 @@ from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.logs import Reading, read_stream, read_text
 from orchestrator_tools.logs.excerpt import BLOCK_BYTES
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.logs import read_log
 
 MOST_BYTES = 64 << 20  # of a file's end; all of it crosses the link
@@ -33,7 +32,7 @@ def explain(context: Context, args: ExplainArgs) -> Reading:
     """Say why a log ended badly: a file, pasted text, or by default the server's own."""
     if args.path is not None:
         return read_stream(_chunks(context, args.path))
-    text = read_log(context, adopt(context)) if args.text is None else args.text
+    text = read_log(context, context.server()) if args.text is None else args.text
     if text is None:
         raise ToolError("The server's log cannot be found. Give its `path`, or its `text`.")
     return read_text(text)

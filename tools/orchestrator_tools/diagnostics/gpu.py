@@ -14,8 +14,8 @@ from orchestrator_tools.errors import CannotContinueError, UserError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.measures import workload
 from orchestrator_tools.server import traffic
-from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.values.server import Server
 
 # Driver 535 renamed clocks_throttle_reasons and still accepts it, so values are read by position.
 FIELDS = {
@@ -193,7 +193,7 @@ def faults(samples: list[Gpu]) -> list[str] | None:
 
 def _server(context: Context) -> Server | None:
     try:
-        return adopt(context)
+        return context.server()
     except CannotContinueError:
         raise
     except UserError:

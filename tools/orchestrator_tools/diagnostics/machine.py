@@ -10,8 +10,9 @@ from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process, ProcessDetail
-from orchestrator_tools.server.adopt import Census, Server, adopt
-from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.launch import run_like
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Census, Server
 
 WATCH_S = 1.0
 NOTABLE_CORES = 0.3  # of all other processes together
@@ -50,7 +51,7 @@ def host_inspect(context: Context, args: Args) -> HostReport:
     """Report the server's CPU allowance, other load, costly variables and package versions."""
     if context.site.kube:
         raise ToolError("The server runs on a Kubernetes node, whose load cannot be seen through kubectl.")
-    server = adopt(context)
+    server = context.server()
     members = [context.host.identity.pid, *(process.pid for process in server.tree)]
     (used, census), versions, agent, *details = together(
         lambda: cpu_use(context),

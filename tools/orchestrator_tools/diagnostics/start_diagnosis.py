@@ -12,12 +12,13 @@ from orchestrator_tools.diagnostics.start_mends import Mend, mend_for, names_wha
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process
 from orchestrator_tools.logs import Cause, LogError, last_line, read_error
-from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import Launch, engine_of, run_like
+from orchestrator_tools.server.launch import run_like
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.logs import log_path
 from orchestrator_tools.supervisors.detect import supervisor_of
+from orchestrator_tools.values.launch import Launch, engine_of
+from orchestrator_tools.values.server import Server
 
 _WORKER_TITLE = re.compile(r"(?i)(sglang|vllm)::")
 
@@ -39,7 +40,7 @@ class Diagnosis(BaseModel):
 @probe()
 def start_diagnose(context: Context, args: Args) -> Diagnosis:
     """Find the first real error of a failed start, and who holds the port."""
-    server = adopt(context)
+    server = context.server()
     launch, log = server.launch, Api(context, server).log
     failed = log if log and log.strip() and launch.adapter.ready_line not in log else None
     error = read_error(failed) if failed else None

@@ -17,7 +17,6 @@ from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.models import ModelArgs, ModelReport, model_inspect
 from orchestrator_tools.models.config import differences
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import in_flags
 from orchestrator_tools.server.package import source_root
@@ -70,7 +69,7 @@ class DraftReport(BaseModel):
 @probe()
 def draft_check(context: Context, args: DraftArgs) -> DraftReport:
     """Check the server's draft against its target: method, weights, tokens, settings and EAGLE3 layers."""
-    api = Api(context, adopt(context))
+    api = Api(context, context.server())
     launch, engine, serving = api.server.launch, api.engine, api.serving
     settings = engine.settings(Running(launch.command, launch.config, serving))
     draft_path = settings.draft_path or (serving.model_path if settings.speculation == "mtp" else None)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from orchestrator_tools.engines.base import Get, json_body
+from orchestrator_tools.engines.http import Get, json_body
 
 WORK_ROUTE = (
     r"[\w/]*/(?:completions?|generate|embeddings?|encode|rerank|reranking|score|classify|pooling|infill"

@@ -1,32 +1,18 @@
 """What an engine module must say. Nothing outside this package knows one engine from another."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
+from orchestrator_tools.engines.activity import Signs
 from orchestrator_tools.engines.drafts import DraftRules
+from orchestrator_tools.engines.http import Get
 from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.host.values import HttpReply
 
-if TYPE_CHECKING:
-    from orchestrator_tools.engines.activity import Signs
-
-Get = Callable[[str], HttpReply]
-"""GET a route of the server, such as `/server_info`, with its API key."""
-
 FlagValue = str | int | float | bool | dict[str, Any] | list[Any]
-
-
-def json_body(reply: HttpReply) -> Any:
-    """The reply's JSON, or None if the route failed or sent something else."""
-    try:
-        return json.loads(reply.text) if reply.status == 200 else None
-    except ValueError:
-        return None
 
 
 class Speculation(BaseModel):
@@ -129,7 +115,7 @@ class Engine(ABC):
     default_port: ClassVar[int]
     passive_route: ClassVar[str]  # answers 200 once the server is up, and generates nothing
     own_route: ClassVar[str | None] = None  # answers with JSON on this engine alone
-    signs: ClassVar["Signs"]  # how it shows that it served a request
+    signs: ClassVar[Signs]  # how it shows that it served a request
     ready_line: ClassVar[str]
     early_line: ClassVar[str | None] = None  # logged if it answers `passive_route` before its warm-up ends
     help_flag: ClassVar[str] = "--help"  # lists every flag

@@ -6,7 +6,7 @@ from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from orchestrator_tools.engines.base import Get, json_body
+from orchestrator_tools.engines.http import Get, json_body
 from orchestrator_tools.engines.replies import dig
 
 

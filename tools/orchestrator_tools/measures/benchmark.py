@@ -12,11 +12,11 @@ from orchestrator_tools.contract import Args, Block, Metric, probe
 from orchestrator_tools.engines.base import Counters, Drafting, Generation, Prompt
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import steadiness, workload
-from orchestrator_tools.own_prompts import DRAWN, OwnPrompt, drawn
+from orchestrator_tools.measures.own_prompts import DRAWN, OwnPrompt, drawn
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.inspect import RECENT_INTERVALS
 from orchestrator_tools.server.launch import remember
+from orchestrator_tools.server.logs import RECENT_INTERVALS
 
 BUDGET_S = 45
 WARM_UP_TOKENS = 16
@@ -84,7 +84,7 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
         f"{f' of about {result.prompt_tokens} tokens' if characters else ''}, {tokens} tokens each, "
         f"temperature {args.temperature:g}, concurrency {args.concurrency}"
     )
-    if context.memory.values.get("claimed"):
+    if context.memory.is_claimed:
         remember(context, api.server.launch)
     return result
 

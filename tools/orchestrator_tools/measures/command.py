@@ -11,7 +11,6 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.measures import failures
 from orchestrator_tools.server import traffic
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 
 MOST_SHOWN = 2000
@@ -48,7 +47,7 @@ def _warning(args: CommandArgs) -> Preview:
 @probe(loads=True, metrics={"passed": Metric(kind="yes_no")}, needs_approval=_warning)
 def command_check(context: Context, args: CommandArgs) -> CommandResult:
     """Run a check on the host, once approved. It passes on exit status 0, with its figure in bounds."""
-    api = Api(context, adopt(context))
+    api = Api(context, context.server())
     result = CommandResult(workload=f"the check `{args.command[:200]}`", samples={"passed": [0]})
     if api.server.listener is None:
         result.server_down, result.failure = True, failures.crash(api)

@@ -3,9 +3,9 @@
 import re
 
 from orchestrator_tools.logs import read_error
-from orchestrator_tools.server.adopt import Census
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.logs import read_log
+from orchestrator_tools.server.processes import take_census
 
 LOOKS, LOOK_S = 3, 0.3  # a dying server answers for a moment longer than its request does
 _QUOTED_OUTPUT = re.compile(r"(?s)(at pos \d+:|last read:|\n).*")
@@ -22,7 +22,7 @@ def went_down(api: Api, patiently: bool = True) -> bool:
     process = api.server.visible
     for look in range(LOOKS if patiently else 1):
         api.context.sleep(LOOK_S if look else 0)
-        if process and not Census.take(api.context).alive(process.pid, process.started):
+        if process and not take_census(api.context).alive(process.pid, process.started):
             return True
     answer = api.get(api.engine.passive_route)
     is_only_stuck = answer.text.startswith("timed out")

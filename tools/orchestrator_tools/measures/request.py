@@ -9,11 +9,10 @@ from pydantic import Field, model_validator
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, Preview, probe
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.output import capped, pattern_of
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.measures import failures
-from orchestrator_tools.output import capped, pattern_of
 from orchestrator_tools.server import routes, traffic
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import Reply, read_reply
 from orchestrator_tools.server.serves import named
@@ -57,7 +56,7 @@ def server_request(context: Context, args: RequestArgs) -> RequestResult:
     """Send one request to the server. An HTTP error, a hang or a crash is a result."""
     expected = pattern_of(args.expect or "")
     crashed_before = ("crashed", args.path, json.dumps(args.body, sort_keys=True))
-    api = Api(context, adopt(context))
+    api = Api(context, context.server())
     if api.server.listener is None:
         return _result(
             args, Reply(status=0, error="the server is not running"), failures.crash(api), down=True

@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 from orchestrator_tools.engines.base import Prompt
-from orchestrator_tools.own_prompts import OwnPrompt
+from orchestrator_tools.measures.own_prompts import OwnPrompt
 
 CHARACTERS_PER_TOKEN = 4.2
 

@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.files.rewrite import Edit, digest, unified_diff
 from orchestrator_tools.models import gguf_copy
 from orchestrator_tools.models.files import PathArgs, locate, read_json
-from orchestrator_tools.rewrite import Edit, digest, unified_diff
 from orchestrator_tools.supervisors.inside import on_the_host, with_the_servers_files
 
 

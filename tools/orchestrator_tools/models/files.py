@@ -1,23 +1,21 @@
 """Finds a model's files on the host, as its server would."""
 
 import json
-import re
 from typing import Any
 
 from pydantic import Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args
+from orchestrator_tools.engines.shards import all_shards
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 from orchestrator_tools.host.values import FileInfo
-from orchestrator_tools.server.adopt import adopt
 
 LARGEST_JSON = 64 << 20
 DRAFT_FLAGS = {  # a flag that names a draft, and the one that names its revision
     "--speculative-draft-model-path": "--speculative-draft-model-revision",
     "--speculative-config.model": "--speculative-config.revision",
 }
-_SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})\.(gguf|safetensors)")
 
 
 class PathArgs(Args):
@@ -38,7 +36,7 @@ def locate(context: Context, path: str) -> FileInfo:
 
 def _as_the_server_would(context: Context, name: str) -> list[str]:
     try:
-        launch = adopt(context).launch
+        launch = context.server().launch
         cwd, env, flags = launch.cwd or "~", launch.env or {}, launch.requested()
     except CannotContinueError:
         raise
@@ -80,14 +78,6 @@ def files_of(context: Context, path: str) -> tuple[FileInfo, dict[str, FileInfo]
 
 def _listing(context: Context, folder: str) -> dict[str, FileInfo]:
     return {info.path.rpartition("/")[2]: info for info in context.host.walk(folder, depth=1)[0]}
-
-
-def all_shards(name: str) -> list[str]:
-    """The names of all the files that this one says it is a part of."""
-    if not (match := _SHARD.fullmatch(name)):
-        return [name]
-    stem, count, ending = match.groups()
-    return [f"{stem}-{number:05}-of-{count}.{ending}" for number in range(1, int(count) + 1)]
 
 
 def read_json(context: Context, info: FileInfo | None) -> dict[str, Any]:

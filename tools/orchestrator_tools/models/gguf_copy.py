@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Preview, Verification
+from orchestrator_tools.engines.shards import all_shards
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.host.values import FileInfo
-from orchestrator_tools.models.files import all_shards
 from orchestrator_tools.models.headers import SCALARS, STRING, Header, read_header
 
 UINT32, FLOAT32, BOOL = 4, 6, 7

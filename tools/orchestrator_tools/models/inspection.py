@@ -8,12 +8,13 @@ from pydantic import Field
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import probe
+from orchestrator_tools.engines.shards import all_shards
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import FileInfo
 from orchestrator_tools.models import config as configs
 from orchestrator_tools.models.chat_format import ChatFormat, format_in_folder, format_in_gguf
 from orchestrator_tools.models.config import Config, section
-from orchestrator_tools.models.files import PathArgs, all_shards, files_of, read_json
+from orchestrator_tools.models.files import PathArgs, files_of, read_json
 from orchestrator_tools.models.headers import Header, Tensor, read_header
 from orchestrator_tools.supervisors.inside import with_the_servers_files
 

@@ -6,7 +6,7 @@ It goes by the words in a name, so that it also holds for flags and variables th
 import re
 from typing import Any
 
-from orchestrator_tools.secrecy import secrets_among
+from orchestrator_tools.shell.secrecy import secrets_among
 
 _ADDRESSES = "(?<!no-)host|hostname|ports?|uds|sockets?|addr|address|ip|ifname|url|endpoint|rpc"
 _KEYS = "keys?(?!-value)|token$|secret|password|ssl|tls|certs?|auth|credentials?|jwt"

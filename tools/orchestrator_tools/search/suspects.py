@@ -18,7 +18,6 @@ from orchestrator_tools.search import never
 from orchestrator_tools.search.intent import owners_intent
 from orchestrator_tools.search.priors import CLAIMS, Kind, kind_of
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inspect import requested_flags
 from orchestrator_tools.server.launch_edit import installed_help
@@ -75,7 +74,7 @@ def server_suspects(context: Context, args: ServerSuspectsArgs) -> ServerSuspect
 class _Launch:
     def __init__(self, context: Context, args: ServerSuspectsArgs) -> None:
         self.context, self.args = context, args
-        self.api = Api(context, adopt(context))
+        self.api = Api(context, context.server())
         self.launch, self.engine = self.api.server.launch, self.api.engine
         self.requested = requested_flags(context, self.api)
         self.running = Running(self.launch.command, self.launch.config, self.api.serving)

@@ -11,10 +11,10 @@ from orchestrator_tools.engines.base import Counters, Generation, Prompt, Servin
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
 from orchestrator_tools.server import by_url
-from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.launch import keys_in_file
 from orchestrator_tools.server.logs import read_log
 from orchestrator_tools.server.traffic_notes import notes_on
+from orchestrator_tools.values.server import Server
 
 GENERATION_TIMEOUT_S = 600
 
@@ -32,7 +32,7 @@ class Api:
 
     @classmethod
     def of_running_server(cls, context: Context) -> "Api":
-        server = adopt(context)
+        server = context.server()
         if server.listener is None:
             raise UserError(
                 f"No server listens on port {server.launch.port}. Start it first. "

@@ -5,11 +5,11 @@ from urllib.parse import urlsplit
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.engines import ENGINES
-from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.http import json_body
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpRequest
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.values.launch import Launch
 
 KEY_VARIABLE = "ORCHESTRATOR_SERVER_KEY"
 _OWN_ROUTES = {name: engine.own_route for name, engine in ENGINES.items() if engine.own_route}

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from orchestrator_tools.context import Context, together
+from orchestrator_tools.engines.shards import all_shards
 from orchestrator_tools.host.values import PathChange, Watched
-from orchestrator_tools.models.files import all_shards
 from orchestrator_tools.server import package, way_back
-from orchestrator_tools.server.adopt import Server
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.launch_edit import help_if_known
 from orchestrator_tools.server.own_writes import CLOCK_TICK_S, OwnWrites
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 MODEL_FILES = (
     ".json",
@@ -53,7 +53,7 @@ Found = dict[Input, list[PathChange] | None]
 
 def of_launch(context: Context, launch: Launch) -> list[Input]:
     """As the server sees them: its program, and the files that its flags and variables name."""
-    files = replace(context, host=launch.files(context))
+    files = replace(context, host=launch.files(context.host))
     program, requirements = together(
         lambda: way_back.program_of(context, launch), lambda: package.requirement_files(context, launch)
     )

@@ -1,140 +1,25 @@
-"""A launch is a value: all that it takes to start the same server again."""
+"""Reads a launch from its files or from a typed line, runs commands as it would, and remembers it."""
 
 import json
 import posixpath
 import re
 import shlex
 from contextlib import suppress
-from typing import Any
 
-from pydantic import BaseModel
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.engines import ENGINES
-from orchestrator_tools.engines.base import Command, Engine, FlagValue
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
-from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.values import Completed
-from orchestrator_tools.secrecy import secrets_among
-from orchestrator_tools.server.place import Inside, Place
+from orchestrator_tools.shell.secrecy import secrets_among
+from orchestrator_tools.values.launch import Launch, engine_of
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _AS_USER = (
     "import os, pwd, sys; u = pwd.getpwuid(int(sys.argv[1])); os.initgroups(u.pw_name, u.pw_gid); "
     "os.setgid(u.pw_gid); os.setuid(u.pw_uid); os.execvp(sys.argv[2], sys.argv[2:])"
 )
-# The variables that someone would have typed. The rest came with their shell.
-SERVING_VARIABLE = re.compile(
-    r"(SGLANG|SGL|VLLM|LLAMA|GGML|NCCL|CUDA|TORCH|PYTORCH|TRITON|FLASHINFER|HF|HUGGING|OMP|MKL|OPENBLAS|SPT)_"
-    r"|PYTHONPATH$|LD_(LIBRARY_PATH|PRELOAD)$|(?i:(https?|no|all)_proxy$)"
-)
-
-
-# What differs between two logins, and says nothing of how a server was launched.
-_OF_THE_LOGIN = re.compile(r"(_|SHLVL|(OLD)?PWD|TERM\w*|TMUX\w*|STY|WINDOW|(SSH|XDG_SESSION|SUDO)_\w+)$")
-
-
-class Launch(BaseModel):
-    engine: str
-    argv: list[str]
-    env: dict[str, str] | None  # None: it could not be read
-    cwd: str | None
-    port: int = 0
-    uid: int | None = None
-    cpus: list[int] | None = None
-    inherited: dict[str, Any] | None = None  # limits, umask, niceness, oom_score_adj and groups
-    executable: str | None = None
-    logs: list[str] = []
-    config: dict[str, Any] = {}  # what its config file says
-    changed_env: dict[str, str | None] = {}  # by us, since it was found
-    place: Place | None = None  # under systemd, Docker or Kubernetes
-    was_seen: bool = False  # it was read from a process, and not worked out from a definition
-
-    @property
-    def adapter(self) -> Engine:
-        return ENGINES[self.engine]
-
-    @property
-    def command(self) -> Command:
-        return Command(self.argv, self.env or {})
-
-    @property
-    def entry(self) -> list[str]:
-        return self.argv[: self.adapter.entry_length(self.argv)]
-
-    @property
-    def own_port(self) -> int:
-        """The one that it listens on. `port` is where its clients find it, which Docker may publish."""
-        port = str(self.requested().get("--port", ""))
-        return int(port) if port.isdigit() else self.adapter.default_port
-
-    @property
-    def in_container(self) -> bool:
-        return bool(self.place and self.place.enter)
-
-    def files(self, context: Context, *, or_host: bool = False) -> Host:
-        """Reads files as the server sees them."""
-        if self.place and self.place.enter:
-            return Inside(context.host, self.place, or_host=or_host)
-        return context.host
-
-    def requested(self) -> dict[str, FlagValue]:
-        return self.adapter.requested(self.command, self.config)
-
-    def flags(self, help_text: str | None) -> dict[str, Any]:
-        """Like `requested`, with each key of a JSON flag on its own, as in --speculative-config.method."""
-        return self.adapter.canonical(self.adapter.requested(self.command, self.config, help_text), help_text)
-
-    def api_key(self) -> str | None:
-        return self.adapter.api_key(self.requested(), self.env or {})
-
-    def serving_env(self) -> dict[str, str]:
-        env = self.env or {}
-        return {k: v for k, v in sorted(env.items()) if SERVING_VARIABLE.match(k) or k in self.changed_env}
-
-    def same_as(self, other: "Launch") -> bool:
-        """In arguments, variables, folder and user, as far as both are known."""
-        variables = [
-            {name: value for name, value in each.env.items() if not _OF_THE_LOGIN.match(name)}
-            for each in (self, other)
-            if each.env is not None
-        ]
-        pairs = [
-            (self.argv, other.argv),
-            (self.cwd, other.cwd),
-            (self.uid, other.uid),
-            (self.cpus, other.cpus),
-        ]
-        same_variables = all(each == variables[0] for each in variables)
-        return same_variables and all(one == two for one, two in pairs if None not in (one, two))
-
-    def comparable_to(self, found: "Launch") -> "Launch":
-        """Without what `found` could not show, or all that an image adds would pass for a change of ours."""
-        if not (found.place and found.place.from_spec):
-            return self
-        known = (found.env or {}).keys() | self.changed_env.keys()
-        env = {name: value for name, value in (self.env or {}).items() if name in known}
-        argv = found.entry + self.argv[len(self.entry) :]
-        return self.model_copy(update={"argv": argv, "env": env, "cwd": found.cwd})
-
-    def absolute(self, path: str | None) -> str | None:
-        """A path from the command line as the server reads it. A hub name is left alone."""
-        if not path or not self.cwd or path.startswith(("/", "~")):
-            return path
-        looks_local = path.startswith(".") or path.count("/") != 1 or path.endswith(".gguf")
-        return f"{self.cwd}/{path.removeprefix('./')}" if looks_local else path
-
-    def as_typed(self) -> str:
-        """A line to paste into a shell."""
-        variables = [f"{name}={shlex.quote(value)}" for name, value in self.serving_env().items()]
-        line = " ".join([*variables, shlex.join(self.argv)])
-        return f"cd {shlex.quote(self.cwd)} && {line}" if self.cwd else line
-
-
-def engine_of(argv: list[str]) -> str | None:
-    return next((name for name, engine in ENGINES.items() if engine.entry_length(argv)), None)
 
 
 def completed(context: Context, launch: Launch) -> Launch:
@@ -142,7 +27,7 @@ def completed(context: Context, launch: Launch) -> Launch:
     flag = launch.adapter.config_flag
     if flag and (path := launch.requested().get(flag)):
         try:
-            text = launch.files(context).read(posixpath.join(launch.cwd or "", str(path)))
+            text = launch.files(context.host).read(posixpath.join(launch.cwd or "", str(path)))
             config = json.loads(json.dumps(YAML(typ="safe", pure=True).load(text), default=str))
             launch = launch.model_copy(update={"config": config if isinstance(config, dict) else {}})
         except (ToolError, YAMLError):
@@ -178,7 +63,7 @@ def keys_in_file(context: Context, launch: Launch) -> list[str]:
 
 
 def _words(context: Context, path: str, launch: Launch | None = None) -> list[str]:
-    files, place = (launch.files(context), launch.place) if launch else (context.host, None)
+    files, place = (launch.files(context.host), launch.place) if launch else (context.host, None)
 
     def read() -> list[str]:
         try:
@@ -260,14 +145,6 @@ def remembered(context: Context) -> Launch | None:
     if len(found) != 1:
         return None
     return completed(context, Launch.model_validate(json.loads(context.outer_host.read(found[0].path))))
-
-
-def is_ours(context: Context, launch: Launch) -> bool:
-    """Whether this run has started a server with this very command."""
-    outer_host, folder = context.outer_host, context.saved("")
-    attempts = outer_host.walk(folder, "attempt-*.json", depth=1)[0] if outer_host.stat(folder) else []
-    started = (json.loads(outer_host.read(entry.path))["launch"] for entry in attempts)
-    return any(each and each["argv"] == launch.argv for each in started)
 
 
 def dump(launch: Launch) -> bytes:

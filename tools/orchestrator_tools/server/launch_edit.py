@@ -15,7 +15,8 @@ from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.settings import OFF, Settings, losses
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.launch import run_like
+from orchestrator_tools.values.launch import Launch
 
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 

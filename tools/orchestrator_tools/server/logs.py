@@ -6,10 +6,12 @@ from functools import partial
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.logs.client_text import STAMP, without_client_text
-from orchestrator_tools.server.adopt import Server
-from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.launch import run_like
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 TAIL_BYTES = 1 << 20
+RECENT_INTERVALS = 50  # of the figures that a server logs every few seconds, how many count as recent
 START_LINES = 600
 
 

@@ -67,7 +67,7 @@ class OwnWrites:
         """Of all the runs on this host."""
         host = context.outer_host
         runs = f"{host.identity.state_dir}/runs"
-        files = host.walk(runs, "wrote.*", depth=2, limit=100_000)[0] if host.stat(runs) else []
+        files = host.walk(runs, "wrote.*", depth=3, limit=100_000)[0] if host.stat(runs) else []
         recent = together(*(partial(host.read, each.path) for each in files if each.modified > moment))
         return cls(sorted(map(Note.model_validate_json, recent), key=lambda note: -note.began))
 

@@ -1,7 +1,8 @@
 """Where a Python engine is installed. The server's own interpreter is asked, and imports none of it."""
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.server.launch import Launch, interpreter, run_like
+from orchestrator_tools.server.launch import interpreter, run_like
+from orchestrator_tools.values.launch import Launch
 
 _FIND_PACKAGE = """
 import importlib.util, sys

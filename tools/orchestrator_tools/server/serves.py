@@ -1,6 +1,6 @@
 """Whether a server does the work that it was started for: generating, embedding or reranking."""
 
-from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.http import json_body
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import read_reply

@@ -16,7 +16,7 @@ from threading import Lock
 from pydantic import BaseModel, ValidationError
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.server.adopt import Server
+from orchestrator_tools.values.server import Server
 
 _one_writer = Lock()
 

@@ -9,11 +9,12 @@ from itertools import pairwise
 from typing import Any
 
 from orchestrator_tools.context import Context, together
+from orchestrator_tools.engines.shards import all_shards
 from orchestrator_tools.errors import InterruptedStepError, ToolError
-from orchestrator_tools.models.files import all_shards
-from orchestrator_tools.server.launch import Launch, run_like
+from orchestrator_tools.server.launch import run_like
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.logs import log_path
+from orchestrator_tools.values.launch import Launch
 
 DELETED = " (deleted)"
 _NAMES_NO_INPUT = re.compile(

@@ -6,16 +6,15 @@ This judges the text. It trusts the host's own programs, PATH and configuration 
 import re
 from collections.abc import Iterator
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node, Parser
 
 from orchestrator_tools.shell.commands import check_command, check_variable
 from orchestrator_tools.shell.side_effects import Call, Reading
+from orchestrator_tools.shell.structure import BASH
 from orchestrator_tools.shell.words import NotReadOnlyError, Word, read_words
 
 MAX_LENGTH = 10_000
 
-_BASH = Language(tree_sitter_bash.language())
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _SIMPLE = {"command", "test_command", "variable_assignment", "variable_assignments"}
 _REDIRECTS = {"file_redirect", "herestring_redirect"}
@@ -48,7 +47,7 @@ def reading_of(command: str) -> Reading:
     if found := _CONTROL_CHARACTER.search(command):
         raise NotReadOnlyError(f"the command holds the control character {found[0]!r}")
     source = command.encode()
-    root = Parser(_BASH).parse(source).root_node
+    root = Parser(BASH).parse(source).root_node
     if root.has_error:
         raise NotReadOnlyError("the command does not parse as shell")
     judge = _Judge(source)

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, Mutation, Plan, Preview, Verification, Writes
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.output import capped
-from orchestrator_tools.rewrite import digest
+from orchestrator_tools.files.rewrite import digest
+from orchestrator_tools.host.output import capped
 from orchestrator_tools.source import tree_state
 from orchestrator_tools.source.carrying import Carried, carry
 from orchestrator_tools.source.merging import ConflictError, lost_in_carrying, three_way

@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.files.rewrite import Edit, Rewrite, Rewriting, digest, read_for_edit
 from orchestrator_tools.pysource.cleanup_check import cleanup_problem
 from orchestrator_tools.pysource.print_block import own_prints
 from orchestrator_tools.pysource.source import Source, span
 from orchestrator_tools.pysource.vocabulary import MARKER, OWN_PREFIX
-from orchestrator_tools.rewrite import Edit, Rewrite, Rewriting, digest, read_for_edit
 from orchestrator_tools.source.originals import Original, originals
 from orchestrator_tools.source.prints import in_use_note
 from orchestrator_tools.source.repo import existing

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.output import MOST_CHARACTERS, capped
 from orchestrator_tools.host.values import FileInfo
-from orchestrator_tools.output import MOST_CHARACTERS, capped
 from orchestrator_tools.source import patches
 from orchestrator_tools.source.originals import against_record
 from orchestrator_tools.source.patches import FilePatch, Status

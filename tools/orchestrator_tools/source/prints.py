@@ -14,10 +14,9 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Plan, probe
 from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
+from orchestrator_tools.files.rewrite import Edit, Rewrite, RewriteRecord, Rewriting, read_for_edit
 from orchestrator_tools.pysource.add_print import Printed, add_print, print_problem, read_prints
-from orchestrator_tools.rewrite import Edit, Rewrite, RewriteRecord, Rewriting, read_for_edit
 from orchestrator_tools.server import traffic
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.logs import read_log
 from orchestrator_tools.server.package import source_root
@@ -45,7 +44,7 @@ def _arm_path(context: Context, server_uid: int | None, tag: str) -> str:
 
 def _server_uid(context: Context) -> int | None:
     try:
-        return adopt(context).launch.uid
+        return context.server().launch.uid
     except CannotContinueError:
         raise
     except UserError:

@@ -11,7 +11,7 @@ from pydantic import Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.rewrite import Edit, Rewrite, Rewriting
+from orchestrator_tools.files.rewrite import Edit, Rewrite, Rewriting
 from orchestrator_tools.source import patches
 from orchestrator_tools.source.merging import ConflictError, is_regular, three_way, with_line_ends_of
 from orchestrator_tools.source.patches import lines_of

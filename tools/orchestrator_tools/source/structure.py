@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.files.rewrite import Edit, Rewrite, Rewriting, read_for_edit
 from orchestrator_tools.pysource.add_method import add_method, method_problem
 from orchestrator_tools.pysource.ancestry import Read
 from orchestrator_tools.pysource.methods import MethodStatus, check_methods
 from orchestrator_tools.pysource.outline import Definition, outline
 from orchestrator_tools.pysource.supply import SET_LAYERS, Anatomy, captures, why_useless, write_method
-from orchestrator_tools.rewrite import Edit, Rewrite, Rewriting, read_for_edit
 from orchestrator_tools.source.repo import existing
 
 MOST_DEFINITIONS = 400

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError, did_you_mean
-from orchestrator_tools.output import capped
+from orchestrator_tools.host.output import capped
 from orchestrator_tools.source import patches
 from orchestrator_tools.source.history import log
 from orchestrator_tools.source.patches import FilePatch

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from pydantic import BaseModel
 
-from orchestrator_tools.rewrite import digest
+from orchestrator_tools.files.rewrite import digest
 from orchestrator_tools.source.history import OUR_MOVE, branch_name
 from orchestrator_tools.source.repo import SUBMODULE, Blob, File, Repo, encoded, git, names, unshown
 

@@ -9,26 +9,30 @@ from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.values import Guard, Listener, Process, Start, Stop
+from orchestrator_tools.server import by_url, logs
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server import logs, traffic, way_back
-from orchestrator_tools.server.adopt import Census, Server, port_claim, running, shares_namespace
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.attempts import Attempt, Receipt
-from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.starting import SILENCE_FACTOR, verify_start
-from orchestrator_tools.server.stopping import Ident, survivors
-from orchestrator_tools.supervisors.base import Checked, Request, RestartRecord, Supervisor
+from orchestrator_tools.server.processes import running, shares_namespace, take_census
+from orchestrator_tools.supervisors import finding
+from orchestrator_tools.supervisors.attempts import Attempt, Receipt
+from orchestrator_tools.supervisors.base import RestartRecord, Side, Supervisor
+from orchestrator_tools.supervisors.finding import port_claim
+from orchestrator_tools.supervisors.stopping import Ident, survivors
+from orchestrator_tools.supervisors.watching import (
+    SILENCE_FACTOR,
+    Checked,
+    Progress,
+    StartFailedError,
+    Starting,
+)
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Census, Server
 
 FALLBACK_WITHIN_S = 30
 
 
 def saved_json(host: Host, path: str) -> dict[str, object] | None:
     return json.loads(host.read(path)) if host.stat(path) else None
-
-
-def way_back_of(record: RestartRecord) -> Launch:
-    """The last launch known to be good. In place of an experiment, it is the one before that experiment."""
-    return Launch.model_validate(record.plan["way_back"]) if "way_back" in record.plan else record.before
 
 
 class ByProcess(Supervisor):
@@ -39,57 +43,54 @@ class ByProcess(Supervisor):
         self._outcome_path = context.saved(f"handover-{context.step}")
         self._fallback_receipt_path = context.saved(f"receipt-{context.step}-fallback.json")
 
-    def prepare(self, request: Request) -> list[str]:
-        if request.base and request.base.was_running:
-            request.record.plan["way_back"] = request.base.before.model_dump()
-        if request.server.listener:
-            self.require_way_back(request.server, way_back_of(request.record))
-        return self.warnings(request)
+    def find(self) -> Server:
+        context = self.context
+        if url := context.site.url:
+            behind = context.memory.recall("url", lambda: by_url.launch_behind(context, url))
+            return Server(behind, Census({}, []), listener=Listener("", behind.port, [], 0))
+        return finding.from_its_process(context)
 
-    def require_way_back(self, server: Server, launch: Launch) -> None:
-        if why := way_back.refusal(self.missing(server, launch)):
-            raise ToolError(why)
+    def taken_over(self, record: RestartRecord) -> str | None:
+        if record.old and not survivors(self.census(), record.old[:1]):
+            return "The server was restarted by someone else since this change was prepared."
+        return None
 
-    def change(self, record: RestartRecord) -> None:
-        census, good = self.census(), way_back_of(record)
-        if record.old and not survivors(census, record.old[:1]):
-            raise ToolError("The server was restarted by someone else since this change was prepared.")
-        if server := self._serving(census, good.port):
-            self.require_way_back(server, good)  # again: the approval may have waited for long
-        self.before_a_stop(server or Server(record.before, census), record.after, [record.before, good])
-        fallback = good if record.was_running else None
-        self._hand_over(record.old, record.after, fallback, claim=port_claim(good.port))
-
-    def verify(self, record: RestartRecord) -> Checked:
-        self._wait_for_handover()
-        if (attempt := self.attempt()) is None:
-            return Verification(ok=False, detail=self.not_restarted(), untouched=True), None
-        return self._verify_start(attempt)
-
-    def put_back(self, record: RestartRecord) -> None:
-        self._wait_for_handover()
+    def needs_putting_back(self, record: RestartRecord) -> bool:
         census, port = self.census(), record.before.port
         old = self.ours(census, record.before)
         holders = {pid for listener in census.on_port(port) for pid in listener.pids}
         is_taken = bool(holders - {pid for pid, _ in old})
         stranger = census.describe_holder(port) if is_taken else self._stranger_loading(census, port, old)
-        if stranger:
-            self._leave_port_alone(old)
-            if record.was_running:
-                raise ToolError(
-                    f"Port {port} now belongs to {stranger}, which this run did not start, so it was left "
-                    f"alone. The earlier launch was: {record.before.as_typed()}"
-                )
-        elif not record.was_running:
-            self._hand_over(old, None, None, claim=None)
-        else:
-            server = self._serving(census, port)
-            if server:
-                self.require_way_back(server, record.before)
-            self.before_a_stop(server or Server(record.after, census), record.before, [record.before])
-            differs = server is not None and not server.launch.same_as(record.before)
-            # If the earlier launch no longer starts, the one that works is better than none.
-            self._hand_over(old, record.before, server.launch if server and differs else None, claim=None)
+        if stranger is None:
+            return True
+        self._leave_port_alone(old)
+        if record.was_running:
+            raise ToolError(
+                f"Port {port} now belongs to {stranger}, which this run did not start, so it was left "
+                f"alone. The earlier launch was: {record.before.as_typed()}"
+            )
+        return False
+
+    def reach(self, record: RestartRecord, side: Side, fallback: Launch | None) -> None:
+        if side == "after":
+            self._hand_over(record.old, record.after, fallback, claim=port_claim(record.before.port))
+            return
+        old = self.ours(self.census(), record.before)
+        self._hand_over(old, record.before if record.was_running else None, fallback, claim=None)
+
+    def working_launch(self, record: RestartRecord) -> Launch | None:
+        server = self.serving()
+        return server.launch if server and not server.launch.same_as(record.before) else None
+
+    def fall_back(self, working: Launch) -> Starting | None:
+        """The host does so at once, by itself."""
+        attempt, deadline = self.attempt(), time.monotonic() + FALLBACK_WITHIN_S
+        while attempt and time.monotonic() < deadline:
+            if saved := saved_json(self.context.outer_host, self._fallback_receipt_path):
+                again = Attempt(old=attempt.old, launch=working, old_log=attempt.old_log)
+                return _ProcessStart(self, again, Receipt.model_validate(saved))
+            self.context.sleep(0.2)
+        return None
 
     def _stranger_loading(self, census: Census, port: int, ours: list[Ident]) -> str | None:
         """A server that someone has started since we did. SGLang takes its port only after minutes."""
@@ -105,22 +106,40 @@ class ByProcess(Supervisor):
                 return f"process {process.pid}, a server that is still loading"
         return None
 
-    def verify_put_back(self, record: RestartRecord) -> Checked:
-        self._wait_for_handover()
+    def outcome_without_a_start(self, record: RestartRecord, side: Side) -> Verification | None:
         attempt = self.attempt()
         if attempt is None:
-            return Verification(ok=False, detail="The server was not put back.", untouched=True), None
+            detail = self.not_restarted() if side == "after" else "The server was not put back."
+            return Verification(ok=False, detail=detail, untouched=True)
         if attempt.launch:
-            return self._verify_start(attempt)
+            return None if self.receipt() else Verification(ok=False, detail="No new server was started.")
         census = self.census()
         if record.was_running:
             servers = running(self.context, census)
             as_before = any(each.listener and each.launch.same_as(record.before) for each in servers)
             detail = f"Someone else's server is {'' if as_before else 'not '}as before."
-            return Verification(ok=as_before, detail=detail), None
+            return Verification(ok=as_before, detail=detail)
         if left := self.ours(census, record.before):
-            return Verification(ok=False, detail=f"Process {left[0][0]} is still running."), None
-        return Verification(ok=True, detail="The server is stopped, as it was found."), None
+            return Verification(ok=False, detail=f"Process {left[0][0]} is still running.")
+        return Verification(ok=True, detail="The server is stopped, as it was found.")
+
+    def start(self, record: RestartRecord, side: Side) -> Starting:
+        attempt, receipt = self.attempt(), self.receipt()
+        assert attempt and receipt
+        return _ProcessStart(self, attempt, receipt)
+
+    def concluded(self, side: Side, check: Verification, api: Api | None) -> Checked:
+        outer_host, attempt = self.context.outer_host, self.attempt()
+        if api:
+            outer_host.save(f"{self._outcome_path}.verified", launches.dump(api.server.launch))
+        elif attempt and outer_host.stat(self._fallback_receipt_path):
+            cause = "" if attempt.fallback else " Nobody was connected."
+            check.detail = (
+                f"The server did not start.{cause} The host then started the launch that ran before it."
+            )
+            if error := check.result.get("error"):
+                check.detail += f" {error['line'].strip()}"
+        return check, api
 
     def changed_env(self) -> dict[str, str | None]:
         started = [attempt.launch for attempt in self.history()[0] if attempt.launch]
@@ -136,11 +155,12 @@ class ByProcess(Supervisor):
         self, old: list[Ident], launch: Launch | None, fallback: Launch | None, claim: str | None
     ) -> None:
         context = self.context
-        start = self.start_of(launch, self.receipt_path) if launch else None
+        start = self.process_for(launch, self.receipt_path) if launch else None
         guard = self._guard(launch, fallback, claim) if launch and fallback else None
         stop = self.stop_of(old)
         old_log = logs.command_output(context)[-500:] if context.site.logs else ""
-        self._last_look(old)
+        if old:
+            self.require_no_new_request()
         self._note(Attempt(old=old, launch=launch, old_log=old_log, fallback=None if claim else fallback))
         context.progress(f"stopping the server (process {old[0][0]})" if old else "starting the server")
         outcome = context.outer_host.hand_over(stop, start, guard, self._outcome_path)
@@ -148,14 +168,6 @@ class ByProcess(Supervisor):
             context.outer_host.run(["rm", "-f", self._attempt_path])  # so nothing needs putting back
         if outcome.error:
             raise ToolError(outcome.error)
-
-    def _last_look(self, old: list[Ident]) -> None:
-        """The checks of the way back took a moment, in which a request may have begun."""
-        census = self.census()
-        for server in running(self.context, census):
-            api = Api(self.context, server)
-            if server.process in survivors(census, old) and traffic.look(api, watch=False).requests:
-                traffic.require_idle_or_down(api)
 
     def _leave_port_alone(self, old: list[Ident]) -> None:
         """What is left of ours is signalled. The user's `stop` command would stop the stranger."""
@@ -167,7 +179,7 @@ class ByProcess(Supervisor):
         engine, asked = launch.adapter, launch.requested().get("--host", "127.0.0.1")
         listener = Listener(str(asked), launch.port, [], 0)
         return Guard(
-            fallback=self.start_of(fallback, self._fallback_receipt_path),
+            fallback=self.process_for(fallback, self._fallback_receipt_path),
             claim=claim,
             port=launch.port,
             url=Api(self.context, Server(launch, Census({}, []), listener=listener)).base_url
@@ -178,35 +190,7 @@ class ByProcess(Supervisor):
             arguments=launch.argv[len(launch.entry) :],
         )
 
-    def _verify_start(self, attempt: Attempt) -> Checked:
-        check, api = verify_start(self.context, self, attempt)
-        if api:
-            self.context.outer_host.save(f"{self._outcome_path}.verified", launches.dump(api.server.launch))
-        elif self._has_fallen_back(attempt):
-            cause = "" if attempt.fallback else " Nobody was connected."
-            detail = f"The server did not start.{cause} The host then started the launch that ran before it."
-            error = check.result.get("error")
-            check = check.model_copy(
-                update={"detail": f"{detail} {error['line'].strip()}" if error else detail}
-            )
-        return check, api
-
-    def _has_fallen_back(self, attempt: Attempt) -> bool:
-        """After a put-back that failed, the host does so at once, and we wait for that server."""
-        outer_host, deadline = self.context.outer_host, time.monotonic() + FALLBACK_WITHIN_S
-        while not (saved := saved_json(outer_host, self._fallback_receipt_path)):
-            if attempt.fallback is None or time.monotonic() > deadline:
-                return False
-            self.context.sleep(0.2)
-        if attempt.fallback:
-            again = Attempt(old=attempt.old, launch=attempt.fallback, old_log=attempt.old_log)
-            return verify_start(self.context, self, again, Receipt.model_validate(saved))[0].ok
-        return True
-
-    def _serving(self, census: Census, port: int) -> Server | None:
-        return next((s for s in running(self.context, census) if s.listener and s.launch.port == port), None)
-
-    def _wait_for_handover(self) -> None:
+    def wait(self) -> None:
         self.context.outer_host.wait_for_handover(self.context.saved(""))
 
     def _note(self, attempt: Attempt) -> None:
@@ -241,24 +225,17 @@ class ByProcess(Supervisor):
         )
 
     def census(self) -> Census:
-        return Census.take(self.context)
+        return take_census(self.context)
 
     @abstractmethod
     def ours(self, census: Census, launch: Launch) -> list[Ident]:
         """The live processes that this run started or has set out to stop, with any that they orphaned."""
 
     @abstractmethod
-    def missing(self, server: Server, launch: Launch) -> list[str]:
-        """What would keep `launch` from starting, once `server` is stopped."""
-
-    @abstractmethod
-    def warnings(self, request: Request) -> list[str]: ...
-
-    @abstractmethod
     def stop_of(self, old: list[Ident]) -> Stop: ...
 
     @abstractmethod
-    def start_of(self, launch: Launch, receipt: str) -> Start: ...
+    def process_for(self, launch: Launch, receipt: str) -> Start: ...
 
     @abstractmethod
     def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:
@@ -267,3 +244,39 @@ class ByProcess(Supervisor):
     @abstractmethod
     def new_log(self, attempt: Attempt, receipt: Receipt) -> str:
         """What this start has logged."""
+
+
+class _ProcessStart(Starting):
+    def __init__(self, supervisor: ByProcess, attempt: Attempt, receipt: Receipt) -> None:
+        assert attempt.launch is not None
+        super().__init__(supervisor.context, attempt.launch)
+        self._supervisor, self._attempt, self._receipt = supervisor, attempt, receipt
+
+    def look(self) -> Progress:
+        census, port = self._supervisor.census(), self.launch.port
+        tree = self._supervisor.started(census, self._attempt, self._receipt)
+        pids, holders = {process.pid for process in tree or []}, census.on_port(port)
+        if any(holder.pids and not pids & set(holder.pids) for holder in holders) and tree != []:
+            taken = f"Port {port} belongs to {census.describe_holder(port)}, not to our start."
+            raise StartFailedError(taken, by_its_log=False)
+        if tree is None:
+            raise StartFailedError("The server died while starting.")
+        servers = running(self.context, census) if holders else []
+        mine = (each for each in servers if each.process and each.process.pid in pids and each.listener)
+        return Progress(self.log(), census, tree, next(mine, None))
+
+    def log(self) -> str:
+        return self._supervisor.new_log(self._attempt, self._receipt)
+
+    def verified(self, server: Server, work: str) -> Verification:
+        assert server.process is not None
+        if left := survivors(server.census, self._attempt.old):
+            raise ToolError(f"Process {left[0].pid} of the old server is still alive.")
+        pid = server.process.pid
+        command = server.launch.model_copy(update={"changed_env": self.launch.changed_env}).as_typed()
+        return Verification(
+            ok=True,
+            detail=f"Process {pid} owns port {self.launch.port} and {work}.",
+            result={"pid": pid, "command": command},
+            host_replaced=self.context.outer_host is not self.context.host,
+        )

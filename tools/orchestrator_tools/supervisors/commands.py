@@ -3,17 +3,21 @@
 import shlex
 import time
 
+from orchestrator_tools.contract import Verification
 from orchestrator_tools.host.values import Process, Start, Stop
-from orchestrator_tools.server import custody, inputs, logs, way_back
-from orchestrator_tools.server.adopt import Census, Server, running, shares_namespace
-from orchestrator_tools.server.attempts import Attempt, Receipt
+from orchestrator_tools.server import inputs, logs, way_back
+from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.inputs import Input
-from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.stopping import Ident, idents, survivors
+from orchestrator_tools.server.processes import running, shares_namespace
 from orchestrator_tools.supervisors import pending
-from orchestrator_tools.supervisors.base import Checked, Lasting, Request, RestartRecord, records
+from orchestrator_tools.supervisors.attempts import Attempt, Receipt
+from orchestrator_tools.supervisors.base import Lasting, Request, Side, records
 from orchestrator_tools.supervisors.by_process import ByProcess
 from orchestrator_tools.supervisors.definition.change import Change
+from orchestrator_tools.supervisors.stopping import Ident, idents, survivors
+from orchestrator_tools.supervisors.watching import Checked
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Census, Server
 
 SAME_START_S = 0.05
 APPEAR_WITHIN_S = 15  # after the user's start command has returned
@@ -25,9 +29,6 @@ class Commands(ByProcess):
     """The commands run outside the exec prefix, since what is inside may not outlive them."""
 
     _returned_at: float | None = None
-
-    def obstacle(self, server: Server) -> str | None:
-        return custody.spans_nodes(server.launch)
 
     def missing(self, server: Server, launch: Launch) -> list[str]:
         """The program, the folder and the log are the `start` command's affair."""
@@ -47,7 +48,7 @@ class Commands(ByProcess):
     def _sees_the_files(self, server: Server) -> bool:
         return bool(server.process and shares_namespace(self.context, server.process.pid, "mnt"))
 
-    def warnings(self, request: Request) -> list[str]:
+    def plan(self, request: Request) -> list[str]:
         site = self.context.site
         warnings = [
             f"It runs your `{name}` command: {command.strip()}"
@@ -65,13 +66,12 @@ class Commands(ByProcess):
             "The `stop` command ran and failed, and the server is still up. Check what else the command did."
         )
 
-    def verify_put_back(self, record: RestartRecord) -> Checked:
-        check, api = super().verify_put_back(record)
-        if check.ok and api:
+    def concluded(self, side: Side, check: Verification, api: Api | None) -> Checked:
+        if api and side == "before":
             check.detail += (
                 " Your `start` command ran: what it wrote, such as a launch file, is not put back."
             )
-        return check, api
+        return super().concluded(side, check, api)
 
     def lasting(self, request: Request) -> Lasting:
         first = next(iter(records(self.context)), request.record)
@@ -123,7 +123,7 @@ class Commands(ByProcess):
             ]
         return Stop(old, site.drain_timeout_s, site.stop)
 
-    def start_of(self, launch: Launch, receipt: str) -> Start:
+    def process_for(self, launch: Launch, receipt: str) -> Start:
         """In a session of its own, so that it may stay in the foreground or leave the server behind it."""
         outer_host, arguments = self.context.outer_host, launch.argv[len(launch.entry) :]
         agent = outer_host.process_detail(outer_host.identity.pid)

@@ -5,24 +5,36 @@ from typing import Any
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
-from orchestrator_tools.server import custody
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server.adopt import Census, Server, running, wanted_port
-from orchestrator_tools.server.place import Place
+from orchestrator_tools.server.processes import running, take_census
+from orchestrator_tools.supervisors import custody
 from orchestrator_tools.supervisors.base import Supervisor
 from orchestrator_tools.supervisors.commands import Commands
 from orchestrator_tools.supervisors.direct import Direct
 from orchestrator_tools.supervisors.docker.compose import Service, service_of
 from orchestrator_tools.supervisors.docker.container import SET_ASIDE, Container
 from orchestrator_tools.supervisors.docker.daemon import Daemon, Inspected, name_of, published_ports
+from orchestrator_tools.supervisors.finding import wanted_port
 from orchestrator_tools.supervisors.kubernetes.workload import Workload
 from orchestrator_tools.supervisors.managed import Managed
 from orchestrator_tools.supervisors.systemd.unit import Unit, UserUnit
+from orchestrator_tools.values.place import Place
+from orchestrator_tools.values.server import Server
 
 KINDS: dict[str, type[Managed[Any]]] = {
     each.kind: each for each in (Unit, UserUnit, Container, Service, Workload)
 }
 _KEY = "kept by"
+
+
+def find_server(context: Context) -> Server:
+    """The one that this context is for, running or not."""
+    server = supervisor_of(context).find()
+    if not context.site.url:
+        context.memory.port = server.launch.port
+        if server.listener:
+            context.memory.last_up = server.launch
+    return server
 
 
 def supervisor_of(context: Context) -> Supervisor:
@@ -74,7 +86,7 @@ def _named(context: Context) -> Managed[Any] | None:
 def _found(context: Context) -> Managed[Any] | None:
     if context.site.exec_prefix:
         return None  # the user has said where the server is
-    port, census = wanted_port(context), Census.take(context)
+    port, census = wanted_port(context), take_census(context)
     servers = running(context, census)
     listening = [server for server in servers if server.listener and port in (None, server.launch.port)]
     if listening:

@@ -2,16 +2,17 @@
 
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process, Start, Stop
-from orchestrator_tools.server import custody, logs, way_back, wrappers
-from orchestrator_tools.server.adopt import Census, Server, running
-from orchestrator_tools.server.attempts import Attempt, Receipt
-from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.stopping import Ident, idents, survivors
-from orchestrator_tools.supervisors import log_history
+from orchestrator_tools.server import logs, way_back
+from orchestrator_tools.server.processes import running
+from orchestrator_tools.supervisors import custody, log_history, wrappers
+from orchestrator_tools.supervisors.attempts import Attempt, Receipt
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.by_process import ByProcess
 from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.own_script import lasting_by_hand
+from orchestrator_tools.supervisors.stopping import Ident, idents, survivors
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Census, Server
 
 SPARE_BYTES = 1 << 20
 
@@ -31,7 +32,7 @@ class Direct(ByProcess):
             self.context, server
         )
 
-    def warnings(self, request: Request) -> list[str]:
+    def plan(self, request: Request) -> list[str]:
         server, log = request.server, self._output_of(request.record.after)
         if self.context.host.free_bytes(log) < SPARE_BYTES:
             raise ToolError(
@@ -77,7 +78,7 @@ class Direct(ByProcess):
     def stop_of(self, old: list[Ident]) -> Stop:
         return Stop(old, self.context.site.drain_timeout_s)
 
-    def start_of(self, launch: Launch, receipt: str) -> Start:
+    def process_for(self, launch: Launch, receipt: str) -> Start:
         host = self.context.host
         return Start(
             launch.argv,

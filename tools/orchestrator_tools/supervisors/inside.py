@@ -5,13 +5,14 @@ from dataclasses import replace
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import FileInfo
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.supervisors.detect import managed
+from orchestrator_tools.values.launch import Launch
 
 
 def with_the_servers_files(context: Context) -> Context:
     """For reading a model: a path means what it means to the server, or failing that, to the host."""
     launch = _in_container(context)
-    return replace(context, host=launch.files(context, or_host=True)) if launch else context
+    return replace(context, host=launch.files(context.host, or_host=True)) if launch else context
 
 
 def on_the_host(context: Context, found: FileInfo) -> FileInfo:
@@ -39,8 +40,6 @@ def why_no_source(context: Context) -> str | None:
 
 
 def _in_container(context: Context) -> Launch | None:
-    from orchestrator_tools.supervisors.detect import managed  # whose way back reads models
-
     supervisor = managed(context)
     launch = supervisor.look().server.launch if supervisor else None
     return launch if launch and launch.in_container else None

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.server.adopt import Server
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 # $1 is the log's file or nothing, $2 our own place for it, and the rest is a command that prints the log.
 _APPEND = """
@@ -45,7 +45,7 @@ def overwritten(context: Context, server: Server) -> list[str]:
 
 def files(context: Context, launch: Launch, paths: list[str | None], sudo: list[str]) -> list[Log]:
     """Of these paths as the server sees them, those that hold something."""
-    logs, seen_by_it = [], launch.files(context)
+    logs, seen_by_it = [], launch.files(context.host)
     for path in dict.fromkeys(filter(None, paths)):
         outside = launch.place.on_host(path) if launch.place else path
         try:

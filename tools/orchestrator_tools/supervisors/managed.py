@@ -1,8 +1,7 @@
 """What systemd, Docker, Compose and Kubernetes share.
 
-Each can be asked how the server is doing, and each takes a change as an overlay on the owner's definition.
-A restart's plan is two states of that overlay. To change is to reach one, and to put back is to reach the
-other, from wherever an interrupted step or a later change left it.
+Each can be asked how the server is doing. A restart's plan is two states of an overlay. To change is to
+reach one, and to put back is to reach the other, from wherever an interrupted step or a later change left it.
 """
 
 import posixpath
@@ -11,36 +10,33 @@ import shlex
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import BaseModel
 
 from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import (
-    CannotContinueError,
-    InterruptedStepError,
     ToolError,
-    UnchangeableError,
-    UserError,
 )
-from orchestrator_tools.server import custody, traffic, way_back
-from orchestrator_tools.server.adopt import Server
+from orchestrator_tools.server import way_back
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.supervisors.base import (
-    Checked,
     Lasting,
     Request,
     RestartRecord,
+    Side,
     records,
     saved_records,
 )
 from orchestrator_tools.supervisors.definition.change import Change, flag_of
-from orchestrator_tools.supervisors.definition.route import CannotChangeError, FixedFlagsError
+from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.observed import Observed
 from orchestrator_tools.supervisors.sight import Sight
-from orchestrator_tools.supervisors.start_watch import verify_start
 from orchestrator_tools.supervisors.steps import Steps
+from orchestrator_tools.supervisors.supervised_start import SupervisedStart
+from orchestrator_tools.supervisors.watching import Checked, Starting
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 _COMPUTED = re.compile(r"\$\(|`|\$(RANDOM|HOSTNAME|\$)")
 
@@ -54,6 +50,7 @@ S = TypeVar("S", bound=Overlay)
 
 class Managed(Observed, Generic[S]):
     overlay_type: type[S]
+    _working: S  # during a put-back: what to return to
 
     @abstractmethod
     def overlay(self) -> S:
@@ -64,7 +61,7 @@ class Managed(Observed, Generic[S]):
         """Raises CannotChangeError for a change that would lose something, or could not be put back."""
 
     @abstractmethod
-    def reach(self, wanted: S) -> None:
+    def put_in_force(self, wanted: S) -> None:
         """Put this overlay in force, and start the server anew under it."""
 
     @abstractmethod
@@ -111,46 +108,26 @@ class Managed(Observed, Generic[S]):
     def _mentions(self) -> list[str]:
         return self.context.memory.recall(("mentions", self.context.step), list)
 
-    def obstacle(self, server: Server) -> str | None:
-        """Every other refusal comes from `prepare`, which knows the change and can give its diff."""
-        return custody.spans_nodes(server.launch)
-
-    def prepare(self, request: Request) -> list[str]:
-        record, sight = request.record, self.look()
-        origin = request.base.before if request.base else record.before
-        change = Change.between(origin, record.after)
-        try:
-            if missing := self._missing(request.server, origin):
-                raise CannotChangeError(f"The server could not be started again: {'; '.join(missing)}.")
-            before = self.overlay()
-            before.up |= record.was_running
-            start = self.overlay_type.model_validate(request.base.plan["before"]) if request.base else before
-            after = self.overlay_with(start.model_copy(update={"up": True}, deep=True), change, request)
-        except CannotChangeError as error:
-            if change.is_empty:
-                raise ToolError(f"{error} Nothing was stopped.") from None
-            script = sight.route.script
-            in_script = script and script.path and change.has_flags and not script.passes_on(change)
-            diff = script.diff(change) if script and in_script else self.own_diff(change)
-            message = f"{error} Nothing was stopped. To try it yourself:\n{diff}"
-            if isinstance(error, FixedFlagsError):
-                raise UnchangeableError(message, error.flags) from None
-            raise ToolError(message) from None
+    def plan(self, request: Request) -> list[str]:
+        record, origin, change = request.record, request.origin, request.change
+        instance, before = self.look().status.instance, self.overlay()
+        before.up |= record.was_running
+        start = self.overlay_type.model_validate(request.base.plan["before"]) if request.base else before
+        after = self.overlay_with(start.model_copy(update={"up": True}, deep=True), change, request)
         old, new = origin.requested(), record.after.requested()
         flags = [flag for flag in old.keys() | new.keys() if old.get(flag) != new.get(flag)]
         record.compared = flags + [name for name in change.env if name not in change.flag_variables]
-        record.plan = {
-            "before": before.model_dump(),
-            "after": after.model_dump(),
-            "instance": sight.status.instance,
-        }
+        record.plan |= {"before": before.model_dump(), "after": after.model_dump(), "instance": instance}
         return self.describe(before, after)
 
-    def _missing(self, server: Server, launch: Launch) -> list[str]:
-        """A server outlives its model and its program, but could not start again without them."""
-        if server.listener is None:
-            return []
-        files = replace(self.context, host=server.launch.files(self.context))
+    def diff_for_its_owner(self, change: Change) -> str:
+        script = self.look().route.script
+        if script and script.path and change.has_flags and not script.passes_on(change):
+            return script.diff(change)
+        return self.own_diff(change)
+
+    def missing(self, server: Server, launch: Launch) -> list[str]:
+        files = replace(self.context, host=server.launch.files(self.context.host))
         launch = launch.model_copy(update={"place": server.launch.place})
         if missing := self.lost_by_a_stop(server, launch):
             return missing
@@ -164,31 +141,8 @@ class Managed(Observed, Generic[S]):
             missing.append(f"its program {launch.argv[0]} is gone")
         return missing
 
-    def _require_way_back(self, launch: Launch) -> None:
-        server = self._server_if_any()
-        if server and (why := way_back.refusal(self._missing(server, launch))):
-            raise ToolError(why)
-
-    def _server_if_any(self) -> Server | None:
-        """A step that was cut short may have left no container under the server's name."""
-        try:
-            return self.find()
-        except CannotContinueError:
-            raise
-        except UserError:
-            return None
-
-    def serving(self) -> Server | None:
-        """The server, if it answers. One that does not has nothing to lose by a restart."""
-        server = self._server_if_any()
-        return server if server and Api(self.context, server).answers() else None
-
     def restart_by(self, commands: Sequence[list[str] | str]) -> None:
-        """Making ready took a moment, in which a request may have begun."""
-        if server := self._server_if_any():
-            api = Api(self.context, server)
-            if traffic.look(api, watch=False).requests:
-                traffic.require_idle_or_down(api)
+        self.require_no_new_request()
         self.steps.run(commands)
 
     def model_copies_in(self, change: Change) -> list[dict[str, Any]]:
@@ -212,69 +166,55 @@ class Managed(Observed, Generic[S]):
                 "followed. Give `start`, `stop` and `logs` commands in a target file (--target FILE)."
             )
 
-    def change(self, record: RestartRecord) -> None:
-        if not self.holds(self._planned(record, "before")):
-            raise ToolError(f"{self.title} was changed by someone else since this change was prepared.")
-        self._require_way_back(record.before)  # again: the approval may have waited for long
-        self.before_a_stop(self._server_if_any(), record.after, [record.before])
-        self.machine.save(self._begun, b"")
-        self._reach(self._planned(record, "after"))
+    def taken_over(self, record: RestartRecord) -> str | None:
+        if self.holds(self._planned(record, "before")):
+            return None
+        return f"{self.title} was changed by someone else since this change was prepared."
 
-    def verify(self, record: RestartRecord) -> Checked:
-        self.steps.wait()
-        if self.machine.stat(self._begun) is None:
-            return Verification(ok=False, detail="The server was not restarted.", untouched=True), None
-        if not self.holds(self._planned(record, "after")):
-            return Verification(ok=False, detail=f"{self.title} did not take the change."), None
-        return self._verified(record.after, not_instance=record.plan["instance"])
-
-    def put_back(self, record: RestartRecord) -> None:
-        self.steps.wait()
+    def needs_putting_back(self, record: RestartRecord) -> bool:
         before = self._planned(record, "before")
         if self.holds(before) and self.look().status.instance == record.plan["instance"]:
             self.tidy(before)
-            return
-        if not record.was_running:
-            self._reach(before)
-            return
-        self._require_way_back(record.before)
-        self.before_a_stop(self._server_if_any(), record.before, [record.before])
-        server = None if self.holds(before) else self.serving()
-        working = self.fallback() if server else None
-        try:
-            self._reach(before)
-        except (InterruptedStepError, traffic.LiveTrafficError):
-            raise
-        except ToolError as error:
-            if server and working and not self.serving():
-                self._fall_back(working, server.launch, str(error))
-            raise
-        if server and working:
-            check = verify_start(self, record.before)[0]
-            if not check.ok and not self.serving():  # one that is up but fails may be just as it was found
-                self._fall_back(working, server.launch, check.detail)
+            return False
+        return True
 
-    def fallback(self) -> S | None:
-        """What to return to, if the launch that is put back no longer starts."""
-        return self.overlay()
+    def reach(self, record: RestartRecord, side: Side, fallback: Launch | None) -> None:
+        if side == "after":
+            self.machine.save(self._begun, b"")
+        elif fallback:
+            self._working = self.overlay()
+        self._reach(self._planned(record, side))
 
-    def _fall_back(self, working: S, launch: Launch, why: str) -> NoReturn:
-        self._reach(working)
-        again = verify_start(self, launch)[0]
-        then = "was started again." if again.ok else f"did not start either: {again.detail}"
-        raise ToolError(f"The earlier launch no longer starts. {why} The one that was working {then}")
-
-    def verify_put_back(self, record: RestartRecord) -> Checked:
+    def wait(self) -> None:
         self.steps.wait()
-        if not self.holds(self._planned(record, "before")):
-            return Verification(ok=False, detail=f"{self.title} is not as it was."), None
-        if record.was_running:
-            return self._verified(record.before)
-        detail = " ".join([f"{self.title} is as it was found, when it did not serve.", *self._mentions])
-        return Verification(ok=True, detail=detail), None
 
-    def _verified(self, launch: Launch, not_instance: str | None = None) -> Checked:
-        check, api = verify_start(self, launch, not_instance)
+    def working_launch(self, record: RestartRecord) -> Launch | None:
+        server = None if self.holds(self._planned(record, "before")) else self.serving()
+        return server.launch if server else None
+
+    def fall_back(self, working: Launch) -> Starting | None:
+        if self.serving():  # one that is up but fails may be just as it was found
+            return None
+        self._reach(self._working)
+        return SupervisedStart(self, working)
+
+    def outcome_without_a_start(self, record: RestartRecord, side: Side) -> Verification | None:
+        if side == "after" and self.machine.stat(self._begun) is None:
+            return Verification(ok=False, detail="The server was not restarted.", untouched=True)
+        if not self.holds(self._planned(record, side)):
+            what = "did not take the change" if side == "after" else "is not as it was"
+            return Verification(ok=False, detail=f"{self.title} {what}.")
+        if side == "after" or record.was_running:
+            return None
+        detail = " ".join([f"{self.title} is as it was found, when it did not serve.", *self._mentions])
+        return Verification(ok=True, detail=detail)
+
+    def start(self, record: RestartRecord, side: Side) -> Starting:
+        return SupervisedStart(
+            self, record.launch(side), record.plan["instance"] if side == "after" else None
+        )
+
+    def concluded(self, side: Side, check: Verification, api: Api | None) -> Checked:
         if check.ok and (missing := self.not_back()):
             check, api = Verification(ok=False, detail=f"{check.detail} {missing}"), None
         check.detail = " ".join([check.detail, *self._mentions])
@@ -282,15 +222,15 @@ class Managed(Observed, Generic[S]):
 
     def overlays_of_this_run(self) -> list[S]:
         planned = [record for record in records(self.context) if "after" in record.plan]
-        return [self._planned(record, side) for record in planned for side in ("before", "after")]
+        return [self._planned(record, side) for record in planned for side in get_args(Side)]
 
-    def _planned(self, record: RestartRecord, side: str) -> S:
+    def _planned(self, record: RestartRecord, side: Side) -> S:
         return self.overlay_type.model_validate(record.plan[side])
 
     def _reach(self, wanted: S) -> None:
         self.context.progress(f"restarting {self.title}")
         try:
-            self.reach(wanted)
+            self.put_in_force(wanted)
         except CannotChangeError as error:
             raise ToolError(f"{error} Nothing was stopped.") from None
         self.forget_restarts()

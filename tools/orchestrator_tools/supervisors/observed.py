@@ -9,16 +9,16 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.logs import read_error
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server.adopt import Census, Server
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.logs import START_LINES, TAIL_BYTES
-from orchestrator_tools.server.place import Place
 from orchestrator_tools.supervisors.base import (
     Supervisor,
     records,
 )
 from orchestrator_tools.supervisors.sight import Sight, Status
+from orchestrator_tools.values.launch import Launch, engine_of
+from orchestrator_tools.values.place import Place
+from orchestrator_tools.values.server import Census, Server
 
 TAIL_LINES = 5000
 LOG_RETRIES = 3
@@ -115,7 +115,7 @@ class Observed(Supervisor):
     def launch_from(
         self, argv: list[str] | None, env: dict[str, str], cwd: str | None, place: Place
     ) -> Launch:
-        engine = launches.engine_of(argv or [])
+        engine = engine_of(argv or [])
         if argv is None or engine is None:
             raise UserError(self._no_server_seen())
         log = [self.context.site.log] if self.context.site.log else []

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError
-from orchestrator_tools.server.adopt import Server
-from orchestrator_tools.server.custody import SHELLS
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.shell.structure import SHELLS
 from orchestrator_tools.supervisors.base import Lasting, Request, records
 from orchestrator_tools.supervisors.definition.change import Change, flag_of
 from orchestrator_tools.supervisors.definition.route import Script
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 MOST_SCRIPT_BYTES, MOST_CANDIDATES = 65536, 20
 

@@ -2,11 +2,11 @@
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.secrecy import secrets_among
 from orchestrator_tools.server import inputs
-from orchestrator_tools.server.adopt import Server
 from orchestrator_tools.server.inputs import Found, Input
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.shell.secrecy import secrets_among
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 _ACCEPTED = "accepted differences"
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from orchestrator_tools.host.values import Listener, Process
-from orchestrator_tools.server.adopt import Census, Server
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.supervisors.definition.route import Route
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Census, Server
 
 Phase = Literal["waiting", "up", "down"]  # waiting: it is about to be started
 Trouble = Literal[

@@ -4,9 +4,10 @@ import re
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
+from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, integer, number
+from orchestrator_tools.engines.http import Get
 from orchestrator_tools.engines.llamacpp import logs, replies, settings
 from orchestrator_tools.engines.llamacpp.drafts import LlamaDrafts
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX

@@ -4,16 +4,9 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from orchestrator_tools.engines.base import (
-    Counters,
-    Drafting,
-    FlagValue,
-    Get,
-    Serving,
-    Speculation,
-    json_body,
-)
+from orchestrator_tools.engines.base import Counters, Drafting, FlagValue, Serving, Speculation
 from orchestrator_tools.engines.common import integer, known, number
+from orchestrator_tools.engines.http import Get, json_body
 from orchestrator_tools.engines.llamacpp import logs
 from orchestrator_tools.engines.llamacpp.settings import METHODS, attention_backend
 from orchestrator_tools.engines.replies import Chunks, Metrics, dig

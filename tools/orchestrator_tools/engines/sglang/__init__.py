@@ -5,9 +5,10 @@ import secrets
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Get, Prompt, Running, Serving
+from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, number
+from orchestrator_tools.engines.http import Get
 from orchestrator_tools.engines.replies import latest, openai_generation, openai_request, read_chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings

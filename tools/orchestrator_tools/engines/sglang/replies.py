@@ -5,8 +5,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from orchestrator_tools.engines.base import Counters, Get, Serving, Speculation, json_body
+from orchestrator_tools.engines.base import Counters, Serving, Speculation
 from orchestrator_tools.engines.common import integer, known
+from orchestrator_tools.engines.http import Get, json_body
 from orchestrator_tools.engines.replies import DraftFields, Metrics, dig
 from orchestrator_tools.engines.sglang import logs
 from orchestrator_tools.engines.sglang.flags import NEW, OLD

@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from orchestrator_tools.engines.base import Counters, Get, Serving, Speculation, json_body
+from orchestrator_tools.engines.base import Counters, Serving, Speculation
 from orchestrator_tools.engines.common import integer, known, number
+from orchestrator_tools.engines.http import Get, json_body
 from orchestrator_tools.engines.replies import DraftFields, Metrics, dig
 from orchestrator_tools.engines.vllm import logs
 from orchestrator_tools.engines.vllm.settings import method_of

@@ -9,7 +9,7 @@ from typing import Literal
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.http import json_body
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.measures.answers.questioner import QUESTIONS, TIMEOUT_S, Question, Questioner, quoted
 from orchestrator_tools.server import routes

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.engines.common import number
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.values.launch import Launch
 
 SHORT_REPLY_TOKENS = 100
 _TEMPLATE = r"chat-template(-file)?"

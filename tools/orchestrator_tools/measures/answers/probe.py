@@ -30,7 +30,7 @@ from orchestrator_tools.measures.answers.questioner import (
 from orchestrator_tools.measures.gently import look_before_sending
 from orchestrator_tools.measures.intended import why_answers_are_intended
 from orchestrator_tools.measures.needles import OVERFLOW
-from orchestrator_tools.own_prompts import OwnPrompt, drawn
+from orchestrator_tools.measures.own_prompts import OwnPrompt, drawn
 from orchestrator_tools.server import routes, traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import Reply

@@ -4,7 +4,7 @@ import re
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from orchestrator_tools.own_prompts import OwnPrompt
+from orchestrator_tools.measures.own_prompts import OwnPrompt
 
 MOST_PAIRS, MOST_WORDS = 8, 1500
 WORTH_CACHING = 200  # characters

@@ -19,7 +19,7 @@ from orchestrator_tools.measures.latency.workloads import (
     Timed,
     TooLongError,
 )
-from orchestrator_tools.own_prompts import OwnPrompt
+from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import is_set_to_score
 

@@ -11,7 +11,7 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
 from orchestrator_tools.measures import workload
 from orchestrator_tools.measures.needles import OVERFLOW
-from orchestrator_tools.own_prompts import OwnPrompt
+from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.server.api import GENERATION_TIMEOUT_S, Api
 from orchestrator_tools.server.logs import read_log
 from orchestrator_tools.server.reply import Reply, read_reply

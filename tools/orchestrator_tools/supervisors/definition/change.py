@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from orchestrator_tools.engines.base import Command
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.values.launch import Launch
 
 _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(?==|$)")
 

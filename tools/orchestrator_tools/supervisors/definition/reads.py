@@ -5,14 +5,16 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from orchestrator_tools.server.custody import RUNNERS, SHELLS
-from orchestrator_tools.supervisors.definition.words import commands_in, filled_in
+from orchestrator_tools.shell.structure import (
+    SHELLS,
+    commands_in,
+    filled_in,
+    from_its_program,
+    with_assignments,
+)
 
 DEEPEST = 3  # scripts that call scripts
-_LEADS_TO_A_COMMAND = {*RUNNERS, "exec", "if", "then", "else", "elif", "do", "while", "until", "!", "{"}
 _RUNS_ITS_OPERAND = re.compile(rf"\.|source|python[\d.]*|{'|'.join(SHELLS)}")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _OF_THE_SYSTEM = re.compile(r"(/usr)?/s?bin/|/(proc|sys|dev)/")
 
 
@@ -30,7 +32,7 @@ class Reader:
     def _of_command(
         self, words: list[str], env: dict[str, str], folders: list[str], depth: int
     ) -> Iterator[str]:
-        words = _from_its_program(words)
+        words = from_its_program(words)
         if not words or not depth:
             return
         runs_operand = bool(_RUNS_ITS_OPERAND.fullmatch(posixpath.basename(words[0])))
@@ -46,26 +48,13 @@ class Reader:
                     yield from self._of_script(text, env, [*folders, posixpath.dirname(path)], depth - 1)
 
     def _of_script(self, text: str, env: dict[str, str], folders: list[str], depth: int) -> Iterator[str]:
-        env = dict(env)
         for command in commands_in(text):
-            words = [word.text for word in command]
-            for word in words:
-                for inside in _SUBSTITUTION.findall(word):  # as in --api-key "$(cat /etc/key)"
-                    for operand in re.findall(r"[\w./${}-]+", "".join(inside))[1:]:
-                        yield from _places(filled_in(operand, env), folders)
-                if assigned := _ASSIGNMENT.fullmatch(word):
-                    env[assigned[1]] = filled_in(assigned[2], env)
+            words, env = command.texts, with_assignments(env, command)
+            if command.is_substituted:  # as in --api-key "$(cat /etc/key)"
+                yield from (path for word in words[1:] for path in _places(filled_in(word, env), folders))
             if words[0] == "cd" and words[1:]:
                 folders = [*folders, *_places(filled_in(words[1], env), folders)]
             yield from self._of_command(words, env, folders, depth)
-
-
-def _from_its_program(words: list[str]) -> list[str]:
-    for at, word in enumerate(words):
-        is_setting = word.startswith("-") or _ASSIGNMENT.fullmatch(word)
-        if not (is_setting or posixpath.basename(word) in _LEADS_TO_A_COMMAND):
-            return words[at:]
-    return []
 
 
 def _places(word: str, folders: list[str]) -> list[str]:

@@ -6,34 +6,19 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orchestrator_tools.server.custody import SHELLS
-from orchestrator_tools.server.launch import engine_of
-from orchestrator_tools.supervisors.definition.change import Change, NotWrittenHereError, flag_of
-from orchestrator_tools.supervisors.definition.words import (
+from orchestrator_tools.shell.structure import (
     ALL_ARGUMENTS,
+    ASSIGNMENT,
+    SHELLS,
     Word,
     commands_in,
-    expanded,
-    file_diff,
-    filled_in,
-    rewritten,
+    with_assignments,
 )
+from orchestrator_tools.supervisors.definition.change import Change, NotWrittenHereError, flag_of
+from orchestrator_tools.supervisors.definition.words import expanded, file_diff, rewritten
+from orchestrator_tools.values.launch import engine_of
 
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_ONLY_MENTION = (
-    "echo",
-    "printf",
-    "test",
-    "[",
-    "[[",
-    "if",
-    "command",
-    "which",
-    "pkill",
-    "pgrep",
-    "chmod",
-    "ls",
-)
+_ONLY_MENTION = ("echo", "printf", "test", "command", "which", "pkill", "pgrep", "chmod", "ls")
 _CONTAINER_TOOLS = ("docker", "podman", "nerdctl")
 
 
@@ -66,10 +51,8 @@ class Script:
         cls, text: str, path: str | None, arguments: list[str], env: dict[str, str], cwd: str | None
     ) -> "Script | None":
         variables, found = env | {str(at): word for at, word in enumerate(arguments, 1)}, None
-        for command in commands_in(text):
-            for word in command:
-                if assigned := _ASSIGNMENT.fullmatch(word.text):
-                    variables[assigned[1]] = filled_in(assigned[2], variables)
+        for parsed in (each for each in commands_in(text) if not each.is_substituted):
+            command, variables = parsed.words, with_assignments(variables, parsed)
             values = [expanded(text, word, variables, arguments) for word in command]
             if command[0].text == "cd":
                 cwd = _folder_after(cwd, "".join(values[1]) if values[1:] else "~")
@@ -137,7 +120,7 @@ class Route:
         if (at := _inline_at(words)) is not None:
             script = Script.read(words[at], None, words[at + 2 :], env, cwd)
         elif (at := _server_at(words)) is not None:
-            assigned = filter(None, map(_ASSIGNMENT.fullmatch, words[:at]))
+            assigned = filter(None, map(ASSIGNMENT.fullmatch, words[:at]))
             return cls(words[at:], env | {each[1]: each[2] for each in assigned}, cwd)
         else:
             script = _script_among(words, env, cwd, read)

@@ -1,64 +1,17 @@
-"""The words of a script, each with its place in the text, so that one can change and the rest stay."""
+"""Changes some words of a script or a definition, and leaves the rest as they are written."""
 
 import difflib
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 
-_WORD = r"""(?:\$\([^()]*\)|\$\{[^}]*\}|[^\s'"\\;&|<>()]|\\[^\n]|'[^']*'|"(?:[^"\\]|\\.)*")+"""
-_TOKEN = re.compile(
-    rf"(?P<skip>#[^\n]*|\\\r?\n|(?:\d?>>?&?|&>>?|<+)[ \t]*(?:{_WORD})?)|(?P<end>[;&|()\n])|(?P<word>{_WORD})",
-    re.DOTALL,
-)
-_PART = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)""", re.DOTALL)
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^}]*))?\})")
-ALL_ARGUMENTS = ("$@", "${@}", "$*")
-
-
-@dataclass(frozen=True)
-class Word:
-    text: str  # without its quotes, and with its variables not filled in
-    start: int
-    end: int
-
-
-def commands_in(script: str) -> list[list[Word]]:
-    """Each simple command, without comments and redirections."""
-    commands: list[list[Word]] = [[]]
-    for token in _TOKEN.finditer(script):
-        if token["end"]:
-            commands.append([])
-        elif token["word"]:
-            commands[-1].append(Word(_unquoted(token["word"]), token.start(), token.end()))
-    return [command for command in commands if command]
+from orchestrator_tools.shell.structure import ALL_ARGUMENTS, Word, filled_in, unquoted
 
 
 def words_in(line: str) -> list[Word]:
     """For text that is split like a shell's but run by none, so that `;` and `>` mean nothing."""
     found = re.finditer(r"""(?:\$\{[^}]*\}|[^\s'"\\]|\\[^\n]|'[^']*'|"(?:[^"\\]|\\.)*")+""", line)
-    return [Word(_unquoted(word[0]), *word.span()) for word in found]
-
-
-def _unquoted(source: str) -> str:
-    parts = _PART.findall(source)
-    return "".join(single + _unescaped(double) + escaped + bare for single, double, escaped, bare in parts)
-
-
-def _unescaped(quoted: str) -> str:
-    return re.sub(r'\\\n|\\(["\\$`])', r"\1", quoted)
-
-
-def filled_in(text: str, variables: dict[str, str]) -> str:
-    """A variable that is not known stays as it is written."""
-
-    def value(found: re.Match[str]) -> str:
-        name, default = found[1] or found[2], found[3]
-        if default is not None:
-            return variables.get(name) or default
-        return variables.get(name, found[0])
-
-    return _VARIABLE.sub(value, text)
+    return [Word(unquoted(word[0]), *word.span()) for word in found]
 
 
 def expanded(script: str, word: Word, variables: dict[str, str], arguments: list[str]) -> list[str]:

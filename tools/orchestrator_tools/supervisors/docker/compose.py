@@ -9,8 +9,6 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
-from orchestrator_tools.server.adopt import Server
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
@@ -20,6 +18,8 @@ from orchestrator_tools.supervisors.docker.layer import Layer
 from orchestrator_tools.supervisors.docker.reading import InDocker
 from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.managed import Overlay
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 LABEL = "com.docker.compose."
 
@@ -200,7 +200,7 @@ class Service(InDocker[Override]):
     def holds(self, wanted: Override) -> bool:
         return len(self._containers()) == 1 and self.overlay().service == wanted.service
 
-    def reach(self, wanted: Override) -> None:
+    def put_in_force(self, wanted: Override) -> None:
         containers, seconds = self._containers(), str(round(self.context.site.drain_timeout_s))
         if self.holds(wanted):
             again = [*self.daemon.command, "restart" if wanted.up else "stop", "-t", seconds]

@@ -8,7 +8,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from orchestrator_tools.supervisors.definition.words import Word, file_diff, rewritten, words_in
+from orchestrator_tools.shell.structure import Word
+from orchestrator_tools.supervisors.definition.words import file_diff, rewritten, words_in
 
 _PLAIN = re.compile(r"(--?)?[A-Za-z_/][\w/.=-]*")
 _NOT_TEXT = ("on", "off", "yes", "no", "true", "false", "null", "y", "n")

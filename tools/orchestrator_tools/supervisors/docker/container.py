@@ -103,7 +103,7 @@ class Container(InDocker[Swap]):
             return bool(holder["Id"] == wanted.original)
         return self._is_ours(holder) and Copy.of(holder) == wanted.replacement
 
-    def reach(self, wanted: Swap) -> None:
+    def put_in_force(self, wanted: Swap) -> None:
         holder, original = self._holder(), self.daemon.container(wanted.original)
         if holder and holder["Id"] != wanted.original and not self._is_ours(holder):
             raise ToolError(

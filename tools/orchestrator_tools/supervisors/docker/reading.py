@@ -10,11 +10,9 @@ from pathlib import PurePosixPath
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.server import inputs, way_back
-from orchestrator_tools.server.adopt import Census, Server, running
 from orchestrator_tools.server.inputs import Input
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.launch_edit import installed_help
-from orchestrator_tools.server.place import Place
+from orchestrator_tools.server.processes import running, take_census
 from orchestrator_tools.supervisors import pending
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.reads import Reader
@@ -30,6 +28,9 @@ from orchestrator_tools.supervisors.docker.daemon import (
 )
 from orchestrator_tools.supervisors.managed import Managed, S
 from orchestrator_tools.supervisors.sight import Phase, Sight, Status, Trouble, server_at, unseen_process
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.place import Place
+from orchestrator_tools.values.server import Census, Server
 
 NOTED_LATE_S = 5
 _OTHER_OWNERS = {"com.docker.swarm.service.name": "Docker Swarm", "io.kubernetes.pod.name": "Kubernetes"}
@@ -46,7 +47,7 @@ class InDocker(Managed[S]):
         """The container that runs the server now, or is meant to."""
 
     def look(self) -> Sight:
-        container, census = self.inspected(), Census.take(self.context)
+        container, census = self.inspected(), take_census(self.context)
         status, env = status_of(container), variables_of(container)
         cwd = container["Config"].get("WorkingDir") or "/"
         route = self.context.memory.recall(
@@ -155,7 +156,7 @@ class InDocker(Managed[S]):
 
     def lost_by_a_stop(self, server: Server, launch: Launch) -> list[str]:
         """A container keeps seeing a mount whose source has been moved or deleted, until it stops."""
-        container, inside = self.inspected(), replace(self.context, host=launch.files(self.context))
+        container, inside = self.inspected(), replace(self.context, host=launch.files(self.context.host))
         # A daemon on another machine has its sources there.
         binds = [each for each in container["Mounts"] if each["Type"] == "bind" and server.visible]
         if gone := [each for each in binds if not way_back.exists(self.context, each["Source"])]:

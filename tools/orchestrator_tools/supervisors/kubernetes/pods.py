@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from orchestrator_tools.server.launch import engine_of
 from orchestrator_tools.supervisors.definition.route import Route
 from orchestrator_tools.supervisors.kubernetes.kubectl import Resource
 from orchestrator_tools.supervisors.sight import Phase, Status, Trouble
+from orchestrator_tools.values.launch import engine_of
 
 # A spec with no `command` does not show the image's program. These signs in the rest of it do.
 _PROGRAMS = {

@@ -8,10 +8,7 @@ from functools import partial
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.server import inputs
-from orchestrator_tools.server.adopt import Census, Server
 from orchestrator_tools.server.inputs import Input
-from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.place import Place
 from orchestrator_tools.supervisors import pending
 from orchestrator_tools.supervisors.definition.reads import Reader
 from orchestrator_tools.supervisors.kubernetes import next_pod, pods, trial_pod
@@ -20,6 +17,9 @@ from orchestrator_tools.supervisors.kubernetes.snapshot import Snapshot
 from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.managed import Managed, S
 from orchestrator_tools.supervisors.sight import Sight, Status, server_at, unseen_process
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.place import Place
+from orchestrator_tools.values.server import Census, Server
 
 SCHEDULING_S = 20  # a pod of ours may wait this long for a place before that counts as a failure
 _LIST_PROCESSES = 'for p in /proc/[0-9]*; do printf "\\n== %s\\n" "$p"; cat "$p/cmdline"; done; :'

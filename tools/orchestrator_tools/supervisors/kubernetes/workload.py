@@ -9,7 +9,7 @@ from orchestrator_tools.context import together
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.supervisors.base import Lasting, Request
+from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.definition.words import file_diff
@@ -19,7 +19,8 @@ from orchestrator_tools.supervisors.kubernetes.manifest import Fields, fields_of
 from orchestrator_tools.supervisors.kubernetes.reading import InKubernetes
 from orchestrator_tools.supervisors.kubernetes.snapshot import Snapshot
 from orchestrator_tools.supervisors.managed import Overlay
-from orchestrator_tools.supervisors.start_watch import POLL_S
+from orchestrator_tools.supervisors.supervised_start import POLL_S
+from orchestrator_tools.values.launch import Launch
 
 OLD_POD_FIRST = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 _PATCH_FROM_STDIN = ("--type=json", "--patch-file=/dev/stdin")  # not an argument, which others could see
@@ -82,9 +83,9 @@ class Workload(InKubernetes[Patch]):
             others = [pod for pod in snapshot.ready_pods_outside(staying) if pod is not snapshot.pod]
             together(*(partial(require_idle, pod) for pod in others))
 
-    def fallback(self) -> Patch | None:
-        now = self.overlay()
-        return now if now.trial is None else None  # a trial pod serves nobody
+    def working_launch(self, record: RestartRecord) -> Launch | None:
+        """A trial pod serves nobody."""
+        return None if self.snapshot().trial else super().working_launch(record)
 
     def _try(self, *words: str, given: object) -> str:
         try:
@@ -105,7 +106,7 @@ class Workload(InKubernetes[Patch]):
         now = self.overlay()
         return (now.fields, now.trial, now.strategy) == (wanted.fields, wanted.trial, wanted.strategy)
 
-    def reach(self, wanted: Patch) -> None:
+    def put_in_force(self, wanted: Patch) -> None:
         snapshot = self.snapshot()
         fields = fields_of(snapshot.template)
         if fields not in [known.fields for known in self.overlays_of_this_run()]:

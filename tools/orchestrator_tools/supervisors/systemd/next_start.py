@@ -4,17 +4,17 @@ import posixpath
 import re
 import shlex
 
-from orchestrator_tools.server import inputs, way_back, wrappers
-from orchestrator_tools.server.adopt import Server
-from orchestrator_tools.server.custody import SHELLS
+from orchestrator_tools.server import inputs, way_back
 from orchestrator_tools.server.inputs import Input
-from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.supervisors import pending
+from orchestrator_tools.shell.structure import SHELLS, Command, commands_in
+from orchestrator_tools.supervisors import parent_scripts, pending
 from orchestrator_tools.supervisors.definition.reads import Reader
 from orchestrator_tools.supervisors.managed import S
 from orchestrator_tools.supervisors.systemd import stops
 from orchestrator_tools.supervisors.systemd.reading import InSystemd
 from orchestrator_tools.supervisors.systemd.systemctl import Properties
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 _SET_UP = ("ExecCondition", "ExecStartPre", "ExecStartPost")
 
@@ -53,10 +53,18 @@ class NextStart(InSystemd[S]):
             for command in stops.commands_of(stopped, "ExecStop", "ExecStopPost"):
                 scripts = [self._read(word) or "" for word in command.words[:2] if word.startswith("/")]
                 text = "\n".join([" ".join(command.words), *(each for each in scripts if "\0" not in each)])
-                kept = [each.path for each in needed if not self._start_writes(each, unit, server)]
-                if removal := wrappers.removal_in(text, kept, launch.cwd or "/", self._environment(unit)):
+                if removal := self._removal(text, needed, unit, server):
                     return [f"{name} runs `{removal}` at a stop, which may remove files that it needs"]
         return []
+
+    def _removal(self, script: str, needed: list[Input], unit: Properties, server: Server) -> Command | None:
+        commands = commands_in(re.sub(r"^\S*sh -\w*c ", "", script))
+        variables = parent_scripts.variables_of(script, self._environment(unit))
+        for each in needed:
+            removal = parent_scripts.first_removal(commands, [each.path], server.launch.cwd or "/", variables)
+            if removal and not self._start_writes(each, unit, server):
+                return removal
+        return None
 
     def _lies_in(self, path: str, folder: str) -> bool:
         """Itself, or what it links to. The folder is made again, but not what was in it."""

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.server.adopt import Census, Server, running
-from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.place import Place
+from orchestrator_tools.server.processes import running, take_census
 from orchestrator_tools.server.way_back import DELETED
 from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
 from orchestrator_tools.supervisors.managed import Managed, S
@@ -16,6 +14,9 @@ from orchestrator_tools.supervisors.sight import Sight, unseen_process
 from orchestrator_tools.supervisors.systemd import unit_files
 from orchestrator_tools.supervisors.systemd.systemctl import Properties, Systemctl, status_of
 from orchestrator_tools.supervisors.systemd.unit_files import ExecStart
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.place import Place
+from orchestrator_tools.values.server import Census, Server
 
 DROP_IN = "zz-orchestrator.conf"  # drop-ins apply in the order of their names
 VARIABLES = "zz-orchestrator.env"
@@ -48,7 +49,7 @@ class InSystemd(Managed[S]):
         return Place(supervisor=self.kind, name=self.name)
 
     def look(self) -> Sight:
-        unit, census = self._show(), Census.take(self.context)
+        unit, census = self._show(), take_census(self.context)
         status, route = status_of(unit), self._route(unit)
         mine = [server for server in running(self.context, census) if self._holds_process(server)]
         port = self.context.site.port

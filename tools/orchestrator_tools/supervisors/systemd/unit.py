@@ -6,9 +6,7 @@ import shlex
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError, UserError
-from orchestrator_tools.secrecy import secrets_among
-from orchestrator_tools.server.adopt import Server
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.shell.secrecy import secrets_among
 from orchestrator_tools.supervisors import log_history
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
@@ -21,6 +19,8 @@ from orchestrator_tools.supervisors.systemd import stops, unit_files
 from orchestrator_tools.supervisors.systemd.next_start import NextStart
 from orchestrator_tools.supervisors.systemd.systemctl import Properties, Systemctl
 from orchestrator_tools.supervisors.systemd.unit_files import ExecStart
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 
 class DropIn(Overlay):
@@ -142,7 +142,7 @@ class Unit(NextStart[DropIn]):
             wanted.text is not None,
         )
 
-    def reach(self, wanted: DropIn) -> None:
+    def put_in_force(self, wanted: DropIn) -> None:
         text = self._read(self._drop_in)
         if text is not None and text not in [known.text for known in self.overlays_of_this_run()]:
             raise ToolError(

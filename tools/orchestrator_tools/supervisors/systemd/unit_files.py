@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from orchestrator_tools.supervisors.definition.words import Word, file_diff, filled_in, rewritten
+from orchestrator_tools.shell.structure import Word, filled_in
+from orchestrator_tools.supervisors.definition.words import file_diff, rewritten
 
 _EXEC_START = re.compile(r"(?m)^[ \t]*ExecStart[ \t]*=[ \t]*((?:\\\r?\n(?:[ \t]*[#;].*\n)*|.)*)")
 _TOKEN = re.compile(

@@ -11,14 +11,13 @@ from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.engines import EngineName
 from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.settings import Settings
-from orchestrator_tools.server import custody
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch_edit import installed_help
+from orchestrator_tools.server.flags import requested_flags
+from orchestrator_tools.server.logs import RECENT_INTERVALS
 from orchestrator_tools.server.package import source_root
+from orchestrator_tools.supervisors import custody, restarting
 from orchestrator_tools.supervisors.detect import supervisor_of
 
-RECENT_INTERVALS = 50
 _WARNING = re.compile(
     r"(?i)\bwarn|\berror\b|\bfailed\b|not (found|initialized|loaded)|mismatch|^[\d.]+ [WE] "
 )
@@ -47,25 +46,16 @@ class ServerReport(Serving):
     state_dir: str
 
 
-def requested_flags(context: Context, api: Api) -> dict[str, Any]:
-    """Under their main spellings, whichever alias or variable the launch uses."""
-    launch, engine = api.server.launch, api.engine
-    ours_to_run = launch.env is not None  # another user's program is not
-    if ours_to_run and engine.needs_help(launch.command, launch.config, api.serving, api.log or ""):
-        return engine.requested(launch.command, launch.config, installed_help(context, launch))
-    return api.requested
-
-
 @probe()
 def server_inspect(context: Context, args: Args) -> ServerReport:
     """Find the server and report its launch, and its requested beside its effective settings."""
-    server = adopt(context)
+    server = context.server()
     api, launch, process = Api(context, server), server.launch, server.process
     serving, counters, root, obstacle, now = together(
         lambda: api.serving,
         api.counters,
         lambda: source_root(context, launch),
-        lambda: supervisor_of(context).why_no_restart(server),
+        lambda: restarting.why_not(supervisor_of(context), server),
         context.host.now,
     )
     requested = requested_flags(context, api)

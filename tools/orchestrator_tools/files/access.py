@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.files.rewrite import Edit, Rewrite, Rewriting, read_for_edit
+from orchestrator_tools.host.output import MOST_CHARACTERS, pattern_of
 from orchestrator_tools.logs.loose_lines import cut_as_in_files
-from orchestrator_tools.output import MOST_CHARACTERS, pattern_of
-from orchestrator_tools.rewrite import Edit, Rewrite, Rewriting, read_for_edit
-from orchestrator_tools.secrecy import hide_keys_behind
+from orchestrator_tools.shell.secrecy import hide_keys_behind
 
 MOST_ENTRIES = 500
 MOST_MATCHES = 200

@@ -2,20 +2,17 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import Process
-from orchestrator_tools.server.adopt import Census, Server, shares_namespace
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.server.processes import shares_namespace
+from orchestrator_tools.shell.structure import RUNNERS, SHELLS
+from orchestrator_tools.supervisors.parent_scripts import respawns
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Census, Server
 
 SUPERVISOR = re.compile(r"(?:^|[/ ])(supervisord|runsv|s6-supervise|monit|circusd|PM2)(?: |$)")
-SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
-RUNNERS = (  # each runs one command once, and ends with it
-    *("env", "sudo", "su", "runuser", "nohup", "setsid", "time", "timeout", "numactl", "script"),
-    *("uv", "conda", "mamba", "micromamba", "pixi", "tini", "docker-init", "dumb-init"),
-)
 WRAPPERS = (*SHELLS, *RUNNERS)
 # Parents that do not care what becomes of a child. Any other may own its server, as Ollama does.
 _INDIFFERENT = re.compile(r"(?i)(tmux|screen|sshd|login|crond?|atd|systemd|init|fish|t?csh)\b")
@@ -23,13 +20,6 @@ LOGIN_SERVICES = re.compile(
     r"(sshd?|crond?|user|(serial-)?getty|rc-local|cloud-(init|config|final)|tailscaled|jupyter[\w-]*)[@.]"
 )
 IDLE_INITS = ("systemd", "init", "sleep", "tail")
-_LOOP_EDGE = re.compile(r"(?m)(?:^|[;&|({]|\b(?:do|then|else)\b)[ \t]*(while|until|for|done)\b")
-_ENDLESS = re.compile(r"while\s+(true\b|:|\[+ (1|true) \]|sleep\b)|until\s+false")
-STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm) serve|llama[-_]server|\$@")
-_DEFINITION = re.compile(r"""\w+ *\(\) *\{.*?[;\n]\s*\}|\w+=(?:"[^"]*"|'[^']*'|\([^)]*\))""", re.DOTALL)
-_WAITING = re.compile(
-    r"(?:(?:while|until|do|!)\s+)*(?:$|(?:done|sleep|echo|curl|wget|nc|test|kill -0)\b|[:\[\d])"
-)
 GIVE_COMMANDS = "Give `start`, `stop` and `logs` commands in a target file (--target FILE)."
 
 
@@ -172,29 +162,6 @@ def script_of(context: Context, shell: Process) -> str:
         except ToolError:
             return ""
     return script
-
-
-def respawns(script: str) -> bool:
-    """In doubt it does: where the server's own line cannot be found, any loop that does more than wait."""
-    script = outside = re.sub(r"(?m)(^|\s)#.*", "", script)
-    loops = list(_outermost_loops(script))
-    for loop in loops:
-        outside = outside.replace(loop, "")
-    if any(STARTS_SERVER.search(loop) or (_ENDLESS.match(loop) and "break" not in loop) for loop in loops):
-        return True
-    commands = (command.strip() for loop in loops for command in re.split(r"[;&|\n]", loop))
-    return not (STARTS_SERVER.search(_DEFINITION.sub("", outside)) or all(map(_WAITING.match, commands)))
-
-
-def _outermost_loops(script: str) -> Iterator[str]:
-    opened: list[int] = []
-    for edge in _LOOP_EDGE.finditer(script):
-        if edge[1] != "done":
-            opened.append(edge.start(1))
-        elif len(opened) == 1:
-            yield script[opened.pop() : edge.end()]
-        else:
-            del opened[-1:]
 
 
 def warnings(server: Server, log: str) -> list[str]:

@@ -5,10 +5,9 @@ from contextlib import suppress
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import ServerStatus
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
-from orchestrator_tools.server.adopt import LAST_UP, PORT, adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.restart import record_of
+from orchestrator_tools.supervisors.restart import record_of
+from orchestrator_tools.values.launch import Launch
 
 
 def look(context: Context, first_restart: str | None, variables: list[str]) -> ServerStatus:
@@ -18,21 +17,21 @@ def look(context: Context, first_restart: str | None, variables: list[str]) -> S
         with suppress(ToolError):  # its record may have been deleted
             found = record_of(context, first_restart).before if first_restart else None
         if found:
-            context.memory.values.setdefault(PORT, found.port)
+            context.memory.port = context.memory.port or found.port
         return _status(context, found, variables)
     except (CannotContinueError, ToolError) as error:
         return ServerStatus(state="unknown", detail=str(error))
     except UserError as error:
-        port = context.memory.values.get(PORT)
+        port = context.memory.port
         if port is None:
             return ServerStatus(state="unknown", detail=str(error).split(". ")[0].rstrip(".") + ".")
         return ServerStatus(state="down", detail=f"No server listens on port {port}.")
 
 
 def _status(context: Context, found: Launch | None, variables: list[str]) -> ServerStatus:
-    server = adopt(context)
+    server = context.server()
     launch, process = server.launch, server.visible
-    status = ServerStatus(state="down", was_up=LAST_UP in context.memory.values, command=launch.as_typed())
+    status = ServerStatus(state="down", was_up=context.memory.last_up is not None, command=launch.as_typed())
     if server.listener is None:
         status.state = "not_answering" if server.process else "down"
         status.detail = f"No server listens on port {launch.port}."

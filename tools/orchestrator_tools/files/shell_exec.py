@@ -18,8 +18,8 @@ from orchestrator_tools.contract import (
     probe,
 )
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.output import MOST_CHARACTERS
 from orchestrator_tools.host.values import Completed
-from orchestrator_tools.output import MOST_CHARACTERS
 from orchestrator_tools.shell.readonly import reading_of, why_not_read_only
 from orchestrator_tools.shell.words import NotReadOnlyError
 

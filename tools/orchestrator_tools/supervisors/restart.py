@@ -7,19 +7,18 @@ from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.settings import Settings
-from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
+from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import traffic
-from orchestrator_tools.server.adopt import LAST_UP, PORT, adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import Launch
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
-from orchestrator_tools.server.stopping import idents
 from orchestrator_tools.server.way_back import named_paths
-from orchestrator_tools.supervisors import pending
+from orchestrator_tools.supervisors import pending, restarting
 from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord, Supervisor, records
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.detect import stay_with, supervisor_of
+from orchestrator_tools.supervisors.stopping import idents
+from orchestrator_tools.values.launch import Launch
 
 
 class Record(RestartRecord):
@@ -38,7 +37,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
     record = Record
 
     def prepare(self, context: Context, args: RestartArgs) -> Plan[Record]:
-        server, supervisor = adopt(context), supervisor_of(context)
+        server, supervisor = context.server(), supervisor_of(context)
         if why := supervisor.obstacle(server):
             raise ToolError(why)
         before = server.launch.model_copy(update={"changed_env": supervisor.changed_env()})
@@ -52,16 +51,14 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         record = Record(
             before=before,
             after=after,
-            was_running=LAST_UP in context.memory.values,  # even if it has died since
+            was_running=context.memory.last_up is not None,  # even if it has died since
             old=idents(server.tree),
             asked=args.set,
             settings=args.settings,
             serving_before=serving,
         )
         request = Request(server, record, base, args.roll_out)
-        warnings = supervisor.prepare(request) + of_traffic
-        warnings += _other_differences(supervisor, request)
-        warnings += [log.words(context, before.port) for log in supervisor.wiped_logs(server, after)]
+        warnings = restarting.prepare(supervisor, request) + of_traffic
         record.lasting = supervisor.lasting(request)
         words = summary(change, server.process is not None, base is not None)
         as_found = next(iter(records(context)), record).before if args.roll_out else before
@@ -79,13 +76,13 @@ class ServerRestart(Mutation[RestartArgs, Record]):
 
     def apply(self, context: Context, record: Record) -> None:
         supervisor = _supervisor(context, record)
-        if api := _current_server(context):
-            traffic.require_idle(api)  # the approval may have waited for a long time
-        supervisor.change(record)
+        if server := supervisor.find_if_any():
+            traffic.require_idle(Api(context, server))  # the approval may have waited for a long time
+        restarting.change(supervisor, record)
 
     def verify(self, context: Context, record: Record) -> Verification:
         supervisor = _supervisor(context, record)
-        check, api = supervisor.verify(record)
+        check, api = restarting.verify(supervisor, record, "after")
         if api is None:
             return check
         if missed := _differences(record, record.after, api.server.launch, record.before):
@@ -111,15 +108,15 @@ class ServerRestart(Mutation[RestartArgs, Record]):
 
     def undo(self, context: Context, record: Record) -> None:
         supervisor = _supervisor(context, record)
-        if api := _current_server(context):
-            traffic.require_idle_or_down(api)
+        if server := supervisor.find_if_any():
+            traffic.require_idle_or_down(Api(context, server))
         if not record.was_running:
-            context.memory.values.pop(LAST_UP, None)
-        supervisor.put_back(record)
+            context.memory.last_up = None
+        restarting.put_back(supervisor, record)
 
     def verify_undo(self, context: Context, record: Record) -> Verification:
         supervisor = _supervisor(context, record)
-        check, api = supervisor.verify_put_back(record)
+        check, api = restarting.verify(supervisor, record, "before")
         if api and (missed := _differences(record, record.before, api.server.launch, record.after)):
             return Verification(ok=False, detail=f"The server is up, but not as before: {', '.join(missed)}.")
         if api and (unasked := _unasked(supervisor, record.before, api.server.launch, record.after)):
@@ -129,16 +126,6 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         if api:
             _note_as_working(context, api.server.launch)
         return check
-
-
-def _other_differences(supervisor: Supervisor, request: Request) -> list[str]:
-    """Refuses a restart that would deploy someone else's changes, or returns what its approval must say."""
-    context, server, record = supervisor.context, request.server, request.record
-    as_found = [record.before, *([request.base.before] if request.base else [])]
-    record.accepted = supervisor.differences(server, as_found) if server.listener else []
-    if record.accepted and not context.site.accept_changed and Api(context, server).answers():
-        raise ToolError(pending.refusal(record.accepted))
-    return pending.accept(context, record.accepted)
 
 
 def _accepts_changes(context: Context) -> bool:
@@ -168,7 +155,7 @@ def _unasked(supervisor: Supervisor, wanted: Launch, found: Launch, other: Launc
 
 def _supervisor(context: Context, record: Record) -> Supervisor:
     """After a crash this may be the first that the process hears of the server and its secrets."""
-    context.memory.values[PORT] = record.before.port
+    context.memory.port = record.before.port
     stay_with(context, record.before.place)
     for launch in (record.before, record.after):
         launches.hide_secrets(context, launch)
@@ -188,17 +175,8 @@ def _overridden(record: Record, api: Api) -> dict[str, Any]:
     return api.engine.overridden(record.asked, api.serving) | missed
 
 
-def _current_server(context: Context) -> Api | None:
-    try:
-        return Api(context, adopt(context))
-    except CannotContinueError:
-        raise
-    except UserError:
-        return None
-
-
 def _note_as_working(context: Context, launch: Launch) -> None:
-    context.memory.values[LAST_UP] = launch
+    context.memory.last_up = launch
     launches.remember(context, launch)
 
 

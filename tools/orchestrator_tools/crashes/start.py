@@ -8,13 +8,13 @@ from pydantic import Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
 from orchestrator_tools.diagnostics.machine import cpu_use
-from orchestrator_tools.diagnostics.stacks import take_stacks
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.logs import failure_code, last_line, read_error
-from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import scoring_work
-from orchestrator_tools.server.starting import BUSY_BYTES_PER_S, BUSY_CORES, TEST_PROMPT
+from orchestrator_tools.server.stacks import take_stacks
+from orchestrator_tools.supervisors.watching import BUSY_BYTES_PER_S, BUSY_CORES, TEST_PROMPT
+from orchestrator_tools.values.server import Server
 
 POLL_S = 1
 
@@ -72,7 +72,7 @@ def _answers(api: Api) -> bool:
 
 def _settled(context: Context) -> Api:
     """A server that is still loading is not broken: wait until it answers, dies or falls silent."""
-    api = Api(context, adopt(context))
+    api = Api(context, context.server())
     line, changed_at = last_line(api.log), time.monotonic() - _silent_for(context, api.server)
     while api.server.process and not _answers(api):
         if time.monotonic() - changed_at > context.site.start_timeout_s:
@@ -87,7 +87,7 @@ def _settled(context: Context) -> Api:
 
 def _again(context: Context, server: Server) -> Server:
     try:
-        return adopt(context)
+        return context.server()
     except UserError as error:
         if type(error) is not UserError:
             raise

@@ -8,7 +8,6 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.logs.client_text import MARK, mark_for
 from orchestrator_tools.logs.loose_lines import cut_as_in_files, cut_as_in_log
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.logs import uncut_log
 from orchestrator_tools.shell.readonly import why_not_read_only
 
@@ -51,7 +50,7 @@ def _logs_behind(context: Context, command: str) -> Iterator[str]:
 
 def _servers_log(context: Context) -> str:
     try:
-        return uncut_log(context, adopt(context)) or ""
+        return uncut_log(context, context.server()) or ""
     except InterruptedStepError:
         raise
     except ToolError:

@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.host.values import Process
-from orchestrator_tools.server.adopt import Server
 from orchestrator_tools.server.launch import run_like
+from orchestrator_tools.values.server import Server
 
 MOST_PROCESSES, MOST_FRAMES = 128, 15
 _FORK = "multiprocessing/process.py"

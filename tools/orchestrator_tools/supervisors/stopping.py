@@ -1,7 +1,7 @@
 """Names the processes of a server that is to be stopped, each by its id and its start time."""
 
 from orchestrator_tools.host.values import Process
-from orchestrator_tools.server.adopt import Census
+from orchestrator_tools.values.server import Census
 
 Ident = tuple[int, float]
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from orchestrator_tools.context import Context, together
-from orchestrator_tools.server.adopt import Census, running
+from orchestrator_tools.server.processes import running, take_census
 
 _HUB_BLOB = re.compile(r"/blobs/(sha256[-:])?[0-9a-f]{32,}$|/models--[^/]+/blobs/")
 _MODELSCOPE = re.compile(r"/\.cache/modelscope/|(?<!-packages)/modelscope/hub/.+/")
@@ -26,7 +26,7 @@ def _named_caches(context: Context) -> list[str]:
     if context.host.stat("/proc/self") is None:
         return []
     login = context.host.process_detail(context.host.identity.pid)
-    servers = running(context, Census.take(context))
+    servers = running(context, take_census(context))
     environments = [login.env if login else None, *(server.launch.env for server in servers)]
     named = [env["MODELSCOPE_CACHE"] for env in environments if env and env.get("MODELSCOPE_CACHE")]
     return [info.real_path for info in map(context.host.stat, named) if info]

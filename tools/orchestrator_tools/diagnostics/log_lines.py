@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.output import MOST_CHARACTERS, pattern_of
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.logs.loose_lines import program_for_the_host
-from orchestrator_tools.output import MOST_CHARACTERS, pattern_of
-from orchestrator_tools.server.adopt import Server, adopt
 from orchestrator_tools.server.logs import log_path, read_log
+from orchestrator_tools.values.server import Server
 
 LONGEST_LINE = 1000
 SEARCHED_BYTES = 512 << 20
@@ -64,7 +64,7 @@ class LogLines(BaseModel):
 def server_logs(context: Context, args: LogArgs) -> LogLines:
     """Read the end of the server's log, or search all of it."""
     pattern_of(args.pattern or "")
-    server = adopt(context)
+    server = context.server()
     found = _search_on_host(context, server, args) or _search_text(read_log(context, server), args)
     shown, size = deque(found.lines), sum(map(len, found.lines))
     while size > MOST_CHARACTERS:

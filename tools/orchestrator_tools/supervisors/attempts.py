@@ -1,13 +1,9 @@
 """What is noted of a stop and a start that we make ourselves."""
 
-from typing import Protocol
-
 from pydantic import BaseModel
 
-from orchestrator_tools.host.values import Process
-from orchestrator_tools.server.adopt import Census
-from orchestrator_tools.server.launch import Launch
-from orchestrator_tools.server.stopping import Ident
+from orchestrator_tools.supervisors.stopping import Ident
+from orchestrator_tools.values.launch import Launch
 
 
 class Receipt(BaseModel):
@@ -26,15 +22,3 @@ class Attempt(BaseModel):
     launch: Launch | None
     old_log: str = ""  # the end of what the `logs` command printed beforehand
     fallback: Launch | None = None  # of a put-back: what the host starts at once if `launch` fails
-
-
-class Control(Protocol):
-    """What it takes to watch such a start."""
-
-    def receipt(self) -> Receipt | None: ...
-
-    def census(self) -> Census: ...
-
-    def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None: ...
-
-    def new_log(self, attempt: Attempt, receipt: Receipt) -> str: ...

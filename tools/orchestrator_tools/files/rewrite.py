@@ -17,8 +17,8 @@ from ruamel.yaml.error import YAMLError
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import A, Mutation, Plan, Preview, Verification, Writes
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.output import capped
-from orchestrator_tools.shared_caches import is_shared
+from orchestrator_tools.files.shared_caches import is_shared
+from orchestrator_tools.host.output import capped
 
 LARGEST_FILE = 8 << 20
 NO_NEWLINE = "\\ No newline at end of file"

@@ -1,0 +1,18 @@
+"""How an engine module asks its server."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from orchestrator_tools.host.values import HttpReply
+
+Get = Callable[[str], HttpReply]
+"""GET a route of the server, such as `/server_info`, with its API key."""
+
+
+def json_body(reply: HttpReply) -> Any:
+    """The reply's JSON, or None if the route failed or sent something else."""
+    try:
+        return json.loads(reply.text) if reply.status == 200 else None
+    except ValueError:
+        return None

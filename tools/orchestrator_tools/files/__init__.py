@@ -1,0 +1,1 @@
+"""Reading and editing files, running commands, and what every change to a file shares."""

@@ -1,0 +1,97 @@
+"""Picks the run's server among the processes, where no supervisor can say which it is."""
+
+import json
+
+from orchestrator_tools.context import Context
+from orchestrator_tools.errors import UserError
+from orchestrator_tools.server import launch as launches
+from orchestrator_tools.server.processes import running, shares_namespace, take_census
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Census, Server
+
+WONT_START = (
+    "For one that will not start, run the startup_failure playbook with --launch 'COMMAND', "
+    "or with --unit, --container or --kube. For one that died, run crash_or_hang in the same way, "
+    "or give its log to `orchestrator explain`."
+)
+
+
+def wanted_port(context: Context) -> int | None:
+    typed = _typed(context)
+    return context.memory.port or context.site.port or (typed.port if typed else None)
+
+
+def _typed(context: Context) -> Launch | None:
+    given = context.site.launch
+    return (
+        context.memory.recall("typed", lambda: launches.from_command_line(context, given)) if given else None
+    )
+
+
+def from_its_process(context: Context) -> Server:
+    census, port, typed = take_census(context), wanted_port(context), _typed(context)
+    servers = running(context, census)
+    chosen = [s for s in servers if s.launch.port == port] if port else [s for s in servers if s.listener]
+    chosen = [s for s in chosen if s.listener] or [s for s in chosen if _shares_our_network(context, s)]
+    if typed:  # what holds its port may be some other server, which is not ours to stop
+        chosen = [s for s in chosen if _same_model(s.launch, typed) or _is_ours(context, s.launch)]
+    if len(chosen) > 1:
+        names = ", ".join(f"{s.launch.engine} on port {s.launch.port}" for s in chosen)
+        raise UserError(f"Several servers run here: {names}. Pick one with --port N.")
+    if chosen:
+        return chosen[0]
+    launch = context.memory.last_up or typed or launches.remembered(context)
+    if launch is None or launch.place:  # a copy of a supervised server must never be started by hand
+        raise UserError(_none_found(census, servers, port))
+    return Server(launch, census)
+
+
+def _is_ours(context: Context, launch: Launch) -> bool:
+    """Whether this run has started a server with this very command."""
+    outer_host, folder = context.outer_host, context.saved("")
+    attempts = outer_host.walk(folder, "attempt-*.json", depth=1)[0] if outer_host.stat(folder) else []
+    started = (json.loads(outer_host.read(entry.path))["launch"] for entry in attempts)
+    return any(each and each["argv"] == launch.argv for each in started)
+
+
+def _same_model(found: Launch, typed: Launch) -> bool:
+    models = [
+        next((v for k, v in each.requested().items() if k in ("--model", "--model-path")), None)
+        for each in (found, typed)
+    ]
+    return found.engine == typed.engine and models[0] == models[1]
+
+
+def _shares_our_network(context: Context, server: Server) -> bool:
+    return bool(server.process and shares_namespace(context, server.process.pid, "net"))
+
+
+def _none_found(census: Census, servers: list[Server], port: int | None) -> str:
+    holders = {pid for listener in census.on_port(port or 0) for pid in listener.pids}
+    for router in (s for s in servers if holders & {each.pid for each in s.tree[1:]}):
+        return (
+            f"Port {port} belongs to a server that the router on port {router.launch.port} has started, "
+            f"and owns. Use --port {router.launch.port}."
+        )
+    if others := [f"{s.launch.engine} on port {s.launch.port}" for s in servers if s.listener]:
+        found = f"Found {', '.join(others)}: pick one with --port N."
+        return f"No server listens on port {port}. {found} {WONT_START}"
+    if quiet := next((s.process for s in servers if s.process and port in (None, s.launch.port)), None):
+        return (
+            f"Process {quiet.pid} is a server, but it does not listen here. If it is starting, wait, or name "
+            "its --port; if it runs in a container, add --container NAME or --exec-prefix."
+        )
+    if port and census.on_port(port):
+        return (
+            f"Port {port} belongs to {census.describe_holder(port)}, which is no server that we know. "
+            "Check --port; for a container, add --container NAME or --exec-prefix."
+        )
+    return (
+        f"No SGLang, vLLM or llama-server is running on this host{f' at port {port}' if port else ''}. "
+        f"Start it first. {WONT_START}"
+    )
+
+
+def port_claim(port: int) -> str:
+    """The name of the host-wide lock that a run holds on its server."""
+    return f"port-{port}"
