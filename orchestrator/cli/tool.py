@@ -133,7 +133,7 @@ def _show(session: "Session", as_json: bool) -> int:
     main = session.state.lanes[MAIN]
     result = result_of(main.exchanges["tool"].events)
     # A call that could neither load nor change the server has not looked at it.
-    server = session.state.looked.server if session.state.looked else None
+    server = session.state.subject.looked.server if session.state.subject.looked else None
     if server:
         output.say(status_words(server))
     if as_json:

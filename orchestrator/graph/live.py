@@ -22,7 +22,7 @@ from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import RESTART, Call
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools import registry, toolbox
-from orchestrator_tools.context import Context
+from orchestrator_tools.context import SUBJECT, Context
 from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import (
     CannotContinueError,
@@ -31,7 +31,7 @@ from orchestrator_tools.errors import (
     UnchangeableError,
     UserError,
 )
-from orchestrator_tools.logs.client_text import without_client_text
+from orchestrator_tools.files.command_output import without_logged_prompts
 from orchestrator_tools.server.processes import hide_host_secrets
 from orchestrator_tools.supervisors import status
 
@@ -44,16 +44,20 @@ Ask = Callable[[Change, Event], tuple[bool, str]]
 
 
 class LiveWorld:
-    def __init__(self, journal: Journal, context: Context, ask: Ask | None, model: Model | None) -> None:
+    def __init__(self, journal: Journal, subject: Context, ask: Ask | None, model: Model | None) -> None:
         self.ask, self.model = ask, model
         self.on_progress: Callable[[str, str], None] = lambda lane, line: None
         self._journal = journal
-        self._context = replace(context, hide=journal.redactor.hide)
+        self._contexts: dict[str, Context] = {}
+        self.add_server(subject)
         self._locks = Locks()
         self._one_prompt = Lock()
         self._prepared: dict[str, toolbox.Change] = {}
         self._stops: dict[str, Event] = defaultdict(Event)
         journal.watchers.append(self._follow_stops)
+
+    def add_server(self, context: Context) -> None:
+        self._contexts[context.name] = replace(context, hide=self._journal.redactor.hide)
 
     def probe(self, lane: str, calls: list[Call]) -> list[e.Probed]:
         quiet = [call for call in calls if not registry.sends_load(call.tool)]
@@ -63,11 +67,11 @@ class LiveWorld:
         return [done.get(id(call)) or self._probe(lane, call) for call in calls]
 
     def _probe(self, lane: str, call: Call) -> e.Probed:
-        context, event, began = self._for(lane), e.Probed(call=call), time.monotonic()
+        context, event, began = self._for(lane, call.server), e.Probed(call=call), time.monotonic()
         try:
             if registry.sends_load(call.tool):
                 self._claim(context)
-                self._locks.acquire(lane, [EVERYTHING], context.stop)
+                self._locks.acquire(lane, call.server, [EVERYTHING], context.stop)
             args = self._journal.redactor.reveal(call.args)
             event.result = _with_output_cut(
                 context, args.get("command"), toolbox.run_probe(context, call.tool, args)
@@ -81,13 +85,13 @@ class LiveWorld:
         return event
 
     def prepare(self, lane: str, change: str, call: Call) -> e.Prepared:
-        context, event = self._for(lane), e.Prepared(change=change, call=call)
+        context, event = self._for(lane, call.server), e.Prepared(change=change, call=call)
         prepared = self._prepared[change] = toolbox.Change(change)
         try:
             args = self._real_arguments(call)
             self._claim(context)
             preview = prepared.prepare(context, call.tool, args)
-            while self._locks.acquire(lane, preview.touches, context.stop):
+            while self._locks.acquire(lane, call.server, preview.touches, context.stop):
                 preview = prepared.prepare(context, call.tool, args)  # the other lane may have changed it
             event.preview = preview
         except (ToolError, UserError) as error:
@@ -125,14 +129,14 @@ class LiveWorld:
     def look(self, lane: str) -> e.Looked:
         restarts = self._journal.state.restarts_made
         variables = [name for change in restarts for name in change.call.args.get("env", {})]
-        context = replace(self._for(lane), stop=Event())
+        context = replace(self._for(lane, SUBJECT), stop=Event())
         return e.Looked(server=status.look(context, restarts[0].id if restarts else None, variables))
 
     def stage(self, lane: str, change: Change) -> None:
-        self._prepared.pop(change.id).stage(self._for(lane, change))
+        self._prepared.pop(change.id).stage(self._for_step(lane, change))
 
     def apply(self, lane: str, change: Change) -> e.Applied:
-        context, args = self._for(lane, change), self._journal.redactor.reveal(change.call.args)
+        context, args = self._for_step(lane, change), self._journal.redactor.reveal(change.call.args)
         try:
             output = toolbox.Change(change.id).apply(context)
             if command := args.get("command"):
@@ -142,7 +146,7 @@ class LiveWorld:
             return e.Applied(change=change.id, error=_failure(error))
 
     def verify(self, lane: str, change: Change) -> e.Verified:
-        context, args = self._for(lane, change), self._journal.redactor.reveal(change.call.args)
+        context, args = self._for_step(lane, change), self._journal.redactor.reveal(change.call.args)
         interrupted = False
         try:
             check = toolbox.Change(change.id).verify(context)
@@ -154,10 +158,10 @@ class LiveWorld:
         return e.Verified(change=change.id, check=check, interrupted=interrupted, container_down=down)
 
     def undo(self, lane: str, change: Change) -> str | None:
-        context = replace(self._for(lane, change), stop=Event())  # nothing stops the way back
+        context = replace(self._for_step(lane, change), stop=Event())  # nothing stops the way back
         while True:
             try:
-                self._locks.acquire(lane, change.preview.touches, context.stop)
+                self._locks.acquire(lane, change.call.server, change.preview.touches, context.stop)
                 toolbox.claim_server(context)
                 toolbox.Change(change.id).undo(context)
                 return None
@@ -169,7 +173,7 @@ class LiveWorld:
 
     def verify_undo(self, lane: str, change: Change) -> Verification:
         try:
-            return toolbox.Change(change.id).verify_undo(replace(self._for(lane, change), stop=Event()))
+            return toolbox.Change(change.id).verify_undo(replace(self._for_step(lane, change), stop=Event()))
         except (ToolError, UserError) as error:
             return Verification(ok=False, detail=_failure(error).message)
 
@@ -186,27 +190,31 @@ class LiveWorld:
     def wait(self, until: Callable[[State], bool], timeout_s: float | None) -> None:
         self._journal.wait(until, timeout_s)
 
-    def _for(self, lane: str, change: Change | None = None) -> Context:
+    def _for(self, lane: str, server: str) -> Context:
         def progress(line: str) -> None:
-            self.on_progress(lane, self._journal.redactor.redact(without_client_text(line)))
+            self.on_progress(lane, self._journal.redactor.redact(line))
 
+        return replace(self._contexts[server], stop=self._stops[lane], progress=progress)
+
+    def _for_step(self, lane: str, change: Change) -> Context:
         # By the clock: after a full disk has lost a transcript's end, its numbers are used again.
-        step = round(self._journal.state.events[change.step].time * 1000) if change and change.step else 0
-        return replace(self._context, stop=self._stops[lane], progress=progress, step=step)
+        step = round(self._journal.state.events[change.step].time * 1000) if change.step else 0
+        return replace(self._for(lane, change.call.server), step=step)
 
     def claim(self) -> None:
         """Take the server before going on with a run. An agent left from before the crash is ended."""
-        toolbox.claim_server(self._context)
+        toolbox.claim_server(self._contexts[SUBJECT])
 
     def learn_secrets(self) -> None:
         """Before the first event, so that no tool can show one that is not yet known."""
-        hide_host_secrets(self._context)
+        for context in self._contexts.values():
+            hide_host_secrets(context)
 
     def container_down(self) -> bool:
-        return self._context.host.is_down()
+        return self._contexts[SUBJECT].host.is_down()
 
     def _claim(self, context: Context) -> None:
-        if self._journal.state.consent != "read_only":
+        if self._journal.state.consent != "read_only" and context.role != "reference":
             toolbox.claim_server(context)
 
     def _real_arguments(self, call: Call) -> dict[str, Any]:

@@ -107,7 +107,7 @@ def _decide(ledger: State, worker: Worker) -> Decision:
 
 def _probes_of(ledger: State, step: a.Step) -> list[a.Call]:
     if isinstance(step, a.Measure):
-        return [facts.measurement(ledger)]
+        return [facts.measurement(ledger, step.server)]
     if isinstance(step, a.Calls) and (
         step.facts or registry.probe_for(step.calls[0].tool, step.calls[0].args)
     ):
@@ -186,7 +186,7 @@ def approve(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["apply", "
         if isinstance(step, a.Calls) and call.tool == a.RESTART:
             call = restart_from_kept(ledger, [call])
         edits = {change.call.key for change in ledger.read_at_start()}
-        loads_edits = ledger.loaded != edits
+        loads_edits = ledger.subject.loaded != edits
     prepared = worker.world.prepare(worker.lane, state["change"], call)
     if prepared.preview and call.tool == a.RESTART and (loads_edits or edits):
         # The tool knows only the launch. That files have changed under it is the ledger's to know.

@@ -189,4 +189,5 @@ class RecordedWorld:
 
 def _identity(call: Call) -> str:
     """Without the id of an earlier change, which depends on how the events were numbered."""
-    return Call(tool=call.tool, args={name: value for name, value in call.args.items() if name != "base"}).key
+    args = {name: value for name, value in call.args.items() if name != "base"}
+    return call.model_copy(update={"args": args}).key

@@ -13,10 +13,10 @@ class Case:
     goal: Goal | None = None
     title: str = ""
     opened: int = 0  # the event that set its goal
-    restarts_before: int = 0
     hypotheses: dict[str, Hypothesis] = field(default_factory=dict)
     facts: dict[Config, dict[str, Probed]] = field(default_factory=dict)
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)  # of the subject's launch, with or without changes
+    reference_trials: list[Trial] = field(default_factory=list)
     compared: dict[str, dict[str, Any] | None] = field(default_factory=dict)
     searched: set[Config] = field(default_factory=set)  # the baselines from which a search has been made
     baseline_number: int = 0  # rises when the baseline moves, which reopens what was judged against the last

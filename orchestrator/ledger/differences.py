@@ -20,12 +20,16 @@ def changes_left(state: State) -> list[Change]:
 
 def _restarts_behind_launch(state: State) -> list[Change]:
     """For each step from the launch that was found to the one in force, the restart that took it."""
-    if state.looked and state.looked.server.launch_changes == [] and not _found_stopped(state):
+    if (
+        state.subject.looked
+        and state.subject.looked.server.launch_changes == []
+        and not _found_stopped(state)
+    ):
         return []  # the host shows that the steps cancel out
     steps = {}
     for change in state.restarts_made:
         took_a_step = change.launch_after != change.kept_before
-        leads_here = change.launch_after == (state.launch or [])[: len(change.launch_after)]
+        leads_here = change.launch_after == (state.subject.launch or [])[: len(change.launch_after)]
         if change.check and change.status in ("in_force", "undone") and took_a_step and leads_here:
             steps[len(change.launch_after)] = change
     return list(steps.values())

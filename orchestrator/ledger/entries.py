@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from orchestrator.ledger.servers import AS_FOUND
 from orchestrator.transcript.actions import (
     RESTART,
     Call,
@@ -16,6 +17,7 @@ from orchestrator.transcript.actions import (
     Verdict,
 )
 from orchestrator.transcript.events import Decided, Event, Permission, Request, StopAsked
+from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.contract import Preview, Verification
 
 Config = tuple[str, ...]
@@ -103,7 +105,8 @@ class Trial:
     seq: int
     config: Config
     result: dict[str, Any] | None = None
-    start: int = 0  # how many restarts came before it
+    start: int = AS_FOUND  # the event that began it
+    server: str = SUBJECT
     passes: list[bool] = field(default_factory=list)  # each run of a check
     figures: list[float] = field(default_factory=list)  # each measurement of a metric
     seconds: float = 0
@@ -135,7 +138,6 @@ class Running:
     lane: str
     began: int
     baseline: Trial
-    restarts_at_last_trial: int
     by_playbook: bool
     wanted: list[Call] = field(default_factory=list)
     permission: Permission | None = None  # one answer for all of a search's changes

@@ -15,6 +15,7 @@ from orchestrator.playbook.expressions import (
     truth,
 )
 from orchestrator.transcript.actions import Call, Calls, Fact
+from orchestrator_tools.context import SUBJECT
 
 
 def scope(state: State, trial: Trial | None = None, config: Config | None = None) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def scope(state: State, trial: Trial | None = None, config: Config | None = None
     names |= {name: probed.result for name, probed in case.facts.get(config, {}).items()}
     reports = [probed.result or {} for known in case.facts.values() for probed in known.values()]
     names["engine"] = next((report["engine"] for report in reports if "engine" in report), None)
-    names["restarted"] = trial.start > case.restarts_before if trial else None
+    names["restarted"] = trial.start > case.opened if trial else None
     verdicts = {h.id: h.verdict for h in case.hypotheses.values() if h.status == "confirmed" and h.verdict}
     names["confirmed"] = {id: verdict.after for id, verdict in verdicts.items()}  # the metric with its fix
     for name, expression in goal.let.items():
@@ -69,7 +70,7 @@ def is_doubted(state: State) -> bool:
     baseline = state.baseline
     if baseline and any(verdict.by_luck and baseline.seq in verdict.evidence for verdict in verdicts):
         return True
-    is_as_found = state.restarts == state.case.restarts_before
+    is_as_found = not state.has_restarted_in_this_case
     return state.goal is not None and is_as_found and truth(state.goal.doubt_if, scope(state)) is True
 
 
@@ -83,7 +84,7 @@ def missing(state: State, wanted: dict[str, Fact], config: Config, names: Scope)
     return Calls(calls=list(ready.values()), facts=list(ready)) if ready else None
 
 
-def measurement(state: State) -> Call:
+def measurement(state: State, server: str = SUBJECT) -> Call:
     """The goal's measurement; after the first block, with whatever makes it the same workload."""
     assert state.goal is not None
     tool, names = state.goal.measure.tool, scope(state, config=state.config())
@@ -93,7 +94,7 @@ def measurement(state: State) -> Call:
             args |= fill(Call(tool=tool, args={name: template}), names).args
     for trial in reversed(state.case.trials):
         args |= (trial.result or {}).get("repeat_with", {})
-    return Call(tool=tool, args=args)
+    return Call(tool=tool, args=args, server=server)
 
 
 def reads_a_fact(state: State, expression: str | None) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from orchestrator.ledger import fold_case as fold_case
 from orchestrator.ledger import fold_changes
 from orchestrator.ledger.entries import Exchange, Lane
+from orchestrator.ledger.servers import Server
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -60,6 +61,7 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
         case e.Started():
             state.started, state.consent, state.model = event, event.consent, event.model
             state.format = event.format
+            state.servers |= {name: Server(name, "reference") for name in event.references}
             state.chatting = event.mode in ("chat", "mcp")
         case e.Resumed():
             _resume(state, event)

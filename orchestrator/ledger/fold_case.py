@@ -1,5 +1,7 @@
 """The part of the fold that tracks a case: its goal, facts and measurements."""
 
+from dataclasses import replace
+
 from orchestrator.ledger import fold_hypotheses, format_1
 from orchestrator.ledger.case import Case
 from orchestrator.ledger.entries import Lane, Running, Trial
@@ -20,6 +22,8 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
             testing = state.experiment is not None and state.experiment.spec.design != "observe"
             config = state.config_in_force() if testing else state.config()
             state.case.facts.setdefault(config, {})[name] = event
+        case e.Measured() if state.servers[event.call.server].role == "reference":
+            state.case.reference_trials.append(replace(_trial(state, event), config=()))
         case e.Measured():
             _measured(state, lane, event)
         case e.Decided(step=a.SetGoal(goal=goal)):
@@ -28,7 +32,7 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
             fold_hypotheses.update(state, findings, event.by)
         case e.Decided(step=a.Experiment() as spec) if state.baseline:
             by_playbook = event.by == "playbook"
-            state.experiment = Running(spec, lane.id, event.seq, state.baseline, state.restarts, by_playbook)
+            state.experiment = Running(spec, lane.id, event.seq, state.baseline, by_playbook)
             if state.hypothesis(spec.hypothesis) and spec.design != "search":
                 fold_hypotheses.entry(state, spec.hypothesis)
         case e.Decided(step=a.Apply(trial=list(trial))) if state.experiment:
@@ -49,7 +53,7 @@ def _open_case(state: State, lane: Lane, goal: a.Goal, opened: int) -> None:
         case = format_1.continued(earlier, goal, opened)
     else:
         title = lane.task.title if lane.task and lane.task.playbook else ""
-        case = Case(goal, title, opened, state.restarts)
+        case = Case(goal, title, opened)
         # What a person or a model has listed, and nothing has tested, is still worth testing.
         for id, each in list(earlier.hypotheses.items()):
             is_waiting = not each.by_playbook and not each.tested and each.status in ("open", "suspected")
@@ -69,8 +73,6 @@ def _measured(state: State, lane: Lane, event: e.Measured) -> None:
         _pool(last, trial)
         return
     case.trials.append(trial)
-    if state.experiment:
-        state.experiment.restarts_at_last_trial = state.restarts
     if before and before.value is not None and trial is state.baseline and trial.value is not None:
         has_moved = abs(trial.value - before.value) > state.rules.min_gain * before.value
         if has_moved and not case.is_check:  # a restart alone did it
@@ -79,7 +81,8 @@ def _measured(state: State, lane: Lane, event: e.Measured) -> None:
 
 
 def _trial(state: State, event: e.Measured) -> Trial:
-    trial = Trial(event.seq, state.config_in_force(), start=state.restarts, seconds=event.seconds)
+    server = state.servers[event.call.server]
+    trial = Trial(event.seq, state.config_in_force(), None, server.start, server.name, seconds=event.seconds)
     result = event.result or {}
     figure = result.get(state.goal.metric) if state.goal else None
     if event.error:

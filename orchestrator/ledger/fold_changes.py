@@ -3,6 +3,7 @@
 from typing import Any
 
 from orchestrator.ledger.entries import Change, Lane, Problem, Trial
+from orchestrator.ledger.servers import Server
 from orchestrator.ledger.state import State, launch_changes
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -10,17 +11,14 @@ from orchestrator.transcript import events as e
 
 def fold(state: State, lane: Lane, event: e.Event) -> None:
     if isinstance(event, e.Resumed | e.Verified):
-        state.container_down = event.container_down
-    if isinstance(event, e.Resumed | e.Intent | e.Probed | e.Measured):
-        state.looked = None
-    if isinstance(event, e.Probed | e.Measured) and "server_down" in (event.result or {}):
-        state.server_down = bool(event.result and event.result["server_down"])
+        state.subject.container_down = event.container_down
+    if isinstance(event, e.Resumed | e.Intent):
+        state.subject.looked = None
     match event:
-        case e.Probed(result={"cannot_restart": why}):
-            if why != state.restart_obstacle:
-                state.cannot_restart = event
+        case e.Probed() | e.Measured():
+            _asked(state.servers[event.call.server], event)
         case e.Looked():
-            state.looked = event
+            state.subject.looked = event
         case e.Prepared():
             _prepared(state, lane, event)
         case e.Decided(step=a.PutBack() as step):
@@ -38,6 +36,15 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
                     state.standing.pop(change.id, None)
 
 
+def _asked(server: Server, event: e.Probed | e.Measured) -> None:
+    result, server.looked = event.result or {}, None
+    if "server_down" in result:
+        server.is_down = bool(result["server_down"])
+    obstacle = result.get("cannot_restart", server.restart_obstacle)
+    if isinstance(event, e.Probed) and obstacle != server.restart_obstacle:
+        server.cannot_restart = event
+
+
 def release(state: State, change_id: str | None = None) -> None:
     """Stop keeping one change, or all of them, so that the method puts them back."""
     for change in state.changes.values():
@@ -46,7 +53,7 @@ def release(state: State, change_id: str | None = None) -> None:
             if change.status == "stuck" and change.preview.undoable:
                 change.status = "failed"
             if change.is_restart:
-                state.kept_launch = change.kept_before if change_id else []
+                state.subject.kept_launch = change.kept_before if change_id else []
     state.provisional = None
     state.case.baseline_number += 1
 
@@ -62,8 +69,9 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
     keep |= not event.preview.undoable  # it is part of every later baseline, like it or not
     chore = bool(lane.task and lane.task.chore)
     change = Change(event.change, lane.id, event.call, event.preview, trial, keep, chore)
-    change.launch_before, change.kept_before = state.launch or [], state.kept_launch
-    change.launch_after = state.kept_launch + launch_changes([event.call] if trial is None else trial)
+    server = state.servers[event.call.server]
+    change.launch_before, change.kept_before = server.launch or [], server.kept_launch
+    change.launch_after = server.kept_launch + launch_changes([event.call] if trial is None else trial)
     state.changes[change.id] = change
     if event.preview.needed:
         state.standing[change.id] = change
@@ -76,6 +84,7 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
 
 
 def _advance(state: State, lane: Lane, change: Change, event: e.Event) -> None:
+    server = state.servers[change.call.server]
     match event:
         case e.Approval(granted=False):
             change.status = "dropped"
@@ -83,8 +92,9 @@ def _advance(state: State, lane: Lane, change: Change, event: e.Event) -> None:
         case e.Intent(undo=undo):
             change.status, change.step = "undoing" if undo else "applying", event.seq
             if change.is_restart:
-                change.launch_before_undo, state.launch = state.launch, None
-                state.restarts += not (undo and change.preview.was_stopped)
+                change.launch_before_undo, server.launch = server.launch, None
+            if change.is_restart and not (undo and change.preview.was_stopped):  # that undo only stops it
+                server.starts.append(event.seq)
         case e.Applied(error=e.Failure(by="interruption")):
             change.interrupted = True
         case e.Verified(check=check) if change.status == "in_force":  # checked again in a new container
@@ -96,27 +106,29 @@ def _advance(state: State, lane: Lane, change: Change, event: e.Event) -> None:
         case e.Undone(check=check):
             change.status, change.check = "undone" if check.ok else "stuck", check
             if change.is_restart and check.ok:
-                _server_started(state, change.launch_before, check.result)
+                _server_started(state, server, change.launch_before, check.result)
             elif change.is_restart and check.untouched:  # refused before anything was stopped
-                state.launch = change.launch_before_undo
-                state.restarts -= not change.preview.was_stopped
+                server.launch = change.launch_before_undo
+                _never_started(server, change)
 
 
 def _verified(state: State, lane: Lane, change: Change, event: e.Verified) -> None:
-    check = change.check = event.check
+    server, check = state.servers[change.call.server], event.check
+    change.check = check
     if check.ok:
         change.status = "in_force"
         if change.is_restart:
-            _server_started(state, change.launch_after, check.result)
+            _server_started(state, server, change.launch_after, check.result)
         if change.kept and change.is_restart:
-            state.kept_launch = change.launch_after
+            server.kept_launch = change.launch_after
         if change.trial is None:
             lane.outcomes.append(True)
             state.case.baseline_number += change.kept and not change.chore
         return
     change.status = "dropped" if check.untouched else "failed"
     if change.is_restart and check.untouched:
-        state.launch, state.restarts = change.launch_before, state.restarts - 1
+        server.launch = change.launch_before
+        _never_started(server, change)
     # A change that was cut short says nothing about its hypothesis, and is safe to make anew once undone.
     was_cut_short = change.interrupted or event.interrupted
     can_be_made_anew = change.preview.undoable or check.untouched
@@ -125,10 +137,14 @@ def _verified(state: State, lane: Lane, change: Change, event: e.Verified) -> No
         _gave_up(state, lane, change.trial, event, problem, check.detail)
 
 
-def _server_started(state: State, launch: list[a.Call], found: dict[str, Any]) -> None:
-    state.launch, state.command, state.last_start = launch, found.get("command"), found
-    state.container_down = state.server_down = False
-    state.loaded = {change.call.key for change in state.read_at_start()}
+def _never_started(server: Server, change: Change) -> None:
+    server.starts = [start for start in server.starts if start != change.step]
+
+
+def _server_started(state: State, server: Server, launch: list[a.Call], found: dict[str, Any]) -> None:
+    server.launch, server.command, server.last_start = launch, found.get("command"), found
+    server.container_down = server.is_down = False
+    server.loaded = {change.call.key for change in state.read_at_start()}
     for change in state.standing.values():
         if change.is_restart and change.status in ("failed", "stuck"):
             change.status = "undone"  # whatever it left running has been replaced
@@ -140,13 +156,11 @@ def _gave_up(
     if trial is None:
         lane.outcomes.append(False)
         return
-    failed = Trial(event.seq, state.config(trial), start=state.restarts, problem=problem, detail=detail)
+    failed = Trial(event.seq, state.config(trial), start=state.subject.start, problem=problem, detail=detail)
     failed.failure = event.check.result.get("failure") if isinstance(event, e.Verified) else None
     if isinstance(event, e.Prepared) and event.error:
         failed.unchangeable = event.error.unchangeable
     state.case.trials.append(failed)
-    if state.experiment and not state.rules.first_strategy:
-        state.experiment.restarts_at_last_trial = state.restarts
 
 
 def _concluded(state: State, lane: Lane, failed: bool) -> None:

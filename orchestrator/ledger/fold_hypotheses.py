@@ -75,7 +75,7 @@ def _tested(state: State, running: Running, hypothesis: Hypothesis, verdict: a.V
             if other.id in running.spec.along:
                 _set_status(other, verdict)
     if is_confirmed or verdict.keep != "no":
-        hypothesis.fix, hypothesis.command = running.wanted, state.command
+        hypothesis.fix, hypothesis.command = running.wanted, state.subject.command
     if hypothesis.fix and not running.by_playbook:
         # The judge confirms changes. A model's own words for them may be about something else.
         hypothesis.remedy = _what_was_tested(state, running)
@@ -103,7 +103,7 @@ def _set_status(hypothesis: Hypothesis, verdict: a.Verdict) -> None:
 
 def _keep(state: State, running: Running, hypothesis: Hypothesis, provisionally: bool) -> None:
     if provisionally:
-        state.provisional = state.provisional or Provisional([], state.kept_launch, running.baseline)
+        state.provisional = state.provisional or Provisional([], state.subject.kept_launch, running.baseline)
         state.provisional.hypotheses.append(hypothesis)
     elif state.provisional:
         for masked in state.provisional.hypotheses:
@@ -111,7 +111,7 @@ def _keep(state: State, running: Running, hypothesis: Hypothesis, provisionally:
         state.provisional = None
     for change in state.unkept_edits():
         change.kept = True
-    state.kept_launch = state.launch or []
+    state.subject.kept_launch = state.subject.launch or []
     state.case.baseline_number += 1
 
 
@@ -123,6 +123,6 @@ def drop_provisional_fixes(state: State) -> None:
         hypothesis.dropped = True
         for change in state.edits():
             change.kept &= change.call not in hypothesis.fix
-    state.kept_launch, state.provisional = state.provisional.launch_before, None
+    state.subject.kept_launch, state.provisional = state.provisional.launch_before, None
     if state.rules.first_strategy:
         format_1.rule_out_defects_without_effect(state.case)

@@ -1,22 +1,21 @@
 """What a run knows. `fold.py` builds it from events; everything else only reads it."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from orchestrator.ledger.case import Case
 from orchestrator.ledger.entries import Change, Config, Hypothesis, Lane, Provisional, Running, Trial
+from orchestrator.ledger.servers import Server
 from orchestrator.transcript.actions import RESTART, Call, Goal
 from orchestrator.transcript.events import (
     FORMAT,
     MAIN,
     Consent,
     Event,
-    Looked,
     ModelLimits,
-    Probed,
     Rules,
     Started,
 )
+from orchestrator_tools.context import SUBJECT
 
 
 def launch_changes(calls: list[Call]) -> list[Call]:
@@ -46,17 +45,17 @@ class State:
     # The rest is the host's state, which belongs to the run and not to a case.
     changes: dict[str, Change] = field(default_factory=dict)
     standing: dict[str, Change] = field(default_factory=dict)  # those not yet put back or dropped
-    restarts: int = 0
-    launch: list[Call] | None = field(default_factory=list)  # None: a start failed or is under way
-    kept_launch: list[Call] = field(default_factory=list)
-    loaded: set[str] = field(default_factory=set)  # the edits in force when the server last started
-    command: str | None = None
-    last_start: dict[str, Any] = field(default_factory=dict)  # what its verification found
-    container_down: bool = False  # its files are out of reach until a start succeeds
-    cannot_restart: Probed | None = None  # the first inspection that gave the reason now in force
     provisional: Provisional | None = None
-    server_down: bool = False  # our last measurement found it dead
-    looked: Looked | None = None  # None once anything may have changed since
+    servers: dict[str, Server] = field(default_factory=lambda: {SUBJECT: Server(SUBJECT, "subject")})
+
+    @property
+    def subject(self) -> Server:
+        """The server that the run is about."""
+        return self.servers[SUBJECT]
+
+    @property
+    def has_restarted_in_this_case(self) -> bool:
+        return self.subject.start > self.case.opened
 
     @property
     def case(self) -> Case:
@@ -96,16 +95,18 @@ class State:
 
     def stale_edits(self) -> list[Change]:
         """Files that were replaced after the server started, and so may not be loaded."""
-        return [c for c in self.edits() if c.preview.read_at_start and c.call.key not in self.loaded]
+        return [c for c in self.edits() if c.preview.read_at_start and c.call.key not in self.subject.loaded]
 
     def config(self, trial: list[Call] | None = None) -> Config:
         """The changes that are kept, plus those of a trial. Chores do not count."""
         calls = [change.call for change in self.edits() if change.kept and not change.chore]
         calls += [call for call in trial or [] if call.tool != RESTART]
-        return _config(calls, self.kept_launch + launch_changes(trial or []))
+        return _config(calls, self.subject.kept_launch + launch_changes(trial or []))
 
     def config_in_force(self) -> Config:
-        return _config([change.call for change in self.edits() if not change.chore], self.launch or [])
+        return _config(
+            [change.call for change in self.edits() if not change.chore], self.subject.launch or []
+        )
 
     @property
     def baseline(self) -> Trial | None:
@@ -123,11 +124,6 @@ class State:
     @property
     def changed_anything(self) -> bool:
         return any(change.step for change in self.changes.values())
-
-    @property
-    def restart_obstacle(self) -> str | None:
-        """Why the server cannot be restarted, with the next step."""
-        return (self.cannot_restart.result or {}).get("cannot_restart") if self.cannot_restart else None
 
     @property
     def restarts_made(self) -> list[Change]:

@@ -23,7 +23,7 @@ def passed(state: State, result: dict[str, Any] | None) -> bool | None:
     goal = state.goal
     if goal is None or result is None or state.rules.first_strategy:
         return None
-    trial = Trial(0, state.config_in_force(), result, state.restarts)
+    trial = Trial(0, state.config_in_force(), result, state.subject.start)
     if not (state.case.is_check or _fails_whatever_the_metric(state, trial)):
         return None
     found = facts.meets_goal(state, trial)
@@ -45,7 +45,7 @@ def needs_another_run(state: State, lane: Lane) -> bool:
         (event for event in reversed(lane.events) if not isinstance(event, e.Requested | e.Said)), None
     )
     has_just_measured = isinstance(last, e.Measured) and last.error is None
-    if not has_just_measured or trial is None or trial is not state.case.trials[-1] or state.server_down:
+    if not has_just_measured or trial is None or trial is not state.case.trials[-1] or state.subject.is_down:
         return False
     if trial.is_settled:
         return False

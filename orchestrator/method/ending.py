@@ -22,9 +22,9 @@ def next_step(state: State, lane: Lane) -> a.Step:
     if step := _clear_defects_without_effect(state) or put_back(state) or _finish_the_fix(state, lane):
         return step
     if ends_run and state.format > 1 and _concerns_the_server(state):
-        if state.looked is None:
+        if state.subject.looked is None:
             return a.Look()
-        if restart := _bring_back(state, lane, state.looked):
+        if restart := _bring_back(state, lane, state.subject.looked):
             return restart
     return a.Finish()
 
@@ -50,8 +50,8 @@ def _clear_defects_without_effect(state: State) -> a.Update | None:
 
 def _finish_the_fix(state: State, lane: Lane) -> a.Apply | None:
     """Where trials ran on a stand-in, such as an extra pod, the launch that is kept goes to the real one."""
-    last_step = state.last_start.get("to_finish")
-    launch_is_kept = bool(state.kept_launch) and state.launch == state.kept_launch
+    last_step = state.subject.last_start.get("to_finish")
+    launch_is_kept = bool(state.subject.kept_launch) and state.subject.launch == state.subject.kept_launch
     if last_step is None or not launch_is_kept or _failed(lane) or state.undoing:
         return None
     hypotheses = [each for case in state.cases for each in case.hypotheses.values()]
@@ -71,7 +71,7 @@ def _bring_back(state: State, lane: Lane, looked: e.Looked) -> a.Apply | None:
     load = _last_load(state)
     load_failed = load is not None and load.error is not None and load.error.by == "planner"
     we_killed_it = (
-        looked.server.state == "down" and looked.server.was_up and (load_failed or state.server_down)
+        looked.server.state == "down" and looked.server.was_up and (load_failed or state.subject.is_down)
     )
     if not we_killed_it or state.consent == "read_only":
         return None

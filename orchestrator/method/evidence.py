@@ -12,6 +12,7 @@ from orchestrator.method.judge import Judge, Reading
 from orchestrator.playbook.expressions import truth
 from orchestrator.playbook.reasons import with_values
 from orchestrator.transcript.actions import RESTART, Ask, Call, Calls, Status, Verdict
+from orchestrator_tools.context import SUBJECT
 
 COLLAPSED_VARIETY = 0.5  # output this much more repetitive than before is broken, however fast
 PLAIN_RESTART = Call(tool=RESTART)
@@ -24,6 +25,7 @@ class Try:
     changes: list[Call]
     instead: Calls | None = None
     repeat: bool = False  # the start that is running will do, even if it has been measured
+    server: str = SUBJECT  # a reference is measured as it is, with no changes
 
     @classmethod
     def on_new_start(cls, changes: list[Call]) -> "Try":
@@ -34,7 +36,8 @@ class Try:
         return any(call.tool == RESTART for call in self.changes)
 
 
-Next = Try | Calls | Ask | Verdict
+Next = Try | list[Try] | Calls | Ask | Verdict
+"""A design may ask for several trials, if it will want them all whatever each of them shows."""
 
 Symptom = Literal["gone", "same", "different"]
 """What became of the symptom in a trial. A different failure, or no result at all, clears nothing."""
@@ -56,6 +59,9 @@ class Evidence:
         config = self.state.config(changes)
         return [trial for trial in self.trials if trial.config == config and trial.result is not None]
 
+    def trials_of(self, reference: str) -> list[Trial]:
+        return [each for each in self.case.reference_trials if each.server == reference]
+
     def failure(self, changes: list[Call]) -> Trial | None:
         config = self.state.config(changes)
         return next((t for t in self.trials if t.config == config and t.result is None), None)
@@ -67,7 +73,11 @@ class Evidence:
     def is_on_last_trial(self) -> bool:
         """Whether the start that is running is the one that was measured last."""
         last = self.trials[-1] if self.trials else None
-        return last is not None and last.result is not None and last.start == self.state.restarts
+        return last is not None and last.result is not None and last.start == self.state.subject.start
+
+    @property
+    def has_restarted_since_last_trial(self) -> bool:
+        return self.state.subject.start > (self.trials[-1].seq if self.trials else self.running.began)
 
     @property
     def is_quick(self) -> bool:

@@ -26,11 +26,15 @@ def _restart(state: State, wanted: list[Call], new_start: bool) -> Apply | Rever
     if state.undoing and (start := _first_start(state)):
         return Revert(change=start.id)
     flags = launch_changes(wanted)
-    if state.launch == state.kept_launch + flags and not _edits_unloaded(state) and not new_start:
+    if (
+        state.subject.launch == state.subject.kept_launch + flags
+        and not _edits_unloaded(state)
+        and not new_start
+    ):
         return None
     if not wanted and (way_back := _left_kept_launch(state)):
         return Revert(change=way_back.id)
-    if not wanted and not state.restarts:
+    if not wanted and not state.subject.restarts:
         return None  # we never started this server, so it has loaded nothing of ours
     return Apply(call=restart_from_kept(state, flags), trial=wanted)
 
@@ -38,7 +42,7 @@ def _restart(state: State, wanted: list[Call], new_start: bool) -> Apply | Rever
 def _named_by_launch(state: State) -> list[Change]:
     if state.rules.first_strategy:
         return []
-    launch = " ".join(call.key for call in state.launch or [])
+    launch = " ".join(call.key for call in state.subject.launch or [])
     copies = [change for change in state.unkept_edits() if not change.preview.read_at_start]
     return [change for change in copies if any(json.dumps(path) in launch for path in change.preview.touches)]
 
@@ -46,7 +50,7 @@ def _named_by_launch(state: State) -> list[Change]:
 def put_back(state: State) -> Revert | None:
     """One step back towards the kept changes. None once there, or where the way back has failed."""
     last = next((c for c in reversed(state.changes.values()) if c.is_restart and c.step), None)
-    if state.container_down and last and last.status != "stuck":
+    if state.subject.container_down and last and last.status != "stuck":
         return Revert(change=last.id)  # here the server comes first: the edits are inside its container
     move = next_move(state, [])
     can_revert = isinstance(move, Revert) and state.changes[move.change].status != "stuck"
@@ -62,14 +66,16 @@ def restart_from_kept(state: State, calls: list[Call]) -> Call:
         merged["unset"] += unset
         merged["env"] |= call.args.get("env", {})
         merged["settings"] |= call.args.get("settings", {})
-    if state.launch != state.kept_launch and (way_back := _left_kept_launch(state)):
+    if state.subject.launch != state.subject.kept_launch and (way_back := _left_kept_launch(state)):
         merged["base"] = way_back.id
     return Call(tool=RESTART, args={name: value for name, value in merged.items() if value})
 
 
 def _left_kept_launch(state: State) -> Change | None:
     """The latest restart that began from the kept launch. Undoing it leads back there."""
-    return next((c for c in reversed(state.restarts_made) if c.launch_before == state.kept_launch), None)
+    return next(
+        (c for c in reversed(state.restarts_made) if c.launch_before == state.subject.kept_launch), None
+    )
 
 
 def _first_start(state: State) -> Change | None:
@@ -82,4 +88,4 @@ def _edits_unloaded(state: State) -> bool:
     """Whether the running server lacks an experiment's edit, or still has one that was taken back."""
     there = state.read_at_start()
     needed = {c.call.key for c in there if c.trial is not None and c.status == "in_force"}
-    return bool(needed - state.loaded or state.loaded - {change.call.key for change in there})
+    return bool(needed - state.subject.loaded or state.subject.loaded - {change.call.key for change in there})

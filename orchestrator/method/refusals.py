@@ -8,6 +8,7 @@ from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript.events import Measured, Probed, Said, Verified
 from orchestrator_tools import registry
+from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.errors import ToolError, did_you_mean
 
 MOST_TASKS = 8
@@ -35,6 +36,8 @@ def _check(state: State, lane: Lane, step: a.Step, by: str) -> None:
             _check_experiment(state, lane, step, by)
         case a.SetGoal() | a.Measure() | a.PutBack() if _busy(state, lane):
             raise ToolError(_busy(state, lane))
+        case a.Measure(server=name) if name not in state.servers:
+            raise ToolError(f"This run has no server {name!r}.{did_you_mean(name, state.servers)}")
         case a.Measure() if state.goal is None:
             raise ToolError("Nothing says what to measure yet. Set the symptom first.")
         case a.PutBack(change=str(id)) if id not in (left := [each.id for each in changes_left(state)]):
@@ -54,7 +57,7 @@ def _check(state: State, lane: Lane, step: a.Step, by: str) -> None:
 
 
 def _busy(state: State, lane: Lane) -> str | None:
-    """The server is one, so one lane at a time may experiment on it."""
+    """One lane at a time may experiment on the subject."""
     owners = [
         change.lane for change in state.changes.values() if change.is_restart and _under_way(change.status)
     ]
@@ -78,17 +81,21 @@ def _under_way(status: str) -> bool:
 def _check_calls(state: State, lane: Lane, calls: list[a.Call]) -> None:
     for call in calls:
         registry.parse(call.tool, call.args)
-        _check_allowed(lane, call)
+        _check_allowed(state, lane, call)
         probe = registry.probe_for(call.tool, call.args)
         if probe is None and len(calls) > 1:
             raise ToolError("Changes are made one at a time.")
         chore = lane.task is not None and lane.task.chore
         disturbs = probe.loads if probe else call.tool == a.RESTART or state.experiment is not None
-        if disturbs and not chore and (busy := _busy(state, lane)):
+        if disturbs and call.server == SUBJECT and not chore and (busy := _busy(state, lane)):
             raise ToolError(busy)
 
 
-def _check_allowed(lane: Lane, call: a.Call) -> None:
+def _check_allowed(state: State, lane: Lane, call: a.Call) -> None:
+    if call.server not in state.servers:
+        raise ToolError(f"This run has no server {call.server!r}.{did_you_mean(call.server, state.servers)}")
+    if state.servers[call.server].role == "reference" and not registry.probe_for(call.tool, call.args):
+        raise ToolError(f"The server {call.server!r} is a reference, which is read and never changed.")
     if lane.task and lane.task.tools is not None and call.tool not in lane.task.tools:
         raise ToolError(f"This sub-task may use only: {', '.join(lane.task.tools)}.")
 
@@ -143,7 +150,7 @@ def _check_experiment(state: State, lane: Lane, experiment: a.Experiment, by: st
     if not (experiment.arms or is_search) or not all(arm.changes for arm in experiment.arms):
         raise ToolError("An experiment needs at least one change in each of its settings.")
     for call in (call for arm in experiment.arms for call in arm.changes + (arm.fix or [])):
-        _check_allowed(lane, call)
+        _check_allowed(state, lane, call)
         if registry.probe_for(call.tool, call.args):
             raise ToolError(f"{call.tool} only reads here, so it cannot be an experiment's change.")
         registry.parse(call.tool, call.args)

@@ -8,6 +8,7 @@ from orchestrator.method.figures import count
 from orchestrator.method.moves import next_move, put_back
 from orchestrator.transcript import actions as a
 from orchestrator.transcript.events import MAIN
+from orchestrator_tools.context import SUBJECT
 
 CANNOT_PUT_BACK = "A change could not be put back, so nothing more is tried."
 
@@ -64,17 +65,21 @@ def _answers_for(state: State, lane: Lane, change: Change) -> bool:
 
 
 def _experiment_step(state: State, lane: Lane, running: Running) -> a.Step:
-    """The experiment's design says which trial it wants. This gets the host there, and measures."""
+    """The experiment's design says which trials it wants. This gets the host there, and measures."""
     evidence = Evidence(state, running)
     step = designs.advance(evidence)
     if isinstance(step, a.Verdict):
         return a.Judge(verdict=step)
+    if isinstance(step, list):
+        step = _first_of(evidence, step)
     if not isinstance(step, Try):
         return step
+    if state.servers[step.server].role == "reference":
+        return step.instead or a.Measure(server=step.server)
 
-    has_restarted = state.restarts > running.restarts_at_last_trial
+    has_restarted = evidence.has_restarted_since_last_trial
     wants_new_start = step.restarts and not (has_restarted or step.repeat)
-    if move := next_move(state, step.changes, new_start=wants_new_start or state.server_down):
+    if move := next_move(state, step.changes, new_start=wants_new_start or state.subject.is_down):
         verdict = _cannot_move(evidence, step, move, has_restarted)
         return a.Judge(verdict=verdict) if verdict else move
 
@@ -85,17 +90,23 @@ def _experiment_step(state: State, lane: Lane, running: Running) -> a.Step:
     return step.instead or a.Measure(again=step.repeat and evidence.is_on_last_trial)
 
 
+def _first_of(evidence: Evidence, wanted: list[Try]) -> Try:
+    """They are run one by one, beginning with any that takes no restart."""
+    at_hand = (each for each in wanted if each.server != SUBJECT or evidence.in_force(each.changes))
+    return next(at_hand, wanted[0])
+
+
 def _cannot_move(
     evidence: Evidence, wanted: Try, move: a.Apply | a.Revert, has_restarted: bool
 ) -> a.Verdict | None:
     state = evidence.state
     # In a conversation an edit is still worth making, since the user can restart by hand.
     needs_our_restart = isinstance(move, a.Apply) and (wanted.restarts or not state.chatting)
-    if state.restart_obstacle and needs_our_restart:
-        return evidence.verdict("skipped", state.restart_obstacle, cannot_restart=True)
+    if state.subject.restart_obstacle and needs_our_restart:
+        return evidence.verdict("skipped", state.subject.restart_obstacle, cannot_restart=True)
 
     is_another_restart = isinstance(move, a.Apply) and not state.rules.first_strategy
-    if state.restarts >= state.rules.max_restarts and (is_another_restart or not has_restarted):
+    if state.subject.restarts >= state.rules.max_restarts and (is_another_restart or not has_restarted):
         why = f"The limit of {count(state.rules.max_restarts, 'restart')} (--max-restarts) was reached."
         why += " Going back may add one."
         return evidence.verdict("inconclusive" if evidence.trials else "skipped", why)

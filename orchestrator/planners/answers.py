@@ -135,7 +135,7 @@ def ledger(state: State, words: int = 200) -> dict[str, Any]:
         "hypotheses": by_status if words else {status: list(ids) for status, ids in by_status.items()},
         "changes_in_force": [f"{left.id}: {left.summary[:200]} ({left.why})" for left in left_changed(state)],
         "running_tasks": {lane.id: lane.task.title for lane in state.running_tasks() if lane.task},
-        "restarts": f"{state.restarts} of {state.started.rules.max_restarts}",
+        "restarts": f"{state.subject.restarts} of {state.started.rules.max_restarts}",
     }
 
 

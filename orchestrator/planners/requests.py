@@ -117,7 +117,7 @@ def _same_failure(state: State, lane: Lane, exchange: Exchange) -> str | None:
 
 def _tool_call(state: State, request: e.Request, arguments: dict[str, Any]) -> a.Calls:
     limit = state.started.rules.max_restarts
-    if not request.by_user and state.restarts >= limit:
+    if not request.by_user and state.subject.restarts >= limit:
         if request.name == a.RESTART:
             raise ToolError(f"The limit of {count(limit, 'restart')} is reached. Conclude.")
         if registry.shell_arguments(request.name) and not registry.probe_for(request.name, arguments):

@@ -6,9 +6,9 @@ from orchestrator.ledger.state import State
 from orchestrator.method.outcome import symptom_is_gone
 from orchestrator.transcript import actions as a
 from orchestrator_tools.contract import Metric
+from orchestrator_tools.engines.intent import owners_intent
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.search import never
-from orchestrator_tools.search.intent import owners_intent
 from orchestrator_tools.search.suspects import LAUNCH, ServerSuspects, server_suspects
 
 FACT = "search_suspects"
@@ -54,7 +54,7 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
     arms: list[a.Arm] = []
     verdicts = [each.verdict for each in state.case.hypotheses.values() if each.verdict]
     cleared = {label for verdict in verdicts if verdict.names is None for label in verdict.cleared}
-    kept = _names_in(state.kept_launch)
+    kept = _names_in(state.subject.kept_launch)
     for suspect in ServerSuspects.model_validate(listed.result).items:
         call = a.Call(tool=suspect.tool, args=suspect.args)
         is_our_own_fix = bool(kept & (_names_in([call]) | set(suspect.settings)))

@@ -121,7 +121,7 @@ def record(state: State) -> Record | None:
 def _measurement(state: State) -> e.Measured | e.Probed | None:
     if state.goal is None or state.baseline is None:  # a benchmark that was asked for by name
         blocks = [each for each in _probes(state) if each.call.tool == "benchmark" and _is_a_speed(each)]
-        if not blocks or state.restarts:
+        if not blocks or state.subject.restarts:
             return None
         alike = [each for each in blocks if kind_of(each.call.args) == kind_of(blocks[-1].call.args)]
         return max(alike, key=lambda each: (each.result or {})["tok_s"])

@@ -52,6 +52,7 @@ class Session:
         self.folder = folder or options.transcripts / store.new_run_id()
         self.notify: Callable[[str], None] = say
         self.lab: Lab | None = None
+        self._references: dict[str, Target] = {}
         with ExitStack() as self._resources:
             self._open(resuming=folder is not None)
             self._resources = self._resources.pop_all()
@@ -152,6 +153,13 @@ class Session:
         self._resources.callback(host.close)
         return host
 
+    def add_reference(self, name: str, target: Target) -> None:
+        """A server that the run may read and ask, and never changes. Add it before `begin`."""
+        host = self._connect(target.address())
+        self._references[name] = target
+        self.world.add_server(context_for(host, host, target.site(), self.run, name, "reference"))
+        self.world.learn_secrets()
+
     @property
     def state(self) -> State:
         return self.journal.state
@@ -186,6 +194,9 @@ class Session:
             mode=mode,
             consent=consent,
             target=self.target.model_dump(exclude_defaults=True),
+            references={
+                name: each.model_dump(exclude_defaults=True) for name, each in self._references.items()
+            },
             where=f"the lab ({lab})" if lab else self.target.where,
             lab=lab,
             rules=e.Rules(**asdict(method)),
@@ -199,6 +210,9 @@ class Session:
             self.world.claim()
 
     def go_on(self, purpose: Literal["resume", "undo", "chat"], consent: e.Consent, **more: Any) -> None:
+        if purpose != "undo":
+            for name, stored in self.state.started.references.items():
+                self.add_reference(name, Target.model_validate(stored))
         down = self.world.container_down()
         self.journal.append(
             e.Resumed(format=e.FORMAT, purpose=purpose, consent=consent, container_down=down, **more)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.contract import Metric, Preview
 
 RESTART = "server_restart"
@@ -22,13 +23,19 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="allow")
 
 
+ServerName = Annotated[str, Field(exclude_if=lambda name: name == SUBJECT)]
+"""One of a run's servers. The subject goes without saying."""
+
+
 class Call(Record):
     tool: str
     args: dict[str, Any] = {}
+    server: ServerName = SUBJECT
 
     @property
     def key(self) -> str:
-        return json.dumps([self.tool, self.args], sort_keys=True)
+        where = [] if self.server == SUBJECT else [self.server]
+        return json.dumps([self.tool, self.args, *where], sort_keys=True)
 
 
 class Fact(Call):
@@ -132,6 +139,7 @@ class SetGoal(Record):
 class Measure(Record):
     kind: Literal["measure"] = "measure"
     again: bool = False  # one more run on the same start, pooled with the last
+    server: ServerName = SUBJECT
 
 
 class Update(Record):

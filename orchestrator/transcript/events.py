@@ -75,7 +75,8 @@ class Started(Event):
     run: str
     mode: Mode
     consent: Consent
-    target: dict[str, Any] = {}
+    target: dict[str, Any] = {}  # the subject's
+    references: dict[str, dict[str, Any]] = {}  # the target of each server that is only read and asked
     where: str = ""
     lab: str | None = None
     playbook: str | None = None

@@ -47,7 +47,7 @@ def fixes(state: State) -> list[Fix]:
     kept = [each for each in mended if fix_is_kept(state, each)]
     put_back = [each for each in mended if each not in kept and each.fix_works]
     as_found = launches.launch_as_found(state)
-    running = state.command if state.launch else None
+    running = state.subject.command if state.subject.launch else None
 
     found = []
     edits = _edits(state, {call.key for each in kept for call in each.fix})

@@ -135,8 +135,12 @@ def _probed(event: e.Probed | e.Measured, state: State) -> list[Line]:
         return [Line(verb, measured_words(event.result or {}, state.goal.metric if state.goal else None))]
     figures = measured_words(event.result or {}, None)
     lines = [Line(verb, call_words(event.call) + (f": {figures}" if figures else ""), "dim")]
-    if state.restart_obstacle and state.cannot_restart and state.cannot_restart.seq == event.seq:
-        lines.append(Line("no restarts", state.restart_obstacle, "yellow"))
+    if (
+        state.subject.restart_obstacle
+        and state.subject.cannot_restart
+        and state.subject.cannot_restart.seq == event.seq
+    ):
+        lines.append(Line("no restarts", state.subject.restart_obstacle, "yellow"))
     return lines
 
 

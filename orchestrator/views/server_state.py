@@ -13,11 +13,11 @@ OPENINGS = {
 
 def server_status(state: State) -> ServerStatus:
     """By the run's last look. A run that was cut short has only its record to go by."""
-    if state.looked:
-        return state.looked.server
-    if state.launch is None:
+    if state.subject.looked:
+        return state.subject.looked.server
+    if state.subject.launch is None:
         detail = "A restart was under way, or had failed."
-    elif state.server_down:
+    elif state.subject.is_down:
         detail = "It was down after our last request."
     else:
         detail = "The run did not look at its end, and no restart was under way."

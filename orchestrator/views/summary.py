@@ -125,8 +125,8 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
     # In format 1 the cases share their hypotheses, so they cannot be told apart.
     cases = [last] if state.rules.first_strategy else [*map(_case, earlier), last]
     states = [*earlier, state][-len(cases) :]
-    has_server = state.looked is not None or not main.ended
-    start = state.last_start if state.launch else {}
+    has_server = state.subject.looked is not None or not main.ended
+    start = state.subject.last_start if state.subject.launch else {}
     return Summary(
         **dict(last),
         run=state.started.run,
@@ -137,14 +137,14 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
         changed_anything=state.changed_anything,
         words=main.conclusion.words if main.conclusion else "",
         quoted=bool(main.conclusion and main.conclusion.words == claims.closing_words(state)),
-        restarts=state.restarts,
+        restarts=state.subject.restarts,
         seconds=state.now - state.started.time,
         tokens=state.tokens,
-        command=state.command if state.launch else None,
+        command=state.subject.command if state.subject.launch else None,
         server=server_status(state) if has_server else None,
         lasting=_sentences(start.get("lasting")),
         own_file_diff=start.get("own_file_diff") or "",
-        ran_own_commands=bool(state.started.target.get("start") and state.restarts),
+        ran_own_commands=bool(state.started.target.get("start") and state.subject.restarts),
         cases=cases,
         checkup=_checkup(state),
         hypotheses=[
@@ -166,7 +166,7 @@ def _sentences(words: str | list[str] | None) -> str:
 
 def _case(state: State) -> CaseSummary:
     case, first = state.case, state.case.first
-    last = None if state.launch is None else state.baseline  # an unknown launch has no figure
+    last = None if state.subject.launch is None else state.baseline  # an unknown launch has no figure
     before, after = (trial.result or {} if trial else {} for trial in (first, last))
     return CaseSummary(
         title=case.title,
@@ -210,7 +210,7 @@ def _how_sure(state: State) -> list[str]:
 
 def _mismatches(state: State) -> list[str]:
     """Edits that are not, or not only, where the user would think."""
-    lingering = state.loaded - {change.call.key for change in state.read_at_start()}
+    lingering = state.subject.loaded - {change.call.key for change in state.read_at_start()}
     notes = []
     for change in state.changes.values():
         if change.status == "lost" and change.kept:
@@ -293,7 +293,7 @@ def _why_left(state: State, change: Change) -> str:
         return f"NOT PUT BACK: {change.check.detail if change.check else ''}"
     if change.status in ("applying", "failed", "undoing"):
         return "cut short, so its state is unknown"
-    launch_is_kept = change.launch_after == state.kept_launch[: len(change.launch_after)]
+    launch_is_kept = change.launch_after == state.subject.kept_launch[: len(change.launch_after)]
     is_kept = launch_is_kept if change.is_restart else change.kept
     is_provisional = change.trial is not None and state.provisional is not None
     if not is_kept or is_provisional:

@@ -136,7 +136,9 @@ class TerminalView:
                 pass  # the terminal has gone, and the host must still be put back
 
     def _update(self, event: Event, state: State) -> None:
-        title = f"{'LAB · ' * bool(state.started.lab)}{state.started.where} · restarts: {state.restarts}"
+        title = (
+            f"{'LAB · ' * bool(state.started.lab)}{state.started.where} · restarts: {state.subject.restarts}"
+        )
         self._board = [Rule(plain(title), align="left", style="dim"), board(state)]
         if (doing := activity(state, event.lane)) is None:
             self._doing.pop(event.lane, None)

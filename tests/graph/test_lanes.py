@@ -95,8 +95,9 @@ def test_a_file_replaced_after_the_start_is_reported_as_perhaps_not_loaded(tmp_p
 def test_a_measurement_or_a_change_keeps_others_out(held, wanted):
     locks, stopped = Locks(), threading.Event()
     stopped.set()
-    locks.acquire("one", [held], stopped)
+    locks.acquire("one", "subject", [held], stopped)
+    assert locks.acquire("three", "another server", [wanted], stopped) is False
     with pytest.raises(InterruptedStepError):
-        locks.acquire("two", [wanted], stopped)
+        locks.acquire("two", "subject", [wanted], stopped)
     locks.release("one")
-    assert locks.acquire("two", [wanted], stopped) is False
+    assert locks.acquire("two", "subject", [wanted], stopped) is False

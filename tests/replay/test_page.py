@@ -53,7 +53,7 @@ def test_a_fix_leads_with_its_flags_and_is_copied_whole(open_page):
     expect(flags.locator(".added")).to_contain_text("--speculative-draft-model-path")
     assert copied(page, edit) == summarize(state).fixes[0].edits[0].text
     expect(launch.locator(".changed")).to_contain_text("--speculative-draft-model-path")
-    assert copied(page, launch) == state.command
+    assert copied(page, launch) == state.subject.command
     variables = launch.locator(".inherited")
     folded = variables.bounding_box()["width"]
     variables.click()

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator_tools.search.intent import owners_intent
+from orchestrator_tools.engines.intent import owners_intent
 
 CAPTURES = Path(__file__).parents[1] / "engines" / "captures"
 IN_HELP = {

@@ -167,7 +167,7 @@ def _proved_limit_is_lifted(evidence: Evidence, changes: list[Call], block: Tria
 
 def _has_control(evidence: Evidence) -> bool:
     """Whether a start of ours has shown the symptom. With --strict, only the launch as found will do."""
-    controls = [t for t in _same_failures(evidence) if t.start > evidence.case.restarts_before]
+    controls = [t for t in _same_failures(evidence) if t.start > evidence.case.opened]
     if evidence.rules.strict:
         return any(trial in controls for trial in evidence.blocks([]))
     return any(map(evidence.is_control, controls))

@@ -32,7 +32,7 @@ class _Pause(Exception):
 def search(evidence: Evidence) -> Next:
     if evidence.case.is_check and (verdict := check.cannot_be_judged(evidence)):
         return verdict.model_copy(update={"names": SearchWords.NOTHING_NAMED})
-    if obstacle := evidence.state.restart_obstacle:
+    if obstacle := evidence.state.subject.restart_obstacle:
         return evidence.verdict("skipped", obstacle, cannot_restart=True, names=SearchWords.NOTHING_NAMED)
     try:
         return _Search(evidence).run()
@@ -87,7 +87,7 @@ class _Search:
 
     def require_approval(self) -> None:
         evidence, permission = self.evidence, self.evidence.running.permission
-        if evidence.state.restarts >= evidence.rules.max_restarts and not evidence.trials:
+        if evidence.state.subject.restarts >= evidence.rules.max_restarts and not evidence.trials:
             raise _Pause(self.words.out_of_restarts(None))
         if permission is None:
             raise _Pause(Ask(about=Call(tool=SEARCH), preview=self.words.for_approval()))
@@ -133,9 +133,13 @@ class _Search:
         symptom = self.symptom_with(changes)
         if isinstance(symptom, Try):
             needs_restart = not (symptom.repeat and evidence.in_force(changes))
-            has_restarted = evidence.state.restarts > evidence.running.restarts_at_last_trial
+            has_restarted = evidence.has_restarted_since_last_trial
             is_reached = has_restarted and evidence.in_force(changes)
-            if needs_restart and not is_reached and evidence.state.restarts >= evidence.rules.max_restarts:
+            if (
+                needs_restart
+                and not is_reached
+                and evidence.state.subject.restarts >= evidence.rules.max_restarts
+            ):
                 raise _Pause(self.words.out_of_restarts(self.cure))
             raise _Pause(symptom)
 

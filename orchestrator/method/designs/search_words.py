@@ -41,7 +41,7 @@ class SearchWords:
 
     def for_approval(self) -> Preview:
         evidence, labels = self._evidence, _labels(self._suspects)
-        most = evidence.rules.max_restarts - evidence.state.restarts
+        most = evidence.rules.max_restarts - evidence.state.subject.restarts
         usual = min(most, self._usual_restarts(max(len(labels), 1)))
         start_s = self._last_start_s()
         minutes = math.ceil(usual * ((start_s or GUESSED_START_S) + evidence.baseline.seconds) / 60)

@@ -191,7 +191,7 @@ class Assessment:
         if not assessed.live or not (final or is_moot):
             return finding
 
-        has_restarted = self.state.restarts > self.case.restarts_before
+        has_restarted = self.state.has_restarted_in_this_case
         if is_moot and not (self._is_strong_lead(finding) and not has_restarted):
             finding.status = "skipped"
             finding.reason = (

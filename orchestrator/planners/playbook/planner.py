@@ -51,7 +51,7 @@ def _groundwork(playbook: Playbook, variables: dict[str, Any], state: State, lan
     names = facts.scope(state)
     if probes := facts.missing(state, state.goal.facts, state.config(), names):
         return _as_kept(state, probes)
-    is_as_found = state.restarts == state.case.restarts_before
+    is_as_found = not state.has_restarted_in_this_case
     for requirement in playbook.requires if is_as_found else []:
         if truth(requirement.that, names) is False:
             return a.Conclude(
@@ -105,7 +105,7 @@ def _next_experiment(assessment: Assessment, ready: list[Assessed]) -> a.Experim
     if the_search and not the_search.arms and assessment.explained:
         the_search = None
     # A mere restart is worth a try of its own only as the first. After a search it is also the way back.
-    has_restarted = assessment.state.restarts > assessment.case.restarts_before
+    has_restarted = assessment.state.has_restarted_in_this_case
     can_wait = [each for each in ready if each.is_plain_guess or (each.is_guess and has_restarted)]
     singly = [each.next for each in ready if not (the_search and each in can_wait)]
     return singly[0] if singly else the_search

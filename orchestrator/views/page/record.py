@@ -228,7 +228,7 @@ class Record:
         """What sets the latest trial apart."""
         config, running = self.state.case.trials[-1].config, self.state.experiment
         if not config:
-            return "As found, after a restart" if self.state.restarts else "As found"
+            return "As found, after a restart" if self.state.subject.restarts else "As found"
         if running is None:
             return self._last_change
         if config == running.baseline.config:

@@ -8,11 +8,10 @@ from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics import gpu
 from orchestrator_tools.diagnostics.identity import Identity, identify
+from orchestrator_tools.diagnostics.inspect import server_inspect
 from orchestrator_tools.diagnostics.machine import packages
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.inspect import server_inspect
 from orchestrator_tools.source.history import HistoryArgs, git_history
 
 STEADY_GPU_FIELDS = ("name", "driver", "max_clock_mhz", "max_pcie_gen", "max_pcie_width", "power_limit")
@@ -93,7 +92,7 @@ def _is_baseline_of(then: Record, now: Record) -> bool:
 
 
 def _now(context: Context) -> Record:
-    api = Api(context, adopt(context))
+    api = Api(context, context.server())
     launch = api.server.launch
     if context.site.url:
         return Record(port=launch.port, identity=identify(api))

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from orchestrator_tools.engines.intent import owners_intent
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.logs import LogError
 from orchestrator_tools.logs.advice import flags_in
-from orchestrator_tools.search.intent import owners_intent
-from orchestrator_tools.server.launch import Launch
+from orchestrator_tools.values.launch import Launch
 
 FLAG_ERRORS = ("removed-flag", "unknown-flag", "bad-value")
 # A server that starts without one of these is open to more than its owner meant.

@@ -12,14 +12,14 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics import drift
 from orchestrator_tools.engines.base import Command, Running
+from orchestrator_tools.engines.intent import owners_intent
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.search import never
-from orchestrator_tools.search.intent import owners_intent
 from orchestrator_tools.search.priors import CLAIMS, Kind, kind_of
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.inspect import requested_flags
+from orchestrator_tools.server.flags import requested_flags
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.package import source_root
 from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.http import json_body
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.measures.answers.overrides import overrides_in

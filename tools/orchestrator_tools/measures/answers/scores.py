@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.http import json_body
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.routes import EMBEDDINGS, RERANK, Body
 from orchestrator_tools.server.serves import named

@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator_tools.engines.base import json_body
+from orchestrator_tools.engines.http import json_body
 from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.measures.answers.layers import as_prompt, earlier_turn_end, turn_end
