@@ -77,7 +77,12 @@ class Evidence:
 
     @property
     def has_restarted_since_last_trial(self) -> bool:
-        return self.state.subject.start > (self.trials[-1].seq if self.trials else self.running.began)
+        return self.state.subject.restarts > self.restarts_at_last_trial
+
+    @property
+    def restarts_at_last_trial(self) -> int:
+        last = self.trials[-1].seq if self.trials else self.running.began
+        return sum(start < last for start in self.state.subject.starts)
 
     @property
     def is_quick(self) -> bool:

@@ -11,7 +11,7 @@ from orchestrator.ledger import facts
 from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import COMMAND_CHECK, RESTART, Call
 from orchestrator.transcript.events import Probed
-from orchestrator_tools.search.never import words_of
+from orchestrator_tools.engines.names import words_of
 
 _LIMITS = ("n_predict", "max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens")
 # A request's field is named like the flag, but for these.

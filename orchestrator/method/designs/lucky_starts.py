@@ -94,7 +94,7 @@ def rule_out(
     else:
         to_come = starts_to_come(len(passed), len(failed), allowed)
     most = evidence.rules.max_restarts
-    needed = evidence.running.restarts_at_last_trial + len(to_come)
+    needed = evidence.restarts_at_last_trial + len(to_come)
     if needed > most:
         words = (
             f"{story} ({tally(evidence)}). Lucky starts could still explain that. Ruling them out takes "

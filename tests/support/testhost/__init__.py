@@ -56,10 +56,10 @@ class Machine:
 
 @contextmanager
 def machine(folder=None):
+    programs = parts.host_programs()
     if kept := os.environ.get("ORCHESTRATOR_TEST_HOST"):
         yield Machine(Path(kept))
         return
-    programs = parts.host_programs()
     folder = Path(folder or tempfile.mkdtemp(prefix="orchestrator-testhost-"))
     for name in ("data", "layer", "root"):
         (folder / name).mkdir(parents=True)

@@ -51,7 +51,7 @@ def identify(api: Api) -> Identity:
 def _machine(api: Api) -> str | None:
     context = api.context
     if context.site.kube:  # all that a pod shows of its node
-        boot = _text(api.server.launch.files(context), "/proc/sys/kernel/random/boot_id")
+        boot = _text(api.server.launch.files(context.host), "/proc/sys/kernel/random/boot_id")
         return _digest(boot) if boot else None
     host = context.outer_host
     processor = re.search(r"(?m)^(model name|CPU part).*", _text(host, "/proc/cpuinfo"))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from orchestrator_tools.search.never import words_of
+from orchestrator_tools.engines.names import words_of
 
 Intent = Literal["grammar", "schema", "logit bias", "adapter", "system prompt"]
 

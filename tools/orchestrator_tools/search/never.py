@@ -6,6 +6,7 @@ It goes by the words in a name, so that it also holds for flags and variables th
 import re
 from typing import Any
 
+from orchestrator_tools.engines.names import words_of
 from orchestrator_tools.shell.secrecy import secrets_among
 
 _ADDRESSES = "(?<!no-)host|hostname|ports?|uds|sockets?|addr|address|ip|ifname|url|endpoint|rpc"
@@ -40,7 +41,6 @@ _NEVER = re.compile(rf"\b({'|'.join(_WORDS)})\b")
 _NEVER_AS_KEY = re.compile(rf"\b({_ADDRESSES}|{_KEYS}|trust|revision|^model$|kv-(role|rank|connector))\b")
 _GRANTS = re.compile(r"\b(allow|tools|agent|mcp|custom-logit|embeds|media|return|expose)\b")
 _PATH_OR_ADDRESS = re.compile(r"(~|\.\.?)?/[\w.~@+-]|\w+://")
-_OWN_PREFIX = re.compile(r"^(llama-arg|[a-z]+)-")
 
 _SPECULATES = re.compile(
     r"^spec.*(algorithm|method|type$|config|num-steps|num-draft|topk|n-max|n-min|p-min|num-speculative)"
@@ -66,9 +66,3 @@ def grants_access(name: str) -> bool:
 
 def shapes_speculation(name: str) -> bool:
     return _SPECULATES.search(words_of(name)) is not None
-
-
-def words_of(name: str) -> str:
-    """`--top-k` and `LLAMA_ARG_TOP_K` both give `top-k`."""
-    words = name.lower().replace("_", "-")
-    return words.lstrip("-") if name.startswith("-") else _OWN_PREFIX.sub("", words)

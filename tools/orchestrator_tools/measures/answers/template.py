@@ -45,7 +45,9 @@ def _text_of(ask: Questioner, value: str) -> str:
         return value
     launch = ask.api.server.launch
     try:
-        return launch.files(ask.api.context).read(launch.absolute(value) or value).decode(errors="replace")
+        return (
+            launch.files(ask.api.context.host).read(launch.absolute(value) or value).decode(errors="replace")
+        )
     except InterruptedStepError:
         raise
     except ToolError:
