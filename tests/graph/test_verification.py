@@ -71,6 +71,8 @@ def test_a_restart_whose_port_is_answered_by_another_process_fails(tmp_path, mak
 
     def verify_behind_an_impostor(supervisor, record, side):
         """It takes the port while the new server loads."""
+        if side == "before":
+            return verify(supervisor, record, side)
         argv = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", str(lab.port)]
         impostors.append(subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE))
         impostors[0].stdout.readline()
