@@ -46,7 +46,7 @@ def meets_goal(state: State, trial: Trial) -> bool | None:
     """What `healthy_if` says of one result. Where a trial's own facts are unread, the baseline's serve."""
     assert state.goal is not None
     found = truth(state.goal.healthy_if, scope(state, trial))
-    if found is None and not state.rules.first_strategy:
+    if found is None:
         return truth(state.goal.healthy_if, scope(state, trial, state.config()))
     return found
 

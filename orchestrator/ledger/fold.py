@@ -60,7 +60,6 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
     match event:
         case e.Started():
             state.started, state.consent, state.model = event, event.consent, event.model
-            state.format = event.format
             state.servers |= {name: Server(name, "reference") for name in event.references}
             state.chatting = event.mode in ("chat", "mcp")
         case e.Resumed():
@@ -128,7 +127,7 @@ def _stop_tasks(state: State, reason: str, parent: str) -> None:
 
 
 def _resume(state: State, event: e.Resumed) -> None:
-    state.consent, state.model, state.format = event.consent, event.model or state.model, event.format
+    state.consent, state.model = event.consent, event.model or state.model
     state.undoing = event.purpose == "undo" or (state.undoing and event.purpose == "resume")
     state.chatting |= event.purpose == "chat"
     main = state.lanes[e.MAIN]

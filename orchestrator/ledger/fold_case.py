@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from orchestrator.ledger import fold_hypotheses, format_1
+from orchestrator.ledger import fold_hypotheses
 from orchestrator.ledger.case import Case
 from orchestrator.ledger.entries import Lane, Running, Trial
 from orchestrator.ledger.state import State
@@ -49,16 +49,13 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
 
 def _open_case(state: State, lane: Lane, goal: a.Goal, opened: int) -> None:
     earlier = state.case
-    if state.rules.first_strategy:
-        case = format_1.continued(earlier, goal, opened)
-    else:
-        title = lane.task.title if lane.task and lane.task.playbook else ""
-        case = Case(goal, title, opened)
-        # What a person or a model has listed, and nothing has tested, is still worth testing.
-        for id, each in list(earlier.hypotheses.items()):
-            is_waiting = not each.by_playbook and not each.tested and each.status in ("open", "suspected")
-            if is_waiting or earlier.goal is None:
-                case.hypotheses[id] = earlier.hypotheses.pop(id)
+    title = lane.task.title if lane.task and lane.task.playbook else ""
+    case = Case(goal, title, opened)
+    # What a person or a model has listed, and nothing has tested, is still worth testing.
+    for id, each in list(earlier.hypotheses.items()):
+        is_waiting = not each.by_playbook and not each.tested and each.status in ("open", "suspected")
+        if is_waiting or earlier.goal is None:
+            case.hypotheses[id] = earlier.hypotheses.pop(id)
     if earlier.goal is None:
         state.cases.pop()
     state.cases.append(case)

@@ -1,6 +1,5 @@
 """The part of the fold that writes findings and verdicts into hypotheses, and keeps their fixes."""
 
-from orchestrator.ledger import format_1
 from orchestrator.ledger.entries import Hypothesis, Provisional, Running
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
@@ -124,5 +123,3 @@ def drop_provisional_fixes(state: State) -> None:
         for change in state.edits():
             change.kept &= change.call not in hypothesis.fix
     state.subject.kept_launch, state.provisional = state.provisional.launch_before, None
-    if state.rules.first_strategy:
-        format_1.rule_out_defects_without_effect(state.case)

@@ -7,7 +7,6 @@ from orchestrator.ledger.entries import Change, Config, Hypothesis, Lane, Provis
 from orchestrator.ledger.servers import Server
 from orchestrator.transcript.actions import RESTART, Call, Goal
 from orchestrator.transcript.events import (
-    FORMAT,
     MAIN,
     Consent,
     Event,
@@ -36,7 +35,6 @@ class State:
     now: float = 0
     lanes: dict[str, Lane] = field(default_factory=lambda: {MAIN: Lane(MAIN)})
     tokens: int = 0
-    format: int = FORMAT  # of the process that wrote the latest events
 
     cases: list[Case] = field(default_factory=lambda: [Case()])
     experiment: Running | None = None

@@ -21,7 +21,7 @@ PERFECT = 1e12
 def passed(state: State, result: dict[str, Any] | None) -> bool | None:
     """Whether a new result passes, if the symptom is a check. None leaves it to the goal's metric."""
     goal = state.goal
-    if goal is None or result is None or state.rules.first_strategy:
+    if goal is None or result is None:
         return None
     trial = Trial(0, state.config_in_force(), result, state.subject.start)
     if not (state.case.is_check or _fails_whatever_the_metric(state, trial)):
@@ -60,7 +60,7 @@ def needs_another_run(state: State, lane: Lane) -> bool:
 def is_too_close_to_tell(state: State) -> bool:
     """Whether the threshold lies within the noise of the speed that was found."""
     goal, trial = state.goal, state.baseline
-    if goal is None or trial is None or trial is not state.case.first or state.rules.first_strategy:
+    if goal is None or trial is None or trial is not state.case.first:
         return False
     if not goal.traits.is_speed or not trial.figures:
         return False

@@ -21,7 +21,7 @@ def next_step(state: State, lane: Lane) -> a.Step:
 
     if step := _clear_defects_without_effect(state) or put_back(state) or _finish_the_fix(state, lane):
         return step
-    if ends_run and state.format > 1 and _concerns_the_server(state):
+    if ends_run and _concerns_the_server(state):
         if state.subject.looked is None:
             return a.Look()
         if restart := _bring_back(state, lane, state.subject.looked):

@@ -108,7 +108,7 @@ class Evidence:
 
     def exact_control(self) -> Trial | None:
         """Another start that gave just what the baseline did. Then neither noise nor a restart is a cure."""
-        if self.rules.strict or self.rules.first_strategy:
+        if self.rules.strict:
             return None
         found = self.reading(self.baseline)
         others = (t for t in self.case.trials if t.result is not None and t.start != self.baseline.start)

@@ -65,7 +65,7 @@ class Judge:
 
     def gains_on_average(self, a: list[Reading], b: list[Reading]) -> bool:
         """Over many starts, one slow B or one fast A is to be expected, unless there is no noise."""
-        if self.rules.first_strategy or self.metric.kind == "count":
+        if self.metric.kind == "count":
             return False
         if all(self.reproduces(side[0], reading) for side in (a, b) for reading in side):
             return False
@@ -78,7 +78,7 @@ class Judge:
         A run makes many comparisons, so each must be this strict. Two starts a side say little about
         their own spread, so a gap counts either against the widest spread, or by Student's test.
         """
-        if self.metric.kind == "count" or self.rules.first_strategy:
+        if self.metric.kind == "count":
             return True
         sides = [[math.log(max(reading.value, TINY)) for reading in side] for side in (a, b)]
         gap = abs(statistics.mean(sides[0]) - statistics.mean(sides[1]))

@@ -40,8 +40,6 @@ def _restart(state: State, wanted: list[Call], new_start: bool) -> Apply | Rever
 
 
 def _named_by_launch(state: State) -> list[Change]:
-    if state.rules.first_strategy:
-        return []
     launch = " ".join(call.key for call in state.subject.launch or [])
     copies = [change for change in state.unkept_edits() if not change.preview.read_at_start]
     return [change for change in copies if any(json.dumps(path) in launch for path in change.preview.touches)]

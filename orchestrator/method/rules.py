@@ -105,7 +105,7 @@ def _cannot_move(
     if state.subject.restart_obstacle and needs_our_restart:
         return evidence.verdict("skipped", state.subject.restart_obstacle, cannot_restart=True)
 
-    is_another_restart = isinstance(move, a.Apply) and not state.rules.first_strategy
+    is_another_restart = isinstance(move, a.Apply)
     if state.subject.restarts >= state.rules.max_restarts and (is_another_restart or not has_restarted):
         why = f"The limit of {count(state.rules.max_restarts, 'restart')} (--max-restarts) was reached."
         why += " Going back may add one."

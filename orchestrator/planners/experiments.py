@@ -1,6 +1,5 @@
 """One call to `experiment` or `search`, as the steps that it stands for."""
 
-import json
 import re
 from itertools import count
 from typing import Any
@@ -22,7 +21,7 @@ def experiment(state: State, args: f.RunExperiment) -> a.Experiment:
     if restart := args.model_dump(include={"settings", "set", "unset", "env"}, exclude_defaults=True):
         changes.append(a.Call(tool=a.RESTART, args=restart))
     arms = [
-        a.Arm(label=_label(state, each), changes=[*changes, a.Call(tool=a.RESTART, args=each)])
+        a.Arm(label=_label(each), changes=[*changes, a.Call(tool=a.RESTART, args=each)])
         for each in args.sweep
     ]
     return a.Experiment(
@@ -33,9 +32,7 @@ def experiment(state: State, args: f.RunExperiment) -> a.Experiment:
     )
 
 
-def _label(state: State, restart: dict[str, Any]) -> str:
-    if state.rules.first_strategy:
-        return json.dumps(restart)
+def _label(restart: dict[str, Any]) -> str:
     values = [part for part in map(restart.get, ("settings", "set", "env")) if isinstance(part, dict)]
     words = [f"{name}={value}" for part in values for name, value in part.items()]
     if isinstance(restart.get("unset"), list):
@@ -74,7 +71,7 @@ def groundwork(state: State, lane: Lane, exchange: Exchange, args: object) -> a.
     if state.goal is None:
         return None
 
-    began = exchange.seq if state.rules.first_strategy else _taken_up(lane, exchange)
+    began = _taken_up(lane, exchange)
     since = [event for event in lane.events[-400:] if event.seq > began]
     steps = [event.step for event in since if isinstance(event, e.Decided) and not event.requests]
     suspects = search.unread_suspects(state) if isinstance(args, f.Search) else None
@@ -113,7 +110,7 @@ def _check_before_any_restart(state: State, args: f.RunExperiment) -> None:
 def _check_baseline(state: State, since: list[e.Event]) -> None:
     """Says why a measurement gave nothing to compare with."""
     measured = [event for event in since if isinstance(event, e.Measured)]
-    if state.rules.first_strategy or state.goal is None or not measured:
+    if state.goal is None or not measured:
         return
     if error := measured[-1].error:
         raise ToolError(f"The measure failed, so nothing was changed: {error.message}")

@@ -1,8 +1,8 @@
 """Everything that can happen in a run. State and every view are folds of these."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import Field, TypeAdapter
 
 from orchestrator.transcript.actions import Call, Record, Step, Task, Verdict
 from orchestrator_tools.contract import Preview, ServerStatus, Verification
@@ -27,12 +27,6 @@ class Rules(Record):
     restore: bool = False
     max_restarts: int = 15
     quick: bool = False
-    strategy: int = 2  # a run keeps the method that it began with, so that it always replays the same
-
-    @property
-    def first_strategy(self) -> bool:
-        """The method of format 1: one case for the whole run, no checks, and no repeated measurements."""
-        return self.strategy == 1
 
 
 class ModelLimits(Record):
@@ -83,12 +77,6 @@ class Started(Event):
     vars: dict[str, Any] = {}
     rules: Rules = Rules()
     model: ModelLimits | None = None
-
-    @model_validator(mode="after")
-    def _format_1_had_the_first_strategy(self) -> Self:
-        if self.format == 1:
-            self.rules = self.rules.model_copy(update={"strategy": 1})
-        return self
 
 
 class Resumed(Event):

@@ -123,7 +123,7 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
     ended = [event.outcome for event in main.events if isinstance(event, Ended)]
     last.outcome = ended[-1] if main.ended else None
     # In format 1 the cases share their hypotheses, so they cannot be told apart.
-    cases = [last] if state.rules.first_strategy else [*map(_case, earlier), last]
+    cases = [*map(_case, earlier), last]
     states = [*earlier, state][-len(cases) :]
     has_server = state.subject.looked is not None or not main.ended
     start = state.subject.last_start if state.subject.launch else {}

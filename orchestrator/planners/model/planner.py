@@ -22,7 +22,7 @@ def plan(state: State, lane: Lane) -> Decision:
         if error.by == "user" or overflows == MOST_OVERFLOWS:
             return propose("model", _end(state, lane, error.message, failed=True))
         unusable = sum(bool(reply.error and not reply.fits_tokens) for reply in replies[-MOST_UNUSABLE:])
-        if unusable == MOST_UNUSABLE and not state.rules.first_strategy:
+        if unusable == MOST_UNUSABLE:
             words = (
                 f"The model's last {MOST_UNUSABLE} replies were cut off, or held only thinking. Raise "
                 "--context-tokens, or limit its thinking with `extra_body` in the settings."

@@ -87,7 +87,7 @@ class Assessment:
     def _counts_though_healthy(self, assessed: Assessed) -> bool:
         """A threshold cannot define health, so a proved fault is reported and tested whatever the figure."""
         has_figure = not (self.case.is_start or self.case.is_check)
-        return assessed.proved and has_figure and not self.state.rules.first_strategy
+        return assessed.proved and has_figure
 
     def _next(self, assessed: Assessed) -> Experiment | None:
         spec, entry = assessed.spec, self.case.hypotheses[assessed.spec.id]
@@ -130,7 +130,7 @@ class Assessment:
     def cure_was_put_back(self) -> bool:
         confirmed = [each for each in self.case.hypotheses.values() if each.status == "confirmed"]
         cures = [each.verdict for each in confirmed if each.verdict and each.verdict.cures]
-        return any(verdict.keep == "no" or self.state.rules.first_strategy for verdict in cures)
+        return any(verdict.keep == "no" for verdict in cures)
 
     @property
     def explained(self) -> bool:
@@ -140,7 +140,7 @@ class Assessment:
 
     def _restates_the_symptom(self, assessed: Assessed) -> bool:
         """A proof that reads only the measurement says what is wrong, and not why."""
-        if self.case.is_start or self.state.rules.first_strategy:
+        if self.case.is_start:
             return False
         return not facts.reads_a_fact(self.state, assessed.spec.proves_if)
 
@@ -205,7 +205,7 @@ class Assessment:
 
     def _is_strong_lead(self, finding: Finding) -> bool:
         is_likely = finding.status == "suspected" and finding.tier == 1
-        return is_likely and not (self.case.is_start or self.state.rules.first_strategy)
+        return is_likely and not self.case.is_start
 
     def _why_untested(self, assessed: Assessed) -> str:
         if is_too_close_to_tell(self.state) and assessed.next is None:
