@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter
 from orchestrator.transcript.actions import Call, Record, Step, Task, Verdict
 from orchestrator_tools.contract import Preview, ServerStatus, Verification
 
-FORMAT = 2
+FORMAT = 3
 MAIN = "main"
 
 Consent = Literal["ask", "yes", "read_only"]
@@ -81,7 +81,7 @@ class Started(Event):
 
 class Resumed(Event):
     type: Literal["resumed"] = "resumed"
-    format: int = 1  # of the events that follow; format 1 did not write it
+    format: int = FORMAT  # of the events that follow
     purpose: Literal["resume", "undo", "chat"]
     container_down: bool = False
     consent: Consent

@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestrator.transcript.events import EVENT, FORMAT, Event, Started
+from orchestrator.transcript.migration import Line, Migration
 from orchestrator_tools.errors import CannotContinueError, UserError, did_you_mean
 
 TRANSCRIPT = "transcript.jsonl"
@@ -57,6 +58,7 @@ class Reader:
     damage: list[str] = field(default_factory=list)
     offset: int = 0
     _line: int = 0
+    _migration: Migration = field(default_factory=Migration)
 
     def read(self) -> list[Event]:
         events = []
@@ -75,24 +77,25 @@ class Reader:
         try:
             if line.startswith(b'{"beside":'):
                 line = (self.folder / "outputs" / f"{int(json.loads(line)['beside'])}.json").read_bytes()
-            if self._line == 1 and (version := json.loads(line).get("format", FORMAT)) > FORMAT:
+            stored = json.loads(line)
+            if self._line == 1 and (version := stored.get("format", FORMAT)) > FORMAT:
                 raise UserError(
                     f"{self.folder} is in transcript format {version}, and this orchestrator reads "
                     f"up to {FORMAT}. Upgrade orchestrator to open it."
                 )
-            return _event(line)
-        except (ValueError, OSError, AttributeError, TypeError):
+            return _event(self._migration.migrate(stored))
+        except (ValueError, OSError, AttributeError, TypeError, LookupError, RecursionError):
             self.damage.append(f"Line {self._line} of {self.folder / TRANSCRIPT} is damaged.")
             return None
 
 
-def _event(line: bytes) -> Event:
+def _event(line: Line) -> Event:
     try:
-        return EVENT.validate_json(line)
+        return EVENT.validate_json(json.dumps(line))
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] == "union_tag_invalid" and not first["loc"]:
-            return Event.model_validate_json(line)  # a kind that a later version added
+            return Event.model_validate(line)  # a kind that a later version added
         raise
 
 
