@@ -54,20 +54,22 @@ def test_a_file_that_someone_changed_is_left_alone_until_they_take_that_back(tmp
     name = next(name for name, digest in lab.snapshot().files.items() if digest != found.files[name])
     file, cleaned = lab.folder / name, (lab.folder / name).read_bytes()
     file.write_bytes(cleaned + b"# theirs\n")
+    running = lab.snapshot().pid
 
     refused = run(tmp_path, "undo", "last")
 
     assert refused["status"] == 3
     assert file.read_bytes() == cleaned + b"# theirs\n"
-    assert lab.snapshot().argv == found.argv
-    (left,) = refused["left_changed"]
+    assert lab.snapshot().pid == running  # a restart would have deployed their edit
+    (left,) = [each for each in refused["left_changed"] if each["tool"] != "server_restart"]
     assert f"{file} was changed by someone else" in left["why"]
     assert str(lab.state_dir) in left["why"]
     assert f"/files/{found.files[name].split()[0]}" in left["why"]
 
     file.write_bytes(cleaned)
     starts = crashing.starts(lab)
-    crashing.assert_undoes(tmp_path, lab, found)
+    assert run(tmp_path, "undo", "last", "--accept-changed")["status"] == 0
+    crashing.assert_as_found(lab, found)
     assert crashing.starts(lab) == starts + 1  # the server had loaded the file that is now put back
 
 

@@ -92,6 +92,10 @@ def test_a_server_whose_parent_may_own_it_is_left_alone(host, own_session):
     host.shell(f"{parent} -c '{code}' {host.line()} >> {host.log} 2>&1 &")
     assert "ollama -c" in host.refused_restart("--accept-changed")
 
+    assert host.command("tool", "crash_check", *host.target(), "--yes")["ok"]
+    host.stop()
+    assert "is running on this host" in host.restart()["error"]  # its launch was not kept, to start by hand
+
 
 def test_a_child_of_the_router_is_left_to_it(host):
     host.shell(f"{host.program} --models-dir . -t 1 -c 256 --port {host.port} >> {host.log} 2>&1 &")

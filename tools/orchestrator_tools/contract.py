@@ -128,7 +128,7 @@ class Plan(Generic[R]):
 class Writes:
     """The files that a change, or its undo, writes."""
 
-    paths: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)  # a folder stands for all that is in it
     anywhere: bool = False  # and perhaps others, which nobody can list
 
 

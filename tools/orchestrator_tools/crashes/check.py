@@ -15,11 +15,11 @@ from orchestrator_tools.host.output import capped
 from orchestrator_tools.measures import failures
 from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.measures.request import MOST_SHOWN, RequestArgs
-from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import read_reply
 from orchestrator_tools.server.serves import scoring_work
+from orchestrator_tools.supervisors.custody import remember_launch
 from orchestrator_tools.supervisors.watching import TEST_PROMPT
 
 PATIENCE_S = 20  # for a generation of four tokens
@@ -79,7 +79,7 @@ def crash_check(context: Context, args: CrashArgs) -> CrashResult:
     if api.server.process is None:
         # With nothing to reproduce, nothing is gained by starting it.
         return _dead(api).model_copy(update={"server_down": has_reproducer, "settled": True})
-    launches.remember(context, api.server.launch)
+    remember_launch(context, api.server)
     if any(process.stopped for process in api.server.tree):
         return _silent(api)
     if failed := _simplest_request(api, min(args.timeout_s, PATIENCE_S)):

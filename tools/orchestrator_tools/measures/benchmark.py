@@ -15,8 +15,8 @@ from orchestrator_tools.measures import steadiness, workload
 from orchestrator_tools.measures.own_prompts import DRAWN, OwnPrompt, drawn
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch import remember
 from orchestrator_tools.server.logs import RECENT_INTERVALS
+from orchestrator_tools.supervisors.custody import remember_launch
 
 BUDGET_S = 45
 WARM_UP_TOKENS = 16
@@ -85,7 +85,7 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
         f"temperature {args.temperature:g}, concurrency {args.concurrency}"
     )
     if context.memory.is_claimed:
-        remember(context, api.server.launch)
+        remember_launch(context, api.server)
     return result
 
 

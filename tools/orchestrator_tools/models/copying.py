@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
+from orchestrator_tools.contract import Mutation, Plan, Preview, Verification, Writes
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.files.rewrite import Edit, digest, unified_diff
 from orchestrator_tools.models import gguf_copy
@@ -56,6 +56,9 @@ class ModelCopy(Mutation[CopyArgs, CopyRecord]):
             touches=[args.to],
         )
         return Plan(preview, CopyRecord(source=source, to=args.to, config=after))
+
+    def writes(self, record: CopyRecord) -> Writes:
+        return Writes([record.to])
 
     def apply(self, context: Context, record: CopyRecord) -> None:
         if record.gguf:

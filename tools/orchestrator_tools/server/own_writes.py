@@ -27,7 +27,8 @@ class Note(BaseModel):
         if path in self.after:
             return self.after[path] == changed
         ended = self.ended or self.began + CUT_SHORT_S
-        return (self.anywhere or path in self.before) and self.began - CLOCK_TICK_S <= changed <= ended
+        is_named = any(f"{path}/".startswith(f"{named}/") for named in self.before | self.after)
+        return (self.anywhere or is_named) and self.began - CLOCK_TICK_S <= changed <= ended
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import re
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import Process
+from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.processes import shares_namespace
 from orchestrator_tools.shell.structure import RUNNERS, SHELLS
 from orchestrator_tools.supervisors.parent_scripts import respawns
@@ -53,6 +54,14 @@ def obstacle(context: Context, server: Server) -> str | None:
             f"The server's environment cannot be read, so it could not be started as it was. {GIVE_COMMANDS}"
         )
     return None
+
+
+def remember_launch(context: Context, server: Server) -> None:
+    """Not that of another program's child, which we would one day start by hand beside that program."""
+    is_by_hand = not (context.site.start or server.launch.place)
+    if is_by_hand and server.process and _unknown_parent(context, server, server.process):
+        return
+    launches.remember(context, server.launch)
 
 
 def spans_nodes(launch: Launch) -> str | None:
