@@ -29,7 +29,7 @@ _NAMES_SOMETHING = re.compile(
 )
 _NAMES_A_METHOD = re.compile(r"""\w\(["'][a-z]+\d+$""")  # as in decode("latin1")
 # In a file of variables, a value runs to the end of its line.
-_WHOLE_LINE = re.compile(r"(?m)^(?:export )?([A-Z][A-Z\d_]{0,60})\+?=((?:[^\s\\\"'`$]|\\ ){1,300}+)\r?$")
+_WHOLE_LINE = re.compile(r"(?m)^(?:export )?([A-Z][A-Z\d_]{0,60})\+?=((?>(?:[^\s\\\"'`$]|\\ ){1,300}))\r?$")
 _ENDS_A_WORD = re.compile(r"[;&(){}\[\]]|\\ ")
 
 
