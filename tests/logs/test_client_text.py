@@ -93,6 +93,7 @@ def test_an_error_keeps_its_kind_and_one_in_a_prompt_is_not_the_servers():
     died = "terminate called after throwing\n  what():  Failed to parse input at pos 3: ZEBRA\nZEBRA\n"
     reading = read_text(died)
     assert reading.error.cause == "output-parsing" and not leaks(reading.model_dump_json())
+    assert read_text(f"main: model loaded\n{REFUSED}\n").error.cause == "bad-request"
     asked = (
         "0.01.000.000 I main: model loaded\n0.01.000.001 D srv  log_server_r: request:  Why this?\n"
         "torch.OutOfMemoryError: CUDA out of memory.\n0.01.000.002 D srv  log_server_r: response: {}\n"

@@ -21,7 +21,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 # How an engine's message begins, behind whatever journald, Docker or grep has put before it.
-_LLAMA_STAMP = r"\d\.\d\d\.\d{3}\.\d{3} (?:\x1b\[[\d;]*m)*"
+_LLAMA_STAMP = r"\d\.\d\d\.\d{3}\.\d{3}(?:\x1b\[\d+m)? (?:\x1b\[\d+m)?"
 _VLLM_STAMP = re.compile(r"\b[A-Z]{4,8}\S{0,9} \S{0,9}\d\d-\d\d \d\d:\d\d:\d\d\S* \S+:\d+\]")
 _AT_START = r"(?:^|[:|\]Z)] |\t|\d[:-]|\dm)"
 STAMP = _any_of(
@@ -104,7 +104,9 @@ _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _LITERAL_PART = re.compile(rf"""{_STRING}|[\[\](){{}}'"]""")
 _LITERAL_BEGINS = re.compile(r"""[bu]?['"]|[\[{(]|\w+\(""")
 _LITERAL_ENDS = re.compile(r"[,;.)\]}]|\s*$| of parameter ")
-_ONE_WORD = re.compile(r'(?:[?&](?:prompt|text|content|input|q|query)=|decode token, id=)([^&\s",]+)')
+_ONE_WORD = re.compile(
+    r'(?:[?&](?:prompt|text|content|input|q|query)=|(?:decode token,|generate_draft:) id=)([^&\s",]+)'
+)
 _ITEM_OF_A_LIST = re.compile(r' +("(?![a-z_]+",?$)(?:[^"\\]|\\.)+"),?$')  # as jq lays it out
 
 # In wording that nobody has listed, a client's text is still a quoted phrase or a row of token ids.

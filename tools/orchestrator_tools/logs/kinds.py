@@ -453,8 +453,9 @@ KINDS = [
     ),
     Kind(
         "bad-request",
-        "A field of a request has the wrong type or is missing. Have it found: `orchestrator "
-        "run crash_or_hang`.",
+        "A request is not valid JSON, or one of its fields has the wrong type or is missing. Mend the client "
+        "that sent it. `orchestrator run crash_or_hang` can find the field.",
+        r'"message":"\[json\.exception\.parse_error\.101\]',
         r"json\.exception\.(?:type_error\.302|out_of_range\.403)",
     ),
     Kind(
