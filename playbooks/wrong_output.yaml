@@ -169,7 +169,9 @@ hypotheses:
     proves_if: "'reasoning' in failed"
     because: "{{ evidence.reasoning }}"
     cleared_because: "{{ evidence.reasoning | default('The model does not think aloud.') }}"
-    remedy: Launch with the reasoning parser for this model's family.
+    remedy: >-
+      {{ "Turn thinking off, since this model never ends it." if answer_is_empty | default(false)
+      else "Launch with the reasoning parser for this model's family." }}
 
   - id: context-too-small
     claim: Each request has less context than your prompts need.

@@ -40,8 +40,8 @@ def _of_replies(seen: Seen, found: set[str]) -> Iterator[str]:
     passed = set(answers.get("evidence", {})) - set(answers.get("failed", []))
     if any(map(baseline.arrives_in_one_piece, seen.all("benchmark"))):
         passed.discard("stream")
-    if answers.get("layer_evidence"):  # replies that never end, say, may hold the right word too
-        passed.discard("right")
+    if answers.get("layer_evidence") or answers.get("answer_is_empty"):
+        passed.discard("right")  # a reply that never ends, or that is all reasoning, may hold the right word
     for check, name in CHECK_NAMES.items():
         if check in passed and not found & DOUBTED_BY.get(check, set()):
             yield name

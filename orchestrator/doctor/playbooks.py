@@ -26,7 +26,11 @@ from orchestrator_tools.measures.request import server_request
 
 # True of the server, but it may be what its owner wants, or all that its hardware gives.
 ONLY_WARNINGS = {"tool-calls-unparsed", "reasoning-unsplit", "slow-prefill", "graphs-off", "gpu-shared"}
-PREFILL_COLLAPSED = "prefill_tok_s < decode_tok_s and not server.speculation.active | default(false)"
+# When one of those is a fault all the same.
+BEYOND_DOUBT = {
+    "slow-prefill": "prefill_tok_s < decode_tok_s and not server.speculation.active | default(false)",
+    "reasoning-unsplit": "answer_is_empty",
+}
 NO_GAIN_FROM_DRAFTING = 1.5
 OF_A_GOOD_REPLY = ("text", "tool_calls", "finish_reason", "cached_tokens", "generated_tokens")
 
@@ -182,7 +186,7 @@ def _severity(hypothesis: Hypothesis, reading: Reading) -> Severity | None:
         return None
     # In wrong_output a suspect of the first tier stands for a check that has failed.
     if said.proved or (reading.name == "wrong_output" and hypothesis.tier == 1):
-        is_beyond_doubt = hypothesis.id == "slow-prefill" and truth(PREFILL_COLLAPSED, reading.names)
+        is_beyond_doubt = truth(BEYOND_DOUBT.get(hypothesis.id, "false"), reading.names)
         return "warning" if hypothesis.id in ONLY_WARNINGS and not is_beyond_doubt else "fault"
     if hypothesis.id not in reading.own:
         return "warning" if hypothesis.id == "requests-wait" else None

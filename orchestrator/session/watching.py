@@ -24,6 +24,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 JSON_KEYS = {"run", "outcome", "metric", "before", "after", "restarts", "hypotheses", "left_changed"}
 JSON_KEYS |= {"lab", "words", "workload", "before_tok_s", "after_tok_s"}
 JSON_KEYS |= {"notes", "command", "not_loaded", "tokens", "server", "cases"}
+OF_A_CHECK_UP = {"fine": SYMPTOM_GONE, "fault": SYMPTOM_REMAINS, "not_checked": COULD_NOT_FINISH}
 
 
 @contextmanager
@@ -144,4 +145,6 @@ def exit_status(summary: Summary) -> int:
         return SYMPTOM_REMAINS if summary.left_changed else SYMPTOM_GONE
     if summary.outcome == "stopped":
         return COULD_NOT_FINISH
+    if summary.checkup and summary.outcome is None:
+        return OF_A_CHECK_UP[summary.checkup.status]
     return SYMPTOM_GONE if summary.outcome in (None, *WELL) else SYMPTOM_REMAINS

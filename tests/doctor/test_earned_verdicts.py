@@ -54,6 +54,13 @@ def test_other_answers_than_we_expect_are_no_fault(tmp_path, probe, name, is_jud
     assert result["template_holds_system_prompt"] == (name != "knows-little")
 
 
+@pytest.mark.parametrize(("name", "chats_count"), [("declines", False), ("last-message", True)])
+def test_codes_lost_in_chats_count_only_if_the_chats_show_a_defect(tmp_path, probe, name, chats_count):
+    with staged(tmp_path, name) as server:
+        result = probe(Site(port=server.port), "recall_test", up_to=256)
+    assert any(cell["turns"] > 1 and not cell["recalled"] for cell in result["grid"]) == chats_count
+
+
 @pytest.mark.parametrize(
     ("name", "layer"),
     [

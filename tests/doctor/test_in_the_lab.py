@@ -9,8 +9,11 @@ import pytest
 
 from orchestrator.lab.processes import free_port
 from orchestrator.lab.traffic import post
+from orchestrator.session.earlier import with_earlier
 from orchestrator.session.recheck import check_run
+from orchestrator.session.target import Target
 from tests.support import llama
+from tests.support.recordings import records_of, stored
 from tests.support.running import as_json, events_of, orchestrator
 
 pytestmark = pytest.mark.slow
@@ -58,6 +61,28 @@ def test_a_healthy_run_is_the_baseline_and_a_later_one_says_what_changed(tmp_pat
     assert found["requests-queue"]["next"] == f"orchestrator run high_latency --lab {lab.folder}"
     tools = {event.call.tool for event in events_of(result) if event.type == "probed"}
     assert not tools & {"answers", "benchmark"}
+
+
+def test_a_slower_check_up_is_no_baseline_until_it_is_accepted(tmp_path, make_lab):
+    def reference():
+        return with_earlier({"earlier": None}, tmp_path / "runs", Target(lab=str(lab.folder)))["earlier"][
+            "run"
+        ]
+
+    lab = make_lab("healthy")
+    first, _ = doctor(tmp_path, "--lab", lab.folder)
+    folder = Path(first["transcript"]).parent
+    records = records_of(folder)
+    for each in records:  # as if it had been ten times as fast, which no noise can hide
+        if each["type"] == "probed" and each["call"]["tool"] == "benchmark":
+            each["result"]["tok_s"] *= 10
+            each["result"]["ttft_s"] /= 10
+    stored(folder, records)
+    result, found = doctor(tmp_path, "--lab", lab.folder)
+    assert "slower-than-before" in found and "tok/s" not in str(result["fine"])
+    assert reference() == first["run"]
+    accepted, found = doctor(tmp_path, "--lab", lab.folder, "--accept-speed")
+    assert ("speed-accepted" in found, reference()) == (True, accepted["run"])
 
 
 def test_fix_goes_on_with_the_playbook_for_a_fault(tmp_path, make_lab):

@@ -212,3 +212,17 @@ def test_refusals_that_begin_midway_leave_a_check_up_without_a_verdict(tmp_path)
         done = orchestrator(tmp_path, "doctor", "--url", url)
     assert (done.returncode, "Cannot tell" in done.stdout, "HTTP 429" in done.stdout) == (3, True, True)
     assert "No fault was found" not in done.stdout and "\nfine " not in done.stdout
+    assert orchestrator(tmp_path, "resume", "last").returncode == 3
+
+
+@pytest.mark.slow
+def test_an_answer_that_is_all_filed_as_reasoning_is_a_fault(tmp_path):
+    with scripted(lambda body: {"content": "", "reasoning_content": sound_message(body)["content"]}) as url:
+        done = orchestrator(tmp_path, "doctor", "--url", url, "--json")
+    found = json.loads(done.stdout)
+    faults = [each["id"] for each in found["findings"] if each["severity"] == "fault"]
+    assert (found["status"], "reasoning-unsplit" in faults, "answers" in found["fine"]) == (
+        "fault",
+        True,
+        False,
+    )

@@ -11,7 +11,9 @@ from pydantic import BaseModel
 from orchestrator_tools.engines.base import Generation, Prompt
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import workload
+from orchestrator_tools.measures.answers.garbage import is_garbage
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.reply import Reply
 
 NAMES = ("Alder", "Birch", "Cedar", "Hazel", "Maple", "Olive", "Rowan", "Willow")
 RAW_REPLY_TOKENS, CHAT_REPLY_TOKENS = 10, 40
@@ -44,6 +46,7 @@ class Asker:
         self.misses: list[str] = []
         self.refused: str | None = None
         self.truncated_to: int | None = None
+        self.chats_show_a_defect = False  # beyond a missing code, which a server may decline to give
         self._thinking_tokens = 0
         length = min(SAMPLE_CHARACTERS, (api.serving.context_length or 2 * SAMPLE_CHARACTERS) // 2)
         sample = " ".join(workload.filler(length, 0))
@@ -67,6 +70,8 @@ class Asker:
         recalled = holds(said, code)
         if said is not None and not recalled:
             self.misses.append(f"{spot.tokens} tokens: wanted {code}, got {said.text[:60]!r}")
+        if spot.turns > 1 and not recalled:
+            self.chats_show_a_defect |= _shows_a_defect(said, spot)
         self.cells.append(Cell(**spot._asdict(), recalled=recalled))
         return recalled
 
@@ -103,6 +108,13 @@ class Asker:
             if counted < CUT_BELOW * tokens:
                 self.truncated_to = counted
         return generation
+
+
+def _shows_a_defect(said: Generation | None, spot: Spot) -> bool:
+    """The chat failed, its earlier turns never reached the model, or the reply is garbage or runs on."""
+    if said is None or (said.prompt_tokens or spot.tokens) < CUT_BELOW * spot.tokens:
+        return True
+    return said.tokens >= CHAT_REPLY_TOKENS or is_garbage(Reply(status=200, text=said.text))
 
 
 def holds(said: Generation | None, code: str) -> bool:

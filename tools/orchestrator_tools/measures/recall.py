@@ -89,6 +89,8 @@ def recall_test(context: Context, args: RecallArgs) -> Recall:
 def _search(asker: Asker, up_to: int | None, context_length: int | None) -> tuple[list[Spot], list[bool]]:
     """Double the length until recall breaks. Returns the spots to repeat, and how they went."""
     chat = all(asker.ask([Spot(CONTROL_TOKENS, depth, CHAT_TURNS) for depth in DEPTHS[::2]]))
+    if not (chat or asker.chats_show_a_defect):  # it declines, or is too weak, so only raw text is judged
+        asker.cells = [cell for cell in asker.cells if cell.turns == 1]
     kinds = [(depth, turns) for turns in ([1, CHAT_TURNS] if chat else [1]) for depth in DEPTHS]
     scouts = [(DEPTHS[0], 1), (DEPTHS[2], 1), (DEPTHS[0], CHAT_TURNS) if chat else (DEPTHS[4], 1)]
     rungs = ladder(up_to or min(context_length or DEFAULT_LONGEST, DEFAULT_LONGEST))

@@ -82,6 +82,7 @@ def check_reasoning(ask: Questioner, reply: Reply) -> None:
     if _REASONING_TAG.search(reply.text):
         ask.record("reasoning", False, f"The model's thinking is in the answer: {quoted(reply)}.")
     elif reply.reasoning and reply.finish_reason == "stop" and not reply.text.strip():
+        ask.answer_is_empty = True
         ask.record(
             "reasoning", False, f"The answer is empty, and all is filed as reasoning: {quoted(reply)}."
         )

@@ -71,6 +71,7 @@ class Answers(Block, _Diagnosis):
     not_checked: dict[str, str]
     overrides: Overrides
     harmful_defaults: str | None = Field(description="sampling defaults, from the server or the model")
+    answer_is_empty: bool = Field(description="all of a reply is filed as reasoning")
     template_holds_system_prompt: bool = Field(description="the launch's template does, so it must stay")
     turn_end: str | None = Field(description="the token that ends a turn in the model's template")
 
@@ -120,6 +121,7 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
         not_checked=ask.not_checked,
         overrides=overrides_in(api.server.launch),
         harmful_defaults=harmful_defaults(_sampling_defaults(ask)),
+        answer_is_empty=ask.answer_is_empty,
         template_holds_system_prompt=template.holds_system_prompt(ask),
         turn_end=layers.turn_end(ask.model.chat_template if ask.model else None),
     )

@@ -66,6 +66,7 @@ class Questioner:
         self.always: dict[str, Any] = {}  # added to every chat
         self.known: list[Question] = []  # those that it answers right alone, at temperature 0
         self.wrote_garbage = False  # in most replies to those questions
+        self.answer_is_empty = False  # since all of a reply is filed as reasoning
         self.verdicts: dict[str, bool] = {}
         self.evidence: dict[str, str] = {}
         self.not_checked: dict[str, str] = {}
