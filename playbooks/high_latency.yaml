@@ -27,9 +27,11 @@ let:
   tiny_batch: (settings.prefill_batch <= 8 or (settings.prefill_batch <= 64 and slow_prefill)) | default(false)
   kv_is_full: (live.preemptions > 0 or live.kv_share >= 0.95) | default(false)
   waits_unexplained: waited | default(false) and not kv_is_full
+  saw_overlap: queued is defined and (queued or clients | default(0) > 1)
   wrong_at_any_speed: >-
     cache_is_off or cache_misses or changing_prefix is defined or tiny_batch or slow_prefill | default(false)
-    or prompt_refused is defined or queued or waits_unexplained or passed_over > 0 or kv_is_full
+    or prompt_refused is defined or queued | default(false) or waits_unexplained or passed_over | default(0) > 0
+    or kv_is_full
   # Sentences of evidence. One that names an unknown is left out.
   counts: "'A later turn of a conversation reused ' ~ cached_tokens ~ ' of its ' ~ prompt_tokens ~ ' tokens.'"
   reuse: counts | default('')
@@ -37,13 +39,21 @@ let:
     'Prefill runs at ' ~ prefill_tok_s | round | int ~ ' tok/s, ' ~ (prefill_tok_s / decode_tok_s) | round(1)
     ~ ' times as fast as decoding.'
   speeds: timed | default('')
+  open_now: >-
+    clients ~ (' connections' if live.waiting_by_connections | default(false) else ' requests') ~ ' are open at once'
+  why_no_queue_shows: >-
+    'The KV cache is full, which makes requests wait anyway.' if kv_is_full
+    else 'Requests wait, and what for cannot be seen.' if waits_unexplained
+    else 'The server does not show its queue.' if live is defined and queued is undefined
+    else 'No two requests were open at once. Give your load with --var concurrency=N.' if not saw_overlap
+    else 'It shows only under a load of ours, on a server that is known to admit several requests.'
 
 hypotheses:
   - id: prefix-cache-off
     claim: The prefix cache is off, so every turn of a conversation computes all earlier turns again.
     tier: 1
-    when: converses
-    skipped_because: The server only scores texts, and holds no conversations.
+    when: converses and (settings.prefix_cache is defined or prefix_reused | default(false))
+    skipped_because: "{{ 'The server does not show this setting.' if converses else 'The server only scores texts, and holds no conversations.' }}"
     proves_if: cache_is_off
     because: It is off in the server's settings. {{ reuse }}
     cleared_because: It is not turned off. {{ reuse }}
@@ -53,11 +63,13 @@ hypotheses:
 
   - id: prefix-not-reused
     claim: A repeated prefix is computed again.
-    when: converses and not cache_is_off
-    skipped_because: "{{ 'The prefix cache is off.' if converses else 'The server only scores texts, and holds no conversations.' }}"
-    proves_if: not prefix_reused | default(true)
+    when: converses and not cache_is_off and prefix_reused is defined
+    skipped_because: >-
+      {{ 'The prefix cache is off.' if cache_is_off else 'The server only scores texts, and holds no conversations.'
+      if not converses else 'No conversation was sent.' if from_log else 'No count or time shows a hit or a miss.' }}
+    proves_if: not prefix_reused
     because: "{{ reuse }}"
-    cleared_because: "{{ reuse or 'No count shows a miss.' }}"
+    cleared_because: "{{ reuse or 'A later turn of a conversation began much sooner than the first.' }}"
     remedy: >-
       Check that the cache is on and has room, that the template begins alike each time, and that the engine
       can cache this kind of model.
@@ -65,8 +77,8 @@ hypotheses:
   - id: changing-prefix
     claim: Your prompts begin differently each time, so the cache cannot help them.
     tier: 1
-    when: prompts is defined
-    skipped_because: It shows only on your own prompts. Give them with --var prompts=FILE.
+    when: prompts | default([]) | length > 1
+    skipped_because: It shows only on two or more of your own prompts. Give them with --var prompts=FILE.
     proves_if: changing_prefix is defined
     because: "{{ changing_prefix }}"
     cleared_because: Your prompts share no long text after the place where they part.
@@ -75,52 +87,59 @@ hypotheses:
   - id: prompts-do-not-fit
     claim: Some of your prompts are longer than the context of a request.
     tier: 1
-    when: prompts is defined
-    skipped_because: It shows only on your own prompts. Give them with --var prompts=FILE.
-    proves_if: prompt_refused is defined and settings.context_length is defined
-    because: "A request has {{ settings.context_length }} tokens, and the server says: {{ prompt_refused }}"
-    cleared_because: None of those that were sent overflows the {{ settings.context_length }} tokens of a request.
+    when: prompts_fit is defined and not (prompts_fit and prompts | length >= 8)  # eight may be a sample
+    skipped_because: >-
+      {{ 'It shows only on your own prompts. Give them with --var prompts=FILE.' if prompts is undefined
+      else 'None of your prompts was sent.' if prompts_fit is undefined
+      else 'The ' ~ prompts | length ~ ' that were drawn from your file fit. Any others were not sent.' }}
+    proves_if: not prompts_fit and settings.context_length is defined
+    suspect_if: not prompts_fit
+    ruled_out_if: prompts_fit
+    because: "A request has {{ settings.context_length | default('too few') }} tokens, and the server says: {{ prompt_refused }}"
+    cleared_because: The server took the longest of them.
     remedy: Launch with a context of the slots times the length that a request needs.
 
   - id: small-prefill-batch
     claim: Prompts are computed a few tokens at a time.
     tier: 1
+    when: tiny_batch or settings.prefill_batch | default(0) > 64 or not slow_prefill | default(true)
+    skipped_because: "{{ 'Prefill could not be timed.' if settings.prefill_batch is defined else 'The server does not show its prefill batch.' }}"
     proves_if: tiny_batch
     because: A step takes {{ settings.prefill_batch }} of a prompt's tokens. {{ speeds }}
-    cleared_because: A step takes {{ settings.prefill_batch | default('many') }} of a prompt's tokens. {{ speeds }}
+    cleared_because: A step takes {{ settings.prefill_batch | default('enough') }} of a prompt's tokens. {{ speeds }}
     experiment:
       - {tool: server_restart, settings: {prefill_batch: "{{ 512 if engine == 'llamacpp' else 2048 }}"}}
     remedy: Raise the prefill batch.
 
   - id: slow-prefill
     claim: Reading a prompt is barely faster than writing a reply.
-    when: not tiny_batch
-    skipped_because: The prefill batch is only {{ settings.prefill_batch }}, which would hide any other cause.
-    proves_if: slow_prefill | default(false)
+    when: not tiny_batch and slow_prefill is defined
+    skipped_because: "{{ 'The prefill batch is only ' ~ settings.prefill_batch ~ ', which would hide any other cause.' if tiny_batch else 'Prefill could not be timed against decoding.' }}"
+    proves_if: slow_prefill
     because: "{{ speeds }}"
-    cleared_because: "{{ speeds or 'Prefill could not be timed.' }}"
+    cleared_because: "{{ speeds }}"
     remedy: Check the prefill batch and its threads, and that the model is on the device that you meant.
 
   - id: kv-cache-full
     claim: The KV cache is full, so requests wait or are preempted.
     tier: 1
+    when: kv_is_full or live.kv_share is defined
+    skipped_because: It shows only under live traffic, on a server that reports its cache's use.
     proves_if: kv_is_full
     because: >-
       In {{ live.seconds }} s, {{ live.preemptions | default('no') }} requests were preempted, and the cache was
       {{ live.kv_share | default(1) | percent }} full.
-    cleared_because: No request was seen to be preempted.
+    cleared_because: The cache was {{ live.kv_share | percent }} full, and no request was seen to be preempted.
     remedy: Give the cache more memory, or admit fewer requests at once.
 
   - id: requests-queue
     claim: Requests wait in a queue, because the server runs too few at once.
     tier: 1
-    when: not kv_is_full and not waits_unexplained
-    skipped_because: &waits_otherwise "{{ 'The KV cache is full, which makes requests wait anyway.' if kv_is_full else 'Requests wait, and what for cannot be seen.' }}"
+    when: not kv_is_full and not waits_unexplained and saw_overlap
+    skipped_because: "{{ why_no_queue_shows }}"
     proves_if: queued
-    because: >-
-      {{ clients }} {{ 'connections' if live is defined and live.waiting_by_connections else 'requests' }} are open at
-      once, and it runs {{ at_once }}.
-    cleared_because: "{{ 'No request waited.' if clients is defined else 'No load was given or seen.' }}"
+    because: "{{ open_now }}, and it runs {{ at_once }}."
+    cleared_because: Up to {{ clients }} requests were open at once, and few or none waited for a slot.
     experiment:
       - {tool: server_restart, when: clients > settings.max_running | default(0), settings: {max_running: "{{ clients }}"}}
     remedy: Raise the number of requests that run at once, or add a server.
@@ -128,24 +147,25 @@ hypotheses:
   - id: queue-beside-free-slots
     claim: Requests wait for others to finish, although the server has room for them.
     tier: 1
-    when: not kv_is_full and not waits_unexplained
-    skipped_because: *waits_otherwise
+    when: not kv_is_full and not waits_unexplained and passed_over is defined
+    skipped_because: "{{ why_no_queue_shows }}"
     proves_if: passed_over > 0
     because: >-
       {{ passed_over }} requests got no token while another got dozens, with no more than
       {{ settings.max_running }} open, which is what it admits.
-    cleared_because: "{{ 'No request waited while there was room.' if clients is defined else 'No load was given or seen.' }}"
+    cleared_because: Few or no requests waited while there was room.
     remedy: Turn continuous batching on, and check the HTTP threads and the room in the KV cache.
 
   # A lead, and never a cause.
   - id: requests-wait
-    claim: Requests wait, and it cannot be told what for.
+    claim: Requests seem to wait, and it cannot be told what for.
     when: waits_unexplained
     skipped_because: "{{ 'The full KV cache explains the waiting.' if kv_is_full else 'No request was seen to wait without a known reason.' }}"
     suspect_if: waited
     because: >-
-      {{ clients }} requests are open at once, and it runs {{ at_once | default('fewer') }}.
+      {{ open_now }}, and it runs {{ at_once | default('fewer') }}.
       {{ 'It admits ' ~ settings.max_running ~ '.' if settings.max_running is defined else 'Its limit is not known.' }}
+      {{ 'One connection too many may be an idle one, such as a monitor keeps.' if live.waiting_by_connections | default(false) else '' }}
     remedy: Check the limit on running requests, a step's token budget, the KV cache's room and any limit on adapters.
 
   # No restart mends a client.

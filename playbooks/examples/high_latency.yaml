@@ -1,8 +1,7 @@
 given:
   engine: llamacpp
   server.settings: {prefix_cache: true, prefill_batch: 512, max_running: 1}
-  queued: false
-  passed_over: 0
+  from_log: false
   prefix_reused: true
   prompt_tokens: 300
   cached_tokens: 290
@@ -14,35 +13,48 @@ prefix-cache-off:
   - {given: {server.settings.prefix_cache: false, cached_tokens: 0}, status: proved, says: 0 of its 300, sets: {prefix_cache: true}}
   - {given: {prefix_reused: false}, status: ruled_out}
   - {given: {server.settings.prefix_cache: false, only_scores: true}, status: skipped}
+  - {given: {server.settings.prefix_cache: null, prefix_reused: false}, status: skipped, says: does not show}
 prefix-not-reused:
   - {given: {prefix_reused: false, cached_tokens: 0}, status: proved}
   - {given: {prefix_reused: true}, status: ruled_out, says: 290 of its 300}
+  - {given: {prefix_reused: null}, status: skipped, says: No count}
 changing-prefix:
   - {given: {prompts: [a, b], changing_prefix: They part at character 9.}, status: proved, says: character 9}
   - {given: {prompts: [a, b]}, status: ruled_out}
+  - {given: {prompts: [a]}, status: skipped}
 prompts-do-not-fit:
-  - {given: {prompts: [a], prompt_refused: 900 tokens are too long, server.settings.context_length: 512}, status: proved, says: 900}
-  - {given: {prompts: [a], server.settings.context_length: 512}, status: ruled_out}
+  - {given: {prompts_fit: false, prompt_refused: 900 tokens are too long, server.settings.context_length: 512}, status: proved, says: 900}
+  - {given: {prompts_fit: false, prompt_refused: Too long.}, status: suspected, says: Too long.}
+  - {given: {prompts: [a], prompts_fit: true}, status: ruled_out}
+  - {given: {prompts: [a, b, c, d, e, f, g, h], prompts_fit: true}, status: skipped, says: drawn from your file}
+  - {given: {prompts: [a], from_log: true}, status: skipped, says: None of your prompts was sent}
 small-prefill-batch:
   - {given: {server.settings.prefill_batch: 1, prefill_tok_s: 62}, status: proved, says: 1.4 times, sets: {prefill_batch: 512}}
   - {given: {server.settings.prefill_batch: 64}, status: ruled_out}
+  - {given: {server.settings.prefill_batch: 64, slow_prefill: null}, status: skipped}
+  - {given: {server.settings.prefill_batch: null, slow_prefill: true}, status: skipped}
 slow-prefill:
   - {given: {slow_prefill: true, prefill_tok_s: 62}, status: proved}
   - {given: {slow_prefill: false}, status: ruled_out, says: 8.2 times}
+  - {given: {slow_prefill: null}, status: skipped}
 kv-cache-full:
   - {given: {live: {seconds: 5, preemptions: 7, kv_share: 0.99}}, status: proved, says: 7 requests}
   - {given: {live: {seconds: 5, preemptions: 0, kv_share: 0.6}}, status: ruled_out}
+  - {given: {live: {seconds: 5, preemptions: 0}}, status: skipped}
 requests-queue:
   - {given: {queued: true, clients: 4, at_once: 1}, status: proved, sets: {max_running: 4}}
   - {given: {queued: true, live: {preemptions: 7}}, status: skipped}
-  - {given: {clients: 1}, status: ruled_out}
+  - {given: {queued: false, clients: 4}, status: ruled_out}
+  - {given: {queued: false, clients: 1}, status: skipped, says: No two requests}
+  - {given: {clients: 4, live.running: 4}, status: skipped, says: does not show its queue}
   - {given: {waited: true, clients: 4, at_once: 2}, status: skipped}
 requests-wait:
   - {given: {waited: true, clients: 9, at_once: 2, server.settings.max_running: 64}, status: suspected, says: admits 64, tries: []}
   - {given: {queued: true}, status: skipped}
 queue-beside-free-slots:
   - {given: {passed_over: 5, clients: 4, server.settings.max_running: 4}, status: proved, says: 5 requests}
-  - {given: {clients: 4}, status: ruled_out}
+  - {given: {passed_over: 0, clients: 4}, status: ruled_out}
+  - {given: {queued: false, clients: 4}, status: skipped}
 stale-state:
   - {status: open, sets: {}}
   - {given: {restarted: true}, status: skipped}

@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from orchestrator.lab import Scenario
+from tests.support.llama import llama_server, model_flags
 from tests.support.running import causes, run_playbook
 
 pytestmark = pytest.mark.slow
@@ -22,6 +26,16 @@ def test_a_queue_under_the_given_clients_gets_its_slots(tmp_path, make_lab):
     result, _, argv = investigate(tmp_path, make_lab, {"--max-running-requests": 1}, "--var", "concurrency=4")
     assert (result["outcome"], causes(result)) == ("fixed", {"requests-queue"})
     assert argv[argv.index("--max-running-requests") + 1] == "4"
+
+
+@pytest.mark.engine
+def test_four_clients_of_llama_server_are_counted_as_four_and_four_slots_mend_it(tmp_path):
+    with llama_server(tmp_path, *model_flags()) as server:
+        asked = ["--local", "--port", server.port, "--yes", "--var", "concurrency=4"]
+        result, found = run_playbook(tmp_path, "high_latency", *asked)
+    assert (result["outcome"], causes(result), result["restarts"]) == ("fixed", {"requests-queue"}, 1)
+    assert re.findall(r'"clients": ?(\d+)', Path(result["transcript"]).read_text()) == ["4", "4"]
+    assert found["kv-cache-full"]["status"] == "skipped"  # llama-server does not show its cache's use
 
 
 def test_a_clock_at_the_start_of_the_prompts_is_shown_and_nothing_is_restarted(tmp_path, make_lab):

@@ -53,13 +53,16 @@ class Latency(Block):
     cached_tokens: int | None = None
     prefix_reused: bool | None = None
     changing_prefix: str | None = None
+    prompts_fit: bool | None = Field(None, description="null if none of yours was sent")
     prompt_refused: str | None = Field(None, description="the error, if one of yours does not fit")
     clients: int | None = Field(None, description="the most requests that were open at once")
     at_once: int | None = Field(None, description="the most that ran")
-    queued: bool = Field(False, description="requests waited at the limit of those that run at once")
-    waited: bool = Field(False, description="requests waited, and no such limit was seen to be reached")
+    queued: bool | None = Field(None, description="requests waited at the limit of those that run at once")
+    waited: bool | None = Field(None, description="requests waited, and no such limit was seen to be why")
     only_scores: bool = Field(False, description="it embeds or reranks, and so has no conversations")
-    passed_over: int = Field(0, description="requests that waited while a slot was free and others decoded")
+    passed_over: int | None = Field(
+        None, description="requests that waited while a slot was free and others decoded"
+    )
     settled: bool = Field(False, description="the verdict rests on counts, so one measurement is enough")
     table: str = ""
     traffic: str = Field(description="what is known of other people's requests")
@@ -101,10 +104,12 @@ def _measure(result: Latency, api: Api, args: LatencyArgs) -> None:
     sender, groups = Sender(api), {}
     groups["cold prompts"] = _prefill(result, sender, api)
     groups["a conversation"] = _conversation(result, sender, groups["cold prompts"][-1], api)
-    try:
-        groups |= {"your prompts": sender.own(args.prompts)} if args.prompts else {}
-    except TooLongError as error:
-        result.prompt_refused = str(error)
+    if args.prompts:
+        try:
+            groups["your prompts"] = sender.own(args.prompts)
+        except TooLongError as error:
+            result.prompt_refused = str(error)
+        result.prompts_fit = result.prompt_refused is None
     if (args.rate or concurrency) and not (result.sent_gently or result.prompt_refused):
         api.context.progress("your load")
         name = f"{args.rate:g} a second" if args.rate else f"{concurrency} clients"
@@ -123,11 +128,15 @@ def _prefill_is_borderline(result: Latency) -> bool:
 def _add_window(result: Latency, live: Window, limit: int | None) -> None:
     result.live, result.disturbed, result.mean_ttft_s = live, True, live.mean_ttft_s
     result.at_once = live.running
-    # A step's token budget, the cache or an adapter can hold requests back too.
-    is_full = limit is not None and (live.running or 0) >= FULL * limit
-    result.queued, result.waited = bool(live.waiting) and is_full, bool(live.waiting) and not is_full
     result.clients = (live.running or 0) + (live.waiting or 0) or None
     result.prefill_tok_s, result.decode_tok_s = live.prefill_tok_s, live.decode_tok_s
+    if live.waiting is None or result.clients is None:
+        return
+    # A step's token budget, the cache or an adapter can hold requests back too.
+    is_full = limit is not None and (live.running or 0) >= FULL * limit
+    may_be_a_monitor = live.waiting_by_connections and live.waiting == 1
+    result.queued = live.waiting > 0 and is_full and not may_be_a_monitor
+    result.waited = live.waiting > 0 and not result.queued
 
 
 def _prefill(result: Latency, sender: Sender, api: Api) -> list[Timed]:
@@ -191,8 +200,8 @@ def _is_reused(turns: list[Timed], opening: Timed) -> bool | None:
 
 
 def _add_queue(result: Latency, sent: list[Timed], limit: int | None) -> None:
-    open_spans = [(each.sent_at, each.sent_at + each.reply.seconds) for each in sent]
-    running_spans = [(each.sent_at + each.ttft_s, each.sent_at + each.reply.seconds) for each in sent]
+    open_spans = [(each.sent_at, each.ended_at) for each in sent]
+    running_spans = [(each.sent_at + each.ttft_s, each.ended_at) for each in sent]
     open_at_arrival = _overlaps(open_spans)
     result.clients, result.at_once = max(open_at_arrival), max(_overlaps(running_spans))
     # Without a known limit, staggered starts must not pass for one.
@@ -200,7 +209,9 @@ def _add_queue(result: Latency, sent: list[Timed], limit: int | None) -> None:
     result.at_once = min(result.at_once, admitted)
     many_waited = sum(count > admitted for count in open_at_arrival) >= QUEUED * len(sent)
     result.queued, result.waited = many_waited and bool(limit), many_waited and not limit
-    with_room = [each for each, count in zip(sent, open_at_arrival, strict=True) if count <= (limit or 0)]
+    if limit is None or min(limit, result.clients) < 2:
+        return  # no request was seen to come while another ran and a slot was free
+    with_room = [each for each, count in zip(sent, open_at_arrival, strict=True) if count <= limit]
     passed_over = sum(_was_passed_over(each, sent) for each in with_room)
     result.passed_over = passed_over if passed_over >= QUEUED * len(sent) else 0
 

@@ -37,6 +37,7 @@ class Timed:
     prompt: Prompt
     reply: Reply
     sent_at: float
+    ended_at: float  # exact, unlike the reply's seconds: a client's next request leaves microseconds later
 
     @property
     def ttft_s(self) -> float:
@@ -88,8 +89,12 @@ class Sender:
         return said[1:]
 
     def own(self, prompts: list[OwnPrompt]) -> list[Timed]:
-        """In the user's order, so that they meet the cache as the user's do."""
-        return [self._send_counting(self._own(prompt, REPLY_TOKENS)) for prompt in prompts[:MOST_OWN]]
+        """In the user's order, to meet the cache as theirs do. The longest shows whether all of them fit."""
+        chosen = prompts[:MOST_OWN]
+        longest = max(prompts, key=lambda prompt: len(str(prompt)))
+        if longest not in chosen:
+            chosen.append(longest)
+        return [self._send_counting(self._own(prompt, REPLY_TOKENS)) for prompt in chosen]
 
     def under_load(
         self, prompts: list[OwnPrompt] | None, rate: float | None, concurrency: int | None
@@ -151,4 +156,4 @@ def _timed(prompt: Prompt, path: str, http: HttpReply) -> Timed:
         raise TooLongError(reply.error)
     if reply.error:
         raise ToolError(f"The server did not generate (HTTP {reply.status}): {reply.error}")
-    return Timed(prompt, reply, http.began)
+    return Timed(prompt, reply, http.began, http.began + http.seconds)
