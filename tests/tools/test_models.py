@@ -59,7 +59,7 @@ def test_a_gguf_header_reads_like_the_same_model_in_a_folder(probe, tmp_path):
     assert report["vocabulary"] == probe("model_inspect", path=str(draft(tmp_path / "d", 3)))["vocabulary"]
 
 
-def write_gguf(path, rope_theta=1e5, width=8, factor=1.0, **options):
+def write_gguf(path, rope_theta=1e5, width=8, factor=1.0, tensors=3, dtype=np.float32, **options):
     writer = gguf.GGUFWriter(path, "llama", **options)
     writer.add_rope_scaling_factor(factor)
     writer.add_embedding_length(width)
@@ -68,8 +68,8 @@ def write_gguf(path, rope_theta=1e5, width=8, factor=1.0, **options):
     writer.add_token_list(["a", "<end>"])
     writer.add_eos_token_id(1)
     writer.add_chat_template("{{ messages }}")
-    for number in range(3):
-        writer.add_tensor(f"blk.{number}.attn_q.weight", np.zeros((2, width), np.float32))
+    for number in range(tensors):
+        writer.add_tensor(f"blk.{number}.attn_q.weight", np.zeros((2, width), dtype))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -123,14 +123,51 @@ def test_an_mtp_layer_that_is_declared_must_be_in_the_weights(probe, tmp_path, t
     assert bool(probe("model_inspect", path=path)["mtp_missing"]) == is_missing
 
 
-def test_two_models_are_compared_in_all_but_size_and_across_formats(probe, tmp_path):
-    target = write_gguf(tmp_path / "target.gguf", width=16)
+def test_two_models_are_compared_in_their_settings_and_across_formats(probe, tmp_path):
+    target = write_gguf(tmp_path / "target.gguf")
     wrong = probe("model_inspect", path=write_gguf(tmp_path / "a.gguf", rope_theta=1e3), compare_to=target)
     assert wrong["differences"] == {"rope_theta": [1e3, 1e5]}
     scaled = probe("model_inspect", path=write_gguf(tmp_path / "s.gguf", factor=4.0), compare_to=target)
     assert scaled["differences"] == {"rope_scaling": [{"rope_type": "linear", "factor": 4.0}, None]}
     folder = model(tmp_path / "b", {"hidden_size": 8, "rope_theta": 1e5, "rms_norm_eps": 1e-5})
-    assert probe("model_inspect", path=folder, compare_to=target)["differences"] == {}
+    across = probe("model_inspect", path=folder, compare_to=target)
+    assert not {"hidden_size", "rope_theta", "rms_norm_eps"} & set(across["differences"])
+    assert any("name them differently" in words for words in across["not_compared"])
+
+
+def test_tensors_of_another_type_or_shape_are_differences(probe, tmp_path):
+    usual = write_gguf(tmp_path / "usual.gguf", tensors=61)
+    coarse = write_gguf(tmp_path / "coarse.gguf", tensors=60, dtype=np.float16)
+    assert probe("model_inspect", path=coarse, compare_to=usual)["differences"] == {
+        "tensor_types": [{"F16": 60}, {"F32": 60}],
+        "tensor_count": [60, 61],
+        "tensor_names": [[], ["blk.60.attn_q.weight"]],
+    }
+    wide = write_gguf(tmp_path / "wide.gguf", tensors=61, width=16)
+    differences = probe("model_inspect", path=wide, compare_to=usual)["differences"]
+    assert differences["hidden_size"] == [16, 8]
+    assert [shapes["blk.0.attn_q.weight"] for shapes in differences["tensor_shapes"]] == [[2, 16], [2, 8]]
+
+
+def test_another_template_and_a_setting_that_one_model_lacks_are_differences(probe, tmp_path):
+    one, other = draft(tmp_path / "one", 3), draft(tmp_path / "other", 3)
+    (one / "chat_template.jinja").write_text("{{ messages }}")
+    config = json.loads((one / "config.json").read_text())
+    (one / "config.json").write_text(json.dumps(config | {"sliding_window": 64}))
+    assert probe("model_inspect", path=str(one), compare_to=str(other))["differences"] == {
+        "chat_template": ["{{ messages }}", None],
+        "sliding_window": [64, None],
+    }
+
+
+def test_a_comparison_says_what_it_could_not_see(probe, tmp_path):
+    one, other = draft(tmp_path / "one", 3), draft(tmp_path / "other", 3)
+    alike = probe("model_inspect", path=str(one), compare_to=str(other))
+    assert alike["differences"] == {}
+    assert alike["not_compared"] == ["the values of the weights, which are never read"]
+    (other / "model.safetensors").rename(other / "pytorch_model.bin")
+    unread = probe("model_inspect", path=str(one), compare_to=str(other))
+    assert "the tensors, since a header could not be read" in unread["not_compared"]
 
 
 def test_the_template_stop_tokens_and_sampling_defaults_are_read_from_both_formats(probe, tmp_path):

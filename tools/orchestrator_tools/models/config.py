@@ -29,6 +29,7 @@ GGUF_SCALING = {
     "rope.scaling.original_context_length": "original_max_position_embeddings",
 }
 MTP_COUNTS = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers", "num_mtp_modules")
+ALWAYS_STATED = ("rope_theta", "rope_scaling")  # to leave out a part of RoPE is a statement too
 # A smaller model of the same family differs in these, and is none the worse a draft for it.
 _SIZE_OR_BOOKKEEPING = re.compile(
     r"^_|^(num|n)_|_(size|dim|count|length|rank|version|layers|types|config|map)$"
@@ -88,13 +89,13 @@ def gguf_text_config(header: Header) -> Config:
 
 
 def differences(ours: Config, theirs: Config) -> dict[str, list[Any]]:
-    """Settings that both state, and state differently. To leave out a part of RoPE is a statement too."""
+    """Between a draft and its target: the settings that both state, and state differently, sizes aside."""
     names = [name for name in ours if name in theirs and not _SIZE_OR_BOOKKEEPING.search(name)]
-    pairs = {name: [ours.get(name), theirs.get(name)] for name in [*names, "rope_theta", "rope_scaling"]}
-    return {name: pair for name, pair in pairs.items() if not _same(*pair)}
+    pairs = {name: [ours.get(name), theirs.get(name)] for name in [*names, *ALWAYS_STATED]}
+    return {name: pair for name, pair in pairs.items() if not same(*pair)}
 
 
-def _same(ours: Any, theirs: Any) -> bool:
+def same(ours: Any, theirs: Any) -> bool:
     if isinstance(ours, int | float) and isinstance(theirs, int | float):
         return math.isclose(ours, theirs, rel_tol=1e-6)  # GGUF keeps 32 bits
     return bool(ours == theirs)

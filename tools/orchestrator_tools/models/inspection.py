@@ -12,6 +12,7 @@ from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import FileInfo
 from orchestrator_tools.models import config as configs
 from orchestrator_tools.models.chat_format import ChatFormat, format_in_folder, format_in_gguf
+from orchestrator_tools.models.comparison import Contents, compare
 from orchestrator_tools.models.config import Config, section
 from orchestrator_tools.models.files import PathArgs, all_shards, files_of, read_json
 from orchestrator_tools.models.headers import Header, Tensor, read_header
@@ -41,8 +42,11 @@ class ModelReport(ChatFormat):
     damage: list[str] = Field(description="weight files that are missing, cut short or unreadable")
     mtp_missing: str | None = Field(description="MTP layers that the config declares and the weights lack")
     differences: dict[str, list[Any]] | None = Field(
-        None, description="each setting's value here and in compare_to, sizes aside"
+        None,
+        description="each value here and in compare_to; tensor_types counts the tensors that differ, "
+        "and tensor_names and tensor_shapes give the first few",
     )
+    not_compared: list[str] | None = Field(None, description="what `differences` says nothing of")
     config: dict[str, Any]
     text_config: dict[str, Any] = Field(description="the language model's, flat, in Hugging Face's names")
     tensors: dict[str, Tensor] | None = Field(description="without the layers after the first")
@@ -55,14 +59,15 @@ class ModelReport(ChatFormat):
 def model_inspect(context: Context, args: ModelArgs) -> ModelReport:
     """Read a model's config, tokenizer, and tensor names and shapes, without loading weights."""
     context = with_the_servers_files(context)
-    report = _read(context, args.path)
+    report, contents = _read(context, args.path)
     if args.compare_to:
-        other = _read(context, args.compare_to)
-        report.differences = configs.differences(report.text_config, other.text_config)
+        _, other = _read(context, args.compare_to)
+        comparison = compare(contents, other)
+        report.differences, report.not_compared = comparison.differences, comparison.not_compared
     return report
 
 
-def _read(context: Context, path: str) -> ModelReport:
+def _read(context: Context, path: str) -> tuple[ModelReport, Contents]:
     place, files = files_of(context, path)
     is_folder = place.kind == "directory"
     weights = {
@@ -94,7 +99,7 @@ def _read(context: Context, path: str) -> ModelReport:
     every_name = [] if damage else [*tensors, *section(index, "weight_map")]
     shown = _outermost(tensors)
     architecture = next(iter(config.get("architectures") or []), None)
-    return ModelReport(
+    report = ModelReport(
         **chat_format.model_dump(),
         path=place.path,
         architecture=architecture,
@@ -118,6 +123,7 @@ def _read(context: Context, path: str) -> ModelReport:
         tensor_count=len(tensors) if readable else None,
         size_bytes=sum(info.size for info in weights.values()),
     )
+    return report, Contents(gguf is not None, text, chat_format, tensors if readable and not damage else None)
 
 
 def _whole(value: Any) -> int | None:
