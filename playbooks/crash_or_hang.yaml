@@ -17,7 +17,7 @@ symptom:
     path: "{{ request.path }}"
     body: "{{ request.body }}"
     prompts: "{{ prompts }}"
-    load: "{{ load and not has_reproducer and not read_only and last.running and not last.frozen }}"
+    load: "{{ load and not has_reproducer and not read_only and last.running and not last.frozen | default([]) }}"
     timeout_s: "{{ timeout }}"
   healthy_if: survives
 
@@ -39,9 +39,13 @@ let:
   after_the_fact: not last.running and not has_reproducer
   as_found: trigger is undefined
   can_tell: state | default('') != 'silent'
+  has_log: death.error is defined or death.shut_down is defined
+  # Nobody saw it die, and its log does not show it ending with its last error.
+  may_have_outlived: as_found and not last.running and death.error is defined and not death.died_with_error
+  end_is_unclear: may_have_outlived or death.error.only_consequence | default(false)
   # A Python error that says only how it failed is a lead. A native one is at least why the process is gone.
   only_a_lead: >-
-    death.error.cause == 'unknown' or (death.error.only_how | default(false)
+    may_have_outlived or death.error.cause == 'unknown' or (death.error.only_how | default(false)
     and death.error.cause not in ['segfault', 'assertion', 'illegal-memory-access'])
   cause: ('unknown' if only_a_lead else death.error.cause) if death.error.fatal else none
   said: "'Its log says: ' ~ death.error.line"
@@ -56,6 +60,8 @@ hypotheses:
   - id: frozen
     claim: A signal or a debugger has stopped the server, or a part of it.
     tier: 1
+    when: last.frozen is defined
+    skipped_because: Its processes cannot be seen.
     proves_if: last.frozen | length > 0
     because: "Stopped, as by SIGSTOP or Ctrl-Z: {{ last.frozen | join(', ') }}. It was left as it is."
     cleared_because: None of its processes is stopped.
@@ -88,11 +94,11 @@ hypotheses:
     when: after_the_fact and death.oom_kill is undefined and 'oom-killed' not in kept.troubles | default([])
     skipped_because: "{{ 'It was killed for want of memory.' if after_the_fact else 'The server was running when we came.' if last.running else 'The request or prompts that you gave are tried in its place.' }}"
     proves_if: cause == 'killed' or (silent_death and not death.shut_down)
-    ruled_out_if: cause is defined or death.shut_down
+    ruled_out_if: (cause is defined or death.shut_down) and not end_is_unclear
     because: >-
-      {{ said if cause is defined else 'It was serving, and its log stops with no error and no word of a
+      {{ said if cause is defined else 'It was serving, and its log stops with no fatal error and no word of a
       shutdown, at: ' ~ death.last_line }} {{ at_the_end }}
-      {{ 'The kernel log could not be read, so the OOM killer is not ruled out.' if death.kernel is undefined
+      {{ 'The kernel log could not be read that far back, so the OOM killer is not ruled out.' if death.kernel is undefined
       else 'The kernel has logged an OOM kill, which may be of another process.'
       if death.kernel | matching('ut of memory') else 'The kernel has logged no OOM kill of it.' }}
     cleared_because: "{{ said if cause is defined else 'Its log shows an orderly stop.' }}"
@@ -105,8 +111,9 @@ hypotheses:
     when: after_the_fact
     skipped_because: &not_after_the_fact "{{ 'The server was running when we came.' if last.running else 'The request or prompts that you gave are tried in its place.' }}"
     proves_if: silent_death and death.shut_down
-    because: "Its log has no error, and ends at: {{ death.last_line }}"
-    cleared_because: Its log does not end in an orderly stop.
+    ruled_out_if: not death.shut_down or (cause is defined and not may_have_outlived)
+    because: "Its log has no fatal error, and ends at: {{ death.last_line }}"
+    cleared_because: "{{ said if death.shut_down | default(false) else 'Its log does not end in an orderly stop.' }}"
     remedy: Find who sent the signal, such as a deployment, a closed terminal or a failed health check.
 
   - id: out-of-memory
@@ -128,6 +135,7 @@ hypotheses:
     when: after_the_fact
     skipped_because: *not_after_the_fact
     proves_if: cause not in ['unknown', 'killed', 'host-memory', 'gpu-fault', 'out-of-memory', 'graph-capture']
+    ruled_out_if: cause is defined and not end_is_unclear
     because: "The kind is {{ cause }}. {{ at_the_end }} {{ said }}"
     cleared_because: Its log has no other error of a known kind.
     remedy: "{{ death.error.remedy | default('Read the log around the error.') }}"
@@ -135,9 +143,10 @@ hypotheses:
   # Its stacks are in the transcript before the restart destroys them.
   - id: rank-stuck
     claim: One rank is stuck, and the others wait for it.
-    when: as_found and can_tell
-    skipped_because: &not_as_found "{{ 'From outside, a hang cannot be told from one long step.' if as_found else 'The server answers until the failing request is sent.' }}"
+    when: as_found and can_tell and (state != 'stuck' or odd_one_out is defined or no_stacks is undefined)
+    skipped_because: "{{ 'The server answers until the failing request is sent.' if not as_found else no_stacks if can_tell else 'From outside, a hang cannot be told from one long step.' }}"
     proves_if: state == 'stuck' and odd_one_out is defined
+    ruled_out_if: state != 'stuck' or odd_one_out is undefined and stacks is defined
     because: "{{ evidence }} The odd one out is {{ odd_one_out }}."
     cleared_because: "{{ 'No rank stands out.' if state == 'stuck' else plainly }}"
     experiment: &restart
@@ -157,7 +166,7 @@ hypotheses:
   - id: busy
     claim: The server is at work, and too busy to answer in time.
     when: as_found and can_tell
-    skipped_because: *not_as_found
+    skipped_because: "{{ 'From outside, a hang cannot be told from one long step.' if as_found else 'The server answers until the failing request is sent.' }}"
     proves_if: state == 'busy'
     because: "{{ evidence }} It was not restarted."
     cleared_because: "{{ plainly }}"
@@ -165,8 +174,8 @@ hypotheses:
 
   - id: stale-state
     claim: The running process has gone bad, and the same launch is fine when fresh.
-    when: as_found and can_tell and last.running and not restarted
-    skipped_because: "{{ 'The server answers until the failing request is sent.' if not as_found else 'It has been restarted since.' if restarted else 'The server is not running.' if can_tell else 'It may be in one long step, which a restart would throw away.' }}"
+    when: as_found and can_tell and last.running and not restarted and state not in ['stuck', 'frozen']
+    skipped_because: "{{ 'The server answers until the failing request is sent.' if not as_found else 'It has been restarted since.' if restarted else 'The server is not running.' if not last.running else plainly if can_tell else 'It may be in one long step, which a restart would throw away.' }}"
     suspect_if: state in ['failing', 'dead']
     ruled_out_if: state not in ['failing', 'dead']
     because: "Even one short generation fails. {{ evidence | default('') }}"
@@ -186,9 +195,11 @@ hypotheses:
       same, it hangs: restart it.
 
   - id: unknown-error
-    claim: The server fails with an error whose cause we do not know.
-    when: not survives
-    skipped_because: The server is alive, and answers.
+    claim: >-
+      {{ 'Its log ends with an error, and does not show whether the server died of it.' if may_have_outlived | default(false)
+      else 'The server fails with an error whose cause we do not know.' }}
+    when: not survives and has_log
+    skipped_because: "{{ 'The server is alive, and answers.' if survives else 'It has no log that we can read.' }}"
     suspect_if: only_a_lead
     ruled_out_if: not only_a_lead | default(false)
     because: "{{ said }}{{ ' (' ~ death.error.frame ~ ')' if death.error.frame is defined else '' }}"
@@ -200,14 +211,14 @@ hypotheses:
   - id: earlier-crash
     claim: An earlier process of this server died, and it has been started again since.
     tier: 1
-    when: not restarted
-    skipped_because: We have restarted it since, so the earlier process was ours.
+    when: not restarted and (died_before or kept.restarts | default(1) == 0)
+    skipped_because: "{{ 'We have restarted it since, so the earlier process was ours.' if restarted else 'No log shows an earlier death, but a kill leaves no word, and a log may begin anew at each start.' }}"
     suspect_if: died_before
     ruled_out_if: not died_before
     because: >-
       {{ 'Its log says: ' ~ earlier_error.line if earlier_error.line is defined
       else 'Its supervisor has restarted it ' ~ kept.restarts ~ ' times, and its log has no error.' }}
-    cleared_because: The log shows no earlier death.
+    cleared_because: Its supervisor has not had to restart it.
     remedy: "{{ earlier_error.remedy | default('Look for a failed health check or a memory limit.') }}"
 
 # Only a failure that we can bring about again can be searched for.
@@ -225,7 +236,7 @@ notes:
     say: "What matters in the request: {{ matters | join(', ') }}. The smallest that fails: {{ shown_request }}"
   - when: matters | length == 0
     say: "Nothing in the request matters, since even this fails: {{ shown_request }}"
-  - when: state == 'dead' and as_found and death.error is defined
+  - when: state == 'dead' and as_found and death.died_with_error
     say: "{{ at_the_end }} It died{{ ' in ' ~ death.error.frame if death.error.frame is defined else '' }} with: {{ death.error.line }}"
   - when: state == 'dead' and as_found
     say: "{{ kept.state }}"
@@ -236,8 +247,8 @@ notes:
     {{ stacks }}
   - when: death.kernel | default(last.kernel) | length > 0
     say: "The kernel has logged: {{ death.kernel | default(last.kernel) | join('; ') }}"
-  - when: survives and last.survived | length > 0
-    say: "Its log has errors that it served on after. The latest: {{ last.survived[-1].line }}"
+  - when: (survives or after_the_fact) and last.survived | length > 0
+    say: "Its log has errors that did not end it, such as: {{ last.survived[-1].line }}"
   - when: outcome == 'fixed' and state in ['dead', 'stuck'] and status['out-of-memory'] != 'confirmed'
     say: >-
       This is a workaround. No setting should let a request crash or hang the server, so the bug is the

@@ -12,10 +12,10 @@ def kill(name):
     return f"Memory cgroup out of memory: Killed process 14 ({name}) total-vm:9kB"
 
 
-def sifted(at, message, engine, log):
+def sifted(at, message, engine, log, oldest=0):
     reading = read_text(log)
     ending = Ending(engine, log, reading.error, reading.shut_down, NOW - LOG_ENDS)
-    return sift(f"[ {at}.000000] {message}\n[ 8999.000000] eth0: link is up", NOW, ending)
+    return sift(f"[ {oldest}.000000] eth0: link is up\n[ {at}.000000] {message}", NOW, ending)
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,10 @@ def test_a_message_is_blamed_if_it_names_the_process_or_fits_the_logs_end(at, me
 def test_one_of_another_time_process_or_kind_of_end_is_only_listed(at, message, engine, log):
     found = sifted(at, message, engine, log)
     assert (found.oom_kill, found.gpu_fault, len(found.lines)) == (None, None, 1)
+
+
+def test_a_kernel_log_that_begins_after_the_servers_end_says_nothing_of_it():
+    assert sifted(8000, "eth0: link is down", "vllm", "", oldest=7000).lines is None
 
 
 def test_the_kill_of_a_program_that_is_no_engine_is_not_listed():

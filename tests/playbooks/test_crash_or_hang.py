@@ -1,15 +1,18 @@
 import json
 import os
+import re
 import shlex
 import signal
 import socket
 import time
+from urllib.error import HTTPError
+from urllib.request import Request
 
 import pytest
 
 from orchestrator.lab import patches
 from orchestrator.lab.scenarios import Scenario
-from tests.support.llama import listeners, llama_server, model_flags
+from tests.support.llama import direct, listeners, llama_server, model_flags
 from tests.support.running import causes, orchestrator, run_playbook
 
 pytestmark = pytest.mark.slow
@@ -93,20 +96,27 @@ def test_a_request_that_gets_500_from_llama_server_is_shrunk_to_its_tools_and_fi
     body = {"messages": messages, "temperature": 0.2, "tools": [TOOL, TOOL], "seed": 1, "max_tokens": 4}
     (tmp_path / "request.json").write_text(json.dumps(body))
     with llama_server(tmp_path, *model_flags(), "--no-jinja", "--api-key", "sk-test-5f2a9c1d7e") as server:
+        earlier = json.dumps({"prompt": "Hi", "n_predict": 1, "grammar": "root ::= ((("}).encode()
+        key = {"Authorization": "Bearer sk-test-5f2a9c1d7e"}
+        direct.open(Request(f"{server.url}/completion", earlier, key)).close()
+        assert "error parsing grammar" in server.log.read_text()
         asked = ["--local", "--port", server.port, "--yes", "--var", f"request={tmp_path / 'request.json'}"]
         result, _ = run_playbook(tmp_path, "crash_or_hang", *asked)
     assert (result["outcome"], "--no-jinja" in result["command"]) == ("fixed", False)
     assert "What matters in the request: tools." in result["report"]
     report = bug_report(tmp_path, result)
-    assert "requires --jinja" in report
+    assert "requires --jinja" in report and "parsing grammar" not in report
     for words in (PRIVATE, "sk-test", "seed", socket.gethostname(), os.path.expanduser("~/")):
         assert words not in report
 
 
 @pytest.mark.engine
 def test_a_frozen_llama_server_and_then_a_killed_one_are_diagnosed_with_no_restart(tmp_path):
-    with llama_server(tmp_path, *model_flags()) as server:
+    with llama_server(tmp_path, *model_flags(), "--no-jinja") as server:
         asked = ["crash_or_hang", "--local", "--port", server.port, "--yes"]
+        refused = json.dumps({"messages": [{"role": "user", "content": "Hi"}], "tools": [TOOL]}).encode()
+        with pytest.raises(HTTPError, match="500"):  # it logs an error, and lives on
+            direct.open(f"{server.url}/v1/chat/completions", refused)
         os.kill(server.pid, signal.SIGSTOP)
         frozen, found = run_playbook(tmp_path, *asked)
         assert (frozen["outcome"], causes(frozen), frozen["restarts"]) == ("diagnosed", {"frozen"}, 0)
@@ -117,3 +127,5 @@ def test_a_frozen_llama_server_and_then_a_killed_one_are_diagnosed_with_no_resta
             time.sleep(0.05)
         killed, _ = run_playbook(tmp_path, *asked, "--launch", shlex.join(server.argv), "--log", server.log)
         assert (killed["outcome"], causes(killed), killed["restarts"]) == ("diagnosed", {"killed"}, 0)
+        assert "It died" not in killed["report"]
+        assert re.search(r"errors that did not end it.*requires --jinja", killed["report"])

@@ -11,6 +11,7 @@ from orchestrator_tools.contract import Args, Block, Metric, Preview, probe
 from orchestrator_tools.crashes import hang, reproducing, shrinking
 from orchestrator_tools.crashes.aftermath import Aftermath, aftermath
 from orchestrator_tools.crashes.reproducing import Failed
+from orchestrator_tools.logs import LogError, read_error
 from orchestrator_tools.measures import failures
 from orchestrator_tools.measures.request import MOST_SHOWN, RequestArgs
 from orchestrator_tools.output import capped
@@ -19,6 +20,7 @@ from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.adopt import adopt
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.logs import read_log
 from orchestrator_tools.server.reply import read_reply
 from orchestrator_tools.server.serves import scoring_work
 from orchestrator_tools.server.starting import TEST_PROMPT
@@ -58,6 +60,7 @@ class CrashResult(Block):
     matters: list[str] | None = Field(None, description="its fields that a plain request lacks")
     death: Aftermath | None = None
     stacks: str | None = None
+    no_stacks: str | None = Field(None, description="why the ranks' stacks could not be compared")
     odd_one_out: str | None = None
 
 
@@ -86,7 +89,7 @@ def crash_check(context: Context, args: CrashArgs) -> CrashResult:
     if failed := _simplest_request(api, min(args.timeout_s, PATIENCE_S)):
         return _result_of(api, failed).model_copy(update={"trigger": None, "settled": True})
 
-    sent = "one short generation"
+    sent, old_log = "one short generation", read_log(context, api.server)
     if has_reproducer:
         traffic.require_idle(api)
     if request := args.request():
@@ -101,7 +104,15 @@ def crash_check(context: Context, args: CrashArgs) -> CrashResult:
     result = _result_of(api, failed) if failed else None
     if result is None or (not has_reproducer and _was_only_slow(api, result, args.timeout_s)):
         return CrashResult(workload=sent, survives=True, state="serving", settled=not has_reproducer)
+    if result.death and old_log and not (failed and failed.died):
+        result.death.error = _error_since(api, old_log)
     return result.model_copy(update={"workload": sent})
+
+
+def _error_since(api: Api, old_log: str) -> LogError | None:
+    """The server generated after all that the old log holds, so no error in there is this failure's."""
+    log = read_log(api.context, api.server) or ""
+    return read_error(log.rpartition(old_log[-400:])[2])
 
 
 def _was_only_slow(api: Api, result: CrashResult, timeout_s: float) -> bool:
@@ -157,5 +168,6 @@ def _silent(api: Api) -> CrashResult:
         evidence=found.evidence,
         death=aftermath(api.context, api.server),
         stacks=found.stacks.text or None,
+        no_stacks=found.stacks.problem if found.stacks.groups else "Its processes cannot be seen.",
         odd_one_out=found.stacks.odd_one_out if found.state == "stuck" else None,
     )

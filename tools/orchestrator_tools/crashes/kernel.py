@@ -25,7 +25,7 @@ _STAMP = re.compile(r"\[ *(\d+\.\d+)\] *")
 
 @dataclass(frozen=True)
 class KernelLog:
-    lines: list[str] | None = None  # None if it may not be read
+    lines: list[str] | None = None  # None if it may not be read, or does not reach back to the server's end
     oom_kill: str | None = None
     gpu_fault: str | None = None
 
@@ -60,6 +60,14 @@ def read_kernel_log(context: Context, ending: Ending) -> KernelLog:
     return sift(messages, float(uptime.split()[0]), ending) if messages.strip() else KernelLog()
 
 
+def _reaches_back(messages: str, uptime_s: float, ending: Ending) -> bool:
+    """The kernel forgets its oldest messages, and all of them at a reboot."""
+    oldest = _STAMP.search(messages)
+    if oldest is None or ending.age_s is None:
+        return True
+    return uptime_s - float(oldest[1]) >= ending.age_s
+
+
 def sift(messages: str, uptime_s: float, ending: Ending) -> KernelLog:
     lines, ours = [], []
     for line in filter(_OF_INTEREST.search, messages.splitlines()):
@@ -73,6 +81,8 @@ def sift(messages: str, uptime_s: float, ending: Ending) -> KernelLog:
         is_named = not ending.pids.isdisjoint(_KERNELS_PID.findall(words))
         if is_named or (age_s >= ending.age_s - NEAR_S and ending.fits(words)):
             ours.append(lines[-1])
+    if not lines and not _reaches_back(messages, uptime_s, ending):
+        return KernelLog()
     return KernelLog(
         lines=lines[-MOST_LINES:],
         oom_kill=next(filter(_OOM_KILL.search, ours), None),

@@ -3,6 +3,7 @@
 import re
 
 from orchestrator_tools.logs import read_error
+from orchestrator_tools.measures.last_words import last_words
 from orchestrator_tools.server.adopt import Census
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.logs import read_log
@@ -31,5 +32,6 @@ def went_down(api: Api, patiently: bool = True) -> bool:
 
 def crash(api: Api) -> str:
     """The code of a server that is down, from what its log says now."""
-    error = read_error(read_log(api.context, api.server) or "")
-    return f"crash: {error.failure}" if error and error.fatal else "crash"
+    log = read_log(api.context, api.server) or ""
+    error = last_words(log, read_error(log)).error
+    return f"crash: {error.failure}" if error else "crash"
