@@ -185,6 +185,8 @@ hypotheses:
 
   - id: chat-history-lost
     claim: Earlier turns of a chat are lost, while raw text of the same length is recalled.
+    when: chats | length > 0
+    skipped_because: No chat was sent.
     last_resort: true
     suspect_if: only_in_chat or (chat_fails and recall >= min_recall)
     ruled_out_if: not only_in_chat and not (chat_fails and recall >= min_recall)

@@ -34,6 +34,7 @@ let:
   method: server.settings.speculation
   draft_path: server.model_path if method | default('') == 'mtp' and spec.draft_path is undefined else server.settings.draft_path
   has_draft: spec.active and method not in ['ngram', 'suffix']
+  drafts: drafted_per_step > 0 or accept_length > 1
   wrong_mode: draft.is_eagle3 and method in ['eagle', 'draft']
   one_mtp_step: spec.depth == 1 and (method == 'mtp' or fit.right_method == 'mtp')  # which can never reach 2
   enough: 0.3 + 0.7 * min_accept_length if one_mtp_step | default(false) else min_accept_length
@@ -54,12 +55,19 @@ requires:
 
 hypotheses:  # the mode comes first, since deeper drafting raises accept length under any fault
   - id: speculation-off
-    claim: A draft is given, but speculation is not switched on.
+    claim: A draft is given, but {{ 'the server drafts nothing with it' if spec.active | default(false) else 'speculation is not switched on' }}.
     tier: 1
-    proves_if: spec.active == false and not fit.refused | default(false)
-    evidence: The server is given a draft, and {{ 'drafts with it' if spec.active else 'has refused it' if fit.refused | default(false) else 'drafts nothing' }}.
-    experiment: [{tool: server_restart, when: "not hooks.lacking | default([])", settings: {speculation: "{{ fit.right_method }}"}}]
-    remedy: Launch with {{ fit.right_method_flags | default('the speculative method named beside the draft') }}.
+    when: not fit.refused | default(false)
+    skipped_because: The server has refused its draft, so no switch would make it speculate.
+    proves_if: spec.active == false
+    suspect_if: not drafts
+    ruled_out_if: drafts
+    because: "{{ 'Speculation is switched on, yet not one token was drafted.' if spec.active | default(false) else 'The server is given a draft, and drafts nothing.' }}"
+    cleared_because: The server was seen to draft.
+    experiment: [{tool: server_restart, when: "spec.active == false and not hooks.lacking | default([])", settings: {speculation: "{{ fit.right_method }}"}}]
+    remedy: >-
+      {{ 'Check the least and the greatest length of a draft, and its threshold.' if spec.active | default(false)
+      else 'Launch with ' ~ fit.right_method_flags | default('the speculative method named beside the draft') ~ '.' }}
 
   - id: missing-eagle3-methods
     claim: The target's class lacks the methods that feed an EAGLE3 draft.
@@ -94,6 +102,8 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
   - id: faked-acceptance
     claim: A setting fakes acceptance or buys it with worse output, so the figure means nothing.
     tier: 1
+    when: server.fakes or server.env is defined
+    skipped_because: No flag fakes it, but a variable can, and the server's variables cannot be read.
     proves_if: server.fakes | length > 0
     evidence: "Settings in force that fake acceptance: {{ server.fakes | join(', ') or 'none' }}."
     remedy: Remove that setting, restart, and run this playbook again.
@@ -120,16 +130,16 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     proves_if: too_low and last_accepted >= 0.5
     gone_if: spec.depth > before.spec.depth
     evidence: At depth {{ spec.depth }}, the last token is accepted {{ last_accepted | percent }} of the time. {{ fit.overruled | default('') }}
-    experiment: [{tool: server_restart, settings: {draft_depth: "{{ 2 * spec.depth + 1 }}"}}]
+    experiment: [{tool: server_restart, settings: {draft_depth: "{{ [2 * spec.depth + 1, 3] | max }}"}}]  # 0 can draft as 1 does
     remedy: Draft deeper, with {{ fit.deeper_flags | default('a depth of twice as many tokens and one') }}.
 
   - id: draft-weights-broken
-    claim: Some of the draft's weights are missing, damaged or left at random.
+    claim: Some of the draft's weights are missing, cut short or not loaded.
     tier: 1
     when: draft_path is defined
     skipped_because: &no_draft The server runs no draft model.
     proves_if: (fit.broken_weights and not draft_works) or (fit.loader_warnings and first_accepted < 0.3)
-    because: "{{ (fit.broken_weights + fit.loader_warnings) | join(' ') }}"
+    because: "{{ (fit.broken_weights | default([]) + fit.loader_warnings | default([])) | join(' ') }}"
     cleared_because: "{{ acceptance if draft_works else 'The draft has all the weights that this engine needs.' }}"
     remedy: Export or download the draft again, and check the loader's warnings at start-up.
 
@@ -207,8 +217,8 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
 
   - id: draft-context-short
     claim: Real prompts are longer than the draft can follow.
-    when: has_draft
-    skipped_because: *no_draft
+    when: has_draft and (drafts | default(true) or too_long)
+    skipped_because: "{{ 'Nothing is drafted, so no length could show it.' if has_draft else 'The server runs no draft model.' }}"
     facts: {long: {<<: *workload, when: log_disagrees, requests: 3, prompt_tokens: "{{ fit.long_prompt }}", max_tokens: "{{ repeat_with.max_tokens }}"}}
     proves_if: long.accept_length < much_lower and long.prompt_tokens > draft.max_positions
     suspect_if: too_long or long.accept_length < much_lower  # it may declare more than it was trained on
@@ -223,8 +233,8 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
 
   - id: traffic-unlike-training
     claim: The traffic is unlike what the draft was trained on, in its prompts or its temperature.
-    when: spec.active
-    skipped_because: *no_speculation
+    when: spec.active and (drafts | default(true) or prompts is defined or temperature > 0)
+    skipped_because: &nothing_drafted "{{ 'Nothing is drafted, so no workload could show it.' if spec.active else 'The server does not speculate.' }}"
     facts:
       plain: {tool: benchmark, when: too_low and (prompts is defined or temperature > 0), concurrency: "{{ concurrency }}"}
       hot: {<<: *workload, when: log_disagrees and temperature == 0, temperature: 1}
@@ -238,8 +248,8 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
 
   - id: depends-on-batch
     claim: Acceptance falls when requests are batched, which points to an engine bug.
-    when: spec.active
-    skipped_because: *no_speculation
+    when: spec.active and (drafts | default(true) or concurrency > 1)
+    skipped_because: *nothing_drafted
     facts:
       batched: {<<: *workload, when: log_disagrees and concurrency == 1, concurrency: 4}
       alone: {<<: *workload, when: concurrency > 1, concurrency: 1}
@@ -263,7 +273,7 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     remedy: Run `orchestrator run throughput_regression`, or this playbook with --var compare_off=true. Then draft less deep, or not at all.
 
   - id: draft-rope
-    claim: The draft is served with another RoPE base than it was trained with.
+    claim: The draft's RoPE base is not the target's, and not the one that it was trained with.
     tier: 3
     when: has_draft
     skipped_because: *no_draft
@@ -276,10 +286,10 @@ hypotheses:  # the mode comes first, since deeper drafting raises accept length 
     remedy: Set the RoPE base to {{ target.rope_theta | default('the trained one') }} in {{ fit.config_file | default('the draft') }}.
 
   - id: draft-config-differs
-    claim: Another of the draft's settings is not the one that it was trained with.
+    claim: Another of the draft's settings is not the target's, and not the one that it was trained with.
     tier: 3
-    when: has_draft
-    skipped_because: *no_draft
+    when: has_draft and fit.same_others is defined
+    skipped_because: "{{ 'The draft is not known to be of the same family as the target, so its settings were not held against those.' if has_draft else 'The server runs no draft model.' }}"
     suspect_if: fit.same_others
     ruled_out_if: not fit.same_others
     because: It differs from the target in {{ fit.same_others | list | join(', ') }}.

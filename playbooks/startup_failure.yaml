@@ -42,6 +42,7 @@ hypotheses:
     claim: Another process holds the server's port.
     tier: 1
     proves_if: last.port_holder is defined
+    ruled_out_if: last is defined and last.port_holder is undefined
     because: >-
       Port {{ server.port }} belongs to {{ last.port_holder }}, which is {{ 'a worker that an earlier start of
       this server left behind' if last.holder_is_orphan else 'not this server' }}. It was left alone.

@@ -59,6 +59,7 @@ chat-history-lost:
     status: suspected
     says: 0 of 3
   - {given: {only_in_chat: false, grid: [{turns: 3, recalled: true}]}, status: ruled_out, says: forgotten too}
+  - {given: {only_in_chat: false, grid: [{turns: 1, recalled: true}]}, status: skipped}
 beyond-training:
   - {given: {breaks_at: 65536}, status: suspected}
   - given: {breaks_at: 65536, model.rope_scaling: {factor: 4, original_max_position_embeddings: 32768}}

@@ -1,7 +1,7 @@
 # Run by `orchestrator check low_accept_length`. Unless an example says otherwise, the server is this one:
 # SGLang with a whole EAGLE3 draft of depth 3, of which little is accepted.
 given:
-  server: {engine: sglang, port: 30000, pid: 7, state_dir: /state, fakes: [], effective: {}, context_length: 8192}
+  server: {engine: sglang, port: 30000, pid: 7, state_dir: /state, fakes: [], env: {}, effective: {}, context_length: 8192}
   server.settings: {speculation: eagle3, draft_path: /draft}
   server.speculation: {active: true, depth: 3}
   target: {architecture: LlamaForCausalLM, hidden_size: 4096, rope_theta: 500000}
@@ -17,10 +17,15 @@ given:
   prompt_tokens: 40
 
 speculation-off:
-  - given: {server.speculation.active: false, server.settings.speculation: "off"}
+  - given: {server.speculation.active: false, server.settings.speculation: "off", accept_length: 1}
     status: proved
     sets: {speculation: eagle3}
-  - {given: {server.speculation.active: false, fit.refused: true}, status: ruled_out}
+  - {given: {server.speculation.active: false, fit.refused: true}, status: skipped}
+  - given: &nothing_drafted {accept_length: 1, drafted_per_step: 0, accept_rate: null, by_position: null}
+    status: suspected
+    says: not one token was drafted
+    tries: []
+  - {given: {accept_length: 1, drafted_per_step: null}, status: open}  # a log does not count what was refused
   - {given: {}, status: ruled_out}
 
 missing-eagle3-methods:
@@ -46,6 +51,7 @@ eagle-run-as-eagle3:
 
 faked-acceptance:
   - {given: {server.fakes: [SGLANG_SIMULATE_ACC_LEN], accept_length: 3}, status: proved, says: SGLANG_SIMULATE_ACC_LEN}
+  - {given: {server.env: null}, status: skipped}
   - {given: {}, status: ruled_out}
 
 drafting-suppressed:
@@ -64,10 +70,14 @@ draft-capped:
   - given: {server.settings.speculation: eagle, draft.is_eagle3: false, fit.right_method: mtp, server.speculation.depth: 1, accept_length: 1.88, by_position: [0.88]}
     status: ruled_out  # the same head, in a folder of its own
   - {given: {}, status: ruled_out, says: accepted 0% of the time}
+  - {given: *nothing_drafted, status: open}
+  - {given: {server.speculation.depth: 0, accept_length: 1.8, by_position: [0.8]}, status: proved, sets: {draft_depth: 3}}
 
 draft-weights-broken:
   - {given: {fit.broken_weights: [fc.weight is not in its files.]}, status: proved, says: fc.weight}
   - {given: {fit.broken_weights: [fc.weight is not in its files.], by_position: [0.7, 0.4, 0.2]}, status: ruled_out}
+  - {given: {fit.broken_weights: null}, status: open}
+  - {given: {fit.loader_warnings: null}, status: open}
   - {given: {}, status: ruled_out}
 
 draft-quantization:
@@ -112,8 +122,10 @@ draft-context-short:
   - {given: {accept_length: 2.9, long: {accept_length: 1.17, prompt_tokens: 4096}}, status: proved}
   - {given: {accept_length: 2.9, long: {accept_length: 1.17, prompt_tokens: 773}}, status: suspected}
   - {given: {}, status: ruled_out}
+  - {given: *nothing_drafted, status: skipped}
 
 traffic-unlike-training:
+  - {given: *nothing_drafted, status: skipped}
   - given: {accept_length: 2.9, server.logged_accept_length: 1.82}
     status: suspected
     says: The log of real traffic shows 1.82
@@ -121,6 +133,7 @@ traffic-unlike-training:
   - {given: {}, status: ruled_out}
 
 depends-on-batch:
+  - {given: *nothing_drafted, status: skipped}
   - {given: {concurrency: 8, alone.accept_length: 2.9}, status: proved, says: and a batch 1.1}
   - {given: {concurrency: 8, alone.accept_length: 1.2}, status: ruled_out}
 
@@ -138,6 +151,7 @@ draft-rope:
 
 draft-config-differs:
   - {given: {fit.same_others: {rms_norm_eps: 0.00001}}, status: suspected, says: in /draft/config.json, sets: {rms_norm_eps: 0.00001}}
+  - {given: {fit.same_others: null}, status: skipped}
   - {given: {}, status: ruled_out}
 
 draft-undertrained:

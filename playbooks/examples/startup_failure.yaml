@@ -8,6 +8,7 @@ given:
 port-taken:
   - {given: {last.port_holder: process 7 (nginx)}, status: proved, says: not this server}
   - {given: {}, status: ruled_out, says: port 30000}
+  - {given: {last: null}, status: open}
 
 program-missing:
   - {given: {last.program_found: false}, status: proved}

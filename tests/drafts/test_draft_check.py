@@ -44,6 +44,11 @@ def test_only_a_weight_that_the_engine_needs_is_missing(engine, draft, missing):
     assert [words.split(".")[0] for words in check(engine, draft).broken_weights] == missing
 
 
+def test_weights_and_a_log_that_cannot_be_read_are_unknown_and_not_sound():
+    report = check("sglang", DRAFT.model_copy(update={"tensor_names": None}), log=None)
+    assert (report.broken_weights, report.loader_warnings) == (None, None)
+
+
 def test_the_targets_loader_warnings_are_not_the_drafts():
     warning, loaded = "Parameter {} not found in params_dict\n", "Load weight end. type=X\n"
     log = warning.format("a") + loaded + warning.format("a") + loaded + warning.format("b") + loaded
@@ -136,7 +141,7 @@ def test_vllm_logs_the_drafts_warnings_after_the_targets_weights():
 
 def test_a_head_is_not_made_like_its_target():
     report = check("sglang", like(DRAFT, rms_norm_eps=1e-6), like(TARGET, rms_norm_eps=1e-5))
-    assert (len(report.differences), report.same_others) == (1, {})
+    assert (len(report.differences), report.same_others) == (1, None)
 
 
 def test_llama_servers_log_tells_the_share_of_time_spent_drafting():

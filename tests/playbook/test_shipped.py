@@ -51,6 +51,15 @@ def test_a_hypothesis_that_may_not_apply_says_why(name):
     ] == []
 
 
+@pytest.mark.parametrize("name", ["crash_or_hang", "high_latency", "low_accept_length", "startup_failure"])
+def test_nothing_is_ruled_out_while_nothing_is_known(name):
+    playbook = checked(name).playbook
+    names = examples._names(playbook, loader.bind(playbook, {}), Example(given={}, status="open"))
+    assert [
+        each.id for each in playbook.hypotheses if what_probes_say(each, names).status == "ruled_out"
+    ] == []
+
+
 def test_wrong_output_rules_nothing_out_by_checks_that_were_not_made():
     playbook = checked("wrong_output").playbook
     given = {

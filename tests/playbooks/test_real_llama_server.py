@@ -47,7 +47,7 @@ def test_a_healthy_server_is_left_alone(tmp_path):
     assert (result["outcome"], result["restarts"], same_process) == ("healthy", 0, True)
 
 
-def with_draft(tmp_path, wrong, *words):
+def with_draft(tmp_path, wrong, *words, more_flags=()):
     """The 135M model drafts for itself, from a copy with these keys changed. The workload is short."""
     draft = shutil.copy(parts.gguf_model("135M"), tmp_path / "draft.gguf")
     reader = gguf.GGUFReader(draft, "r+")
@@ -58,8 +58,16 @@ def with_draft(tmp_path, wrong, *words):
     short = {"extends": "low_accept_length", "symptom": {"measure": measure}, "vars": {"max_slowdown": 1.0}}
     (playbook := tmp_path / "short.yaml").write_text(json.dumps(short))
     flags = [*llama.model_flags(), "-md", draft, "--spec-draft-n-max", 3, "--spec-draft-p-min", 0]
-    with llama.llama_server(tmp_path, *flags) as server:
+    with llama.llama_server(tmp_path, *flags, *more_flags) as server:
         return run_playbook(tmp_path, playbook, "--local", "--port", server.port, *words)
+
+
+def test_a_server_that_drafts_nothing_is_not_cleared_of_what_only_drafting_could_show(tmp_path):
+    _, found = with_draft(tmp_path, {}, "--read-only", more_flags=["--spec-draft-n-min", 8])
+    assert found["speculation-off"]["status"] == "suspected"
+    assert "not one token was drafted" in found["speculation-off"]["reason"]
+    unseen = ["draft-capped", "speculation-does-not-pay", "draft-context-short", "depends-on-batch"]
+    assert {found[id]["status"] for id in unseen} == {"skipped"}
 
 
 def test_a_draft_that_differs_and_costs_too_much_is_not_called_undertrained(tmp_path):

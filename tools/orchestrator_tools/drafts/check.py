@@ -46,9 +46,11 @@ class DraftReport(BaseModel):
     deeper_flags: str | None = Field(None, description="for twice the depth and one")
     overruled: str = Field("", description="in words, the speculative flags that the engine silently changed")
     config_file: str
-    broken_weights: list[str] = Field(description="in words, the damaged files and missing tensors")
+    broken_weights: list[str] | None = Field(
+        description="in words, the damaged files and missing tensors; null if it has no header to read"
+    )
     forced_quantization: str = Field(description="of an unquantized draft; empty if none")
-    loader_warnings: list[str] = Field(description="of the draft alone")
+    loader_warnings: list[str] | None = Field(description="of the draft alone; null with no log")
     refused: bool = Field(description="the engine serves on without it")
     lacks_token_map: bool | None
     has_other_tokens: bool | None
@@ -60,8 +62,8 @@ class DraftReport(BaseModel):
     layers: Layers | None = Field(description="null unless it fuses several of the target's")
     same_rope: dict[str, Any] | None = Field(description="model_copy's config for the target's RoPE base")
     same_context: dict[str, Any] | None = Field(description="null where that would change nothing")
-    same_others: dict[str, Any] = Field(
-        description="the same for all else that a separate draft should share"
+    same_others: dict[str, Any] | None = Field(
+        description="the same for all else that it should share; null unless it is of the target's family"
     )
     hooks: Hooks | None = None
     hidden_states: HiddenStates | None = None
@@ -110,6 +112,7 @@ def examine(
     """All that needs no more of the host."""
     rules, speculation = engine.drafts, serving.speculation
     start_log = (log or "").split(engine.ready_line)[0]
+    loading_log = rules.loading_log(start_log, serving.ranks or 1)
     model_class = serving.model_class or target.architecture or ""
     shape = Target(
         model_class,
@@ -122,16 +125,17 @@ def examine(
     missing = [f"{name} is not in its files." for name in files.missing_weights(rules, draft, shape)]
     if draft.mtp_missing and (speculation.method == "mtp" or draft.path == target.path):
         missing.append(draft.mtp_missing)
+    broken = draft.damage + missing
     other_tokens = files.has_other_tokens(draft, target)
     refused = rules.refused(start_log)
     if rules.checks_vocabulary:  # it bears small differences, and past those it does not draft
-        refused = refused or bool(log is None and speculation.active is False and other_tokens)
+        refused = refused or bool(speculation.active is False and other_tokens)
         other_tokens = refused
     layers = None
     if files.fuses_layers(draft) and target.layers:
         layers = examine_layers(rules, draft, shape, speculation.aux_layers, args.trained_layers)
     cost = None
-    if args.accept_length and args.drafted_per_step is not None and target.size_bytes:
+    if args.accept_length and args.drafted_per_step and target.size_bytes:
         size_ratio, share = draft.size_bytes / target.size_bytes, rules.drafting_share(log or "")
         cost = estimate_cost(args.accept_length, args.drafted_per_step, size_ratio, share)
     is_shorter = (draft.max_positions or 0) < (target.max_positions or 0) and not rules.stretches_context
@@ -141,15 +145,15 @@ def examine(
     right_method = _right_method(draft, target, speculation.method)
     # A head is a model of its own kind. Only a smaller model of the target's family should be like it.
     is_kin = right_method == "draft" and draft.architecture == target.architecture
-    to_align = [name for name, pair in differing.items() if is_kin and _shapes_the_output(name, pair[1])]
+    to_align = [name for name, pair in differing.items() if _shapes_the_output(name, pair[1])]
     like_the_target = partial(files.like_the_target, draft, target)
 
     return DraftReport(
         right_method=right_method,
         config_file=draft.path if files.is_gguf(draft) else f"{draft.path}/config.json",
-        broken_weights=draft.damage + missing,
+        broken_weights=broken if broken or draft.tensor_names is not None else None,
         forced_quantization=rules.loads_as(serving.effective) if is_unquantized else "",
-        loader_warnings=files.loader_warnings(rules.loading_log(start_log, serving.ranks or 1)),
+        loader_warnings=None if log is None else files.loader_warnings(loading_log),
         refused=refused,
         lacks_token_map=files.lacks_token_map(draft, target),
         has_other_tokens=other_tokens,
@@ -164,7 +168,7 @@ def examine(
         layers=layers,
         same_rope=like_the_target(["rope_theta"]) if target.rope_theta else None,
         same_context=like_the_target(["max_position_embeddings"]) if is_shorter else None,
-        same_others=like_the_target(to_align),
+        same_others=like_the_target(to_align) if is_kin else None,
     )
 
 

@@ -45,7 +45,7 @@ class Benchmark(Block):
     spread: dict[str, float] = Field({}, description="standard deviation across requests")
     prompt_tokens: int | None = None
     passes: int = Field(1, description="times that the workload ran, until its speed was steady")
-    cache_hits: int = 0
+    cache_hits: int | None = Field(None, description="null if the replies do not count cached tokens")
     texts: list[str] = []
 
 
@@ -193,10 +193,11 @@ def _summarize(api: Api, generations: list[Generation], wall_s: float | None) ->
         },
         ttft_s=round(statistics.median(samples["ttft_s"]), 4),
         prompt_tokens=generations[0].prompt_tokens,
-        cache_hits=sum(bool(g.cached_tokens) for g in generations),
         texts=[g.text[:400] for g in generations[:8]],
         variety=round(statistics.mean(_variety(g.text) for g in generations), 3),
     )
+    if counted := [g.cached_tokens for g in generations if g.cached_tokens is not None]:
+        result.cache_hits = sum(tokens > 0 for tokens in counted)
     if seconds := wall_s or sum(seconds for _, seconds in decoding):
         result.tok_s = round(
             (sum(tokens for tokens, _ in decoding) + (len(decoding) if wall_s else 0)) / seconds, 2
@@ -219,9 +220,11 @@ def _add_acceptance(result: Benchmark, drafts: list[Drafting], depth: int | None
     result.accept_length = round(1 + accepted / steps, 3)
     result.accept_rate = round(accepted / proposed, 3) if proposed else None
     result.drafted_per_step = round(proposed / steps, 3)
+    if not proposed:
+        return  # no position was tried, so none was refused
     if all(d.by_position is not None for d in drafts):
         columns = zip_longest(*(d.by_position or [] for d in drafts), [0] * min(depth or 0, 64), fillvalue=0)
-        result.by_position = [round(sum(column) / steps, 3) for column in columns][:depth]
+        result.by_position = [round(sum(column) / steps, 3) for column in columns][: depth or None]
     elif depth == 1:
         result.by_position = [round(accepted / steps, 3)]
 
