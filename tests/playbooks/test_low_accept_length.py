@@ -32,7 +32,8 @@ def test_two_faults_are_confirmed_in_two_restarts_with_the_clean_up_beside_the_f
     unsettled = {
         id: status for id, status in statuses(result).items() if status not in ("confirmed", "ruled_out")
     }
-    assert unsettled == {"speculation-does-not-pay": "skipped"}  # nothing measured it
+    # Nothing measured the one, and a head's settings need not be the target's.
+    assert unsettled == {"speculation-does-not-pay": "skipped", "draft-config-differs": "skipped"}
     assert result["before"] < 1.15 < 2 < result["after"]
 
     events = events_of(result)
