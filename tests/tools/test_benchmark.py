@@ -53,7 +53,7 @@ def test_it_repeats_exactly_misses_the_cache_and_takes_its_arguments(context, ma
 
     first, second = measure(), measure()
     assert (first["accept_length"], first["texts"]) == (second["accept_length"], second["texts"])
-    assert (second["cache_hits"], second["disturbed"]) == (None, False)  # SGLang's reply leaves out a zero
+    assert (second["cache_hits"], second["counts_cached"], second["disturbed"]) == (0, False, False)
     assert first["accept_length"] == pytest.approx(1 + sum(first["by_position"]), abs=0.01)
     assert first["accept_length"] == pytest.approx(accept_length(lab.port, ""), rel=0.2)
     assert measure(temperature=1.5)["texts"] != first["texts"]

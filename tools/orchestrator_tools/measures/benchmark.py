@@ -45,7 +45,8 @@ class Benchmark(Block):
     spread: dict[str, float] = Field({}, description="standard deviation across requests")
     prompt_tokens: int | None = None
     passes: int = Field(1, description="times that the workload ran, until its speed was steady")
-    cache_hits: int | None = Field(None, description="null if the replies do not count cached tokens")
+    cache_hits: int = 0
+    counts_cached: bool = Field(False, description="if false, no reply told, and cache_hits says nothing")
     texts: list[str] = []
 
 
@@ -193,11 +194,11 @@ def _summarize(api: Api, generations: list[Generation], wall_s: float | None) ->
         },
         ttft_s=round(statistics.median(samples["ttft_s"]), 4),
         prompt_tokens=generations[0].prompt_tokens,
+        cache_hits=sum(bool(g.cached_tokens) for g in generations),
+        counts_cached=any(g.cached_tokens is not None for g in generations),
         texts=[g.text[:400] for g in generations[:8]],
         variety=round(statistics.mean(_variety(g.text) for g in generations), 3),
     )
-    if counted := [g.cached_tokens for g in generations if g.cached_tokens is not None]:
-        result.cache_hits = sum(tokens > 0 for tokens in counted)
     if seconds := wall_s or sum(seconds for _, seconds in decoding):
         result.tok_s = round(
             (sum(tokens for tokens, _ in decoding) + (len(decoding) if wall_s else 0)) / seconds, 2
