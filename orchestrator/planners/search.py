@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from orchestrator.ledger.restart_edits import edited_names, launch_edits
 from orchestrator.ledger.state import State
 from orchestrator.method.outcome import symptom_is_gone
 from orchestrator.transcript import actions as a
@@ -54,10 +55,10 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
     arms: list[a.Arm] = []
     verdicts = [each.verdict for each in state.case.hypotheses.values() if each.verdict]
     cleared = {label for verdict in verdicts if verdict.names is None for label in verdict.cleared}
-    kept = _names_in(state.subject.kept_launch)
+    kept = edited_names(state.subject.kept_launch)
     for suspect in ServerSuspects.model_validate(listed.result).items:
         call = a.Call(tool=suspect.tool, args=suspect.args)
-        is_our_own_fix = bool(kept & (_names_in([call]) | set(suspect.settings)))
+        is_our_own_fix = bool(kept & (edited_names([call]) | set(suspect.settings)))
         is_edited_by_us = suspect.kind == "local-edit" and _holds_our_edit(state, listed.seq, suspect.label)
         if suspect.label in cleared or is_our_own_fix or is_edited_by_us:
             continue
@@ -79,15 +80,15 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
 
 def _guesses(untested: list[a.Experiment], suspects: list[a.Arm]) -> list[a.Arm]:
     """Those that may share a trial and its one approval. The others are tested singly afterwards."""
-    taken = _names_in([call for arm in suspects if arm.stage == LAUNCH for call in arm.changes])
+    taken = edited_names([call for arm in suspects if arm.stage == LAUNCH for call in arm.changes])
     arms = []
     for each in untested:
         changes = each.arms[0].changes
-        would_be_overridden = bool(taken & _names_in(changes))
+        would_be_overridden = bool(taken & edited_names(changes))
         if would_be_overridden or not all(map(_only_tunes_the_launch, changes)):
             continue
-        taken |= _names_in(changes)
-        settings = [name for call in changes for name in call.args.get("settings", {})]
+        taken |= edited_names(changes)
+        settings = [edit.name for edit in launch_edits(changes) if edit.kind == "setting"]
         names = a.Finding(id=each.hypothesis)
         arms.append(
             a.Arm(label=each.hypothesis, changes=changes, stage=LAUNCH, settings=settings, names=names)
@@ -96,17 +97,13 @@ def _guesses(untested: list[a.Experiment], suspects: list[a.Arm]) -> list[a.Arm]
 
 
 def _only_tunes_the_launch(call: a.Call) -> bool:
-    values = dict.fromkeys(call.args.get("unset", [])) | call.args.get("set", {}) | call.args.get("env", {})
-    values |= {f"--{name}": value for name, value in call.args.get("settings", {}).items()}
+    values = {}
+    for kind, name, value in launch_edits([call]):
+        values[f"--{name}" if kind == "setting" else name] = value
     is_guarded = any(
         never.is_off_limits(name, each) or never.grants_access(name) for name, each in values.items()
     )
     return call.tool == a.RESTART and not is_guarded and not owners_intent(values)
-
-
-def _names_in(restarts: list[a.Call]) -> set[str]:
-    parts = (call.args.get(part, []) for call in restarts for part in ("set", "unset", "env", "settings"))
-    return {name for part in parts for name in part}
 
 
 def _holds_our_edit(state: State, listed_at: int, file: str) -> bool:

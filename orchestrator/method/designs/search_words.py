@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.ledger.entries import Trial
+from orchestrator.ledger.restart_edits import launch_edits
 from orchestrator.method import overrides
 from orchestrator.method.designs import lucky_starts
 from orchestrator.method.evidence import Evidence, Next
@@ -217,12 +218,8 @@ def _for_approval(suspect: Arm) -> str:
     """A hypothesis's id does not say what would be done to the server, so its change is spelled out."""
     if suspect.names is None or suspect.names.claim is not None:
         return f"- {suspect.label}"
-    changes = [call.args for call in suspect.changes]
-    given = [
-        pair for args in changes for part in ("set", "env", "settings") for pair in args.get(part, {}).items()
-    ]
-    words = [f"without {name}" if value is None else f"{name} = {value}" for name, value in given]
-    words += [f"without {flag}" for args in changes for flag in args.get("unset", [])]
+    edits = launch_edits(suspect.changes)
+    words = [f"without {name}" if value is None else f"{name} = {value}" for _, name, value in edits]
     return f"- {suspect.label} ({', '.join(words)})"
 
 
