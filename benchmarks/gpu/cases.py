@@ -90,7 +90,7 @@ def as_eagle(folder, port):
     with running(Sglang(folder, port, sglang_draft("EAGLE"))) as server:
         key = Key(FIXED, (AS_EAGLE,), most_restarts=1)
         mark = investigate(server, "low_accept_length", key, *SPEED_ASIDE)
-        status, _ = product(server, "undo", "undo", "last", "--yes")
+        status, _ = product(server, "undo", "undo", "last")
         if status or not (figures := server.measure()) or figures["accept_length"] > 1.2:
             mark.wrong.append("undo did not bring the first launch back")
         yield mark

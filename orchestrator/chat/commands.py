@@ -43,7 +43,7 @@ class Commands:
         line = line.replace("\r\n", "\n").lstrip("\ufeff").rstrip()
         with self._session.journal.changed:
             if slash := SLASH.fullmatch(line.lstrip()):
-                name = ALIASES.get(slash[1].lower(), slash[1].lower())
+                name = slash[1].lower() or "help"
                 if name not in COMMANDS:
                     hint = did_you_mean(f"/{name}", [f"/{known}" for known in COMMANDS])
                     raise UserError(f"There is no command /{name}.{hint}")
@@ -164,7 +164,6 @@ COMMANDS = {
     "help": Command(Commands.help, "", "show the commands and keys"),
     "quit": Command(Commands.quit, "", "put experiments back and leave (Ctrl-D)"),
 }
-ALIASES = {"": "help", "?": "help", "exit": "quit", "q": "quit", "tools": "tool"}
 
 
 def _split(text: str) -> list[str]:

@@ -67,7 +67,6 @@ def undo(
     target: TargetAgain = None,
     allow_live: AllowLive = False,
     accept_changed: AcceptChanged = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # undo asks nothing anyway
     json: Json = False,
 ) -> None:
     """Put back all that a run changed: files, git state and the original launch."""

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
-from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator.playbook import library
 from orchestrator_tools import registry
@@ -37,17 +36,10 @@ class Measure(Args):
     healthy_if: str | None = Field(
         None, description="over its result, as in `cached_tokens > 0` or `tok_s >= 40`; by default `passed`"
     )
-    metric: SkipJsonSchema[str | None] = None
-    healthy_at: SkipJsonSchema[float | None] = Field(None, allow_inf_nan=False)
 
 
 class MeasureSymptom(Measure):
-    """Only measure the symptom: as `measure` in experiment, or by metric. Without arguments, as before."""
-
-    tool: str | None = None
-    healthy_if: str | None = None
-    metric: str | None = Field(None, description="such as accept_length or tok_s")
-    healthy_at: float | None = Field(None, allow_inf_nan=False, description="the worst value that is healthy")
+    """Only measure the symptom, as `measure` in experiment. Without arguments, as before."""
 
 
 class ToolCall(Args):

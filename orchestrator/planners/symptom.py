@@ -27,7 +27,7 @@ def goal(state: State, measure: f.Measure, by_user: bool) -> a.Goal:
     healthy_if = _condition(measure, probe)
     figures = {name: traits for name, traits in probe.metrics.items() if traits.kind != "yes_no"}
     starts = {name: traits for name, traits in probe.metrics.items() if traits.is_start}
-    named = [measure.metric] if measure.metric else _fields_in(healthy_if, probe)
+    named = _fields_in(healthy_if, probe)
     metric = next((name for name in named if name in figures | starts), "")
     traits = probe.metrics.get(metric) or next(iter(_verdicts_of(probe).values()), Metric(kind="yes_no"))
     # A goal's arguments are templates, so one that looks like a template goes in as a variable.
@@ -60,12 +60,12 @@ def _probe(measure: f.Measure) -> Probe[Any, Any]:
         return probes["server_request"]
     by_metric = {metric: probe for probe in reversed(probes.values()) for metric in probe.metrics}
     del by_metric[a.PASSED]
-    named = [measure.metric] if measure.metric else _names_in(measure.healthy_if or "true")
+    named = _names_in(measure.healthy_if or "true")
     if probe := next((by_metric[name] for name in named if name in by_metric), None):
         return probe
     raise ToolError(
         f"Give a measure, such as {EXAMPLE}. "
-        f"Or give `healthy_at`, and `metric`: one of {', '.join(sorted(by_metric))}."
+        f"Or give only a `healthy_if` over one of {', '.join(sorted(by_metric))}."
     )
 
 
@@ -74,23 +74,13 @@ def _verdicts_of(probe: Probe[Any, Any]) -> dict[str, Metric]:
 
 
 def _condition(measure: f.Measure, probe: Probe[Any, Any]) -> str:
-    if measure.metric and measure.metric not in probe.metrics:
-        raise ToolError(f"{probe.name} measures {', '.join(probe.metrics)}, and not {measure.metric!r}.")
     if measure.healthy_if:
-        if measure.healthy_at is not None:
-            raise ToolError("Give `healthy_if` or `healthy_at`, and not both.")
         _fields_in(measure.healthy_if, probe)
         return measure.healthy_if.strip()
-    if measure.metric and measure.healthy_at is not None:
-        at_least = probe.metrics[measure.metric].higher_is_better
-        return f"{measure.metric} {'>=' if at_least else '<='} {measure.healthy_at:g}"
     verdicts = [name for name in (*_verdicts_of(probe), a.PASSED) if name in probe.result.model_fields]
-    if measure.metric is None and measure.healthy_at is None and verdicts:
+    if verdicts:
         return verdicts[0]
-    metric = measure.metric or next(iter(probe.metrics))
-    raise ToolError(
-        f"Give `healthy_at` with `metric`, or a `healthy_if` that compares {metric} with a number."
-    )
+    raise ToolError(f"Give a `healthy_if` that compares {next(iter(probe.metrics))} with a number.")
 
 
 def _names_in(condition: str) -> list[str]:

@@ -193,7 +193,7 @@ def test_a_hang_up_puts_the_experiment_back_and_a_resumed_chat_ends_on_sigterm(t
     quick = {"requests": 2, "max_tokens": 32}
     script = [
         call("hypotheses", items=[{"id": "steps", "claim": "Too many draft steps."}]),
-        call("measure_symptom", metric="accept_length", healthy_at=2, args=quick),
+        call("measure_symptom", healthy_if="accept_length >= 2", args=quick),
         call("experiment", hypothesis="steps", changes=changes),
         "I remember.",
     ]

@@ -8,7 +8,7 @@ from orchestrator.transcript.redaction import Redactor
 from orchestrator.views.summary import summarize
 from tests.support.paper import HEAD, PaperWorld, hypothesis
 
-SYMPTOM = {"metric": "accept_length", "healthy_at": 2}
+SYMPTOM = {"healthy_if": "accept_length >= 2"}
 EDIT = {"path": "/x.py", "old": "a", "new": "b"}
 
 

@@ -43,7 +43,7 @@ def test_the_command_scores_named_and_random_scenarios(tmp_path):
 def test_a_model_is_scored_by_what_it_did_and_not_by_what_it_says(tmp_path):
     restart = {"tool": "server_restart", "args": {"set": {"--speculative-algorithm": "EAGLE3"}}}
     solver = [
-        call("measure_symptom", metric="accept_length", healthy_at=2, args={"requests": 4, "max_tokens": 64}),
+        call("measure_symptom", healthy_if="accept_length >= 2", args={"requests": 4, "max_tokens": 64}),
         call("hypotheses", items=[{"id": "mode", "claim": "An EAGLE3 draft is run as EAGLE."}]),
         call("experiment", hypothesis="mode", changes=[restart]),
     ]

@@ -190,7 +190,7 @@ def test_ordinary_slashes_are_no_path(text):
 def test_what_a_chat_confirmed_mends_another_server(tmp_path, make_lab):
     change = {"tool": "server_restart", "args": {"unset": SCENARIOS["unlisted-flag"].plan().culprits}}
     lines = [
-        '/tool measure_symptom {"metric": "accept_length", "healthy_at": 2}',
+        '/tool measure_symptom {"healthy_if": "accept_length >= 2"}',
         '/tool hypotheses {"items": [{"id": "flag", "claim": "A flag garbles the draft."}]}',
         f"/tool experiment {json.dumps({'hypothesis': 'flag', 'changes': [change]})}",
     ]

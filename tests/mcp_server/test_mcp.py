@@ -24,7 +24,7 @@ from tests.support.running import COMMAND, environment, orchestrator
 from tests.support.scripted_model import ScriptedModel
 
 pytestmark = [pytest.mark.slow, pytest.mark.anyio]
-MEASURE = {"metric": "accept_length", "healthy_at": 2, "args": {"requests": 2, "max_tokens": 48}}
+MEASURE = {"healthy_if": "accept_length >= 2", "args": {"requests": 2, "max_tokens": 48}}
 EAGLE3 = {"tool": "server_restart", "args": {"set": {"--speculative-algorithm": "EAGLE3"}}}
 
 

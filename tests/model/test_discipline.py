@@ -14,7 +14,7 @@ from tests.support.scripted_model import ScriptedModel, call, json_body
 
 slow = pytest.mark.slow
 QUICK = {"requests": 2, "max_tokens": 48}
-MEASURE = call("measure_symptom", metric="accept_length", healthy_at=2, args=QUICK)
+MEASURE = call("measure_symptom", healthy_if="accept_length >= 2", args=QUICK)
 EAGLE3 = {"set": {"--speculative-algorithm": "EAGLE3"}}
 HARMLESS = {"env": {"UNUSED": "1"}}
 IGNORANT_PLAYBOOK = """
@@ -123,8 +123,8 @@ def test_last_words_are_held_against_the_ledger(words, overclaims):
 
 @slow
 def test_a_model_cannot_move_the_threshold_until_the_user_has_spoken_and_then_the_report_says_so(in_lab):
-    lowered = call("measure_symptom", metric="accept_length", healthy_at=1, args=QUICK)
-    other_metric = call("measure_symptom", metric="tok_s", healthy_at=1, args=QUICK)
+    lowered = call("measure_symptom", healthy_if="accept_length >= 1", args=QUICK)
+    other_metric = call("measure_symptom", healthy_if="tok_s >= 1", args=QUICK)
     by_playbook = call("run_playbook", name="low_accept_length", vars={"min_accept_length": 1})
     talk = in_lab([MEASURE, [lowered, other_metric, by_playbook], "No luck.", lowered, "Done."]).say()
     assert ["would call healthy" in words for words in errors(talk)] == [True] * 3

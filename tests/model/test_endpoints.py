@@ -110,7 +110,7 @@ def test_there_is_one_system_message_and_never_two_user_messages_in_a_row(hostle
         ("hypotheses", "[1]", "one JSON object"),
         ("hypotheses", '{"item": []}', "did you mean 'items'"),
         ("hypotheses", '{"items": [{"claim": "x"}]}', "'items.0.id' is required"),
-        ("measure_symptom", '{"metric": "tok_s", "healthy_at": NaN}', "finite"),
+        ("measure_symptom", '{"healthy_if": "tok_s >="}', "Jinja"),
         ("legder", "{}", "ledger"),
     ],
 )
