@@ -11,8 +11,8 @@ import pytest
 
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures.answers import questioner
-from orchestrator_tools.measures.answers.garbage import is_garbage
 from orchestrator_tools.measures.answers.questioner import QUESTIONS
+from orchestrator_tools.measures.garbage import is_garbage
 from orchestrator_tools.server.reply import Reply
 from tests.support.running import orchestrator
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from orchestrator_tools.engines.base import Generation, Prompt
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import workload
-from orchestrator_tools.measures.answers.garbage import is_garbage
+from orchestrator_tools.measures.garbage import is_garbage
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.reply import Reply
 

@@ -8,9 +8,9 @@ import re
 from dataclasses import dataclass
 
 from orchestrator_tools.measures.answers import layers, replies, template
-from orchestrator_tools.measures.answers.garbage import is_garbage
 from orchestrator_tools.measures.answers.layers import Layer
 from orchestrator_tools.measures.answers.questioner import Questioner, quoted
+from orchestrator_tools.measures.garbage import is_garbage
 from orchestrator_tools.measures.intended import intent_of
 from orchestrator_tools.server.reply import Reply
 

@@ -6,7 +6,6 @@ from itertools import cycle, islice
 from typing import Any
 
 from orchestrator_tools.measures import needles
-from orchestrator_tools.measures.answers.garbage import is_garbage
 from orchestrator_tools.measures.answers.layers import NEUTRAL, lacks_its_stop_token
 from orchestrator_tools.measures.answers.overrides import SHORT_REPLY_TOKENS
 from orchestrator_tools.measures.answers.questioner import (
@@ -17,6 +16,7 @@ from orchestrator_tools.measures.answers.questioner import (
     is_thinking,
     quoted,
 )
+from orchestrator_tools.measures.garbage import is_garbage
 from orchestrator_tools.server import routes
 from orchestrator_tools.server.reply import Reply, read_reply
 
