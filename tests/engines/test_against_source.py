@@ -12,10 +12,12 @@ from dataclasses import astuple
 from functools import cache
 
 import pytest
+from prometheus_client.samples import Sample
 
 from orchestrator_tools.engines import ENGINES, replies, sglang, vllm
 from orchestrator_tools.engines.base import Prompt, Serving, Speculation
 from orchestrator_tools.engines.logs import Line
+from orchestrator_tools.engines.metrics import Metrics
 from orchestrator_tools.engines.options import Catalog
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.logs import read_error
@@ -31,7 +33,7 @@ ABSENT = {
     | {"--attn-dp-size", "--attention-data-parallel-size", "--cuda-graph-config", "--enable-hicache"}
     | {"--disable-prefill-cuda-graph"},
     "1.0.1": {"--cuda-graph-max-bs"},
-    "0.35.0": set(),
+    "0.35.0": {"vllm:gpu_cache_usage_perc"},
 }
 
 
@@ -163,7 +165,7 @@ def test_routes_and_request_fields(name, version):
         return HttpReply(404, "", [], 0, 0)
 
     engine.serving(get, "", {})
-    engine.counters(get)
+    engine.load(get)
     for chat in (True, False):
         serving = Serving(version=version, model_name="m", speculation=Speculation(active=True))
         route, body = engine.request(Prompt("Hello", 8, chat=chat), serving)
@@ -199,12 +201,13 @@ def test_reply_fields(name, version):
 def test_metrics(name, version, monkeypatch):
     asked = []
 
-    def total(self, *series, **labels):
-        asked.extend(series)
-        return None if labels else 1
+    def samples(self, series):
+        asked.append(series)
+        return [Sample(series, {}, 1)]
 
-    monkeypatch.setattr(replies.Metrics, "total", total)
-    ENGINES[name].counters(lambda route: HttpReply(404, "", [], 0, 0))
-    # The Prometheus client appends _total to a counter that lacks it.
+    monkeypatch.setattr(Metrics, "_samples", samples)
+    monkeypatch.setattr(Metrics, "declares", lambda self, series: series.startswith(name))
+    ENGINES[name].load(lambda route: HttpReply(404, "", [], 0, 0))
+    # The Prometheus client appends _total to a counter that lacks it, and _sum and _count to a histogram.
     declared = set(re.findall(rf'"({name}:\w+?)(?:_total)?"', source(name, version)))
-    assert_present(lambda series: series.removesuffix("_total") in declared, asked, version)
+    assert_present(lambda series: re.sub("_(total|sum|count)$", "", series) in declared, asked, version)

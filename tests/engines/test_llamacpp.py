@@ -8,7 +8,9 @@ from dataclasses import replace
 import pytest
 
 from orchestrator_tools.engines import ENGINES
-from orchestrator_tools.engines.base import Command, Counters, Drafting, Prompt, Speculation
+from orchestrator_tools.engines.base import Command, Prompt, Speculation
+from orchestrator_tools.engines.drafts import Drafting
+from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.options import Catalog
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply
@@ -99,8 +101,10 @@ def test_drafting_nothing_is_a_length_of_one_and_having_no_draft_is_none(real):
 
 
 def test_counters_fall_back_to_the_slots(real):
-    assert ENGINE.counters(lambda route: real.session("draft")(f"after{route}")) == Counters(0, 32)
-    assert ENGINE.counters(real.session("no-draft")) == Counters(in_flight=0)
+    assert ENGINE.load(lambda route: real.session("draft")(f"after{route}")) == Load(
+        running=0, waiting=0, generated_tokens=32
+    )
+    assert ENGINE.load(real.session("no-draft")) == Load(running=0)
 
 
 def test_a_failed_generation_gives_the_servers_words(real):

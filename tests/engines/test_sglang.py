@@ -5,7 +5,8 @@ import json
 import pytest
 
 from orchestrator_tools.engines import ENGINES
-from orchestrator_tools.engines.base import Command, Drafting, Prompt, Serving, Speculation
+from orchestrator_tools.engines.base import Command, Prompt, Serving, Speculation
+from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply
 
@@ -51,7 +52,7 @@ def test_counts_come_from_the_stream_the_log_and_the_counters(real):
     assert (generation.tokens, generation.drafting) == (24, Drafting(18, 8, 24, [7, 6, 5]))
     assert 1 + 18 / 8 in ENGINE.logged_accept_lengths(real.text("server.log"))
     assert ENGINE.generation(real.stream("chat-stream.sse")).text.startswith("The sky is blue")
-    counters = ENGINE.counters(real.routes(ROUTES))
+    counters = ENGINE.load(real.routes(ROUTES))
     assert counters.in_flight == 0 < counters.generated_tokens
 
 

@@ -3,7 +3,8 @@
 import pytest
 
 from orchestrator_tools.engines import ENGINES
-from orchestrator_tools.engines.base import Command, Drafting, Prompt, Serving, Speculation
+from orchestrator_tools.engines.base import Command, Prompt, Serving, Speculation
+from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.host.values import HttpReply
 
 ENGINE = ENGINES["vllm"]
@@ -55,7 +56,7 @@ def test_without_a_log_the_routes_tell_less(real):
 def test_a_stream_is_read(real):
     generation = ENGINE.generation(real.stream("chat-stream.sse"))
     assert (generation.text[:15], generation.tokens, generation.prompt_tokens) == ("The sky is blue", 24, 37)
-    counters = ENGINE.counters(real.routes(ROUTES))
+    counters = ENGINE.load(real.routes(ROUTES))
     assert counters.in_flight == 0 < counters.generated_tokens
 
 
@@ -116,13 +117,13 @@ def test_draft_counters_are_summed_over_engines():
     def get(route):
         return HttpReply(200, SPECULATING_METRICS, [], 0, 0)
 
-    assert ENGINE.counters(get).drafting == Drafting(12, 10, 20, [8, 4])
+    assert ENGINE.load(get).drafting == Drafting(12, 10, 20, [8, 4])
     speculation = ENGINE.serving(get, "", {"--spec-tokens": 2}).speculation
     assert (speculation.active, speculation.depth) == (True, 2)
 
 
 def test_a_page_that_is_not_prometheus_has_no_counters():
-    assert ENGINE.counters(lambda route: HttpReply(200, "<p>Please log in</p>", [], 0, 0)).in_flight is None
+    assert ENGINE.load(lambda route: HttpReply(200, "<p>Please log in</p>", [], 0, 0)).in_flight is None
 
 
 def test_a_chat_request_carries_its_history_and_a_fresh_salt():

@@ -92,7 +92,7 @@ def test_a_server_that_is_down_is_put_back_whoever_knocks(host):
 @pytest.mark.parametrize(("engine", "requests"), [("sglang-1.0.1", 5), ("vllm-0.35.0", 3)])
 def test_only_requests_for_work_are_counted_in_real_metrics(engine, requests):
     metrics = HttpReply(200, (CAPTURES / engine / "metrics.txt").read_text(), [], 0, 0)
-    assert ENGINES[engine.split("-")[0]].signs.counted_requests(lambda route: metrics) == requests
+    assert ENGINES[engine.split("-")[0]].load(lambda route: metrics).served == requests
 
 
 def test_only_requests_for_work_are_counted_in_a_real_access_log():

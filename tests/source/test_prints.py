@@ -64,7 +64,7 @@ def test_no_request_is_sent_under_other_peoples_traffic(tools, lab):
     other = threading.Thread(target=post, args=(lab.port, "", "/generate", body))
     api = Api.of_running_server(run.context)
     other.start()
-    while other.is_alive() and not api.counters().in_flight:
+    while other.is_alive() and not api.load().in_flight:
         time.sleep(0.02)
     with pytest.raises(ToolError, match="--allow-live"):
         run.probe("debug_print_read", tag=TAG)

@@ -6,7 +6,8 @@ import pytest
 from orchestrator.lab.traffic import accept_length
 from orchestrator_tools import toolbox
 from orchestrator_tools.context import Site
-from orchestrator_tools.engines.base import Drafting, Generation
+from orchestrator_tools.engines.base import Generation
+from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.measures import benchmark
 from orchestrator_tools.measures.benchmark import BenchmarkArgs, _size
 

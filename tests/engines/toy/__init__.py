@@ -1,9 +1,10 @@
 """A whole engine in one folder. A test copies it in beside the real ones, and changes nothing else."""
 
 from orchestrator_tools.engines import replies
-from orchestrator_tools.engines.base import Counters, Serving, Speculation
+from orchestrator_tools.engines.base import Serving, Speculation
 from orchestrator_tools.engines.common import TableEngine
 from orchestrator_tools.engines.http import json_body
+from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.options import Syntax, valued
 from orchestrator_tools.engines.settings import Settings
 
@@ -37,8 +38,8 @@ class Toy(TableEngine):
         chunks = replies.read_chunks(reply)
         return replies.openai_generation(chunks, DRAFT_FIELDS.read(chunks))
 
-    def counters(self, get):
-        return Counters(in_flight=0)
+    def load(self, get):
+        return Load(running=0)
 
 
 ENGINE = Toy()

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.drafts import DraftRules
+from orchestrator_tools.engines.drafts import Drafting, DraftRules
 from orchestrator_tools.engines.http import Get
+from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.host.values import HttpReply
 
@@ -52,16 +53,6 @@ class Serving(BaseModel):
 
 
 @dataclass(frozen=True)
-class Drafting:
-    """Counts behind the one definition: accept length = 1 + accepted / steps."""
-
-    accepted: int  # draft tokens kept, without the bonus token
-    steps: int  # verification steps, those that drafted nothing included
-    proposed: int
-    by_position: list[int] | None = None  # steps that accepted at least 1, 2, ...; may omit final zeros
-
-
-@dataclass(frozen=True)
 class Prompt:
     text: str
     max_tokens: int
@@ -80,15 +71,6 @@ class Generation:
     first_token_s: float
     last_token_s: float
     drafting: Drafting | None  # None where the reply does not tell
-
-
-@dataclass(frozen=True)
-class Counters:
-    """Server-wide totals, for differences across a measurement. None is unknown."""
-
-    in_flight: int | None = None
-    generated_tokens: int | None = None
-    drafting: Drafting | None = None
 
 
 @dataclass(frozen=True)
@@ -223,7 +205,8 @@ class Engine(ABC):
         """Read the reply to `request`. Raises ToolError with the server's words if it failed."""
 
     @abstractmethod
-    def counters(self, get: Get) -> Counters: ...
+    def load(self, get: Get) -> Load:
+        """How busy the server is, and its totals so far."""
 
     @abstractmethod
     def logged_accept_lengths(self, log: str) -> list[float]:

@@ -1,12 +1,36 @@
-"""How an engine treats a draft's files.
+"""How an engine treats a draft's files, and how a draft's work is counted.
 
 Layers are always named here by whose input is captured, counting from 0. An engine's own numbers are "ids".
 """
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, ClassVar
 
 Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Drafting:
+    """Counts behind the one definition: accept length = 1 + accepted / steps."""
+
+    accepted: int  # draft tokens kept, without the bonus token
+    steps: int  # verification steps, those that drafted nothing included
+    proposed: int
+    by_position: list[int] | None = None  # steps that accepted at least 1, 2, ...; may omit final zeros
+
+    def since(self, earlier: "Drafting | None") -> "Drafting | None":
+        """Between two readings of a server's totals. None if it took no step."""
+        earlier = earlier or Drafting(0, 0, 0)
+        if self.steps <= earlier.steps:
+            return None
+        pairs = zip_longest(self.by_position or [], earlier.by_position or [], fillvalue=0)
+        return Drafting(
+            accepted=self.accepted - earlier.accepted,
+            steps=self.steps - earlier.steps,
+            proposed=self.proposed - earlier.proposed,
+            by_position=[now - before for now, before in pairs] or None,
+        )
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from prometheus_client.parser import text_string_to_metric_families
-
-from orchestrator_tools.engines.base import Drafting, Generation, Prompt
+from orchestrator_tools.engines.base import Generation, Prompt
+from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply
 
@@ -97,36 +96,6 @@ class DraftFields:
 def by_position(histogram: list[int]) -> list[int]:
     """From steps that accepted exactly 0, 1, ... tokens to steps that accepted at least 1, 2, ..."""
     return [sum(histogram[position:]) for position in range(1, len(histogram))]
-
-
-class Metrics:
-    """A Prometheus page. One that is switched off or unreadable has no series."""
-
-    def __init__(self, reply: HttpReply) -> None:
-        try:
-            families = text_string_to_metric_families(reply.text if reply.status == 200 else "")
-            self._samples = [sample for family in families for sample in family.samples]
-        except ValueError:
-            self._samples = []
-
-    def total(self, *names: str, **labels: str) -> int | None:
-        """The sum over these series and all their ranks, or None if there is no such series."""
-        values = [s.value for s in self._samples if s.name in names and labels.items() <= s.labels.items()]
-        return round(sum(values)) if values else None
-
-    def drafting(self, prefix: str) -> Drafting | None:
-        """vLLM's counters, which later llama-server builds copy."""
-        accepted, steps, proposed = (
-            self.total(f"{prefix}:spec_decode_num_{count}_total")
-            for count in ("accepted_tokens", "drafts", "draft_tokens")
-        )
-        if accepted is None or steps is None or proposed is None:
-            return None
-        positions: list[int] = []
-        series = f"{prefix}:spec_decode_num_accepted_tokens_per_pos_total"
-        while (count := self.total(series, position=str(len(positions)))) is not None:
-            positions.append(count)
-        return Drafting(accepted, steps, proposed, positions or None)
 
 
 def _text(choice: dict[str, Any]) -> str:

@@ -9,7 +9,8 @@ from pydantic import Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
-from orchestrator_tools.engines.base import Counters, Drafting, Generation, Prompt
+from orchestrator_tools.engines.base import Generation, Prompt
+from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import steadiness, workload
 from orchestrator_tools.measures.own_prompts import DRAWN, OwnPrompt, drawn
@@ -152,30 +153,22 @@ def _run_until_steady(
 def _run(api: Api, prompts: list[Prompt], concurrency: int) -> tuple[list[Generation], float, bool]:
     """Round by round, looking between rounds for requests that are not ours."""
     generations: list[Generation] = []
-    first = before = api.counters()
+    first = before = api.load()
     seconds, disturbed = 0.0, False
     for at in range(0, len(prompts), concurrency):
         api.context.progress(f"request {at + 1} of {len(prompts)}")
         replies = api.send(prompts[at : at + concurrency], concurrency)
         seconds += max(reply.began + reply.seconds for reply in replies)
         batch = [api.engine.generation(reply) for reply in replies]
-        after = api.counters()
+        after = api.load()
         if batch[0].drafting is None:
-            batch[0] = replace(batch[0], drafting=_drafted_between(before, after))
+            batch[0] = replace(batch[0], drafting=after.since(before).drafting)
         disturbed |= bool(after.in_flight and api.others_in_flight())
         generations, before = generations + batch, after
     if first.generated_tokens is not None and before.generated_tokens is not None:
         ours = sum(generation.tokens for generation in generations) + WARM_UP_TOKENS * concurrency
         disturbed |= before.generated_tokens - first.generated_tokens > 1.1 * ours
     return generations, seconds, disturbed
-
-
-def _drafted_between(before: Counters, after: Counters) -> Drafting | None:
-    a, b = before.drafting or Drafting(0, 0, 0), after.drafting
-    if b is None or b.steps <= a.steps:
-        return None
-    positions = [y - x for x, y in zip_longest(a.by_position or [], b.by_position or [], fillvalue=0)]
-    return Drafting(b.accepted - a.accepted, b.steps - a.steps, b.proposed - a.proposed, positions or None)
 
 
 def _summarize(api: Api, generations: list[Generation], wall_s: float | None) -> Benchmark:

@@ -12,7 +12,7 @@ def look_before_sending(api: Api) -> tuple[traffic.Traffic, bool]:
     """
     site = api.context.site
     by_url = bool(site.url) and not site.allow_live
-    if by_url and api.counters().in_flight is None:
+    if by_url and api.load().in_flight is None:
         return traffic.Traffic("unknown", "Its traffic cannot be seen."), True
     others = traffic.look(api)
     return others, by_url and others.state == "unknown"

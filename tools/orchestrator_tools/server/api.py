@@ -7,7 +7,8 @@ from typing import Any
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.engines.activity import WORK_ROUTE
-from orchestrator_tools.engines.base import Counters, Generation, Prompt, Serving
+from orchestrator_tools.engines.base import Generation, Prompt, Serving
+from orchestrator_tools.engines.load import Load
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
 from orchestrator_tools.server import by_url
@@ -69,15 +70,15 @@ class Api:
     def serving(self) -> Serving:
         return self.engine.serving(self.get, self.log or "", self.requested)
 
-    def counters(self) -> Counters:
-        return self.engine.counters(self.get)
+    def load(self) -> Load:
+        return self.engine.load(self.get)
 
     def others_in_flight(self) -> int | None:
         """At this instant. To judge whether the server is in use, ask `traffic.look`."""
-        if not (first := self.counters().in_flight):
+        if not (first := self.load().in_flight):
             return first
         self.context.sleep(0.3)  # an engine may still count a request that has just been answered
-        return self.counters().in_flight
+        return self.load().in_flight
 
     def post(
         self,

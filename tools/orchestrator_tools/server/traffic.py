@@ -195,8 +195,8 @@ class _Watcher:
 
     def _take_sample(self) -> _Sample:
         api, get = self._api, cache(self._api.get)
-        counters, counted = api.engine.counters(get), self._signs.counted_requests(get)
-        progress = self._signs.latest_tasks(get) or counters.generated_tokens
+        load = api.engine.load(get)
+        progress = self._signs.latest_tasks(get) or load.generated_tokens
         process = api.server.process
         peers = self._context.host.peers(process.pid, api.server.launch.port) if process else None
         logged, unfinished = self._read_log()  # last, so that a request which has just ended is in it
@@ -204,10 +204,10 @@ class _Watcher:
             Reading(
                 logged=logged,
                 last_logged=self._lines[-1] if self._lines else "",
-                counted=counted,
+                counted=load.served,
                 progress=None if progress is None else str(progress),
             ),
-            in_flight=unfinished if counters.in_flight is None else counters.in_flight,
+            in_flight=unfinished if load.in_flight is None else load.in_flight,
             open_connections=None if peers is None else sum(peers.values()),
             connections=frozenset(peers or ()),
         )

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Prompt, Running, Serving
+from orchestrator_tools.engines.base import FlagValue, Generation, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, integer, number
 from orchestrator_tools.engines.http import Get
@@ -12,6 +12,7 @@ from orchestrator_tools.engines.llamacpp import logs, replies, settings
 from orchestrator_tools.engines.llamacpp.drafts import LlamaDrafts
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX
 from orchestrator_tools.engines.llamacpp.settings import CONTEXT_PADDING
+from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.host.values import HttpReply
@@ -73,8 +74,8 @@ class LlamaCpp(TableEngine):
         chunks = read_chunks(reply)
         return openai_generation(chunks, replies.drafting(chunks))
 
-    def counters(self, get: Get) -> Counters:
-        return replies.counters(get)
+    def load(self, get: Get) -> Load:
+        return replies.load(get)
 
     def logged_accept_lengths(self, log: str) -> list[float]:
         return logs.accept_lengths(log)

@@ -4,12 +4,15 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from orchestrator_tools.engines.base import Counters, Drafting, FlagValue, Serving, Speculation
+from orchestrator_tools.engines.base import FlagValue, Serving, Speculation
 from orchestrator_tools.engines.common import integer, known, number
+from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.engines.http import Get, json_body
 from orchestrator_tools.engines.llamacpp import logs
 from orchestrator_tools.engines.llamacpp.settings import METHODS, attention_backend
-from orchestrator_tools.engines.replies import Chunks, Metrics, dig
+from orchestrator_tools.engines.load import Load
+from orchestrator_tools.engines.metrics import Metrics
+from orchestrator_tools.engines.replies import Chunks, dig
 
 # In b9222 no route or log line gives these. Later builds changed them, so there they are unknown.
 LAST_BUILD_WITH_DEFAULTS = 9222
@@ -50,12 +53,17 @@ def serving(get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
     )
 
 
-def counters(get: Get) -> Counters:
+def load(get: Get) -> Load:
     metrics = Metrics(get("/metrics"))
-    in_flight = metrics.total("llamacpp:requests_processing", "llamacpp:requests_deferred")
-    if in_flight is None and isinstance(slots := json_body(get("/slots")), list):
-        in_flight = sum(bool(dig(slot, "is_processing")) for slot in slots)
-    return Counters(in_flight, metrics.total("llamacpp:tokens_predicted_total"), metrics.drafting("llamacpp"))
+    running = metrics.total("llamacpp:requests_processing")
+    if running is None and isinstance(slots := json_body(get("/slots")), list):
+        running = sum(bool(dig(slot, "is_processing")) for slot in slots)
+    return Load(
+        running=running,
+        waiting=metrics.total("llamacpp:requests_deferred"),
+        generated_tokens=metrics.count("llamacpp:tokens_predicted_total"),
+        drafting=metrics.drafting("llamacpp"),
+    )
 
 
 def drafting(chunks: Chunks) -> Drafting | None:

@@ -5,10 +5,11 @@ import secrets
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Prompt, Running, Serving
+from orchestrator_tools.engines.base import FlagValue, Generation, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, number
 from orchestrator_tools.engines.http import Get
+from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.replies import latest, openai_generation, openai_request, read_chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
@@ -32,7 +33,7 @@ class SGLang(TableEngine):
     entries = (r"sglang\.launch_server", r"sglang(\.cli\.main)? serve")
     syntax = SYNTAX
     own_route = "/model_info"
-    signs = Signs(silencing_flag=re.compile("log-level-http|access-log"), warm_up_requests=1)
+    signs = Signs(silencing_flag=re.compile("log-level-http|access-log"))
     drafts = SGLangDrafts()
     draft_shape = (settings.STEPS, settings.TOPK, settings.TOKENS)
     first_line = r"server_args=(ServerArgs\(|\{)"
@@ -74,8 +75,8 @@ class SGLang(TableEngine):
             chunks, replies.DRAFT_FIELDS[NEW].read(chunks) or legacy.steps_from_usage(chunks)
         )
 
-    def counters(self, get: Get) -> Counters:
-        return replies.counters(get)
+    def load(self, get: Get) -> Load:
+        return replies.load(get)
 
     def logged_accept_lengths(self, log: str) -> list[float]:
         return logs.accept_lengths(log)

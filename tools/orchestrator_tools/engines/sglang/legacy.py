@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from orchestrator_tools.engines import replies
-from orchestrator_tools.engines.base import Drafting, Generation, Prompt, Serving
+from orchestrator_tools.engines.base import Generation, Prompt, Serving
+from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.engines.replies import Chunks, dig, latest
 from orchestrator_tools.errors import ToolError
 

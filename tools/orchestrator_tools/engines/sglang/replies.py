@@ -5,10 +5,13 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from orchestrator_tools.engines.base import Counters, Serving, Speculation
+from orchestrator_tools.engines.activity import failed_requests, served_requests
+from orchestrator_tools.engines.base import Serving, Speculation
 from orchestrator_tools.engines.common import integer, known
 from orchestrator_tools.engines.http import Get, json_body
-from orchestrator_tools.engines.replies import DraftFields, Metrics, dig
+from orchestrator_tools.engines.load import Load
+from orchestrator_tools.engines.metrics import Metrics
+from orchestrator_tools.engines.replies import DraftFields, dig
 from orchestrator_tools.engines.sglang import logs
 from orchestrator_tools.engines.sglang.flags import NEW, OLD
 from orchestrator_tools.engines.sglang.settings import draft_depth, method_of
@@ -29,6 +32,7 @@ DRAFT_FIELDS = {
         "spec_correct_drafts_histogram",
     ),
 }
+WARM_UP_REQUESTS = 1  # that it sends to itself
 # 0.5.9 shows its keys in clear text. The two kinds of config hold storage credentials.
 SECRET = re.compile(r"api_key|password|watermark_key|extra_config|linker_config|launch_command")
 
@@ -64,15 +68,40 @@ def serving(get: Get, log: str) -> Serving:
     )
 
 
-def counters(get: Get) -> Counters:
-    metrics = Metrics(get("/metrics"))
-    # The gauges in /metrics are as old as the last log line, and need --enable-metrics.
-    loads = dig(json_body(get("/v1/loads")), "loads")
-    if loads:
-        in_flight = sum(rank["num_running_reqs"] + rank["num_waiting_reqs"] for rank in loads)
-    else:
-        in_flight = metrics.total("sglang:num_running_reqs", "sglang:num_queue_reqs")
-    return Counters(in_flight, metrics.total("sglang:generation_tokens_total"))
+def load(get: Get) -> Load:
+    """The gauges in /metrics are as old as the last log line, and need --enable-metrics."""
+    from_metrics = _from_metrics(Metrics(get("/metrics")))
+    workers = dig(json_body(get("/v1/loads")), "loads")
+    if not isinstance(workers, list) or not workers:
+        return from_metrics
+    now = Load(
+        running=sum(worker.get("num_running_reqs", 0) for worker in workers),
+        waiting=sum(worker.get("num_waiting_reqs", 0) for worker in workers),
+        kv_share=max((worker["token_usage"] for worker in workers if "token_usage" in worker), default=None),
+    )
+    return now.filled_from(from_metrics)
+
+
+def _from_metrics(metrics: Metrics) -> Load:
+    served = served_requests(metrics, "sglang:http_requests_total", route_label="endpoint")
+    prompt_tokens = metrics.total("sglang:prompt_tokens_total")
+    cached_tokens = metrics.total("sglang:cached_tokens_total")
+    if prompt_tokens is not None and cached_tokens is None:
+        cached_tokens = 0  # the series is made at the first hit
+    return Load(
+        running=metrics.total("sglang:num_running_reqs"),
+        waiting=metrics.total("sglang:num_queue_reqs"),
+        kv_share=metrics.highest("sglang:token_usage"),
+        requests=metrics.total("sglang:time_to_first_token_seconds_count"),
+        served=None if served is None else max(0, served - WARM_UP_REQUESTS),
+        errors=failed_requests(metrics, "sglang:http_responses_total", status_label="status_code"),
+        preemptions=metrics.total("sglang:num_retracted_requests_total"),
+        prompt_tokens=prompt_tokens,
+        cached_tokens=cached_tokens,
+        generated_tokens=metrics.count("sglang:generation_tokens_total"),
+        first_token_s=metrics.total("sglang:time_to_first_token_seconds_sum"),
+        queue_s=metrics.total("sglang:queue_time_seconds_sum"),
+    )
 
 
 def _public(info: dict[str, Any]) -> dict[str, Any]:

@@ -5,10 +5,11 @@ import secrets
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import Counters, FlagValue, Generation, Prompt, Running, Serving
+from orchestrator_tools.engines.base import FlagValue, Generation, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, in_hub_cache
 from orchestrator_tools.engines.http import Get
+from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.vllm import logs, replies, settings
@@ -73,8 +74,8 @@ class VLLM(TableEngine):
         chunks = read_chunks(reply)
         return openai_generation(chunks, replies.DRAFT_FIELDS.read(chunks))
 
-    def counters(self, get: Get) -> Counters:
-        return replies.counters(get)
+    def load(self, get: Get) -> Load:
+        return replies.load(get)
 
     def logged_accept_lengths(self, log: str) -> list[float]:
         return [float(length) for length in logs.ACCEPT_LENGTH.all(log)]

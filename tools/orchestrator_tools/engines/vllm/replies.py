@@ -3,10 +3,13 @@
 import re
 from typing import Any
 
-from orchestrator_tools.engines.base import Counters, Serving, Speculation
+from orchestrator_tools.engines.activity import failed_requests, served_requests
+from orchestrator_tools.engines.base import Serving, Speculation
 from orchestrator_tools.engines.common import integer, known, number
 from orchestrator_tools.engines.http import Get, json_body
-from orchestrator_tools.engines.replies import DraftFields, Metrics, dig
+from orchestrator_tools.engines.load import Load
+from orchestrator_tools.engines.metrics import Metrics
+from orchestrator_tools.engines.replies import DraftFields, dig
 from orchestrator_tools.engines.vllm import logs
 from orchestrator_tools.engines.vllm.settings import method_of
 
@@ -54,11 +57,21 @@ def serving(get: Get, log: str, flags: dict[str, Any]) -> Serving:
     )
 
 
-def counters(get: Get) -> Counters:
+def load(get: Get) -> Load:
     metrics = Metrics(get("/metrics"))
-    return Counters(
-        in_flight=metrics.total("vllm:num_requests_running", "vllm:num_requests_waiting"),
-        generated_tokens=metrics.total("vllm:generation_tokens_total"),
+    return Load(
+        running=metrics.total("vllm:num_requests_running"),
+        waiting=metrics.total("vllm:num_requests_waiting"),
+        kv_share=metrics.highest("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"),
+        requests=metrics.total("vllm:time_to_first_token_seconds_count"),
+        served=served_requests(metrics, "http_requests_total", route_label="handler"),
+        errors=failed_requests(metrics, "http_requests_total", status_label="status"),
+        preemptions=metrics.total("vllm:num_preemptions_total"),
+        prompt_tokens=metrics.total("vllm:prefix_cache_queries_total"),
+        cached_tokens=metrics.total("vllm:prefix_cache_hits_total"),
+        generated_tokens=metrics.count("vllm:generation_tokens_total"),
+        first_token_s=metrics.total("vllm:time_to_first_token_seconds_sum"),
+        queue_s=metrics.total("vllm:request_queue_time_seconds_sum"),
         drafting=metrics.drafting("vllm"),
     )
 
@@ -80,9 +93,8 @@ def _speculation(
     active: bool | None = True
     if not config:  # No log: the counters exist only under speculation, and the rest is as requested.
         config = {key: flags.get(f"--speculative-config.{key}") for key in logs.PRINTED_SPECULATION}
-        metrics = Metrics(get("/metrics"))
-        has_statistics = metrics.total("vllm:generation_tokens_total") is not None
-        active = metrics.drafting("vllm") is not None if has_statistics else None
+        totals = load(get)
+        active = None if totals.generated_tokens is None else totals.drafting is not None
     layers = logs.AUX_LAYERS.first(log)
     return Speculation(
         active=active,

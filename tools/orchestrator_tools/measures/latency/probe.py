@@ -83,7 +83,7 @@ def latency(context: Context, args: LatencyArgs) -> Latency:
     if others.state == "live" or must_only_watch:
         live = watch(api)
         _add_window(result, live, api.serving.max_running)
-        result.only_scores |= bool(live.requests) and api.counters().generated_tokens == 0
+        result.only_scores |= bool(live.requests) and api.load().generated_tokens == 0
     if must_only_watch:
         result.workload, result.from_log = "live traffic, watched; nothing was sent", True
         result.settled = args.target_s is None

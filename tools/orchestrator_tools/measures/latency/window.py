@@ -39,13 +39,13 @@ class Window(BaseModel):
 
 def watch(api: Api) -> Window:
     began, old_log = time.monotonic(), _log(api)
-    samples = [load.from_routes(api.get)]
+    samples = [api.load()]
     connections = []
     while True:
         api.context.progress("watching the live traffic")
         api.context.sleep(POLL_S)
         connections.append(_open_connections(api))
-        samples.append(load.from_routes(api.get))
+        samples.append(api.load())
         seconds = time.monotonic() - began
         if seconds >= SHORTEST_S:
             new_log = _appended(old_log, _log(api))
@@ -92,10 +92,10 @@ def _infer_queue(
 
 
 def _add_acceptance(window: Window, api: Api, totals: Load, before: Load, old_log: str, new_log: str) -> None:
-    if totals.draft_steps is not None:
-        if min(totals.draft_steps, before.draft_steps or 0) >= ENOUGH_DRAFT_STEPS:
-            window.accept_length = 1 + (_ratio(totals.draft_accepted, totals.draft_steps) or 0)
-            window.earlier_accept_length = 1 + (_ratio(before.draft_accepted, before.draft_steps) or 0)
+    if before.drafting is not None:
+        if totals.drafting and min(totals.drafting.steps, before.drafting.steps) >= ENOUGH_DRAFT_STEPS:
+            window.accept_length = 1 + round(totals.drafting.accepted / totals.drafting.steps, 3)
+            window.earlier_accept_length = 1 + round(before.drafting.accepted / before.drafting.steps, 3)
         return
     earlier, now = (
         api.engine.logged_accept_lengths(log) for log in (api.engine.latest_start(old_log), new_log)

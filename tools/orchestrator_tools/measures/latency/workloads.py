@@ -131,10 +131,10 @@ class Sender:
         """SGLang and vLLM put cached tokens in a reply only if launched to, but count them elsewhere."""
         if not self._api.engine.package:
             return self._send(prompt)
-        before, old_log = load.from_routes(self._api.get), read_log(self._api.context, self._api.server)
+        before, old_log = self._api.load(), read_log(self._api.context, self._api.server)
         timed = self._send(prompt)
         if timed.reply.cached_tokens is None:
-            counted = load.from_routes(self._api.get).since(before)
+            counted = self._api.load().since(before)
             if not counted.prompt_tokens and old_log:
                 new_log = read_log(self._api.context, self._api.server) or ""
                 counted = load.from_log(new_log.rpartition(old_log[-400:])[2])
