@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.inputs.text import read_text
+from orchestrator_tools.engines import routes
 from orchestrator_tools.errors import UserError
-from orchestrator_tools.server import routes
 
 LARGEST_REQUEST = 4 << 20
 _CURL = re.compile(r"^[ \t]*(?:\S*[$%>#][ \t]+)?(?:\S*/)?curl(?:\.exe)?\s", re.MULTILINE | re.IGNORECASE)

@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.transcript.redaction import MASK
 from orchestrator.views.anonymity import PUBLIC_DOMAINS
-from orchestrator_tools.server.routes import ROUTES
+from orchestrator_tools.engines.routes import ROUTES
 
 _OF_EVERY_HOST = r"(?:v\d|dev|proc|sys|bin|usr/bin)/|chat/completions"  # routes, and what any Linux has
 _PATH = re.compile(rf"""(?<![\w.)}}/<*\\])(?:~|\$HOME|/(?!{_OF_EVERY_HOST})[\w.@+-]+)(?:/[\w.@+=-]+)+/?""")

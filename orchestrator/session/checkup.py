@@ -10,9 +10,9 @@ from orchestrator.doctor.seen import Brief
 from orchestrator.session.earlier import VARIABLE, with_earlier
 from orchestrator.session.options import TargetOptions
 from orchestrator.session.target import Target
+from orchestrator_tools.engines.routes import ROUTES
 from orchestrator_tools.errors import UserError, did_you_mean
 from orchestrator_tools.server.by_url import KEY_VARIABLE
-from orchestrator_tools.server.routes import ROUTES
 
 # Each of doctor's variables, with the playbook and the variable that it is read as.
 VARIABLES = {

@@ -1,5 +1,5 @@
 from orchestrator_tools.crashes.shrinking import cut_down, grown, what_matters
-from orchestrator_tools.server.routes import CHAT
+from orchestrator_tools.engines.routes import CHAT
 
 HELLO = [{"role": "user", "content": "Hello"}]
 TOOLS = [{"type": "function", "function": {"name": name, "description": "Does it."}} for name in "abcde"]

@@ -14,7 +14,7 @@ from functools import cache
 import pytest
 from prometheus_client.samples import Sample
 
-from orchestrator_tools.engines import ENGINES, replies, sglang, vllm
+from orchestrator_tools.engines import ENGINES, sglang, vllm
 from orchestrator_tools.engines.base import Prompt, Serving, Speculation
 from orchestrator_tools.engines.logs import Line
 from orchestrator_tools.engines.metrics import Metrics
@@ -187,7 +187,7 @@ def keys_read_by(module):
 def test_reply_fields(name, version):
     counts = sglang.replies.DRAFT_FIELDS[version] if name == "sglang" else vllm.replies.DRAFT_FIELDS
     used = [each for each in modules(name) if each is not sglang.legacy or version == sglang.OLD]
-    nodes = [node for each in [*used, replies] for node in keys_read_by(each)]
+    nodes = [node for each in used for node in keys_read_by(each)]
     fields = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     fields += [*counts.path, *astuple(counts)[1:]]
     if name == "sglang":

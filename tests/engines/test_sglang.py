@@ -126,8 +126,11 @@ def test_the_old_version_counts_raw_prompts_on_its_own_route():
         6,
         Drafting(3, 2, 6, [1, 1, 1]),
     )
-    with pytest.raises(ToolError, match="ended early"):
+    with pytest.raises(ToolError, match="ended before"):
         ENGINE.generation(stream(first))
+    aborted = {"meta_info": {"finish_reason": {"type": "abort", "message": "Out of memory"}}}
+    with pytest.raises(ToolError, match="Out of memory"):
+        ENGINE.generation(stream(first, aborted))
 
 
 def test_the_old_version_counts_chat_steps_from_the_running_usage():

@@ -9,11 +9,11 @@ from itertools import count
 
 import pytest
 
+from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures.answers import questioner
 from orchestrator_tools.measures.answers.questioner import QUESTIONS
 from orchestrator_tools.measures.garbage import is_garbage
-from orchestrator_tools.server.reply import Reply
 from tests.support.running import orchestrator
 
 ANSWERS = dict(zip((each.text for each in QUESTIONS), ("Paris.", "Tokyo.", "Rome.", "Cold."), strict=True))

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from orchestrator_tools import registry
+from orchestrator_tools.engines import routes
+from orchestrator_tools.engines.reply import read_reply
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply
-from orchestrator_tools.server import routes
-from orchestrator_tools.server.reply import read_reply
 from tests.support import llama
 
 CAPTURES = Path(__file__).parents[1] / "engines" / "captures"

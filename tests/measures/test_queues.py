@@ -3,11 +3,11 @@
 import pytest
 
 from orchestrator_tools.engines.base import Prompt
+from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.measures.latency.probe import Latency, _add_queue, _add_window
 from orchestrator_tools.measures.latency.window import Window
 from orchestrator_tools.measures.latency.workloads import Timed, _timed
-from orchestrator_tools.server.reply import Reply
 
 
 def request(sent_at, wait, prompt_tokens=40):

@@ -6,7 +6,7 @@ from orchestrator.inputs.prompts import read_prompts
 from orchestrator.inputs.text import read_text
 from orchestrator.playbook import loader
 from orchestrator_tools.engines.base import Prompt
-from orchestrator_tools.engines.replies import openai_request
+from orchestrator_tools.engines.generating import openai_request
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.measures import workload
 

@@ -1,14 +1,14 @@
 """A whole engine in one folder. A test copies it in beside the real ones, and changes nothing else."""
 
-from orchestrator_tools.engines import replies
 from orchestrator_tools.engines.base import Serving, Speculation
 from orchestrator_tools.engines.common import TableEngine
+from orchestrator_tools.engines.generating import DraftFields, openai_request
 from orchestrator_tools.engines.http import json_body
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.options import Syntax, valued
 from orchestrator_tools.engines.settings import Settings
 
-DRAFT_FIELDS = replies.DraftFields(("guesses",), "kept", "rounds", "made", "histogram")
+DRAFT_FIELDS = DraftFields(("guesses",), "kept", "rounds", "made", "histogram")
 
 
 class Toy(TableEngine):
@@ -32,11 +32,10 @@ class Toy(TableEngine):
         return Serving(speculation=Speculation(active=True, method="guessing", depth=state.get("lookahead")))
 
     def request(self, prompt, serving):
-        return replies.openai_request(prompt, None, {})
+        return openai_request(prompt, None, {})
 
-    def generation(self, reply):
-        chunks = replies.read_chunks(reply)
-        return replies.openai_generation(chunks, DRAFT_FIELDS.read(chunks))
+    def drafting(self, chunks):
+        return DRAFT_FIELDS.read(chunks)
 
     def load(self, get):
         return Load(running=0)

@@ -11,6 +11,7 @@ from orchestrator_tools.contract import Args, Block, Metric, Preview, probe
 from orchestrator_tools.crashes import hang, reproducing, shrinking
 from orchestrator_tools.crashes.aftermath import Aftermath, aftermath
 from orchestrator_tools.crashes.reproducing import Failed
+from orchestrator_tools.engines.reply import read_reply
 from orchestrator_tools.host.output import capped
 from orchestrator_tools.logs import LogError, read_error
 from orchestrator_tools.measures import failures
@@ -19,7 +20,6 @@ from orchestrator_tools.measures.request import MOST_SHOWN, RequestArgs
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.logs import read_log
-from orchestrator_tools.server.reply import read_reply
 from orchestrator_tools.server.serves import scoring_work
 from orchestrator_tools.supervisors.custody import remember_launch
 from orchestrator_tools.supervisors.watching import TEST_PROMPT

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from orchestrator_tools.crashes import shrinking
 from orchestrator_tools.engines.base import Prompt
+from orchestrator_tools.engines.reply import Reply, read_reply
+from orchestrator_tools.engines.routes import Body
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.measures import failures, workload
 from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.measures.request import RequestArgs, code_of, send
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.reply import Reply, read_reply
-from orchestrator_tools.server.routes import Body
 
 BUDGET_S = 60  # for shrinking, and for rising load
 MOST_CUTS = 150

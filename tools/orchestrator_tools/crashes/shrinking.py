@@ -9,8 +9,8 @@ from copy import deepcopy
 from itertools import combinations, islice
 from typing import Any
 
+from orchestrator_tools.engines.routes import GENERATING, Body
 from orchestrator_tools.search.halving import smallest
-from orchestrator_tools.server.routes import GENERATING, Body
 
 PLAIN_TEXT = "Hello"
 FEW_TOKENS = 8

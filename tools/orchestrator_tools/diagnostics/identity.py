@@ -7,8 +7,7 @@ from functools import partial
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context, together
-from orchestrator_tools.engines.http import json_body
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines.http import dig, json_body
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.values import FileInfo

@@ -51,9 +51,9 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
     """Find the server and report its launch, and its requested beside its effective settings."""
     server = context.server()
     api, launch, process = Api(context, server), server.launch, server.process
-    serving, counters, root, obstacle, now = together(
+    serving, load, root, obstacle, now = together(
         lambda: api.serving,
-        api.counters,
+        api.load,
         lambda: source_root(context, launch),
         lambda: restarting.why_not(supervisor_of(context), server),
         context.host.now,
@@ -83,7 +83,7 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         log_path=launch.logs[0] if launch.logs else None,
         start_warnings=None if api.log is None else warnings[:30],
         logged_accept_length=round(statistics.median(logged), 2) if logged else None,
-        in_flight=counters.in_flight,
+        in_flight=load.in_flight,
         source_root=root,
         supervisor=f"{launch.place.supervisor} ({launch.place.name})"
         if launch.place

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator_tools.engines.base import FlagValue
+from orchestrator_tools.engines.http import dig
 from orchestrator_tools.engines.options import Catalog, Name, Option, polarity
-from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.errors import ToolError
 
 _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(=|$)")  # so not -1, -0.5 or "- some text"

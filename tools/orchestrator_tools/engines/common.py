@@ -8,12 +8,16 @@ from typing import Any, ClassVar
 
 from orchestrator_tools.engines import logs
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import Command, Engine, FlagValue, Running, Serving
+from orchestrator_tools.engines.base import Command, Engine, FlagValue, Generation, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine, typed
+from orchestrator_tools.engines.drafts import Drafting
+from orchestrator_tools.engines.generating import read_generation
+from orchestrator_tools.engines.http import dig
 from orchestrator_tools.engines.options import Catalog, Name, Syntax, polarity
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines.reply import Chunks, chunks_of
 from orchestrator_tools.engines.settings import METHODS, OFF, UNQUANTIZED, Settings, cache_bits
 from orchestrator_tools.errors import ToolError, did_you_mean
+from orchestrator_tools.host.values import HttpReply
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?", re.IGNORECASE)
 _PYTHON_OPTIONS_WITH_VALUE = ("-X", "-W")
@@ -192,6 +196,13 @@ class TableEngine(Engine):
 
     def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
         return []
+
+    def generation(self, reply: HttpReply) -> Generation:
+        return read_generation(reply, self.drafting(chunks_of(reply)))
+
+    def drafting(self, chunks: Chunks) -> Drafting | None:
+        """What the stream of one generation says of its drafts."""
+        return None
 
     def logged_accept_lengths(self, log: str) -> list[float]:
         return []

@@ -16,3 +16,10 @@ def json_body(reply: HttpReply) -> Any:
         return json.loads(reply.text) if reply.status == 200 else None
     except ValueError:
         return None
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """A nested key, or None if anything on the way is missing."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

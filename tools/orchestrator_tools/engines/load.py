@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator_tools.engines.drafts import Drafting
 
-GAUGES = ("running", "waiting", "kv_share")
+_GAUGES = ("running", "waiting", "kv_share")
 _FAILED_REQUEST = re.compile(r'"POST \S+ HTTP/[\d.]+" 5\d\d|done request: POST \S+ \S+ 5\d\d')
 
 
@@ -45,7 +45,7 @@ class Load:
             now, before = getattr(self, field.name), getattr(earlier, field.name)
             if isinstance(now, Drafting):
                 totals[field.name] = now.since(before)
-            elif now is not None and field.name not in GAUGES:
+            elif now is not None and field.name not in _GAUGES:
                 totals[field.name] = max(0, now - (before or 0))
         return Load(**totals)
 

@@ -3,7 +3,7 @@
 import string
 import unicodedata
 
-from orchestrator_tools.server.reply import Reply
+from orchestrator_tools.engines.reply import Reply
 
 LOOP_CHARACTERS, LONGEST_LOOP = 40, 12  # a weak model repeats sentences, and a broken one tokens
 MOST_SCRIPTS = 2

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from orchestrator_tools.engines.http import json_body
+from orchestrator_tools.engines.http import dig, json_body
 from orchestrator_tools.engines.intent import Intent, owners_intent
-from orchestrator_tools.engines.replies import dig
 from orchestrator_tools.server.api import Api
 
 SHAPE_EVERY_ANSWER: tuple[Intent, ...] = ("grammar", "schema", "logit bias")

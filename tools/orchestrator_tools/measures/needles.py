@@ -13,7 +13,7 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import workload
 from orchestrator_tools.measures.garbage import is_garbage
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.reply import Reply
+from orchestrator_tools.engines.reply import Reply
 
 NAMES = ("Alder", "Birch", "Cedar", "Hazel", "Maple", "Olive", "Rowan", "Willow")
 RAW_REPLY_TOKENS, CHAT_REPLY_TOKENS = 10, 40

@@ -8,13 +8,14 @@ from pydantic import Field, model_validator
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, Preview, probe
+from orchestrator_tools.engines import routes
+from orchestrator_tools.engines.reply import Reply, read_reply
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.output import capped, pattern_of
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.measures import failures
-from orchestrator_tools.server import routes, traffic
+from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.reply import Reply, read_reply
 from orchestrator_tools.server.serves import named
 
 MOST_SHOWN = 4000

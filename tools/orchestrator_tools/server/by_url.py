@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.engines import ENGINES
-from orchestrator_tools.engines.http import json_body
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines.http import dig, json_body
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpRequest
 from orchestrator_tools.values.launch import Launch

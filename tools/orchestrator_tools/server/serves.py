@@ -1,10 +1,9 @@
 """Whether a server does the work that it was started for: generating, embedding or reranking."""
 
-from orchestrator_tools.engines.http import json_body
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines.http import dig, json_body
+from orchestrator_tools.engines.reply import read_reply
+from orchestrator_tools.engines.routes import EMBEDDINGS, RERANK, Body
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.reply import read_reply
-from orchestrator_tools.server.routes import EMBEDDINGS, RERANK, Body
 
 ONLY_SCORES = "This server only"  # begins the error of a probe that needs generated text
 _SCORING_FLAGS = {"--embedding", "--embeddings", "--rerank", "--reranking", "--is-embedding"}

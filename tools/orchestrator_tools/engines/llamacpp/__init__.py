@@ -4,18 +4,19 @@ import re
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import FlagValue, Generation, Prompt, Running, Serving
+from orchestrator_tools.engines.base import FlagValue, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, integer, number
+from orchestrator_tools.engines.drafts import Drafting
+from orchestrator_tools.engines.generating import openai_request
 from orchestrator_tools.engines.http import Get
 from orchestrator_tools.engines.llamacpp import logs, replies, settings
 from orchestrator_tools.engines.llamacpp.drafts import LlamaDrafts
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX
 from orchestrator_tools.engines.llamacpp.settings import CONTEXT_PADDING
 from orchestrator_tools.engines.load import Load
-from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
+from orchestrator_tools.engines.reply import Chunks
 from orchestrator_tools.engines.settings import Settings
-from orchestrator_tools.host.values import HttpReply
 
 
 class LlamaCpp(TableEngine):
@@ -70,9 +71,8 @@ class LlamaCpp(TableEngine):
             extra["timings_per_token"] = True
         return openai_request(prompt, serving.model_name, extra)
 
-    def generation(self, reply: HttpReply) -> Generation:
-        chunks = read_chunks(reply)
-        return openai_generation(chunks, replies.drafting(chunks))
+    def drafting(self, chunks: Chunks) -> Drafting | None:
+        return replies.drafting(chunks)
 
     def load(self, get: Get) -> Load:
         return replies.load(get)

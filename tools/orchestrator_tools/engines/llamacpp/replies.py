@@ -7,12 +7,12 @@ from typing import Any
 from orchestrator_tools.engines.base import FlagValue, Serving, Speculation
 from orchestrator_tools.engines.common import integer, known, number
 from orchestrator_tools.engines.drafts import Drafting
-from orchestrator_tools.engines.http import Get, json_body
+from orchestrator_tools.engines.http import Get, dig, json_body
 from orchestrator_tools.engines.llamacpp import logs
 from orchestrator_tools.engines.llamacpp.settings import METHODS, attention_backend
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.metrics import Metrics
-from orchestrator_tools.engines.replies import Chunks, dig
+from orchestrator_tools.engines.reply import Chunks
 
 # In b9222 no route or log line gives these. Later builds changed them, so there they are unknown.
 LAST_BUILD_WITH_DEFAULTS = 9222
@@ -67,7 +67,7 @@ def load(get: Get) -> Load:
 
 
 def drafting(chunks: Chunks) -> Drafting | None:
-    timings = [chunk["timings"] for _, chunk in chunks if "timings" in chunk]
+    timings = [chunk["timings"] for chunk in chunks if "timings" in chunk]
     # Totals so far, on every token: each rise is one step's. They are left out until something is drafted.
     totals = [(entry.get("draft_n", 0), entry.get("draft_n_accepted", 0)) for entry in timings]
     per_token = len(timings) > 1

@@ -5,17 +5,18 @@ import secrets
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import FlagValue, Generation, Prompt, Running, Serving
+from orchestrator_tools.engines.base import FlagValue, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, number
+from orchestrator_tools.engines.drafts import Drafting
+from orchestrator_tools.engines.generating import latest, openai_request
 from orchestrator_tools.engines.http import Get
 from orchestrator_tools.engines.load import Load
-from orchestrator_tools.engines.replies import latest, openai_generation, openai_request, read_chunks
+from orchestrator_tools.engines.reply import Chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
 from orchestrator_tools.engines.sglang.drafts import SGLangDrafts
 from orchestrator_tools.engines.sglang.flags import NEW, OLD, SYNTAX
-from orchestrator_tools.host.values import HttpReply
 
 SIMULATED_ACCEPTANCE = "SGLANG_SIMULATE_ACC_LEN"
 LOSSY_BELOW_ONE = ("--speculative-accept-threshold-single", "--speculative-accept-threshold-acc")
@@ -67,13 +68,10 @@ class SGLang(TableEngine):
         salt = {} if prompt.reuse_cache else {"cache_salt": secrets.token_hex(8)}
         return openai_request(prompt, serving.model_name, {"return_spec_tokens_details": True, **salt})
 
-    def generation(self, reply: HttpReply) -> Generation:
-        chunks = read_chunks(reply)
+    def drafting(self, chunks: Chunks) -> Drafting | None:
         if latest(chunks, "meta_info"):
-            return legacy.native_generation(chunks, replies.DRAFT_FIELDS[OLD].read(chunks))
-        return openai_generation(
-            chunks, replies.DRAFT_FIELDS[NEW].read(chunks) or legacy.steps_from_usage(chunks)
-        )
+            return replies.DRAFT_FIELDS[OLD].read(chunks)
+        return replies.DRAFT_FIELDS[NEW].read(chunks) or legacy.steps_from_usage(chunks)
 
     def load(self, get: Get) -> Load:
         return replies.load(get)

@@ -3,7 +3,7 @@
 import re
 
 from orchestrator_tools.engines.drafts import Config, DraftRules, Target, whole_numbers
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines.http import dig
 
 _PROCESS_TAG = re.compile(r"\[[\d-]+ [\d:.]+ ([^]]+)\]")  # such as DP1 TP0
 # From 1.0, these classes guess the numbering from the ids. They are DeepSeek's and its heirs.

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from orchestrator_tools.engines import replies
-from orchestrator_tools.engines.base import Generation, Prompt, Serving
+from orchestrator_tools.engines.base import Prompt, Serving
 from orchestrator_tools.engines.drafts import Drafting
-from orchestrator_tools.engines.replies import Chunks, dig, latest
-from orchestrator_tools.errors import ToolError
+from orchestrator_tools.engines.generating import by_position, openai_request
+from orchestrator_tools.engines.http import dig
+from orchestrator_tools.engines.reply import Chunks
 
 
 def request(prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
@@ -21,7 +21,7 @@ def request(prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
         return "/generate", {"text": prompt.text, "sampling_params": sampling, "stream": True}
     each_step = bool(serving.speculation.active) and serving.effective.get("stream_interval", 1) == 1
     options = {"include_usage": True, "continuous_usage_stats": each_step}
-    return replies.openai_request(prompt, serving.model_name, {"stream_options": options})
+    return openai_request(prompt, serving.model_name, {"stream_options": options})
 
 
 def _tagged(prompt: Prompt) -> Prompt:
@@ -38,27 +38,11 @@ def steps_from_usage(chunks: Chunks) -> Drafting | None:
 
     A step that yields no printable text merges into the next, so this can read slightly high.
     """
-    totals = [dig(chunk, "usage", "completion_tokens") for _, chunk in chunks if chunk.get("choices")]
+    totals = [dig(chunk, "usage", "completion_tokens") for chunk in chunks if chunk.get("choices")]
     accepted = [after - before - 1 for before, after in pairwise(filter(None, totals)) if after > before]
     if not accepted:
         return None
     histogram = [accepted.count(count) for count in range(max(accepted) + 1)]
     # The stream does not tell how many were proposed: at least the longest run, at every step.
     proposed = len(accepted) * max(*accepted, 1)
-    return Drafting(sum(accepted), len(accepted), proposed, replies.by_position(histogram))
-
-
-def native_generation(chunks: Chunks, drafting: Drafting | None) -> Generation:
-    meta = latest(chunks, "meta_info")
-    if dig(meta, "finish_reason", "type") in (None, "abort"):
-        reason = dig(meta, "finish_reason", "message") or "its stream ended early"
-        raise ToolError(f"The server failed while generating: {reason}")
-    return Generation(
-        text=latest(chunks, "text") or "",  # each chunk repeats the text so far
-        tokens=meta["completion_tokens"],
-        prompt_tokens=meta.get("prompt_tokens"),
-        cached_tokens=meta.get("cached_tokens"),
-        first_token_s=chunks[0][0],
-        last_token_s=chunks[-1][0],
-        drafting=drafting,
-    )
+    return Drafting(sum(accepted), len(accepted), proposed, by_position(histogram))

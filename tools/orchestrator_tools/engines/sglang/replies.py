@@ -8,10 +8,10 @@ from typing import Any
 from orchestrator_tools.engines.activity import failed_requests, served_requests
 from orchestrator_tools.engines.base import Serving, Speculation
 from orchestrator_tools.engines.common import integer, known
-from orchestrator_tools.engines.http import Get, json_body
+from orchestrator_tools.engines.generating import DraftFields
+from orchestrator_tools.engines.http import Get, dig, json_body
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.metrics import Metrics
-from orchestrator_tools.engines.replies import DraftFields, dig
 from orchestrator_tools.engines.sglang import logs
 from orchestrator_tools.engines.sglang.flags import NEW, OLD
 from orchestrator_tools.engines.sglang.settings import draft_depth, method_of

@@ -5,17 +5,18 @@ import secrets
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import FlagValue, Generation, Prompt, Running, Serving
+from orchestrator_tools.engines.base import FlagValue, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, in_hub_cache
+from orchestrator_tools.engines.drafts import Drafting
+from orchestrator_tools.engines.generating import openai_request
 from orchestrator_tools.engines.http import Get
 from orchestrator_tools.engines.load import Load
-from orchestrator_tools.engines.replies import openai_generation, openai_request, read_chunks
+from orchestrator_tools.engines.reply import Chunks
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.vllm import logs, replies, settings
 from orchestrator_tools.engines.vllm.drafts import VLLMDrafts
 from orchestrator_tools.engines.vllm.flags import SYNTAX, size
-from orchestrator_tools.host.values import HttpReply
 
 SYNONYMS = {"half": "float16", "float": "float32"}
 LOSSY_SAMPLERS = ("synthetic", "fly")
@@ -70,9 +71,8 @@ class VLLM(TableEngine):
         salt = {} if prompt.reuse_cache else {"cache_salt": secrets.token_hex(8)}
         return openai_request(prompt, serving.model_name, salt)
 
-    def generation(self, reply: HttpReply) -> Generation:
-        chunks = read_chunks(reply)
-        return openai_generation(chunks, replies.DRAFT_FIELDS.read(chunks))
+    def drafting(self, chunks: Chunks) -> Drafting | None:
+        return replies.DRAFT_FIELDS.read(chunks)
 
     def load(self, get: Get) -> Load:
         return replies.load(get)

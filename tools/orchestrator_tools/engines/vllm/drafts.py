@@ -1,7 +1,7 @@
 """How vLLM treats a draft's files."""
 
 from orchestrator_tools.engines.drafts import Config, DraftRules, whole_numbers
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines.http import dig
 
 
 class VLLMDrafts(DraftRules):

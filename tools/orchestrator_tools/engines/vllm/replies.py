@@ -6,10 +6,10 @@ from typing import Any
 from orchestrator_tools.engines.activity import failed_requests, served_requests
 from orchestrator_tools.engines.base import Serving, Speculation
 from orchestrator_tools.engines.common import integer, known, number
-from orchestrator_tools.engines.http import Get, json_body
+from orchestrator_tools.engines.generating import DraftFields
+from orchestrator_tools.engines.http import Get, dig, json_body
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.metrics import Metrics
-from orchestrator_tools.engines.replies import DraftFields, dig
 from orchestrator_tools.engines.vllm import logs
 from orchestrator_tools.engines.vllm.settings import method_of
 

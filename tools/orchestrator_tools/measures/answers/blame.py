@@ -7,12 +7,12 @@ that none of those gives, and a layer is named only if something shows it.
 import re
 from dataclasses import dataclass
 
+from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.measures.answers import layers, replies, template
 from orchestrator_tools.measures.answers.layers import Layer
 from orchestrator_tools.measures.answers.questioner import Questioner, quoted
 from orchestrator_tools.measures.garbage import is_garbage
 from orchestrator_tools.measures.intended import intent_of
-from orchestrator_tools.server.reply import Reply
 
 NO_SUCH_ROUTE = 404
 _ABOUT_THE_TEXT = re.compile(r"(?i)template|jinja|pars(?:e|ing)|utf-?8|\bnan\b|probabilit")

@@ -3,9 +3,9 @@
 import json
 import re
 
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines.http import dig
+from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.measures.answers.questioner import QUESTIONS, Questioner, quoted
-from orchestrator_tools.server.reply import Reply
 
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 _TOOL = {"name": "get_weather", "description": "The weather in a city now.", "parameters": _CITY}

@@ -9,11 +9,10 @@ from typing import Literal
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from orchestrator_tools.engines.http import json_body
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines import routes
+from orchestrator_tools.engines.http import dig, json_body
+from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.measures.answers.questioner import QUESTIONS, TIMEOUT_S, Question, Questioner, quoted
-from orchestrator_tools.server import routes
-from orchestrator_tools.server.reply import Reply
 
 Layer = Literal["sampler", "template", "format", "weights"]
 """`template` is the one in force, and `format` the model's own template and stop tokens."""

@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines import routes
+from orchestrator_tools.engines.http import dig
+from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures import failures
 from orchestrator_tools.measures.answers import blame, features, layers, replies, scores, template
@@ -31,9 +33,8 @@ from orchestrator_tools.measures.gently import look_before_sending
 from orchestrator_tools.measures.intended import why_answers_are_intended
 from orchestrator_tools.measures.needles import OVERFLOW
 from orchestrator_tools.measures.own_prompts import OwnPrompt, drawn
-from orchestrator_tools.server import routes, traffic
+from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.reply import Reply
 from orchestrator_tools.server.serves import ONLY_SCORES, scoring_work
 
 MOST_OWN_QUESTIONS, OWN_REPLY_TOKENS = 24, 256

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from orchestrator_tools.engines.http import json_body
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines import routes
+from orchestrator_tools.engines.http import dig, json_body
+from orchestrator_tools.engines.reply import Reply, read_reply
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.measures.answers.overrides import overrides_in
 from orchestrator_tools.models.inspection import ModelArgs, ModelReport, model_inspect
-from orchestrator_tools.server import routes
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.reply import Reply, read_reply
 from orchestrator_tools.server.serves import named
 
 TIMEOUT_S = 120

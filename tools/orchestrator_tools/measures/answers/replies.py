@@ -5,6 +5,8 @@ import re
 from itertools import cycle, islice
 from typing import Any
 
+from orchestrator_tools.engines import routes
+from orchestrator_tools.engines.reply import Reply, read_reply
 from orchestrator_tools.measures import needles
 from orchestrator_tools.measures.answers.layers import NEUTRAL, lacks_its_stop_token
 from orchestrator_tools.measures.answers.overrides import SHORT_REPLY_TOKENS
@@ -17,8 +19,6 @@ from orchestrator_tools.measures.answers.questioner import (
     quoted,
 )
 from orchestrator_tools.measures.garbage import is_garbage
-from orchestrator_tools.server import routes
-from orchestrator_tools.server.reply import Reply, read_reply
 
 SAMPLED_TRIES, SAMPLED_TOKENS = 8, 24
 LONG_WINDED_TOKENS = 192  # a model may say this much, though it is asked to be brief

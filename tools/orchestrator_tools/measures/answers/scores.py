@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from orchestrator_tools.engines.http import json_body
+from orchestrator_tools.engines.routes import EMBEDDINGS, RERANK, Body
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.routes import EMBEDDINGS, RERANK, Body
 from orchestrator_tools.server.serves import named
 
 # Each question is answered by the text in the same place.

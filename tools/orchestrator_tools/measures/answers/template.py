@@ -2,13 +2,12 @@
 
 import re
 
-from orchestrator_tools.engines.http import json_body
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines import routes
+from orchestrator_tools.engines.http import dig, json_body
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.measures.answers.layers import as_prompt, earlier_turn_end, turn_end
 from orchestrator_tools.measures.answers.overrides import template_values
 from orchestrator_tools.measures.answers.questioner import Questioner, quoted
-from orchestrator_tools.server import routes
 
 _CHAT = [
     {"role": "system", "content": "Be kind."},

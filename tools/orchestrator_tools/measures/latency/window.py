@@ -53,8 +53,12 @@ def watch(api: Api) -> Window:
             totals = samples[-1].since(samples[0]).filled_from(logged)
             if seconds >= LONGEST_S or totals.requests is None or totals.requests >= ENOUGH_REQUESTS:
                 break
-    gauges = {name: _median([getattr(sample, name) for sample in samples]) for name in load.GAUGES}
-    window = _summarize(Load(**gauges).filled_from(totals), samples[0], seconds)
+    usual = Load(
+        running=_median([sample.running for sample in samples]),
+        waiting=_median([sample.waiting for sample in samples]),
+        kv_share=_median([sample.kv_share for sample in samples]),
+    )
+    window = _summarize(usual.filled_from(totals), samples[0], seconds)
     _infer_queue(window, api.serving.max_running, samples, connections)
     if totals.first_token_s is None and window.waiting and window.requests:  # Little's law
         window.mean_queue_s = round(window.waiting * seconds / window.requests, 3)

@@ -7,6 +7,7 @@ from itertools import accumulate, cycle, islice, pairwise
 
 from orchestrator_tools.engines import load
 from orchestrator_tools.engines.base import Prompt
+from orchestrator_tools.engines.reply import Reply, read_reply
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
 from orchestrator_tools.measures import workload
@@ -14,7 +15,6 @@ from orchestrator_tools.measures.needles import OVERFLOW
 from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.server.api import GENERATION_TIMEOUT_S, Api
 from orchestrator_tools.server.logs import read_log
-from orchestrator_tools.server.reply import Reply, read_reply
 
 COLD_CHARACTERS = 1300
 REPLY_TOKENS, LOADED_REPLY_TOKENS = 12, 32

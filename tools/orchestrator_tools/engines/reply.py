@@ -8,9 +8,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from orchestrator_tools.engines.replies import dig
+from orchestrator_tools.engines.http import dig
+from orchestrator_tools.engines.routes import GENERATING
 from orchestrator_tools.host.values import HttpReply
-from orchestrator_tools.server.routes import GENERATING
+
+Chunks = list[dict[str, Any]]
+"""A stream's JSON events."""
 
 # Where each count is kept: by OpenAI's routes, Anthropic's, llama-server's own and SGLang's own.
 _COUNTS = {
@@ -48,29 +51,55 @@ class Reply(BaseModel):
     prefill_s: float | None = Field(None, description="by the server's own clock")
     decode_s: float | None = None
     arrivals: SkipJsonSchema[list[float]] = Field([], exclude=True)  # of each piece of a stream
+    finished_s: SkipJsonSchema[float] = Field(0, exclude=True)  # when a stream gave its finish reason
 
 
 def read_reply(path: str, http: HttpReply) -> Reply:
+    if path in GENERATING:
+        return read_generated(http)
+    reply = _read(http, generating=False)
+    if reply.status == 200:
+        reply.text = http.text
+        reply.error = reply.error or _why_not_numbers(_events(http)[0][1])
+    return reply
+
+
+def read_generated(http: HttpReply) -> Reply:
+    """The reply of a route that generates."""
+    reply = _read(http, generating=True)
+    if reply.error is None and reply.finish_reason in (None, "abort", "error", "failed"):
+        reply.error = "the reply ended before the generation did"
+    return reply
+
+
+def chunks_of(http: HttpReply) -> Chunks:
+    """For the fields that are one engine's own."""
+    return [event for _, event in _events(http) if isinstance(event, dict)]
+
+
+def _events(http: HttpReply) -> list[tuple[float, Any]]:
+    """Each with its time of arrival. A whole reply is one event."""
+    return [(seconds, _parsed(data)) for seconds, data in http.events] or [(0, _parsed(http.text))]
+
+
+def _read(http: HttpReply, generating: bool) -> Reply:
     reply = Reply(status=http.status, seconds=round(http.seconds, 4))
-    events = [(seconds, _parsed(data)) for seconds, data in http.events] or [(0, _parsed(http.text))]
+    events = _events(http)
     if http.status != 200:
         reply.error = _complaint(events[-1][1]) or http.text[:500] or "an empty reply"
         return reply
     for seconds, event in events:
-        before = _size(reply)
+        size_before, was_finished = _size(reply), reply.finish_reason is not None
         first = event[0] if isinstance(event, list) and event else event  # of a batch
         if isinstance(first, dict):
-            # A server under test may send anything, and what cannot be read is reported below.
+            # A server under test may send anything, and what cannot be read shows as an unfinished reply.
             with suppress(AttributeError, KeyError, TypeError):
-                _add_event(reply, first, generating=path in GENERATING)
-        if http.events and _size(reply) > before:
+                _add_event(reply, first, generating)
+        if http.events and _size(reply) > size_before:
             reply.arrivals.append(round(seconds, 4))
+        if not was_finished and reply.finish_reason is not None:
+            reply.finished_s = round(seconds, 4)
     reply.first_token_s = next(iter(reply.arrivals), None)
-    if path not in GENERATING:
-        reply.text = http.text
-        reply.error = reply.error or _why_not_numbers(events[0][1])
-    elif reply.finish_reason in (None, "abort", "error", "failed") and reply.error is None:
-        reply.error = "the reply ended before the generation did"
     return reply
 
 
@@ -97,6 +126,8 @@ def _add_event(reply: Reply, event: dict[str, Any], generating: bool) -> None:
     elif "meta_info" in event:
         text = event.get("text") or ""  # SGLang repeats the text so far, unless it streams increments
         reply.text = text if text.startswith(reply.text) else reply.text + text
+        if reply.finish_reason == "abort":
+            reply.error = dig(event, "meta_info", "finish_reason", "message")
     elif isinstance(event.get("content"), str):
         reply.text += event["content"]
     else:
