@@ -22,7 +22,7 @@ def test_only_work_in_the_log_shows_that_a_server_is_busy(monkeypatch, cores, lo
     monkeypatch.setattr(hang, "read_log", lambda *_: next(logs))
     monkeypatch.setattr(hang, "take_stacks", lambda *_: Stacks(problem="No py-spy."))
     monkeypatch.setattr(hang, "cpu_use", lambda _: ({7: cores}, None))
-    launch = SimpleNamespace(adapter=SimpleNamespace(package="sglang"))
+    launch = SimpleNamespace(adapter=SimpleNamespace(is_python=True))
     server = SimpleNamespace(tree=[SimpleNamespace(pid=7)], launch=launch)
     api = SimpleNamespace(context=SimpleNamespace(sleep=lambda _: None), server=server)
     assert hang.examine(api).state == state

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.measures.answers.layers import turn_end
 from orchestrator_tools.measures.answers.template import _foreign_markers
@@ -18,7 +19,7 @@ IN_CHATML = "<|im_start|>assistant\nGood day.<|im_end|>\n<|im_start|>user\nThank
 
 def complaint(template, written):
     reply = HttpReply(200, json.dumps({"prompt": written}), [], 0, 0)
-    api = SimpleNamespace(engine=SimpleNamespace(package=None), post=lambda requests: [reply])
+    api = SimpleNamespace(engine=ENGINES["llamacpp"], post=lambda requests: [reply])
     model = SimpleNamespace(chat_template=template, stop_tokens=["<|return|>"])
     return _foreign_markers(SimpleNamespace(api=api, model=model))
 

@@ -42,7 +42,7 @@ def examine(api: Api) -> Hang:
     accepts = _latest(_ACCEPTED, log) != _latest(_ACCEPTED, old_log)
     if cores < WORKING_CORES and (server.tree or not accepts):  # a pod's CPU use cannot be seen
         return Hang("stuck", f"{use}, and its log shows no work.", after)
-    has_python_stacks = server.launch.adapter.package is not None and after.problem is None
+    has_python_stacks = server.launch.adapter.is_python and after.problem is None
     same_rank_lags = after.odd_one_out is not None and after.odd_one_out == before.odd_one_out
     if has_python_stacks and (same_rank_lags or (before.groups == after.groups and not accepts)):
         return Hang("stuck", f"{use}, but its log shows no work, and its stacks do not move.", after)

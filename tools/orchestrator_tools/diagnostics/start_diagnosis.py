@@ -1,6 +1,5 @@
 """Why the last start failed, and what stands in the way of the next."""
 
-import re
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -9,6 +8,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics.machine import named
 from orchestrator_tools.diagnostics.start_mends import Mend, mend_for, names_what_the_launch_lacks
+from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process
 from orchestrator_tools.logs import Cause, LogError, last_line, read_error
@@ -20,7 +20,7 @@ from orchestrator_tools.supervisors.detect import supervisor_of
 from orchestrator_tools.values.launch import Launch, engine_of
 from orchestrator_tools.values.server import Server
 
-_WORKER_TITLE = re.compile(r"(?i)(sglang|vllm)::")
+_WORKER_TITLES = tuple(title for engine in ENGINES.values() if (title := engine.traits.worker_title))
 
 
 class Diagnosis(BaseModel):
@@ -82,7 +82,7 @@ def _orphans(context: Context, server: Server) -> list[Process]:
         process
         for process in census.processes.values()
         if log
-        and _WORKER_TITLE.match(" ".join(process.argv))
+        and " ".join(process.argv).lower().startswith(_WORKER_TITLES)
         and not any(engine_of(ancestor.argv) for ancestor in census.ancestors(process))
         and (detail := context.host.process_detail(process.pid))
         and log.real_path in (detail.stdout, detail.stderr)

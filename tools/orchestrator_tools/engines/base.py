@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 
 from orchestrator_tools.engines.activity import Signs
 from orchestrator_tools.engines.drafts import Drafting, DraftRules
-from orchestrator_tools.engines.http import Get
+from orchestrator_tools.engines.http import Get, Post
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.settings import Method, Settings
+from orchestrator_tools.engines.traits import Traits
 from orchestrator_tools.host.values import HttpReply
 
 FlagValue = str | int | float | bool | dict[str, Any] | list[Any]
@@ -104,6 +105,11 @@ class Engine(ABC):
     drafts: ClassVar[DraftRules] = DraftRules()
     config_flag: ClassVar[str | None] = None  # names a YAML file of further flags
     draft_shape: ClassVar[tuple[str, ...]] = ()  # flags that it takes all together, or chooses itself
+    traits: ClassVar[Traits] = Traits()
+
+    @property
+    def is_python(self) -> bool:
+        return self.package is not None
 
     @abstractmethod
     def entry_length(self, argv: list[str]) -> int | None:
@@ -195,6 +201,25 @@ class Engine(ABC):
     @abstractmethod
     def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
         """Settings in use that fake acceptance or buy it with worse output."""
+
+    @abstractmethod
+    def flag_of_variable(self, name: str) -> str | None:
+        """The flag that this variable stands for, if the engine reads it as one."""
+
+    def spans_nodes(self, requested: dict[str, FlagValue]) -> bool:
+        return False
+
+    def only_scores(self, get: Get, log: str, requested: dict[str, FlagValue]) -> bool:
+        """Whether it was started to embed or rerank, and not to generate. This sends no work."""
+        return False
+
+    def own_reply_limit(self, route: str, requested: dict[str, FlagValue]) -> int | None:
+        """The tokens after which it ends a reply whose request names no limit. None: no known limit."""
+        return None
+
+    def request_defaults(self, post: Post) -> dict[str, Any]:
+        """The sampling settings in force that only a reply shows. This may send one short request."""
+        return {}
 
     @abstractmethod
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:

@@ -35,7 +35,7 @@ class TableEngine(Engine):
     lacks: ClassVar[tuple[str, ...]] = ()  # the fields of Settings that mean nothing to it
 
     def entry_length(self, argv: list[str]) -> int | None:
-        start = _past_interpreter(argv) if self.package else 0
+        start = _past_interpreter(argv) if self.is_python else 0
         words = [PurePosixPath(word).name for word in argv[start : start + 1]] + argv[start + 1 : start + 2]
         for entry in self.entries:
             length = len(entry.split())
@@ -196,6 +196,12 @@ class TableEngine(Engine):
 
     def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
         return []
+
+    def flag_of_variable(self, name: str) -> str | None:
+        prefix = self.syntax.variable_prefix
+        if not prefix or not name.startswith(prefix):
+            return None
+        return "--" + name.removeprefix(prefix).lower().replace("_", "-")
 
     def generation(self, reply: HttpReply) -> Generation:
         return read_generation(reply, self.drafting(chunks_of(reply)))

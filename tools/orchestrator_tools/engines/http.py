@@ -9,6 +9,9 @@ from orchestrator_tools.host.values import HttpReply
 Get = Callable[[str], HttpReply]
 """GET a route of the server, such as `/server_info`, with its API key."""
 
+Post = Callable[[str, dict[str, Any]], HttpReply]
+"""POST a body to a route of the server."""
+
 
 def json_body(reply: HttpReply) -> Any:
     """The reply's JSON, or None if the route failed or sent something else."""

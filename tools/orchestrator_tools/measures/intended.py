@@ -1,8 +1,5 @@
 """A grammar, a schema or a logit bias shapes every answer on purpose, so no built-in check judges those."""
 
-from typing import Any
-
-from orchestrator_tools.engines.http import dig, json_body
 from orchestrator_tools.engines.intent import Intent, owners_intent
 from orchestrator_tools.server.api import Api
 
@@ -21,18 +18,8 @@ def why_answers_are_intended(api: Api) -> str | None:
     for name, kind in intent_of(api).items():
         if kind in SHAPE_EVERY_ANSWER:
             return f"the server's {kind} ({name}) shapes its answers on purpose"
-    for kind in owners_intent(_settings_of_a_request(api)).values():
+    defaults = api.engine.request_defaults(api.post_one)
+    for kind in owners_intent({name: value for name, value in defaults.items() if value}).values():
         if kind in SHAPE_EVERY_ANSWER:
             return f"the server's {kind} shapes its answers on purpose"
     return None
-
-
-def _settings_of_a_request(api: Api) -> dict[str, Any]:
-    """llama-server tells them with a reply, and nowhere else. It shows --ignore-eos as a logit bias."""
-    if api.engine.package:
-        return {}
-    body = {"prompt": "Hello", "n_predict": 1, "ignore_eos": False}
-    settings = dig(json_body(api.post([("/completion", body)])[0]), "generation_settings")
-    if not isinstance(settings, dict):
-        return {}
-    return {name: value for name, value in settings.items() if value}

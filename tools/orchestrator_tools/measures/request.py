@@ -83,19 +83,16 @@ def send(api: Api, args: RequestArgs) -> HttpReply:
     if args.path in routes.GENERATING and not routes.has_limit(body) and not _limits_itself(api, args.path):
         http = api.post([(args.path, routes.with_limit(args.path, body))], timeout_s=args.timeout_s)[0]
         # If our limit does not fit in the context, then the context is the tighter limit.
-        if not (http.status == 400 and str(routes.MOST_TOKENS) in http.text and api.engine.package):
+        names_our_limit = http.status == 400 and str(routes.MOST_TOKENS) in http.text
+        if not (names_our_limit and api.engine.traits.refuses_limit_beyond_context):
             return http
     return api.post([(args.path, body)], timeout_s=args.timeout_s)[0]
 
 
 def _limits_itself(api: Api, path: str) -> bool:
     """Whether the server's own limit is under ours. Ours would override it, and so might hide the fault."""
-    if api.engine.package:  # SGLang and vLLM end a raw completion after 16 or 128 tokens
-        return path in (routes.COMPLETION, "/generate")
-    own = next(
-        (api.requested[flag] for flag in ("--predict", "--n-predict", "-n") if flag in api.requested), ""
-    )
-    return str(own).isdigit() and int(str(own)) <= routes.MOST_TOKENS
+    own = api.engine.own_reply_limit(path, api.requested)
+    return own is not None and own <= routes.MOST_TOKENS
 
 
 def _matches(expected: re.Pattern[str], reply: Reply, http: HttpReply) -> bool:

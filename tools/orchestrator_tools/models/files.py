@@ -7,6 +7,7 @@ from pydantic import Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args
+from orchestrator_tools.engines import hub
 from orchestrator_tools.engines.shards import all_shards
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 from orchestrator_tools.host.values import FileInfo
@@ -42,14 +43,9 @@ def _as_the_server_would(context: Context, name: str) -> list[str]:
         raise
     except UserError:
         cwd, env, flags = "~", {}, {}
-    user_cache = env.get("XDG_CACHE_HOME", env.get("HOME", "~") + "/.cache")
-    home = env.get("HF_HOME", f"{user_cache}/huggingface")
-    caches = [env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"]
-    if download_dir := str(flags.get("--download-dir") or ""):
-        caches.append(download_dir if download_dir.startswith(("/", "~")) else f"{cwd}/{download_dir}")
     revision_flag = next((own for flag, own in DRAFT_FLAGS.items() if flags.get(flag) == name), "--revision")
     revision = str(flags.get(revision_flag) or "main")
-    repositories = [f"{cache}/models--{name.replace('/', '--')}" for cache in reversed(caches)]
+    repositories = hub.model_folders(name, env, flags, cwd)
     snapshots = [_snapshot(context, each, revision) for each in repositories if context.host.stat(each)]
     return [f"{cwd}/{name}", name, *snapshots]
 

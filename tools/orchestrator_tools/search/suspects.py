@@ -115,7 +115,11 @@ class _Launch:
 
     def is_read(self, variable: str) -> bool:
         """By this engine or its libraries. The rest came with someone's shell."""
-        prefixes = [self.engine.variables, LIBRARY_VARIABLES, PYTHON_VARIABLES if self.engine.package else ""]
+        prefixes = [
+            self.engine.variables,
+            LIBRARY_VARIABLES,
+            PYTHON_VARIABLES if self.engine.is_python else "",
+        ]
         return re.match(f"({'|'.join(filter(None, prefixes))})_", variable) is not None
 
     def variables(self) -> Iterator[Suspect]:

@@ -26,7 +26,7 @@ class Api:
         self.requested = server.launch.requested()
         address = server.listener.address if server.listener else "0.0.0.0"
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-        scheme = "https" if {"--ssl-keyfile", "--ssl-key-file"} & set(self.requested) else "http"
+        scheme = "https" if self.engine.traits.tls_flag in self.requested else "http"
         port = server.listener.port if server.listener else server.launch.port
         name = f"[{address}]" if ":" in address else address
         self.base_url = context.site.url or f"{scheme}://{name}:{port}"
@@ -89,6 +89,9 @@ class Api:
         """Each request is a route and a body."""
         made = [HttpRequest(self.base_url + route, body, self.headers, timeout_s) for route, body in requests]
         return self.exchange(made, concurrency)
+
+    def post_one(self, route: str, body: Any, timeout_s: float = GENERATION_TIMEOUT_S) -> HttpReply:
+        return self.post([(route, body)], timeout_s=timeout_s)[0]
 
     def exchange(self, requests: Sequence[HttpRequest], concurrency: int = 1) -> list[HttpReply]:
         """All the work that we ask of the server goes through here, so that it is not taken for traffic."""

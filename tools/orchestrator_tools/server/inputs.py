@@ -31,7 +31,6 @@ MODEL_FILES = (
 MOST_NAMED = 3  # of the changed files in one folder
 _HOLDS_A_MODEL = re.compile(r"model(?!s-dir)|tokenizer|lora|speculative")
 _OF_THE_SYSTEM = re.compile(r"(/usr)?/lib(64)?/(?!python)")  # these change at every security update
-_OF_LLAMA_CPP = re.compile(r"/lib(llama|ggml|mtmd)")
 _VERBS = {"file": "was changed", "link": "is a link that was moved", "folder": "was replaced"}
 
 
@@ -63,7 +62,9 @@ def of_launch(context: Context, launch: Launch) -> list[Input]:
     for path, (flag, _) in way_back.named_paths(launch, help_if_known(context, launch)).items():
         folder, name = posixpath.split(path)
         endings = MODEL_FILES if _HOLDS_A_MODEL.search(flag) else ()
-        if not (endings and "--model-url" in launch.requested()):  # or the server wrote it itself
+        if not (
+            endings and launch.adapter.traits.download_flag in launch.requested()
+        ):  # or the server wrote it itself
             inputs += [Input(posixpath.join(folder, shard), flag, endings) for shard in all_shards(name)]
     for name, value in launch.serving_env().items():
         if way_back.names_an_input(name, value) and way_back.exists(files, value):
@@ -166,5 +167,10 @@ def replaced_code(context: Context, server: Server) -> list[str]:
     if server.visible is None:
         return []
     libraries = context.host.replaced_libraries(server.visible.pid)
-    own = [path for path in libraries if not _OF_THE_SYSTEM.match(path) or _OF_LLAMA_CPP.search(path)]
+    of_the_engine = server.launch.adapter.traits.libraries
+    own = [
+        path
+        for path in libraries
+        if posixpath.basename(path).startswith(of_the_engine) or not _OF_THE_SYSTEM.match(path)
+    ]
     return [f"{path} (a library that it has loaded) was replaced" for path in own[:MOST_NAMED]]

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from orchestrator_tools.context import Context
+from orchestrator_tools.engines import hub
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.shell.secrecy import secrets_among
@@ -47,19 +48,16 @@ def hide_secrets(context: Context, launch: Launch) -> None:
 
 def hide_variables(context: Context, env: dict[str, str]) -> None:
     """With the hub token that is kept in a file which these variables lead to."""
-    hub = env.get("HF_HOME") or f"{env.get('HOME', '~')}/.cache/huggingface"
+    token_file = env.get("HF_TOKEN_PATH") or f"{hub.home(env)}/token"
     passwords = [
         found for value in env.values() for found in re.findall(r"://[^\s/:@]{0,100}:([^\s/]{1,200})@", value)
     ]
-    for secret in (
-        secrets_among(env) + passwords + _words(context, env.get("HF_TOKEN_PATH") or f"{hub}/token")
-    ):
+    for secret in secrets_among(env) + passwords + _words(context, token_file):
         context.hide(secret)
 
 
 def keys_in_file(context: Context, launch: Launch) -> list[str]:
-    path = launch.requested().get("--api-key-file")
-    return _words(context, posixpath.join(launch.cwd or "", str(path)), launch) if path else []
+    return _words(context, launch.key_file, launch) if launch.key_file else []
 
 
 def _words(context: Context, path: str, launch: Launch | None = None) -> list[str]:

@@ -74,10 +74,12 @@ def _read_process(context: Context, root: Process) -> tuple[ProcessDetail | None
     launch = launch.model_copy(
         update=found | {"executable": detail.executable, "inherited": detail.inherited}
     )
-    named = context.site.log or launch.absolute(str(launch.requested().get("--log-file", "")))
-    launch.logs = (
-        [context.site.log] if context.site.log else list(dict.fromkeys(streams)) or ([named] if named else [])
-    )
+    if context.site.log:
+        launch.logs = [context.site.log]
+    elif streams:
+        launch.logs = list(dict.fromkeys(streams))
+    elif launch.log_file:
+        launch.logs = [launch.log_file]
     return detail, launches.completed(context, launch)
 
 

@@ -1,12 +1,10 @@
 """Whether a server does the work that it was started for: generating, embedding or reranking."""
 
-from orchestrator_tools.engines.http import dig, json_body
 from orchestrator_tools.engines.reply import read_reply
 from orchestrator_tools.engines.routes import EMBEDDINGS, RERANK, Body
 from orchestrator_tools.server.api import Api
 
 ONLY_SCORES = "This server only"  # begins the error of a probe that needs generated text
-_SCORING_FLAGS = {"--embedding", "--embeddings", "--rerank", "--reranking", "--is-embedding"}
 _SCORING_REQUESTS: list[tuple[str, str, Body]] = [
     ("embeds", EMBEDDINGS, {"input": "Paris"}),
     ("reranks", RERANK, {"query": "A capital?", "documents": ["Paris", "A spoon"]}),
@@ -23,19 +21,6 @@ def scoring_work(api: Api) -> str | None:
         if reply.status == 0:
             break
     return None
-
-
-def is_set_to_score(api: Api) -> bool:
-    """The same question with no request, from what the launch, the log and the server say."""
-    return (
-        not _SCORING_FLAGS.isdisjoint(api.requested)
-        or api.requested.get("--runner") == "pooling"
-        or "pooler_config=PoolerConfig(" in (api.log or "")
-        or (
-            api.engine.package == "sglang"
-            and dig(json_body(api.get("/model_info")), "is_generation") is False
-        )
-    )
 
 
 def named(api: Api, body: Body) -> Body:

@@ -63,7 +63,7 @@ class Sample:
 
 def take_stacks(context: Context, server: Server) -> Stacks:
     """It only reads: py-spy does not pause the process."""
-    is_python = server.launch.adapter.package is not None
+    is_python = server.launch.adapter.is_python
     py_spy = _find_py_spy(context, server) if is_python else None
     members = [process for process in server.tree if not _HELPER.search(" ".join(process.argv))]
     # Workers first, since the parent only waits for them.

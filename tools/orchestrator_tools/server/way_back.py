@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from orchestrator_tools.context import Context, together
+from orchestrator_tools.engines import hub
 from orchestrator_tools.engines.shards import all_shards
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.server.launch import run_like
@@ -150,17 +151,14 @@ def _words(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 def _is_hub_model(context: Context, launch: Launch, word: str) -> bool:
     """`org/model` is a folder beside the server, or else a model in one of the hub's caches."""
-    if launch.adapter.package is None or _LOOKS_LIKE_A_PATH.match(word):
+    if not launch.adapter.traits.takes_hub_names or _LOOKS_LIKE_A_PATH.match(word):
         return False
     env = launch.env or {}
     if launch.env is None or any("MODELSCOPE" in name for name in env):
         return True  # we cannot say where it is kept
-    user_cache = env.get("XDG_CACHE_HOME") or f"{env.get('HOME', '~')}/.cache"
-    caches = [f"{env.get('HF_HOME') or f'{user_cache}/huggingface'}/hub"]
-    caches += [env[name] for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE") if name in env]
-    caches += [str(folder)] if (folder := launch.requested().get("--download-dir")) else []
-    entry = "--".join(["models", *word.partition(":")[0].split("/")[:2]])
-    return any(exists(context, posixpath.join(launch.cwd or "", cache, entry)) for cache in caches)
+    name = "/".join(word.partition(":")[0].split("/")[:2])
+    folders = hub.model_folders(name, env, launch.requested(), launch.cwd or "")
+    return any(exists(context, folder) for folder in folders)
 
 
 def program_of(context: Context, launch: Launch) -> str | None:
@@ -174,7 +172,7 @@ def program_of(context: Context, launch: Launch) -> str | None:
 
 def program_problems(context: Context, launch: Launch) -> list[str]:
     # With a venv's link gone, the Python that it led to is still there, and knows none of its packages.
-    named_in_full = "/" in launch.argv[0] and launch.adapter.package is not None
+    named_in_full = "/" in launch.argv[0] and launch.adapter.is_python
     scripts = [word for at, word in enumerate(launch.entry) if "/" in word and (at or named_in_full)]
     gone = [word for word in scripts if not exists(context, posixpath.join(launch.cwd or "", word))]
     if gone or program_of(context, launch) is None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Verification
+from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import FlagValue
 from orchestrator_tools.errors import CannotContinueError, UserError
 from orchestrator_tools.server import inputs, traffic
@@ -123,11 +124,11 @@ class Supervisor(ABC):
 
     def varies_by_start(self) -> set[str]:
         """The flags and variables that get a new value at each start, as their owner meant."""
-        return {"--log-file"}
+        return {flag for engine in ENGINES.values() if (flag := engine.traits.log_file_flag)}
 
     def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
         """Those that a start of `launch` would empty or remove."""
-        paths = [log_history.log_file_of(launch), *log_history.overwritten(self.context, server)]
+        paths = [launch.log_file, *log_history.overwritten(self.context, server)]
         return log_history.files(self.context, server.launch, paths, [])
 
     @abstractmethod

@@ -176,8 +176,8 @@ class ByProcess(Supervisor):
         self.context.outer_host.hand_over(stop, None, None, self._outcome_path)
 
     def _guard(self, launch: Launch, fallback: Launch, claim: str | None) -> Guard:
-        engine, asked = launch.adapter, launch.requested().get("--host", "127.0.0.1")
-        listener = Listener(str(asked), launch.port, [], 0)
+        engine = launch.adapter
+        listener = Listener(launch.own_address, launch.port, [], 0)
         return Guard(
             fallback=self.process_for(fallback, self._fallback_receipt_path),
             claim=claim,

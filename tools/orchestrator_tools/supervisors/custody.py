@@ -65,10 +65,8 @@ def remember_launch(context: Context, server: Server) -> None:
 
 
 def spans_nodes(launch: Launch) -> str | None:
-    asked = launch.requested()
-    has_other_nodes = str(asked.get("--nnodes", 1)) != "1" or "--data-parallel-start-rank" in asked
     in_a_group = (launch.env or {}).get("LWS_GROUP_SIZE", "1") != "1"
-    if has_other_nodes or in_a_group or "--rpc" in asked:
+    if in_a_group or launch.adapter.spans_nodes(launch.requested()):
         return (
             "The server spans several nodes, and one of them cannot be restarted alone. So it is only read."
         )

@@ -49,11 +49,11 @@ class Direct(ByProcess):
 
     def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
         """We append to the server's output, however it was opened before."""
-        return log_history.files(self.context, launch, [log_history.log_file_of(launch)], [])
+        return log_history.files(self.context, launch, [launch.log_file], [])
 
     def _output_of(self, launch: Launch) -> str:
         """Not its --log-file, which it writes from the start, over whatever else goes there."""
-        logs_left = [path for path in launch.logs if path != log_history.log_file_of(launch)]
+        logs_left = [path for path in launch.logs if path != launch.log_file]
         return logs.log_path(self.context, launch.model_copy(update={"logs": logs_left}))
 
     def lasting(self, request: Request) -> Lasting:

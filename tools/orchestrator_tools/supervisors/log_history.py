@@ -1,6 +1,5 @@
-"""Keeps the logs that a restart would wipe. llama-server, for one, empties its --log-file as it starts."""
+"""Keeps the logs that a restart would wipe."""
 
-import posixpath
 import shlex
 from dataclasses import dataclass
 
@@ -26,11 +25,6 @@ class Log:
     def words(self, context: Context, port: int) -> str:
         where = f"{self.path}.history" if self.path else _own_place(context, port)
         return f"The restart would wipe {self.name}, so that is first added to {where}."
-
-
-def log_file_of(launch: Launch) -> str | None:
-    path = launch.requested().get("--log-file")
-    return posixpath.join(launch.cwd or "/", path) if isinstance(path, str) and path else None
 
 
 def overwritten(context: Context, server: Server) -> list[str]:

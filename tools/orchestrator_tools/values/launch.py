@@ -1,5 +1,6 @@
 """A launch is a value: all that it takes to start the same server again."""
 
+import posixpath
 import re
 import shlex
 from typing import Any
@@ -12,8 +13,9 @@ from orchestrator_tools.host.client import Host
 from orchestrator_tools.values.place import Inside, Place
 
 # The variables that someone would have typed. The rest came with their shell.
+_OF_THE_ENGINES = "|".join(engine.variables for engine in ENGINES.values() if engine.variables)
 SERVING_VARIABLE = re.compile(
-    r"(SGLANG|SGL|VLLM|LLAMA|GGML|NCCL|CUDA|TORCH|PYTORCH|TRITON|FLASHINFER|HF|HUGGING|OMP|MKL|OPENBLAS|SPT)_"
+    rf"({_OF_THE_ENGINES}|NCCL|CUDA|TORCH|PYTORCH|TRITON|FLASHINFER|HF|HUGGING|OMP|MKL|OPENBLAS|SPT)_"
     r"|PYTHONPATH$|LD_(LIBRARY_PATH|PRELOAD)$|(?i:(https?|no|all)_proxy$)"
 )
 
@@ -55,6 +57,27 @@ class Launch(BaseModel):
         """The one that it listens on. `port` is where its clients find it, which Docker may publish."""
         port = str(self.requested().get("--port", ""))
         return int(port) if port.isdigit() else self.adapter.default_port
+
+    @property
+    def own_address(self) -> str:
+        return str(self.requested().get("--host", self.adapter.traits.default_host))
+
+    @property
+    def log_file(self) -> str | None:
+        """The log that the engine opens itself, and empties as it starts."""
+        return self._named_by(self.adapter.traits.log_file_flag)
+
+    @property
+    def key_file(self) -> str | None:
+        return self._named_by(self.adapter.traits.key_file_flag)
+
+    def _named_by(self, flag: str | None) -> str | None:
+        path = self.requested().get(flag) if flag else None
+        return (
+            posixpath.join(self.cwd or "/", path.removeprefix("./"))
+            if isinstance(path, str) and path
+            else None
+        )
 
     @property
     def in_container(self) -> bool:

@@ -9,7 +9,7 @@ from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, integer, number
 from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.engines.generating import openai_request
-from orchestrator_tools.engines.http import Get
+from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.llamacpp import logs, replies, settings
 from orchestrator_tools.engines.llamacpp.drafts import LlamaDrafts
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX
@@ -17,6 +17,10 @@ from orchestrator_tools.engines.llamacpp.settings import CONTEXT_PADDING
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.reply import Chunks
 from orchestrator_tools.engines.settings import Settings
+from orchestrator_tools.engines.traits import Traits
+
+SCORING_FLAGS = ("--embedding", "--embeddings", "--rerank", "--reranking")
+REPLY_LIMIT_FLAGS = ("--predict", "--n-predict", "-n")
 
 
 class LlamaCpp(TableEngine):
@@ -33,6 +37,18 @@ class LlamaCpp(TableEngine):
     drafts = LlamaDrafts()
     lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks")
     first_line = r"verbosity = \d+ \(adjust|^build: \d+ \("
+    traits = Traits(
+        takes_hub_names=False,
+        download_flag="--model-url",
+        log_file_flag="--log-file",
+        key_file_flag="--api-key-file",
+        tls_flag="--ssl-key-file",
+        libraries=("libllama", "libggml", "libmtmd"),
+        refuses_limit_beyond_context=False,
+        reports_cached_tokens=True,
+        caches_in_blocks=False,
+        template_route="/apply-template",
+    )
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         return replies.serving(get, log, requested)
@@ -63,6 +79,21 @@ class LlamaCpp(TableEngine):
     def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
         flags = [flag for flag in self.canonical(requested) if flag.startswith("--spec-synth-")]
         return flags + [name for name in env if name.startswith("LLAMA_ARG_SPEC_SYNTH_")]
+
+    def spans_nodes(self, requested: dict[str, FlagValue]) -> bool:
+        return "--rpc" in requested
+
+    def only_scores(self, get: Get, log: str, requested: dict[str, FlagValue]) -> bool:
+        return any(flag in requested for flag in SCORING_FLAGS)
+
+    def own_reply_limit(self, route: str, requested: dict[str, FlagValue]) -> int | None:
+        limit = next((str(requested[flag]) for flag in REPLY_LIMIT_FLAGS if flag in requested), "")
+        return int(limit) if limit.isdigit() else None  # a negative one means none
+
+    def request_defaults(self, post: Post) -> dict[str, Any]:
+        body = {"prompt": "Hello", "n_predict": 1, "ignore_eos": False}  # or that shows as a logit bias
+        defaults = dig(json_body(post("/completion", body)), "generation_settings")
+        return defaults if isinstance(defaults, dict) else {}
 
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
         # Never `cache_prompt: true`, which would hide a server that has its cache off.

@@ -10,15 +10,18 @@ from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, number
 from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.engines.generating import latest, openai_request
-from orchestrator_tools.engines.http import Get
+from orchestrator_tools.engines.http import Get, dig, json_body
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.reply import Chunks
+from orchestrator_tools.engines.routes import COMPLETION
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
 from orchestrator_tools.engines.sglang.drafts import SGLangDrafts
 from orchestrator_tools.engines.sglang.flags import NEW, OLD, SYNTAX
+from orchestrator_tools.engines.traits import Traits
 
 SIMULATED_ACCEPTANCE = "SGLANG_SIMULATE_ACC_LEN"
+RAW_REPLY_LIMITS = {COMPLETION: 16, "/generate": 128}
 LOSSY_BELOW_ONE = ("--speculative-accept-threshold-single", "--speculative-accept-threshold-acc")
 
 
@@ -39,6 +42,7 @@ class SGLang(TableEngine):
     draft_shape = (settings.STEPS, settings.TOPK, settings.TOKENS)
     first_line = r"server_args=(ServerArgs\(|\{)"
     serving_frame = "launch_server"
+    traits = Traits(worker_title="sglang::")
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         return replies.serving(get, log)
@@ -61,6 +65,15 @@ class SGLang(TableEngine):
         if (number(env.get(SIMULATED_ACCEPTANCE)) or 0) > 0:
             fakes.append(SIMULATED_ACCEPTANCE)
         return fakes
+
+    def spans_nodes(self, requested: dict[str, FlagValue]) -> bool:
+        return str(requested.get("--nnodes", 1)) != "1"
+
+    def only_scores(self, get: Get, log: str, requested: dict[str, FlagValue]) -> bool:
+        return "--is-embedding" in requested or dig(json_body(get("/model_info")), "is_generation") is False
+
+    def own_reply_limit(self, route: str, requested: dict[str, FlagValue]) -> int | None:
+        return RAW_REPLY_LIMITS.get(route)
 
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
         if (serving.version or "").startswith("0."):

@@ -13,12 +13,15 @@ from orchestrator_tools.engines.generating import openai_request
 from orchestrator_tools.engines.http import Get
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.reply import Chunks
+from orchestrator_tools.engines.routes import COMPLETION
 from orchestrator_tools.engines.settings import Settings
+from orchestrator_tools.engines.traits import Traits
 from orchestrator_tools.engines.vllm import logs, replies, settings
 from orchestrator_tools.engines.vllm.drafts import VLLMDrafts
 from orchestrator_tools.engines.vllm.flags import SYNTAX, size
 
 SYNONYMS = {"half": "float16", "float": "float32"}
+RAW_REPLY_LIMITS = {COMPLETION: 16}
 LOSSY_SAMPLERS = ("synthetic", "fly")
 
 
@@ -38,6 +41,7 @@ class VLLM(TableEngine):
     drafts = VLLMDrafts()
     first_line = "non-default args: "
     serving_frame = "run_server"
+    traits = Traits(default_host="0.0.0.0", worker_title="vllm::")
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         return replies.serving(get, log, self.canonical(requested))
@@ -66,6 +70,15 @@ class VLLM(TableEngine):
     def fakes(self, requested: dict[str, FlagValue], env: dict[str, str]) -> list[str]:
         sampler = "--speculative-config.rejection_sample_method"
         return [sampler] if self.canonical(requested).get(sampler) in LOSSY_SAMPLERS else []
+
+    def spans_nodes(self, requested: dict[str, FlagValue]) -> bool:
+        return str(requested.get("--nnodes", 1)) != "1" or "--data-parallel-start-rank" in requested
+
+    def only_scores(self, get: Get, log: str, requested: dict[str, FlagValue]) -> bool:
+        return requested.get("--runner") == "pooling" or "pooler_config=PoolerConfig(" in log
+
+    def own_reply_limit(self, route: str, requested: dict[str, FlagValue]) -> int | None:
+        return RAW_REPLY_LIMITS.get(route)
 
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
         salt = {} if prompt.reuse_cache else {"cache_salt": secrets.token_hex(8)}

@@ -70,12 +70,12 @@ def limits_replies(launch: Launch, defaults: dict[str, Any]) -> bool:
 
 def _find(launch: Launch, wanted: Callable[[str, Any], bool]) -> Override | None:
     flags = {flag: value for flag, value in launch.requested().items() if wanted(flag.lstrip("-"), value)}
-    variables = {
-        name: value
-        for name, value in (launch.env or {}).items()
-        if name.startswith("LLAMA_ARG_") and wanted(_as_flag(name), value)
-    }
-    from_variables = {f"--{_as_flag(name)}" for name in variables}
+    variables, from_variables = {}, set()
+    for name, text in (launch.env or {}).items():
+        flag = launch.adapter.flag_of_variable(name)
+        if flag and wanted(flag.lstrip("-"), text):
+            variables[name] = text
+            from_variables.add(flag)
     words = [f"{name}={value[:80]}" for name, value in variables.items()]
     words += [
         flag if value is True else f"{flag} {str(value)[:80]}"
@@ -83,10 +83,6 @@ def _find(launch: Launch, wanted: Callable[[str, Any], bool]) -> Override | None
         if flag not in from_variables or str(value) not in variables.values()
     ]
     return Override(words=" ".join(words), unset=list(flags), env=dict.fromkeys(variables)) if words else None
-
-
-def _as_flag(variable: str) -> str:
-    return variable.removeprefix("LLAMA_ARG_").lower().replace("_", "-")
 
 
 def _is_about(name: str, value: Any, flags: str, key: str) -> bool:

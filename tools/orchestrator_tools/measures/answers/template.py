@@ -59,13 +59,13 @@ def _words(prompt: str) -> set[str]:
 
 
 def _foreign_markers(ask: Questioner) -> str | None:
-    """Only llama-server shows the prompt that it makes of a chat."""
+    route = ask.api.engine.traits.template_route
     own = ask.model.chat_template if ask.model else None
     ending = earlier_turn_end(own)
     is_sure = ask.model and turn_end(own) in ask.model.stop_tokens
-    if not (ending and is_sure) or ask.api.engine.package:
+    if not (ending and is_sure and route):
         return None
-    prompt = dig(json_body(ask.api.post([("/apply-template", {"messages": _CHAT[1:]})])[0]), "prompt")
+    prompt = dig(json_body(ask.api.post([(route, {"messages": _CHAT[1:]})])[0]), "prompt")
     if not isinstance(prompt, str) or ending in prompt:
         return None
     return f"The model ends each turn with {ending}, and the server writes a chat as {prompt[:80]!r}."

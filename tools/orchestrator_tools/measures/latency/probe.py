@@ -21,7 +21,6 @@ from orchestrator_tools.measures.latency.workloads import (
 )
 from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.serves import is_set_to_score
 
 REUSED = 0.25  # of a conversation's prompt
 SLOW_PREFILL = 2  # times the speed of decoding
@@ -78,7 +77,7 @@ def latency(context: Context, args: LatencyArgs) -> Latency:
     others, gently = look_before_sending(api)
     result = Latency(workload="", traffic=others.evidence, sent_gently=gently)
     result.changing_prefix = changing_prefix(args.prompts or [])
-    result.only_scores = is_set_to_score(api)
+    result.only_scores = api.engine.only_scores(api.get, api.log or "", api.requested)
     must_only_watch = not (others.idle or gently or context.site.allow_live)
     if others.state == "live" or must_only_watch:
         live = watch(api)
@@ -177,7 +176,7 @@ def _conversation(result: Latency, sender: Sender, opening: Timed, api: Api) -> 
     turns = judged = sender.conversation(opening)
     missed = _is_reused(turns, opening) is False and api.serving.prefix_cache is not False
     long_prompt_s = opening.ttft_s * LONG_CHARACTERS / COLD_CHARACTERS
-    if missed and api.engine.package:  # their caches work in blocks, of over 500 tokens for some models
+    if missed and api.engine.traits.caches_in_blocks:
         opening = sender.cold(
             3, int(LONG_CHARACTERS * min(1, LONG_PROMPT_S / long_prompt_s)) + COLD_CHARACTERS
         )

@@ -128,8 +128,8 @@ class Sender:
         return _timed(prompt, path, self._api.post([(path, body)], timeout_s=timeout_s)[0])
 
     def _send_counting(self, prompt: Prompt) -> Timed:
-        """SGLang and vLLM put cached tokens in a reply only if launched to, but count them elsewhere."""
-        if not self._api.engine.package:
+        """Cached tokens that the reply leaves out are taken from the server's totals, or from its log."""
+        if self._api.engine.traits.reports_cached_tokens:
             return self._send(prompt)
         before, old_log = self._api.load(), read_log(self._api.context, self._api.server)
         timed = self._send(prompt)

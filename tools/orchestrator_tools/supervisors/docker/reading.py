@@ -72,7 +72,7 @@ class InDocker(Managed[S]):
     def find(self) -> Server:
         server = super().find()
         launch = server.launch
-        if server.listener or not (server.process and server.log) or _bound_to(launch) not in _LOOPBACK:
+        if server.listener or not (server.process and server.log) or launch.own_address not in _LOOPBACK:
             return server
         has_own_network = self.inspected()["HostConfig"]["NetworkMode"] != "host"
         if has_own_network and launch.adapter.ready_line in (server.log() or ""):
@@ -251,14 +251,10 @@ def _seconds(stamp: str) -> float:
     return max(datetime.fromisoformat(stamp).timestamp(), 0)
 
 
-def _bound_to(launch: Launch) -> str:
-    return str(launch.requested().get("--host", "0.0.0.0" if launch.engine == "vllm" else "127.0.0.1"))
-
-
 def _address(container: Inspected, launch: Launch) -> tuple[str, int] | None:
     """Where the host reaches the server."""
     if container["HostConfig"]["NetworkMode"] == "host":
-        return _bound_to(launch), launch.own_port
+        return launch.own_address, launch.own_port
     network = container["NetworkSettings"]
     if published := (network.get("Ports") or {}).get(f"{launch.own_port}/tcp"):
         return published[0]["HostIp"] or "0.0.0.0", int(published[0]["HostPort"])

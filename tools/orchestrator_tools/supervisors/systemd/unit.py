@@ -187,7 +187,7 @@ class Unit(NextStart[DropIn]):
     def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
         text = "\n".join(self._files(self._show()).values())
         paths = re.findall(r"(?m)^Standard(?:Output|Error)=(?:file|truncate):(/\S+)", text)
-        paths += [log_history.log_file_of(launch), *log_history.overwritten(self.context, server)]
+        paths += [launch.log_file, *log_history.overwritten(self.context, server)]
         return log_history.files(self.context, server.launch, paths, self.systemctl.sudo)
 
     def _writing(self, wanted: DropIn) -> list[str]:

@@ -1,0 +1,24 @@
+"""Small facts in which the engines differ. The defaults are those of an OpenAI-style server on PyTorch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Traits:
+    # Its launch
+    default_host: str = "127.0.0.1"
+    takes_hub_names: bool = True  # `org/model` may name a model in Hugging Face's cache
+    download_flag: str | None = None  # makes the server write the model's file itself
+    log_file_flag: str | None = None  # names a log, which each start empties
+    key_file_flag: str | None = None  # names a file of API keys
+    tls_flag: str = "--ssl-keyfile"  # with it, the server speaks HTTPS
+
+    # Its processes
+    libraries: tuple[str, ...] = ()  # how the file names of its own shared libraries begin
+    worker_title: str | None = None  # how the title of a worker process begins, in lower case
+
+    # Its requests
+    refuses_limit_beyond_context: bool = True  # with HTTP 400, if a reply of that length would not fit
+    reports_cached_tokens: bool = False  # in every reply, however it was launched
+    caches_in_blocks: bool = True  # of over 500 tokens for some models, so a short prompt may reuse nothing
+    template_route: str | None = None  # shows the prompt that it makes of a chat
