@@ -3,7 +3,6 @@
 import json
 import posixpath
 import re
-import shlex
 from contextlib import suppress
 
 from ruamel.yaml import YAML
@@ -14,9 +13,9 @@ from orchestrator_tools.engines import hub
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.shell.secrecy import secrets_among
+from orchestrator_tools.shell.typed_line import read_typed_line
 from orchestrator_tools.values.launch import Launch, engine_of
 
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _AS_USER = (
     "import os, pwd, sys; u = pwd.getpwuid(int(sys.argv[1])); os.initgroups(u.pw_name, u.pw_gid); "
     "os.setgid(u.pw_gid); os.setuid(u.pw_uid); os.execvp(sys.argv[2], sys.argv[2:])"
@@ -76,34 +75,22 @@ def _words(context: Context, path: str, launch: Launch | None = None) -> list[st
 
 
 def from_command_line(context: Context, line: str) -> Launch:
-    """`[cd DIR &&] [NAME=value ...] [nohup] COMMAND [> LOG 2>&1] [&]`, as people keep it in their notes."""
+    """With the variables of the login, as if it were typed there."""
     site, home = context.site, context.host.identity.home
-    try:
-        words = [
-            re.sub(r"^(\w+=)?~(?=/)", rf"\g<1>{home}", w) for w in shlex.split(line.replace("\\\n", " "))
-        ]
-    except ValueError as error:
-        raise UserError(
-            f"The launch command cannot be split into words: {error}. Check its quotes."
-        ) from None
-    cwd, log = site.cwd or home, site.log
-    if words[:1] == ["cd"] and words[2:3] == ["&&"]:
-        cwd, words = words[1], words[3:]
-    agent = context.host.process_detail(context.host.identity.pid)
-    env = dict(agent.env or {}) if agent else {}
-    while words and (_ASSIGNMENT.match(words[0]) or words[0] in ("nohup", "env", "exec")):
-        name, equals, value = words.pop(0).partition("=")
-        env |= {name: value} if equals else {}
-    end = next((at for at, word in enumerate(words) if re.match(r"[12&]?>|[&|;]", word)), len(words))
-    if written := re.search(r"(?:>>?|\| tee(?: -a)?) ?([^&\s>]\S*)", " ".join(words[end:])):
-        log = log or written[1]
-    if (engine := engine_of(words[:end])) is None:
+    typed = read_typed_line(line, home)
+    if (engine := engine_of(typed.argv)) is None:
         raise UserError(
             "The launch command does not start SGLang, vLLM or llama-server itself. "
             "Give the server's own command, not a script that wraps it."
         )
-    logs = [log if log.startswith(("/", "~")) else f"{cwd}/{log}"] if log else []
-    return completed(context, Launch(engine=engine, argv=words[:end], env=env, cwd=cwd, logs=logs))
+    agent = context.host.process_detail(context.host.identity.pid)
+    login_env = (agent.env if agent else None) or {}
+    launch = Launch(
+        engine=engine, argv=typed.argv, env=login_env | typed.env, cwd=typed.cwd or site.cwd or home
+    )
+    if log := site.log or typed.log:
+        launch.logs = [log if log.startswith(("/", "~")) else f"{launch.cwd}/{log}"]
+    return completed(context, launch)
 
 
 def run_like(context: Context, launch: Launch, argv: list[str], timeout_s: float = 120) -> Completed:

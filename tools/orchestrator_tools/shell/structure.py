@@ -19,6 +19,7 @@ ALL_ARGUMENTS = ("$@", "${@}", "$*")
 
 _COMMANDS = ("command", "declaration_command", "unset_command", "variable_assignment")
 _LOOPS = ("while_statement", "for_statement", "c_style_for_statement")
+_WRITES = (">", ">>", ">|", "&>", "&>>", ">&")
 _ENDLESS = re.compile(rb"while\s+(true\b|:|\[+ (1|true) \]|sleep\b)|until\s+false|for\s*\(\(\s*;\s*;")
 _QUOTED_PART = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\\n|\\(.)|([^'"\\]+)""", re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^}]*))?\})")
@@ -39,9 +40,10 @@ class Loop:
 
 @dataclass(frozen=True)
 class Command:
-    """A simple command or an assignment, without its redirections."""
+    """A simple command or an assignment, with its redirections set apart."""
 
     words: list[Word]
+    outputs: tuple[str, ...] = ()  # the files that `>`, `>>` or `&>` send its output to
     function: str | None = None  # the one whose body it is in
     loop: Loop | None = None  # the outermost
     is_substituted: bool = False  # it is inside `$(...)`
@@ -83,6 +85,11 @@ def commands_in(script: str) -> list[Command]:
     return list(_commands_below(Parser(BASH).parse(source).root_node, source, Command([])))
 
 
+def is_well_formed(script: str) -> bool:
+    """`commands_in` reads on past an open quote or a stray bracket, and may then miss words."""
+    return not Parser(BASH).parse(script.encode(errors="surrogateescape")).root_node.has_error
+
+
 def _commands_below(node: Node, source: bytes, within: Command) -> Iterator[Command]:
     if node.type == "function_definition" and (name := node.child_by_field_name("name")):
         within = replace(within, function=_text(source, name.start_byte, name.end_byte))
@@ -94,17 +101,39 @@ def _commands_below(node: Node, source: bytes, within: Command) -> Iterator[Comm
         node.type == "variable_assignment" and node.parent and node.parent.type in _COMMANDS
     )
     if node.type in _COMMANDS and not is_part_of_a_command and (words := _words(node, source)):
-        yield replace(within, words=words)
+        yield replace(within, words=words, outputs=_outputs(node, source))
     for child in node.named_children:
         yield from _commands_below(child, source, within)
 
 
-def _words(command: Node, source: bytes) -> list[Word]:
+def _parts(command: Node) -> list[Node]:
+    """Its words and its redirections."""
     parts = [command] if command.type == "variable_assignment" else list(command.children)
-    if command.parent and command.parent.type == "redirected_statement":
-        parts += command.parent.children_by_field_name("redirect")
+    # tree-sitter-bash 0.25 hangs the redirection of `a && b > FILE` on the whole list.
+    whole = command
+    while whole.parent and whole.parent.type in ("list", "pipeline") and whole.next_sibling is None:
+        whole = whole.parent
+    if whole.parent and whole.parent.type == "redirected_statement":
+        parts += whole.parent.children_by_field_name("redirect")
+    return parts
+
+
+def _outputs(command: Node, source: bytes) -> tuple[str, ...]:
+    files = []
+    for part in _parts(command):
+        writes = part.type == "file_redirect" and any(child.type in _WRITES for child in part.children)
+        file = part.child_by_field_name("destination") if writes else None
+        if file and file.type not in (
+            "number",
+            "process_substitution",
+        ):  # a number is a descriptor, in `2>&1`
+            files.append(unquoted(_text(source, file.start_byte, file.end_byte)))
+    return tuple(files)
+
+
+def _words(command: Node, source: bytes) -> list[Word]:
     spans: list[tuple[int, int]] = []
-    for part in parts:
+    for part in _parts(command):
         # tree-sitter-bash 0.25 takes the words after `> FILE` for more files, and splits at a continued line.
         is_redirect = part.type.endswith("_redirect")
         for word in part.children_by_field_name("destination")[1:] if is_redirect else [part]:
