@@ -11,6 +11,7 @@ from orchestrator.ledger import facts
 from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import COMMAND_CHECK, RESTART, Call
 from orchestrator.transcript.events import Probed
+from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.names import words_of
 
 _LIMITS = ("n_predict", "max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens")
@@ -50,8 +51,9 @@ def overridden(state: State, changes: list[Call]) -> list[str]:
     """The flags, variables and settings of these changes that the request sets itself, or may."""
     assert state.goal is not None
     wanted = _wanted(changes)
-    if _engine(state) not in (None, "llamacpp"):
-        wanted.pop("prefix_cache", None)  # the others start without one, and no request brings it back
+    engine = ENGINES.get(_engine(state) or "")
+    if engine and not engine.traits.requests_switch_cache:
+        wanted.pop("prefix_cache", None)  # it starts without one, and no request brings it back
     if state.goal.measure.tool == COMMAND_CHECK:
         return [name for name in wanted if _is_only_a_default(name)]
     sent = _fields_in(facts.measurement(state).args.get("body") or {})

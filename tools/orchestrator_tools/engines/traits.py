@@ -21,4 +21,5 @@ class Traits:
     refuses_limit_beyond_context: bool = True  # with HTTP 400, if a reply of that length would not fit
     reports_cached_tokens: bool = False  # in every reply, however it was launched
     caches_in_blocks: bool = True  # of over 500 tokens for some models, so a short prompt may reuse nothing
+    requests_switch_cache: bool = False  # one can use the prefix cache though the launch turned it off
     template_route: str | None = None  # shows the prompt that it makes of a chat

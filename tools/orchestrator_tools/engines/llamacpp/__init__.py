@@ -47,6 +47,7 @@ class LlamaCpp(TableEngine):
         refuses_limit_beyond_context=False,
         reports_cached_tokens=True,
         caches_in_blocks=False,
+        requests_switch_cache=True,
         template_route="/apply-template",
     )
 
