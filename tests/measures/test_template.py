@@ -19,7 +19,7 @@ IN_CHATML = "<|im_start|>assistant\nGood day.<|im_end|>\n<|im_start|>user\nThank
 
 def complaint(template, written):
     reply = HttpReply(200, json.dumps({"prompt": written}), [], 0, 0)
-    api = SimpleNamespace(engine=ENGINES["llamacpp"], post=lambda requests: [reply])
+    api = SimpleNamespace(engine=ENGINES["llamacpp"], post_one=lambda route, body: reply)
     model = SimpleNamespace(chat_template=template, stop_tokens=["<|return|>"])
     return _foreign_markers(SimpleNamespace(api=api, model=model))
 

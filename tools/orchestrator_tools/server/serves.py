@@ -15,7 +15,7 @@ _SCORING_REQUESTS: list[tuple[str, str, Body]] = [
 def scoring_work(api: Api) -> str | None:
     """For a server that will not generate: "embeds" or "reranks" if it does that, and otherwise None."""
     for work, path, body in _SCORING_REQUESTS:
-        reply = read_reply(path, api.post([(path, named(api, body))], timeout_s=60)[0])
+        reply = read_reply(path, api.post_one(path, named(api, body), timeout_s=60))
         if reply.error is None:
             return work
         if reply.status == 0:

@@ -98,7 +98,7 @@ def _sound(send: Callable[[Question], Reply]) -> Reply | None:
 def overruled_choice(ask: Questioner) -> str | None:
     """A grammar or a bias that no request can lift shows in the model's own probabilities."""
     body = ask.chat_body(QUESTIONS[0].text, logprobs=True, top_logprobs=1, **NEUTRAL)
-    choices = dig(json_body(ask.api.post([(routes.CHAT, body)], timeout_s=TIMEOUT_S)[0]), "choices")
+    choices = dig(json_body(ask.api.post_one(routes.CHAT, body, timeout_s=TIMEOUT_S)), "choices")
     with suppress(IndexError, KeyError, TypeError):  # it may give no probabilities, as under speculation
         for written in choices[0]["logprobs"]["content"]:
             likeliest = written["top_logprobs"][0]

@@ -100,7 +100,7 @@ class Questioner:
     def send(self, path: str, body: routes.Body) -> Reply:
         for pause_s in (0, *PAUSES_S):
             self.api.context.sleep(pause_s)
-            reply = read_reply(path, self.api.post([(path, body)], timeout_s=TIMEOUT_S)[0])
+            reply = read_reply(path, self.api.post_one(path, body, timeout_s=TIMEOUT_S))
             if reply.status == 0:
                 raise NoAnswerError(reply)
             if reply.status not in TURNED_AWAY:

@@ -51,4 +51,4 @@ def _by_reranking(api: Api) -> list[list[float]]:
 
 
 def _post(api: Api, path: str, body: Body) -> Any:
-    return json_body(api.post([(path, named(api, body))], timeout_s=60)[0])
+    return json_body(api.post_one(path, named(api, body), timeout_s=60))

@@ -65,7 +65,7 @@ def _foreign_markers(ask: Questioner) -> str | None:
     is_sure = ask.model and turn_end(own) in ask.model.stop_tokens
     if not (ending and is_sure and route):
         return None
-    prompt = dig(json_body(ask.api.post([(route, {"messages": _CHAT[1:]})])[0]), "prompt")
+    prompt = dig(json_body(ask.api.post_one(route, {"messages": _CHAT[1:]})), "prompt")
     if not isinstance(prompt, str) or ending in prompt:
         return None
     return f"The model ends each turn with {ending}, and the server writes a chat as {prompt[:80]!r}."

@@ -125,7 +125,7 @@ class Sender:
 
     def _send(self, prompt: Prompt, timeout_s: float = GENERATION_TIMEOUT_S) -> Timed:
         path, body = self._api.engine.request(prompt, self._api.serving)
-        return _timed(prompt, path, self._api.post([(path, body)], timeout_s=timeout_s)[0])
+        return _timed(prompt, path, self._api.post_one(path, body, timeout_s=timeout_s))
 
     def _send_counting(self, prompt: Prompt) -> Timed:
         """Cached tokens that the reply leaves out are taken from the server's totals, or from its log."""
