@@ -9,11 +9,11 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from orchestrator_tools.engines.base import Generation, Prompt
+from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import workload
 from orchestrator_tools.measures.garbage import is_garbage
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.engines.reply import Reply
 
 NAMES = ("Alder", "Birch", "Cedar", "Hazel", "Maple", "Olive", "Rowan", "Willow")
 RAW_REPLY_TOKENS, CHAT_REPLY_TOKENS = 10, 40
