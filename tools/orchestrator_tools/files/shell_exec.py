@@ -18,6 +18,7 @@ from orchestrator_tools.contract import (
     probe,
 )
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.files.command_output import without_logged_prompts
 from orchestrator_tools.host.output import MOST_CHARACTERS
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.shell.readonly import reading_of, why_not_read_only
@@ -105,6 +106,7 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
         if context.outer_host.stat(_ran(context)) is None:  # so its `undo` must not run either
             return Verification(ok=False, detail="The command was not run.", untouched=True)
         shown, output = _shows_effect(context, record)
+        output = without_logged_prompts(context, record.verify or "", output)
         words = "printed" if shown else f"printed {output[-300:]!r}, and not"
         return Verification(
             ok=shown, detail=f"`{record.verify}` {words} {record.expect!r}.", result={"stdout": output}

@@ -9,6 +9,7 @@ from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.values import Guard, Listener, Process, Start, Stop
+from orchestrator_tools.logs.client_text import without_client_text
 from orchestrator_tools.server import by_url, logs
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.api import Api
@@ -266,7 +267,7 @@ class _ProcessStart(Starting):
         return Progress(self.log(), census, tree, next(mine, None))
 
     def log(self) -> str:
-        return self._supervisor.new_log(self._attempt, self._receipt)
+        return without_client_text(self._supervisor.new_log(self._attempt, self._receipt))
 
     def verified(self, server: Server, work: str) -> Verification:
         assert server.process is not None
