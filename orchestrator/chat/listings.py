@@ -6,8 +6,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import metric_name, metric_value
 from orchestrator.method.outcome import outcome
+from orchestrator.views.figures import metric_name, metric_value
 from orchestrator.views.narration import STATUS_STYLES, activity
 from orchestrator.views.reasons import claim_of, reason_of, standing_of
 from orchestrator.views.summary import Summary, left_changed, summarize

@@ -20,6 +20,7 @@ from orchestrator.method.planner import Decision, Planner
 from orchestrator.method.refusals import refusal
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views import verdicts
 from orchestrator_tools import registry
 
 SAME_LAUNCH = "with nothing changed"
@@ -81,7 +82,8 @@ def plan(state: Turn, runtime: Runtime[Worker]) -> Command[AfterPlan]:
         decision = _decide(ledger, worker)
         by, step, requests = decision.by, decision.step, decision.requests
         if by != "method" and (why := refusal(ledger, ledger.lanes[worker.lane], step, by)):
-            worker.record(e.Refused(by=by, reason=why, requests=requests))
+            reason = verdicts.sentence(ledger, why)
+            worker.record(e.Refused(by=by, why=why, reason=reason, requests=requests))
             return Command(goto="plan")
         decided = worker.record(e.Decided(by=by, step=step, requests=requests))
         calls = _probes_of(ledger, decided.step)
@@ -99,9 +101,9 @@ def plan(state: Turn, runtime: Runtime[Worker]) -> Command[AfterPlan]:
 def _decide(ledger: State, worker: Worker) -> Decision:
     lane = ledger.lanes[worker.lane]
     if step := rules.required_step(ledger, lane):
-        return Decision("method", step)
+        return Decision("method", verdicts.in_words(ledger, step))
     if lane.task and lane.task.steps:
-        return Decision("task", rules.scripted_step(lane))
+        return Decision("task", verdicts.in_words(ledger, rules.scripted_step(lane)))
     return worker.planner(ledger, lane)
 
 

@@ -15,13 +15,13 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 
 NOT_COMPARED = {
-    "verdict": {"reason", "cannot_restart", "losses"},
+    "verdict": {"why", "reason", "tried", "culprits", "cannot_restart", "losses"},
     "names": {"claim", "remedy"},
     "also": {"reason"},
     "findings": {"reason", "untested"},
     "goal": {"traits"},
     "task": {"playbook", "vars"},
-    "step": {"text", "words", "reason", "preview"},
+    "step": {"why", "usual_restarts", "most_restarts", "text", "words", "reason", "preview"},
 }
 
 
@@ -113,7 +113,7 @@ def _substance(event: e.Event, numbered: bool) -> Any:
         left_out = NOT_COMPARED.get(inside, set()) | unnumbered
         return {key: strip(item, key) for key, item in value.items() if key not in left_out}
 
-    fields = set(type(event).model_fields) - {"seq", "time", "reason"}
+    fields = set(type(event).model_fields) - {"seq", "time", "why", "reason"}
     dumped = strip(event.model_dump(mode="json", include=fields, exclude_defaults=True))
     step = getattr(event, "step", None)
     return {"does": step.kind if step else event.type, **dumped}

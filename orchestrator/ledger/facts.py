@@ -85,7 +85,7 @@ def missing(state: State, wanted: dict[str, Fact], config: Config, names: Scope)
 
 
 def measurement(state: State, server: str = SUBJECT) -> Call:
-    """The goal's measurement; after the first block, with whatever makes it the same workload."""
+    """The goal's measurement; after the first trial, with whatever makes it the same workload."""
     assert state.goal is not None
     tool, names = state.goal.measure.tool, scope(state, config=state.config())
     args: dict[str, Any] = {}

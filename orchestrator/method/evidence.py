@@ -1,4 +1,4 @@
-"""What an experiment has measured so far, and how it puts a verdict into words."""
+"""What an experiment has measured so far, how it asks for more, and how it gives a verdict."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,11 +7,10 @@ from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Change, Running, Trial
 from orchestrator.ledger.state import State
 from orchestrator.method import overrides
-from orchestrator.method.figures import count, metric_name, metric_value, problem_words
 from orchestrator.method.judge import Judge, Reading
 from orchestrator.playbook.expressions import truth
 from orchestrator.playbook.reasons import with_values
-from orchestrator.transcript.actions import RESTART, Ask, Call, Calls, Status, Verdict
+from orchestrator.transcript.actions import RESTART, Ask, Call, Calls, Reason, Status, Verdict, because
 from orchestrator_tools.context import SUBJECT
 
 COLLAPSED_VARIETY = 0.5  # output this much more repetitive than before is broken, however fast
@@ -36,16 +35,23 @@ class Try:
         return any(call.tool == RESTART for call in self.changes)
 
 
-Next = Try | list[Try] | Calls | Ask | Verdict
+Need = Try | list[Try] | Calls | Ask
 """A design may ask for several trials, if it will want them all whatever each of them shows."""
 
-Symptom = Literal["gone", "same", "different"]
-"""What became of the symptom in a trial. A different failure, or no result at all, clears nothing."""
+
+class Needs(Exception):
+    """The design lacks something. Once that is in the ledger, it starts from the top and gets further."""
+
+    def __init__(self, need: Need) -> None:
+        self.need = need
+
+
+def figures_of(*trials: Trial) -> list[dict[str, Any]]:
+    """What a reason quotes of these trials, in their order."""
+    return [{"value": each.value, "passed": sum(each.passes), "runs": len(each.passes)} for each in trials]
 
 
 class Evidence:
-    """A block is a trial that gave a result. A is the server without the change, and B has it."""
-
     def __init__(self, state: State, running: Running) -> None:
         assert state.goal is not None
         self.state, self.case, self.goal = state, state.case, state.goal
@@ -54,8 +60,8 @@ class Evidence:
         self.judge = Judge(self.goal.traits, self.rules)
         self.trials = [trial for trial in self.case.trials if trial.seq > running.began]
 
-    def blocks(self, changes: list[Call]) -> list[Trial]:
-        """This experiment's measurements with exactly these changes."""
+    def trials_with(self, changes: list[Call]) -> list[Trial]:
+        """Those of this experiment that had exactly these changes, and gave a result."""
         config = self.state.config(changes)
         return [trial for trial in self.trials if trial.config == config and trial.result is not None]
 
@@ -63,8 +69,12 @@ class Evidence:
         return [each for each in self.case.reference_trials if each.server == reference]
 
     def failure(self, changes: list[Call]) -> Trial | None:
+        """The trial with these changes that gave no result."""
         config = self.state.config(changes)
         return next((t for t in self.trials if t.config == config and t.result is None), None)
+
+    def is_tried(self, changes: list[Call]) -> bool:
+        return bool(self.trials_with(changes) or self.failure(changes))
 
     def in_force(self, changes: list[Call]) -> bool:
         return self.state.config(changes) == self.state.config_in_force()
@@ -85,6 +95,10 @@ class Evidence:
         return sum(start < last for start in self.state.subject.starts)
 
     @property
+    def restarts_left(self) -> int:
+        return self.rules.max_restarts - self.state.subject.restarts
+
+    @property
     def is_quick(self) -> bool:
         return self.rules.quick or self.spec.quick
 
@@ -98,21 +112,15 @@ class Evidence:
     def healthy(self, trial: Trial) -> bool:
         return facts.is_healthy(self.state, trial)
 
-    def spoiled(self, trial: Trial) -> str | None:
+    def spoiled(self, trial: Trial) -> Reason | None:
+        """Why its result is worth nothing, however good it looks."""
         result = trial.result or {}
         before, now = (self.baseline.result or {}).get("variety"), result.get("variety")
-        if before and now is not None and now < COLLAPSED_VARIETY * before and not self.case.is_check:
-            return "the output collapsed into repetition"
-        spoiled: str | None = result.get("spoiled")
-        return spoiled
-
-    def exact_control(self) -> Trial | None:
-        """Another start that gave just what the baseline did. Then neither noise nor a restart is a cure."""
-        if self.rules.strict:
-            return None
-        found = self.reading(self.baseline)
-        others = (t for t in self.case.trials if t.result is not None and t.start != self.baseline.start)
-        return next((trial for trial in others if self.judge.reproduces(found, self.reading(trial))), None)
+        if trial.figures and before and now is not None and now < COLLAPSED_VARIETY * before:
+            return because("collapsed")
+        if result.get("spoiled"):
+            return because("spoiled", how=result["spoiled"])
+        return None
 
     def is_control(self, failed: Trial) -> bool:
         """Whether a failed start of ours shows that a restart alone is no cure.
@@ -121,11 +129,16 @@ class Evidence:
         """
         return any(set(failed.config) <= set(trial.config) for trial in self.trials if self.healthy(trial))
 
-    def limit_lifted(self, block: Trial) -> Calls | bool | None:
-        """Whether the limit that a probe proved is gone, or the probes that must run to tell."""
-        names = facts.scope(self.state, block)
-        probes = facts.missing(self.state, self.goal.facts, block.config, names)
-        return probes or truth(self.spec.gone_if, names | {"before": facts.scope(self.state, self.baseline)})
+    def tests_a_proved_limit(self, changes: list[Call]) -> bool:
+        """A probe proved a limit, and can now look at the server with these changes."""
+        return self.spec.gone_if is not None and self.in_force(changes)
+
+    def limit_lifted(self, trial: Trial) -> bool | None:
+        """Whether the limit that a probe proved is gone."""
+        names = facts.scope(self.state, trial)
+        if probes := facts.missing(self.state, self.goal.facts, trial.config, names):
+            raise Needs(probes)
+        return truth(self.spec.gone_if, names | {"before": facts.scope(self.state, self.baseline)})
 
     def changes_made(self, changes: list[Call] | None = None) -> list[Change]:
         """Those of one trial, or of all."""
@@ -139,78 +152,53 @@ class Evidence:
         changed = {name for change in self.changes_made() for name in change.preview.settings}
         return sorted(changed & set(self.goal.traits.blind_to))
 
-    def story(self, *trials: Trial) -> str:
-        """The figures of these trials, in their order."""
-        if self.case.is_check:
-            return "The check passed " + ", then ".join(
-                f"{sum(t.passes)} of {count(len(t.passes), 'run')}" for t in trials
-            )
-        traits = self.goal.traits
-        is_rate = traits.is_speed and traits.higher_is_better
-        name = (
-            f"Speed in {metric_name(self.goal.metric)}"
-            if is_rate
-            else metric_name(self.goal.metric).capitalize()
-        )
-        unit = f" {traits.unit}" if traits.unit and not is_rate else ""
-        values = [metric_value(self.goal.metric, trial.value) for trial in trials]
-        return f"{name}{':' if traits.kind == 'yes_no' else ''} {' → '.join(values)}{unit}"
-
-    def verdict(self, status: Status | None, reason: str, after: Trial | None = None, **more: Any) -> Verdict:
+    def verdict(
+        self, status: Status | None, *why: Reason, after: Trial | None = None, **more: Any
+    ) -> Verdict:
+        reasons = list(why)
         if any((trial.result or {}).get("disturbed") for trial in [self.baseline, *self.trials]):
-            reason += " Other traffic ran during the measurement."
-        if self.goal.traits.is_speed and after and (chores := self._chores_since_baseline()):
-            reason += f" This spans a second change, which may account for part of it: {chores}."
+            reasons.append(because("disturbed"))
+        chores = [each for each in self.state.edits() if each.chore and each.step > self.baseline.seq]
+        if self.goal.traits.is_speed and after and chores:
+            reasons.append(because("spans_chores", changes=[each.preview.summary for each in chores]))
         return Verdict(
             status=status,
-            reason=reason,
+            why=reasons,
             evidence=[self.baseline.seq, *(trial.seq for trial in self.trials)],
             before=self.baseline.value,
             after=after.value if after else None,
             **more,
         )
 
-    def ruled_out(self, reason: str, after: Trial | None = None, **more: Any) -> Verdict:
+    def ruled_out(self, why: Reason, after: Trial, **more: Any) -> Verdict:
         """A measure that cannot see a fault cannot rule it out, nor one whose request undoes the change."""
+        doubts = []
         if unseen := self.unseen_settings():
-            names = " and ".join(name.replace("_", " ") for name in unseen)
-            reason += f" But this measure cannot see the {names}, so it rules nothing out. Use one that can."
+            doubts.append(because("measure_is_blind", settings=unseen))
         if overridden := overrides.overridden(self.state, self.running.wanted):
-            reason += f" {overrides.why_not_cleared(self.state, ', '.join(overridden))}"
-        return self.verdict("inconclusive" if unseen or overridden else "ruled_out", reason, after, **more)
+            doubts.append(overrides.why_not_cleared(self.state, overridden))
+        return self.verdict("inconclusive" if doubts else "ruled_out", why, *doubts, after=after, **more)
 
-    def gave_up(self, failure: Trial, **more: Any) -> Verdict:
-        why = problem_words(failure)
-        if not failure.attempted:
-            return self.verdict("skipped", f"Not tested: {why}", **more)
-        return self.verdict("inconclusive", f"The trial failed, which clears nothing: {why}", **more)
+    def gave_up(self, failure: Trial) -> Verdict:
+        problem, detail = failure.problem, failure.detail
+        if failure.attempted:
+            return self.verdict("inconclusive", because("trial_failed", problem=problem, detail=detail))
+        return self.verdict("skipped", because("not_tested", problem=problem, detail=detail))
 
-    def confirmed(self, reason: str, block: Trial, **more: Any) -> Verdict:
-        return self._to_keep("confirmed", reason, block, **more)
-
-    def kept_unproved(self, reason: str, block: Trial, **more: Any) -> Verdict:
-        reason += " It was not put back to check, so this is not proved: the restart alone may have done it."
-        return self._to_keep("inconclusive", reason, block, unproved=True, **more)
-
-    def _to_keep(self, status: Status, reason: str, block: Trial, **more: Any) -> Verdict:
+    def works(self, status: Status, *why: Reason, after: Trial, **more: Any) -> Verdict:
         """Whether a change that works also stays is the goal's `keep_if` to say."""
         provisional = self.state.provisional
         before = provisional.baseline_before if provisional else self.baseline
-        names = facts.scope(self.state, block) | {"before": facts.scope(self.state, before)}
-        cures = self.healthy(block)
-        keep = "yes"
+        names = facts.scope(self.state, after) | {"before": facts.scope(self.state, before)}
+        reasons, cures = list(why), self.healthy(after)
+        keep: Literal["no", "yes", "for_now"] = "yes"
         if truth(self.goal.keep_if, names) is False:
-            reason += (
-                f" It is not worth keeping alone: it fails {with_values(self.goal.keep_if or '', names)}."
-            )
+            condition = with_values(self.goal.keep_if or "", names)
+            reasons.append(because("not_worth_keeping", condition=condition))
             # Half a cure may pay once the other half is found, so it stays for the rest of the run.
             keep = "no" if cures else "for_now"
         made = self.changes_made(self.running.wanted)
         losses = list(dict.fromkeys(loss for change in made for loss in change.preview.losses))
         if losses:
-            reason += f" It comes at a cost: {'; '.join(losses)}."
-        return self.verdict(status, reason, block, keep=keep, cures=cures, losses=losses, **more)
-
-    def _chores_since_baseline(self) -> str:
-        chores = [c for c in self.state.edits() if c.chore and c.step > self.baseline.seq]
-        return "; ".join(change.preview.summary for change in chores)
+            reasons.append(because("costs", losses=losses))
+        return self.verdict(status, *reasons, after=after, keep=keep, cures=cures, losses=losses, **more)

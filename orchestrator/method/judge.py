@@ -1,4 +1,4 @@
-"""The statistics: is one set of blocks better than another?
+"""The statistics: is one set of trials better than another?
 
 Requests on one start are not independent, since each start has a speed of its own. So a ratio is
 confirmed only across starts, and the spread between starts counts as noise.
@@ -12,7 +12,7 @@ from typing import Literal
 from orchestrator.transcript.events import Rules
 from orchestrator_tools.contract import Metric
 
-Effect = Literal["gain", "none", "unclear"]
+Suggestion = Literal["gain", "none", "unclear"]
 WORTH_REPEATING_P = 0.15  # a first pair of counts this unlikely earns the second pair
 SPREADS = 1.6  # a gap must be this many times the spread between starts
 TINY = 1e-9
@@ -27,7 +27,7 @@ MOST_PASSES = 200
 
 @dataclass(frozen=True)
 class Reading:
-    """One block: the metric's value, and its samples in the workload's fixed order."""
+    """One trial: the metric's value, and its samples in the workload's fixed order."""
 
     value: float
     samples: list[float]
@@ -43,8 +43,8 @@ class Judge:
         better, worse = (b, a) if self.metric.higher_is_better else (a, b)
         return max(better.value, TINY) / max(worse.value, TINY) - 1
 
-    def effect(self, a: Reading, b: Reading) -> Effect:
-        """What one block on each side suggests. Only `beats` confirms."""
+    def effect(self, a: Reading, b: Reading) -> Suggestion:
+        """What one trial on each side suggests. Only `beats` confirms."""
         gain = self.gain(a, b)
         if self.metric.kind == "count":
             won, lost = self._discordant([a], [b])
@@ -56,7 +56,7 @@ class Judge:
         return "none" if gain <= max(2 * self.rules.start_noise, self.request_noise(a, b)) else "unclear"
 
     def beats(self, a: list[Reading], b: list[Reading]) -> bool:
-        """Whether every b block beats every a block, by the least gain and by more than their noise."""
+        """Whether every b trial beats every a trial, by the least gain and by more than their noise."""
         gap = min(self.gain(worse, better) for worse in a for better in b)
         if self.metric.kind == "count":
             return gap > 0 and sign_test(*self._discordant(a, b)) <= self.rules.max_p
@@ -99,7 +99,7 @@ class Judge:
         return all(math.isclose(x, y, rel_tol=1e-3) for x, y in zip(a.samples, b.samples, strict=True))
 
     def is_plain(self, a: Reading, b: Reading) -> bool:
-        """Whether one block on each side is enough, once a probe has proved the cause.
+        """Whether one trial on each side is enough, once a probe has proved the cause.
 
         Only speed varies from start to start, so for the rest a gain on nearly every request will do.
         """
@@ -115,7 +115,7 @@ class Judge:
         return 2 * statistics.stdev(ratios) / math.sqrt(len(ratios)) if len(ratios) > 1 else 0
 
     def position(self, bad: Reading, good: Reading, readings: list[Reading]) -> float:
-        """Where readings lie between a bad block (0) and a good one (1)."""
+        """Where readings lie between a bad trial (0) and a good one (1)."""
         return (statistics.mean(reading.value for reading in readings) - bad.value) / (good.value - bad.value)
 
     def share_of_gain(self, bad: Reading, good: Reading, readings: list[Reading]) -> float:
@@ -168,6 +168,6 @@ def margin(values: list[float]) -> float:
     return T_MARGIN[min(len(logs) - 1, max(T_MARGIN))] * statistics.stdev(logs) / math.sqrt(len(logs))
 
 
-def _spread(blocks: list[Reading]) -> float:
+def _spread(trials: list[Reading]) -> float:
     """The relative standard deviation between starts."""
-    return statistics.stdev(math.log(max(block.value, TINY)) for block in blocks) if len(blocks) > 1 else 0
+    return statistics.stdev(math.log(max(trial.value, TINY)) for trial in trials) if len(trials) > 1 else 0

@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.ledger import facts
 from orchestrator.ledger.state import State
-from orchestrator.transcript.actions import COMMAND_CHECK, RESTART, Call
+from orchestrator.transcript.actions import COMMAND_CHECK, RESTART, Call, Reason, because
 from orchestrator.transcript.events import Probed
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.names import words_of
@@ -64,13 +64,11 @@ def overridden(state: State, changes: list[Call]) -> list[str]:
     ]
 
 
-def why_not_cleared(state: State, names: str) -> str:
+def why_not_cleared(state: State, names: list[str]) -> Reason:
     assert state.goal is not None
     if state.goal.measure.tool == COMMAND_CHECK:
-        return (
-            f"A request can set these itself, and the check's are unseen, so they are not cleared: {names}."
-        )
-    return f"The request sets these itself, whatever the launch says, so they are not cleared: {names}."
+        return because("command_may_override", names=names)
+    return because("request_overrides", names=names)
 
 
 def _wanted(changes: list[Call]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What the method will not let a planner do."""
 
-from typing import get_args
+from typing import Any, get_args
 
 from orchestrator.ledger.differences import changes_left
 from orchestrator.ledger.entries import Lane
@@ -9,17 +9,24 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript.events import Measured, Probed, Said, Verified
 from orchestrator_tools import registry
 from orchestrator_tools.context import SUBJECT
-from orchestrator_tools.errors import ToolError, did_you_mean
+from orchestrator_tools.errors import ToolError
 
 MOST_TASKS = 8
 
 
-def refusal(state: State, lane: Lane, step: a.Step, by: str) -> str | None:
-    """Why this proposal cannot go ahead, in words that tell the planner what to do instead."""
+class _Refused(Exception):
+    def __init__(self, code: str, **figures: Any) -> None:
+        self.reason = a.because(code, **figures)
+
+
+def refusal(state: State, lane: Lane, step: a.Step, by: str) -> a.Reason | None:
+    """Why this proposal cannot go ahead."""
     try:
         _check(state, lane, step, by)
+    except _Refused as refused:
+        return refused.reason
     except ToolError as error:
-        return str(error)
+        return a.because("bad_call", error=str(error))
     return None
 
 
@@ -35,36 +42,35 @@ def _check(state: State, lane: Lane, step: a.Step, by: str) -> None:
         case a.Experiment():
             _check_experiment(state, lane, step, by)
         case a.SetGoal() | a.Measure() | a.PutBack() if _busy(state, lane):
-            raise ToolError(_busy(state, lane))
+            raise _Refused("busy", task=_busy(state, lane))
         case a.Measure(server=name) if name not in state.servers:
-            raise ToolError(f"This run has no server {name!r}.{did_you_mean(name, state.servers)}")
+            raise _Refused("unknown_server", name=name, known=list(state.servers))
         case a.Measure() if state.goal is None:
-            raise ToolError("Nothing says what to measure yet. Set the symptom first.")
+            raise _Refused("no_symptom")
         case a.PutBack(change=str(id)) if id not in (left := [each.id for each in changes_left(state)]):
-            raise ToolError(f"No change {id!r} is in force.{did_you_mean(id, left)}")
+            raise _Refused("unknown_change", name=id, known=left)
         case a.Spawn(task=task) if task.playbook and _busy(state, lane):
-            raise ToolError(_busy(state, lane))
+            raise _Refused("busy", task=_busy(state, lane))
         case a.Spawn(resume=None) if len(state.running_tasks()) >= MOST_TASKS:
-            raise ToolError(f"{MOST_TASKS} sub-tasks are running. Join one first.")
+            raise _Refused("too_many_tasks", most=MOST_TASKS)
         case a.Spawn(resume=str(id)) | a.Join(task=id) | a.Cancel(task=id):
             mine = [task.id for task in state.lanes.values() if task.parent == lane.id]
             if id not in mine:
-                raise ToolError(f"There is no sub-task {id!r}.{did_you_mean(id, mine)}")
+                raise _Refused("unknown_task", name=id, known=mine)
             if isinstance(step, a.Spawn) and not state.lanes[id].ended:
-                raise ToolError(f"Sub-task {id} is still running. Join it first.")
+                raise _Refused("task_is_running", name=id)
         case _ if not isinstance(step, get_args(a.Action)):
-            raise ToolError("Only the method may apply, verify, revert or judge.")
+            raise _Refused("only_the_method")
 
 
 def _busy(state: State, lane: Lane) -> str | None:
-    """One lane at a time may experiment on the subject."""
+    """The other lane that is working on the subject. Only one at a time may."""
     owners = [
         change.lane for change in state.changes.values() if change.is_restart and _under_way(change.status)
     ]
     owners += [task.id for task in state.running_tasks() if task.task and _needs_server(task.task)]
     owners += [state.experiment.lane] if state.experiment else []
-    other = next((owner for owner in owners if owner != lane.id), None)
-    return other and f"Task {other} is working on the server. Join or cancel it first."
+    return next((owner for owner in owners if owner != lane.id), None)
 
 
 def _needs_server(task: a.Task) -> bool:
@@ -84,75 +90,74 @@ def _check_calls(state: State, lane: Lane, calls: list[a.Call]) -> None:
         _check_allowed(state, lane, call)
         probe = registry.probe_for(call.tool, call.args)
         if probe is None and len(calls) > 1:
-            raise ToolError("Changes are made one at a time.")
+            raise _Refused("one_change_at_a_time")
         chore = lane.task is not None and lane.task.chore
         disturbs = probe.loads if probe else call.tool == a.RESTART or state.experiment is not None
         if disturbs and call.server == SUBJECT and not chore and (busy := _busy(state, lane)):
-            raise ToolError(busy)
+            raise _Refused("busy", task=busy)
 
 
 def _check_allowed(state: State, lane: Lane, call: a.Call) -> None:
     if call.server not in state.servers:
-        raise ToolError(f"This run has no server {call.server!r}.{did_you_mean(call.server, state.servers)}")
+        raise _Refused("unknown_server", name=call.server, known=list(state.servers))
     if state.servers[call.server].role == "reference" and not registry.probe_for(call.tool, call.args):
-        raise ToolError(f"The server {call.server!r} is a reference, which is read and never changed.")
+        raise _Refused("reference_is_read_only", name=call.server)
     if lane.task and lane.task.tools is not None and call.tool not in lane.task.tools:
-        raise ToolError(f"This sub-task may use only: {', '.join(lane.task.tools)}.")
+        raise _Refused("tool_not_allowed", tools=lane.task.tools)
 
 
 def _check_finding(state: State, finding: a.Finding) -> None:
     known = state.case.hypotheses.get(finding.id)
     if state.hypothesis(finding.id) is None and not finding.claim:
-        raise ToolError(f"{finding.id!r} is new, so it needs a claim.")
+        raise _Refused("needs_claim", name=finding.id)
     if finding.status == "confirmed":
-        raise ToolError("Only the judge writes `confirmed`. Run an experiment.")
+        raise _Refused("only_the_judge")
     under_test = state.experiment is not None and state.experiment.spec.hypothesis == finding.id
     if known and (known.status == "confirmed" or under_test) and (finding.status or finding.claim):
-        raise ToolError(f"{finding.id} is confirmed or under test, so its claim and status are the judge's.")
+        raise _Refused("in_the_judges_hands", name=finding.id)
     if finding.status in ("suspected", "ruled_out", "inconclusive") and not finding.evidence:
-        raise ToolError(f"Cite the events that show {finding.id} to be {finding.status}.")
+        raise _Refused("needs_evidence", name=finding.id, status=finding.status)
     for seq in finding.evidence:
         if not isinstance(state.events.get(seq), Probed | Measured | Verified | Said):
-            raise ToolError(f"Event {seq} is not a tool's result. Cite only events that you were shown.")
+            raise _Refused("not_a_result", event=seq)
 
 
 def _check_second_thoughts(state: State, finding: a.Finding) -> None:
     """Evidence and verdicts belong to the words that they were given for."""
     cited = [state.events[seq] for seq in finding.evidence]
     if finding.status == "ruled_out" and all(getattr(event, "error", None) for event in cited):
-        raise ToolError("A call that failed rules nothing out. Cite a result.")
+        raise _Refused("failed_call_cited")
     if (known := state.case.hypotheses.get(finding.id)) is None:
         return
     if finding.claim not in (None, "", known.claim) and (known.evidence or known.tested):
-        raise ToolError(f"{finding.id} has evidence for its claim as it stands. Add a new hypothesis.")
+        raise _Refused("claim_has_evidence", name=finding.id)
     if known.status == "confirmed" and finding.remedy not in (None, "", known.remedy):
-        raise ToolError(f"{finding.id} is confirmed, so its remedy is the change that was tested.")
+        raise _Refused("remedy_was_tested", name=finding.id)
     judged = (
         known.verdict
         and known.verdict.status != "skipped"
         and known.tested_against == state.case.baseline_number
     )
     if finding.status and judged:
-        raise ToolError(f"The judge found {finding.id} {known.status}. Only another experiment changes that.")
+        raise _Refused("already_judged", name=finding.id, status=known.status)
 
 
 def _check_experiment(state: State, lane: Lane, experiment: a.Experiment, by: str) -> None:
     if busy := _busy(state, lane):
-        raise ToolError(busy)
+        raise _Refused("busy", task=busy)
     is_search = experiment.design == "search"
     if state.hypothesis(experiment.hypothesis) is None and not (experiment.report_only or is_search):
-        hint = did_you_mean(experiment.hypothesis, state.case.hypotheses)
-        raise ToolError(f"Add the hypothesis {experiment.hypothesis!r} to the ledger first.{hint}")
+        raise _Refused("unknown_hypothesis", name=experiment.hypothesis, known=list(state.case.hypotheses))
     if state.baseline is None:
-        raise ToolError("There is no measurement of the host as it is now. Measure the symptom first.")
+        raise _Refused("no_baseline")
     if experiment.gone_if is not None and by != "playbook":
-        raise ToolError("Only a playbook's probe can prove a limit.")
+        raise _Refused("only_a_playbook_proves")
     if not (experiment.arms or is_search) or not all(arm.changes for arm in experiment.arms):
-        raise ToolError("An experiment needs at least one change in each of its settings.")
+        raise _Refused("no_change")
     for call in (call for arm in experiment.arms for call in arm.changes + (arm.fix or [])):
         _check_allowed(state, lane, call)
         if registry.probe_for(call.tool, call.args):
-            raise ToolError(f"{call.tool} only reads here, so it cannot be an experiment's change.")
+            raise _Refused("only_reads", tool=call.tool)
         registry.parse(call.tool, call.args)
         if "undo" in registry.find(call.tool).args.model_fields and not call.args.get("undo"):
-            raise ToolError(f"An experiment must be able to go back, so {call.tool} needs `undo`.")
+            raise _Refused("needs_undo", tool=call.tool)

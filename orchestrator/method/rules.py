@@ -2,15 +2,12 @@
 
 from orchestrator.ledger.entries import Change, Lane, Running
 from orchestrator.ledger.state import State
-from orchestrator.method import baseline, designs, ending
+from orchestrator.method import baseline, ending, experiment
 from orchestrator.method.evidence import Evidence, Try
-from orchestrator.method.figures import count
 from orchestrator.method.moves import next_move, put_back
 from orchestrator.transcript import actions as a
 from orchestrator.transcript.events import MAIN
 from orchestrator_tools.context import SUBJECT
-
-CANNOT_PUT_BACK = "A change could not be put back, so nothing more is tried."
 
 
 def required_step(state: State, lane: Lane) -> a.Step | None:
@@ -21,7 +18,7 @@ def required_step(state: State, lane: Lane) -> a.Step | None:
     running = state.experiment if state.experiment and state.experiment.lane == lane.id else None
     is_stuck = any(change.status == "stuck" and change.preview.undoable for change in state.changes.values())
     if running and (lane.stopping or lane.conclusion or is_stuck):
-        return a.Judge(verdict=a.Verdict(status=None, reason="The run was stopped during its experiment."))
+        return a.Judge(verdict=a.Verdict(status=None, why=[a.because("stopped")]))
     if lane.conclusion:
         return ending.next_step(state, lane)
     if lane.stopping and lane.stopping.turn_only:
@@ -29,7 +26,7 @@ def required_step(state: State, lane: Lane) -> a.Step | None:
     if lane.stopping:
         return a.Conclude(words=lane.stopping.reason, failure="stopped")
     if is_stuck and not state.chatting:
-        return a.Conclude(words=CANNOT_PUT_BACK, failure="stopped")
+        return a.Conclude(why=a.because("cannot_put_back"), failure="stopped")
 
     if lane.putting_back and (move := put_back(state)):
         return move
@@ -67,7 +64,7 @@ def _answers_for(state: State, lane: Lane, change: Change) -> bool:
 def _experiment_step(state: State, lane: Lane, running: Running) -> a.Step:
     """The experiment's design says which trials it wants. This gets the host there, and measures."""
     evidence = Evidence(state, running)
-    step = designs.advance(evidence)
+    step = experiment.advance(evidence)
     if isinstance(step, a.Verdict):
         return a.Judge(verdict=step)
     if isinstance(step, list):
@@ -103,13 +100,13 @@ def _cannot_move(
     # In a conversation an edit is still worth making, since the user can restart by hand.
     needs_our_restart = isinstance(move, a.Apply) and (wanted.restarts or not state.chatting)
     if state.subject.restart_obstacle and needs_our_restart:
-        return evidence.verdict("skipped", state.subject.restart_obstacle, cannot_restart=True)
+        why = a.because("cannot_restart", obstacle=state.subject.restart_obstacle)
+        return evidence.verdict("skipped", why, cannot_restart=True)
 
     is_another_restart = isinstance(move, a.Apply)
-    if state.subject.restarts >= state.rules.max_restarts and (is_another_restart or not has_restarted):
-        why = f"The limit of {count(state.rules.max_restarts, 'restart')} (--max-restarts) was reached."
-        why += " Going back may add one."
-        return evidence.verdict("inconclusive" if evidence.trials else "skipped", why)
+    if evidence.restarts_left <= 0 and (is_another_restart or not has_restarted):
+        why = a.because("restart_limit", most=state.rules.max_restarts)
+        return evidence.verdict("inconclusive" if evidence.trials else "skipped", why, a.because("way_back"))
     return None
 
 
@@ -117,6 +114,6 @@ def scripted_step(lane: Lane) -> a.Action:
     """The next of a sub-task's fixed steps."""
     assert lane.task is not None
     if not all(lane.outcomes):
-        return a.Conclude(words="A step failed or was declined.", failure="stopped")
+        return a.Conclude(why=a.because("step_failed"), failure="stopped")
     done = len(lane.outcomes)
     return lane.task.steps[done] if done < len(lane.task.steps) else a.Conclude()

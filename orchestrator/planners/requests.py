@@ -8,7 +8,6 @@ from pydantic import ValidationError
 
 from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import count
 from orchestrator.method.planner import Decision, propose
 from orchestrator.method.refusals import refusal
 from orchestrator.planners import answers, checkup, experiments, search, symptom
@@ -16,6 +15,8 @@ from orchestrator.planners import functions as f
 from orchestrator.planners.clipping import CLIP
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views.figures import count
+from orchestrator.views.verdicts import sentence
 from orchestrator_tools import registry
 from orchestrator_tools.contract import Args
 from orchestrator_tools.errors import ToolError, UserError, did_you_mean
@@ -37,7 +38,7 @@ def next_request(state: State, lane: Lane) -> Decision | None:
         args = _checked(state, lane, waiting[0])
         if groundwork := experiments.groundwork(state, lane, waiting[0], args):
             if why := refusal(state, lane, groundwork, by):
-                raise ToolError(why)
+                raise ToolError(sentence(state, why))
             return propose(by, groundwork)
         action = _in_background(state, lane, _action(state, lane, waiting[0].request, args), waiting[0])
     except (ToolError, UserError) as error:
@@ -181,7 +182,7 @@ def _in_background(state: State, lane: Lane, action: a.Action, exchange: Exchang
     if isinstance(action, a.Calls) and action.calls[0].tool != a.RESTART:
         return action
     if why := refusal(state, lane, action, exchange.asked_by):
-        raise ToolError(why)
+        raise ToolError(sentence(state, why))
     title = "restart the server"
     if isinstance(action, a.Experiment):
         title = "search" if action.design == "search" else f"test {action.hypothesis}"

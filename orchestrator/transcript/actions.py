@@ -10,6 +10,7 @@ from orchestrator_tools.contract import Metric, Preview
 
 RESTART = "server_restart"
 SEARCH = "search"  # stands for the hypothesis of a search, until it has found something to name
+STALE_STATE = "stale-state"  # the hypothesis of a search that a restart alone cured
 SUSPECTS = "search_suspects"  # the fact that lists what a search may take away
 COMMAND_CHECK, REQUEST_CHECK = "command_check", "server_request"  # the measures that the user writes
 PASSED = "passed"  # the metric of a check: the share of its runs that passed
@@ -72,6 +73,17 @@ class Goal(Record):
         )
 
 
+class Reason(Record):
+    """Why the method decided something. `views/verdicts.py` has the sentence for each code."""
+
+    code: str
+    figures: dict[str, Any] = {}
+
+
+def because(code: str, **figures: Any) -> Reason:
+    return Reason(code=code, figures=figures)
+
+
 class Finding(Record):
     """A change to one hypothesis. A field left None stays as it was."""
 
@@ -104,15 +116,18 @@ class Arm(Record):
 
 class Verdict(Record):
     status: Status | None  # None: an observation, which leaves the status to the planner
-    reason: str
+    why: list[Reason] = []
+    reason: str = ""  # `why` in words. An old record has only this.
     evidence: list[int] = []
     keep: Literal["no", "yes", "for_now"] = "no"
     cures: bool = False
     before: float | None = None
     after: float | None = None
-    table: list[tuple[str, float | None]] = []
+    tried: list[tuple[list[str], float | None]] = []  # each trial's setting, or the suspects that it lacked
+    table: list[tuple[str, float | None]] = []  # `before` and `tried` in words
     cleared: list[str] = []
-    culprit: str | None = None
+    culprits: list[str] = []
+    culprit: str | None = None  # `culprits` in words
     diff: str = ""
     names: Finding | None = None  # the hypothesis that a search turned out to be about
     also: list[Finding] = []  # what the same trials say of other hypotheses
@@ -220,6 +235,7 @@ class Pause(Record):
 
 class Conclude(Record):
     kind: Literal["conclude"] = "conclude"
+    why: Reason | None = None  # where the method ends a lane
     words: str = ""
     failure: Literal["bad_input", "stopped"] | None = None
 
@@ -251,7 +267,9 @@ class Ask(Record):
 
     kind: Literal["ask"] = "ask"
     about: Call
-    preview: Preview
+    preview: Preview = Preview(summary="")
+    usual_restarts: int = 0  # of a search, from which its preview is made
+    most_restarts: int = 0
 
 
 class Look(Record):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from orchestrator.transcript.actions import Call, Record, Step, Task, Verdict
+from orchestrator.transcript.actions import Call, Reason, Record, Step, Task, Verdict
 from orchestrator_tools.contract import Preview, ServerStatus, Verification
 
 FORMAT = 3
@@ -118,6 +118,7 @@ class Refused(Event):
 
     type: Literal["refused"] = "refused"
     by: str
+    why: Reason | None = None
     reason: str
     requests: list[str] = []
 

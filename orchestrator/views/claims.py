@@ -4,9 +4,9 @@ import re
 
 from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import figure
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views.figures import figure
 
 _CONFIRMS = re.compile(r"(?i)\b(confirm(ed|s)|prove[dn]|(root )?cause (is|was)|root cause:)")
 _FIXES = re.compile(r"(?i)\b(fixed|(re)?solved|cured|is gone|(now|is) healthy|healthy again|back to normal)")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.method.figures import count, figure, metric_name, metric_value
+from orchestrator.views.figures import count, figure, metric_name, metric_value
 
 UNITS = {"ttft_s": " s", "mean_ttft_s": " s"}
 

@@ -3,8 +3,8 @@
 from itertools import groupby
 
 from orchestrator.doctor.findings import Report
-from orchestrator.method.figures import metric_name
 from orchestrator.views import host_sections, patches
+from orchestrator.views.figures import metric_name
 from orchestrator.views.headlines import headline, verdict_of_case
 from orchestrator.views.measures import value_words
 from orchestrator.views.narration import LAB_NOTICE

@@ -13,12 +13,12 @@ from orchestrator.ledger.entries import Change, Hypothesis
 from orchestrator.ledger.fold import as_each_case_ended
 from orchestrator.ledger.state import State
 from orchestrator.method import baseline
-from orchestrator.method.figures import count, figure
 from orchestrator.method.outcome import outcome, symptom_is_gone
 from orchestrator.playbook.expressions import sentence, truth
 from orchestrator.transcript.actions import Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
 from orchestrator.views import claims, patches
+from orchestrator.views.figures import count, figure
 from orchestrator.views.fixes import Fix, fixes
 from orchestrator.views.measures import recall_words
 from orchestrator.views.reasons import claim_of, standing_of, with_deciding_values

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from orchestrator.method.figures import count as count
+from orchestrator.views.figures import count as count
 
 if TYPE_CHECKING:
     from orchestrator_tools.contract import Preview

@@ -9,9 +9,9 @@ from typing import Any
 from orchestrator.ledger.case import Case
 from orchestrator.ledger.entries import Trial
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import count, metric_name
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views.figures import count, metric_name
 from orchestrator.views.measures import value_words
 
 DESIGNS = {"sweep": "Sweep", "bisect": "Bisection", "search": "Search"}

@@ -45,7 +45,7 @@ def test_what_a_restart_alone_cures_is_blamed_on_nobody():
     assert (found.status, found.culprit, summary.outcome) == ("ruled_out", None, "cleared_by_restart")
 
 
-def test_an_unclear_block_is_taken_again():
+def test_an_unclear_trial_is_taken_again():
     found, _, _ = bisected(lambda out, starts: 1.9 if starts == 2 else 3 if "b" in out else 1)
     assert (found.status, found.culprit) == ("confirmed", "b")
 
@@ -66,15 +66,34 @@ def test_a_culprit_behind_a_suspect_that_the_server_needs_is_still_found():
     assert (found.status, found.culprit, out) == ("confirmed", "e", "e")
 
 
-def test_two_that_must_both_go_are_not_passed_off_as_one():
-    found, _, out = bisected(lambda out, _: 3 if {"b", "e"} <= set(out) else 1)
-    assert (found.status, out) == ("confirmed", "abcde")
+@pytest.mark.parametrize("pair", ["ab", "be", "ah", "gh"])
+def test_two_that_must_both_go_are_both_named_and_the_rest_are_put_back(pair):
+    found, summary, out = bisected(lambda out, _: 3 if set(pair) <= set(out) else 1)
+    assert (found.status, found.culprit, out) == ("confirmed", " and ".join(pair), pair)
+    assert summary.restarts <= 13
+
+
+def test_a_suspect_that_cannot_go_alone_takes_those_before_it_along():
+    world = PaperWorld(lambda out, _: 3 if "e" in out else 1)
+    summary, _ = run(world, HYPOTHESIS.partition("        fix:")[0])
+    (found,) = summary.hypotheses
+    assert (found.status, found.culprit, "".join(world.flags)) == ("confirmed", "e", "abcde")
     assert "those before it are out too" in found.reason
+
+
+def test_two_that_no_trial_can_part_are_named_together():
+    found, _, _ = bisected(lambda out, _: None if ("d" in out) != ("e" in out) else 3 if "e" in out else 1)
+    assert (found.culprit, "one of them may be enough" in found.reason) == ("d and e", True)
+
+
+def test_a_gain_too_small_to_follow_clears_nobody():
+    found, _, _ = bisected(lambda out, _: 1.08 if "e" in out else 1)
+    assert (found.status, found.cleared) == ("inconclusive", [])
 
 
 def test_half_a_cure_is_not_kept_in_place_of_the_whole():
     _, summary, out = bisected(lambda out, _: 2.6 if {"b", "e"} <= set(out) else 1.9 if "e" in out else 1)
-    assert (summary.outcome, out) == ("fixed", "abcde")
+    assert (summary.outcome, out) == ("fixed", "be")
 
 
 @pytest.mark.parametrize("slow_start", [2, 3, 4])

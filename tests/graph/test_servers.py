@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.graph.rerun import same_run
-from orchestrator.method import designs
+from orchestrator.method import experiment
 from orchestrator.method.evidence import Try
 from orchestrator.method.planner import propose
 from orchestrator.session.options import MethodOptions, RunOptions
@@ -41,12 +41,15 @@ def follow_the_plan(state, lane):
 def change_beside_reference(evidence):
     """A design that asks for two trials at once."""
     changes = evidence.spec.arms[0].changes
-    wanted = [(Try(changes), evidence.blocks(changes)), (Try([], server="good"), evidence.trials_of("good"))]
-    return [trial for trial, made in wanted if not made] or evidence.verdict(None, "Both are measured.")
+    wanted = [
+        (Try(changes), evidence.trials_with(changes)),
+        (Try([], server="good"), evidence.trials_of("good")),
+    ]
+    return [trial for trial, made in wanted if not made] or evidence.verdict(None, a.because("observed"))
 
 
 def test_each_trial_names_its_server_and_the_reference_is_never_changed(tmp_path, make_lab, monkeypatch):
-    monkeypatch.setattr(designs, "advance", change_beside_reference)
+    monkeypatch.setattr(experiment, "advance", change_beside_reference)
     ours, good = make_lab("capped-draft"), make_lab("healthy")
     found = ours.snapshot().argv, good.snapshot()
     targets = [

@@ -15,6 +15,7 @@ from tests.support.simulated import (
     Simulated,
     culprits,
     flaky_check,
+    in_order,
     investigate,
     noisy_speed,
     outcome_of,
@@ -50,6 +51,16 @@ def test_two_flags_that_each_do_harm_both_go_and_of_two_that_harm_together_one(p
     assert (investigate(either, REQUEST).outcome, either.gone) == ("fixed", set(pair))
     together = failing_if(lambda on: on >= set(pair))
     assert (investigate(together, CHECK).outcome, together.gone) == ("fixed", {pair[0]})
+
+
+@pytest.mark.parametrize("guilty", [["--a"], ["--h"], ["--c", "--j"]])
+def test_the_search_in_order_finds_what_fails_a_check_or_a_start(guilty):
+    for world, playbook in (
+        (failing_if(lambda on: bool(on & set(guilty))), REQUEST),
+        (Simulated(None, error=lambda on: "boom" if on & set(guilty) else None), START),
+    ):
+        summary = investigate(world, in_order(playbook))
+        assert (culprits(summary), world.gone) == ([" and ".join(guilty)], set(guilty))
 
 
 def test_two_flags_that_each_stop_the_start_with_an_error_of_their_own_both_go():

@@ -4,6 +4,7 @@ For what no real server can be made to do on demand: any pair of culprits, a che
 three, and thousands of runs with a known amount of noise.
 """
 
+import json
 import random
 from types import SimpleNamespace
 
@@ -32,6 +33,15 @@ SPEED = (
 START = (
     "name: s\nsearch: true\nsymptom: {measure: {tool: start_check}, metric: started, healthy_if: started}\n"
 )
+
+
+def in_order(playbook):
+    """The same symptom, with a bisection of the flags in place of the search."""
+    changes = [{"tool": "server_restart", "unset": "{{ removed }}"}]
+    plan = {"over": FLAGS, "label": "{{ item }}", "changes": changes}
+    plan["fix"] = [{"tool": "server_restart", "unset": ["{{ item }}"]}]
+    hypothesis = {"id": "one-of-them", "claim": "c", "experiment": {"bisect": plan}}
+    return playbook.replace("search: true", f"hypotheses: {json.dumps([hypothesis])}")
 
 
 class Simulated:

@@ -56,6 +56,7 @@ class Preview(BaseModel):
     warnings: list[str] = []
     losses: list[str] = []  # what the change takes away from the server's users
     settings: list[str] = []  # of a restart: the names of the settings that it changes
+    replaced: list[str] = []  # of a restart: the flags and variables that it takes out, with their values
     touches: list[str] = []
     needed: bool = True  # False: the host is already as asked
     undoable: bool = True

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from orchestrator.ledger import entries, facts
 from orchestrator.ledger.state import State, launch_changes
+from orchestrator.method import symptoms
 from orchestrator.method.baseline import is_too_close_to_tell
 from orchestrator.method.outcome import symptom_is_gone
 from orchestrator.planners.playbook.gone_along import gone_along
@@ -51,6 +52,7 @@ class Assessed:
 class Assessment:
     def __init__(self, playbook: Playbook, state: State, names: Scope) -> None:
         self.state, self.case, self.names = state, state.case, names
+        self.symptom = symptoms.kind_of(state.case)
         self.searches = playbook.search is not None and truth(playbook.search.when, names) is not False
         self.healthy = facts.is_healthy(state, state.baseline) or is_too_close_to_tell(state)
         self.gone = symptom_is_gone(state)
@@ -81,13 +83,12 @@ class Assessment:
     def _is_settled(self, entry: entries.Hypothesis) -> bool:
         is_judged = entry.status == "confirmed" or entry.tested_against == self.case.baseline_number
         # A remedy for a failed start may have led on to a later error.
-        has_had_its_turn = self.case.is_start and entry.status == "inconclusive"
+        has_had_its_turn = self.symptom.stops_at_first_error and entry.status == "inconclusive"
         return is_judged or bool(entry.fix) or (self.gone and bool(entry.tested)) or has_had_its_turn
 
     def _counts_though_healthy(self, assessed: Assessed) -> bool:
         """A threshold cannot define health, so a proved fault is reported and tested whatever the figure."""
-        has_figure = not (self.case.is_start or self.case.is_check)
-        return assessed.proved and has_figure
+        return assessed.proved and not self.symptom.is_all_or_nothing
 
     def _next(self, assessed: Assessed) -> Experiment | None:
         spec, entry = assessed.spec, self.case.hypotheses[assessed.spec.id]
@@ -99,7 +100,7 @@ class Assessment:
         experiment = trials.experiment(spec, self.names, assessed.proved)
         if experiment is None:
             return None
-        if self.case.is_start:
+        if self.symptom.stops_at_first_error:
             return self._with_earlier_remedies(experiment)
         if not assessed.settled:
             return experiment
@@ -140,7 +141,7 @@ class Assessment:
 
     def _restates_the_symptom(self, assessed: Assessed) -> bool:
         """A proof that reads only the measurement says what is wrong, and not why."""
-        if self.case.is_start:
+        if self.symptom.names_its_cause:
             return False
         return not facts.reads_a_fact(self.state, assessed.spec.proves_if)
 
@@ -150,11 +151,11 @@ class Assessment:
         is_spent = self.state.config() in self.case.searched
         # With no reference to compare it with, a figure is not healthy, and no symptom either.
         has_symptom = baseline is not None and (
-            self.case.is_check or facts.meets_goal(self.state, baseline) is False
+            bool(baseline.passes) or facts.meets_goal(self.state, baseline) is False
         )
         # An error's wording can mislead: a flag can make a sound model look damaged. And with the server
         # down, a trial harms nobody.
-        is_explained = self.explained and not self.case.is_start
+        is_explained = self.explained and not self.symptom.names_its_cause
         return self.searches and has_symptom and not (self.healthy or is_explained or is_spent)
 
     def worth_trying(self) -> list[Assessed]:
@@ -205,7 +206,7 @@ class Assessment:
 
     def _is_strong_lead(self, finding: Finding) -> bool:
         is_likely = finding.status == "suspected" and finding.tier == 1
-        return is_likely and not self.case.is_start
+        return is_likely and self.symptom.may_hide_a_fault
 
     def _why_untested(self, assessed: Assessed) -> str:
         if is_too_close_to_tell(self.state) and assessed.next is None:

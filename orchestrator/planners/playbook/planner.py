@@ -6,7 +6,6 @@ from typing import Any
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import problem_words
 from orchestrator.planners import search
 from orchestrator.planners.playbook.assessment import PROVED, Assessed, Assessment, describe
 from orchestrator.playbook import trials
@@ -15,6 +14,7 @@ from orchestrator.playbook.probes import applies_to_engine
 from orchestrator.playbook.schema import Playbook
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views.figures import problem_words
 from orchestrator_tools import registry
 from orchestrator_tools.contract import Metric
 from orchestrator_tools.errors import ToolError
@@ -71,10 +71,9 @@ def _groundwork(playbook: Playbook, variables: dict[str, Any], state: State, lan
         and isinstance(lane.events[-1], e.Measured)
         and not lane.events[-1].error
     ):
-        return a.Conclude(
-            words=f"The symptom could not be measured: {problem_words(state.case.trials[-1])}.",
-            failure="stopped",
-        )
+        last = state.case.trials[-1]
+        words = f"The symptom could not be measured: {problem_words(last.problem, last.detail)}."
+        return a.Conclude(words=words, failure="stopped")
     return _as_kept(state, a.Measure())
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator.ledger import facts
 from orchestrator.ledger.fold import as_each_case_ended
 from orchestrator.ledger.state import State
-from orchestrator.method.figures import SHARES, metric_name
+from orchestrator.views.figures import SHARES, metric_name
 from orchestrator.views.measures import UNITS, value_words
 from orchestrator.views.summary import Summary
 

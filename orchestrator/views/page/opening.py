@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from orchestrator.doctor.findings import Report
-from orchestrator.method.figures import SHARES, metric_name
 from orchestrator.transcript.events import WELL
 from orchestrator.views import sections
+from orchestrator.views.figures import SHARES, metric_name
 from orchestrator.views.headlines import verdict_of_case
 from orchestrator.views.parts import Code, Part, Section
 from orchestrator.views.summary import HypothesisSummary, Summary

@@ -62,9 +62,11 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         record.lasting = supervisor.lasting(request)
         words = summary(change, server.process is not None, base is not None)
         as_found = next(iter(records(context)), record).before if args.roll_out else before
+        difference = Change.between(as_found, after.comparable_to(as_found))
         preview = Preview(
             summary="Give every replica the trial pod's launch" if args.roll_out else words,
-            diff=Change.between(as_found, after.comparable_to(as_found)).as_diff(),
+            diff=difference.as_diff(),
+            replaced=difference.replaced(),
             command_before=before.as_typed(),
             warnings=warnings,
             losses=change.losses,

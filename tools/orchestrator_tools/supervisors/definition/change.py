@@ -53,10 +53,14 @@ class Change:
     def is_empty(self) -> bool:
         return not (self.has_flags or self.env)
 
+    def replaced(self, before_variables: str = "") -> list[str]:
+        """The flags and variables that go, with the values that they had."""
+        old_env = {name: self.old_env.get(name) for name in self.env}
+        return [*map(shlex.join, self.removed), *_assignments(old_env, before_variables)]
+
     def as_diff(self, before_variables: str = "") -> str:
         """One line for each flag or variable that goes or comes."""
-        old_env = {name: self.old_env.get(name) for name in self.env}
-        old = [*map(shlex.join, self.removed), *_assignments(old_env, before_variables)]
+        old = self.replaced(before_variables)
         new = [*map(shlex.join, self.added), *_assignments(self.env, before_variables)]
         return "\n".join([*(f"- {line}" for line in old), *(f"+ {line}" for line in new)])
 

@@ -6,18 +6,15 @@ bias is unknown.
 """
 
 import math
+from typing import Any
 
 from orchestrator.ledger.entries import Trial
-from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Try
-from orchestrator.method.figures import count
-from orchestrator.transcript.actions import COMMAND_CHECK, REQUEST_CHECK, Call, Verdict
+from orchestrator.method.evidence import PLAIN_RESTART, Evidence, Needs, Try
+from orchestrator.method.symptom import Cure
+from orchestrator.transcript.actions import COMMAND_CHECK, REQUEST_CHECK, Reason, Verdict, because
 from orchestrator_tools import registry
 
 FALSE_CAUSES = 0.01  # the share of experiments on such a check that may confirm an innocent change
-VARIES = (
-    "The check passes on one start and fails on another of the same launch, so it cannot show a cause. "
-    "If it is about speed, have it print its figure, and give at_least or at_most."
-)
 
 
 def may_decide(evidence: Evidence) -> bool:
@@ -64,14 +61,15 @@ def contradiction(evidence: Evidence) -> Verdict | None:
         if all(trial.passes):
             passed.add(trial.config)
         elif trial.config in passed:
-            return evidence.verdict("inconclusive", VARIES, trial, by_luck=True)
+            return evidence.verdict("inconclusive", because("cure_failed_later"), after=trial, by_luck=True)
     return None
 
 
 def rule_out(
-    evidence: Evidence, changes: list[Call], story: str, allowed: float, passes_wanted: int
-) -> Try | Verdict | None:
-    """The next start to make, a verdict if that is in vain, or None once luck is ruled out."""
+    evidence: Evidence, cure: Cure, figures: list[dict[str, Any]], passes_wanted: int
+) -> Reason | Verdict:
+    """Starts the server with the cure and without it until luck is ruled out, or that is in vain."""
+    changes, allowed = cure.changes, allowed_chance(cure.suspects, cure.guilty)
     if failure := evidence.failure([]):
         return evidence.gave_up(failure)
     passed, failed = _sides(evidence)
@@ -80,37 +78,32 @@ def rule_out(
     # A check may also fail only now and then, so a start gets as many runs as any other took to fail.
     longest = max(len(trial.passes) for trial in failed)
     if is_control and all(last.passes) and len(last.passes) < max(longest, passes_wanted):
-        return Try([PLAIN_RESTART], repeat=True)
-    if last in evidence.blocks(changes) and len(last.passes) < longest:
-        return Try(changes, repeat=True)
+        raise Needs(Try([PLAIN_RESTART], repeat=True))
+    if last in evidence.trials_with(changes) and len(last.passes) < longest:
+        raise Needs(Try(changes, repeat=True))
     if is_control and last not in failed:
-        return evidence.verdict("inconclusive", f"{story}. {VARIES}", last, by_luck=True)
+        why = because("control_passed", trials=figures)
+        return evidence.verdict("inconclusive", why, after=last, by_luck=True)
 
     # The host's load may have eased meanwhile, so the launch as found must fail again after the first pass.
-    if not any(control.seq > passed[0].seq for control in evidence.blocks([])):
+    if not any(control.seq > passed[0].seq for control in evidence.trials_with([])):
         to_come = [False, *starts_to_come(len(passed), len(failed) + 1, allowed)]
     elif evidence.in_force(changes) and last in passed and chance(len(passed), len(failed)) <= allowed:
-        return None
+        return because("not_luck", trials=figures, passed=len(passed), failed=len(failed))
     else:
         to_come = starts_to_come(len(passed), len(failed), allowed)
     most = evidence.rules.max_restarts
     needed = evidence.restarts_at_last_trial + len(to_come)
     if needed > most:
-        words = (
-            f"{story} ({tally(evidence)}). Lucky starts could still explain that. Ruling them out takes "
-            f"{count(needed, 'restart')} in all, and the limit is {most} (--max-restarts)."
+        why = because(
+            "may_be_luck", trials=figures, passed=len(passed), failed=len(failed), needed=needed, most=most
         )
-        return evidence.verdict("inconclusive", words, evidence.blocks(changes)[-1])
+        return evidence.verdict("inconclusive", why, after=evidence.trials_with(changes)[-1])
     if not to_come[0]:
-        return Try.on_new_start([])
+        raise Needs(Try.on_new_start([]))
     if Try(changes).restarts or not evidence.in_force(changes):
-        return Try(changes)
-    return Try.on_new_start(changes)
-
-
-def tally(evidence: Evidence) -> str:
-    passed, failed = _sides(evidence)
-    return f"{count(len(passed), 'start')} passed with the fix, and {len(failed)} failed without it"
+        raise Needs(Try(changes))
+    raise Needs(Try.on_new_start(changes))
 
 
 def _sides(evidence: Evidence) -> tuple[list[Trial], list[Trial]]:

@@ -10,9 +10,9 @@ from orchestrator.transcript import events as e
 BEHIND_A_PASS = ("text", "figure")  # what `passed` is decided by
 
 
-def moved(evidence: Evidence, block: Trial) -> str | None:
+def moved(evidence: Evidence, trial: Trial) -> str | None:
     """The first thing that the check reads which is now unlike every run of the baseline."""
-    runs, after = baseline_runs(evidence), block.result or {}
+    runs, after = baseline_runs(evidence), trial.result or {}
     for name in names_read(evidence):
         if _stands_apart(after.get(name), [run.get(name) for run in runs], evidence.rules.proved_gain):
             return name

@@ -1,6 +1,6 @@
 """How a metric, its value and a failed trial are written, wherever they are shown."""
 
-from orchestrator.ledger.entries import Trial
+from orchestrator.ledger.entries import Problem
 
 METRIC_NAMES = {
     "passed": "check passed",
@@ -34,18 +34,18 @@ def count(number: float, noun: str) -> str:
     return f"{number:.10g} {noun}{'' if number == 1 else 's'}"
 
 
-def problem_words(trial: Trial) -> str:
+def problem_words(problem: Problem | None, detail: str) -> str:
     """Why a trial gave no result."""
-    match trial.problem:
+    match problem:
         case "not_needed":
-            return f"nothing to change: {trial.detail}"
+            return f"nothing to change: {detail}"
         case "edit_lost":
-            return f"the restart lost the edit: {trial.detail}"
+            return f"the restart lost the edit: {detail}"
         case "live_traffic":
             return "other people's requests came in, so no load was sent"
         case "no_figure":
             return "the measurement lacks what the symptom is judged by"
-    return trial.detail
+    return detail
 
 
 def some_of(labels: list[str], most: int = 5) -> str:
