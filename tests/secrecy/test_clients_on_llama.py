@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import shutil
 from contextlib import suppress
 from urllib.error import HTTPError
 from urllib.request import Request
@@ -10,7 +9,7 @@ from urllib.request import Request
 import pytest
 
 from orchestrator.lab.processes import free_port
-from tests.support import testhost
+from tests.support import parts, testhost
 from tests.support.launching import invoke
 from tests.support.llama import direct, llama_server, model_flags
 from tests.support.testhost.deployments import KEY, NAME, Container, Unit, eventually
@@ -78,8 +77,7 @@ def test_no_tool_shows_it_whole_or_in_pieces(server, tmp_path):
 
 
 def test_the_prompts_in_its_slots_are_not_shown(server, tmp_path):
-    if not shutil.which("curl"):
-        pytest.skip("needs curl")
+    parts.program("curl")
     assert "n_ctx" in tool(server, tmp_path, "ssh_exec", command=f"curl -s {server.url}/slots")
     tool(server, tmp_path, "ssh_exec", command=f"curl -s {server.url}/slots | grep -o 'ZEB.A[^,]*'")
 
