@@ -19,7 +19,7 @@ from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools.diagnostics.drift import listed_in
-from orchestrator_tools.diagnostics.identity import Identity
+from orchestrator_tools.measures.identity import Identity
 
 VARIABLE = "earlier"
 MOST_BASELINES = 20
@@ -90,7 +90,7 @@ def record(state: State) -> Record | None:
     probes = state.case.facts.get(state.config(), {}).values() if state.baseline else _probes(state)
     seen = {probed.call.tool: probed.result for probed in probes if probed.result}
     identity = next(
-        (each["identity"] for each in (measured.result, *seen.values()) if "identity" in each), None
+        (each["identity"] for each in (measured.result, *seen.values()) if each.get("identity")), None
     )
     if identity is None:  # nothing says whose speed it is
         return None

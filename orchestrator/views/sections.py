@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from orchestrator.doctor.findings import Report
-from orchestrator.views import host_sections, patches
+from orchestrator.views import checkup, host_sections, patches
 from orchestrator.views.figures import metric_name
 from orchestrator.views.headlines import headline, verdict_of_case
 from orchestrator.views.measures import value_words
@@ -119,6 +119,7 @@ def _checkup(found: Report) -> list[Section]:
     return [
         *listed,
         Section("checkup", "Fine", [", ".join(found.fine)]),
+        Section("checkup", "Figures", [", ".join(checkup.figure_words(found))]),
         Section("checkup", "Not checked", [[f"{each.what}: {each.why}" for each in found.not_checked]]),
     ]
 

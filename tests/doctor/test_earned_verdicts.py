@@ -7,9 +7,9 @@ import pytest
 
 from orchestrator_tools import toolbox
 from orchestrator_tools.context import Context, Site
-from orchestrator_tools.diagnostics.identity import Identity
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.target import Address, connect
+from orchestrator_tools.measures.identity import Identity
 from tests.support import llama, parts
 from tests.support.running import orchestrator, run_playbook
 from tests.support.staged import staged

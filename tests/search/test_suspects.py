@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from orchestrator_tools.search.suspects import DEFAULTS
+from orchestrator_tools.search.suspects import DEFAULTS, OWNERS_INTENT
+from tests.support import llama, staged
 from tests.support.running import as_json
 
 pytestmark = pytest.mark.slow
@@ -28,3 +29,13 @@ def test_flags_that_only_work_together_are_one_suspect_and_a_search_for_speed_do
         ["attention_backend"],
         ["speculation"],
     ]
+
+
+@pytest.mark.engine
+def test_a_template_that_holds_a_system_prompt_is_a_suspect_only_under_the_users_own_check(tmp_path):
+    with llama.llama_server(tmp_path, *llama.model_flags(), *staged.WORDS["declines"]) as server:
+        words = ["tool", "server_suspects", "--local", "--port", server.port, "--args"]
+        built_in, own = (as_json(tmp_path, *words, args)["result"] for args in ("{}", '{"own_check": true}'))
+
+    assert "--chat-template" in built_in["kept"]
+    assert [each["stage"] for each in own["items"] if "--chat-template" in each["label"]] == [OWNERS_INTENT]

@@ -34,7 +34,7 @@ def tone(summary: Summary) -> str:
     if summary.server and summary.server.state in ("down", "not_answering"):
         return "bad"
     if summary.checkup and summary.finished and summary.outcome is None:
-        return "warn" if summary.checkup.faults else "good"
+        return "good" if summary.checkup.status == "fine" else "warn"
     if summary.undone or (summary.finished and summary.outcome is None):
         return "plain"
     return "good" if summary.outcome in WELL else "warn"

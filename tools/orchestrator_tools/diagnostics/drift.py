@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics import gpu
-from orchestrator_tools.diagnostics.identity import Identity, identify
 from orchestrator_tools.diagnostics.inspect import server_inspect
 from orchestrator_tools.diagnostics.machine import packages
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.measures.identity import Identity, identify
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.source.history import HistoryArgs, git_history
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
@@ -13,6 +14,7 @@ from orchestrator_tools.engines.base import Generation, Prompt
 from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.measures import steadiness, workload
+from orchestrator_tools.measures.identity import Identity, identify
 from orchestrator_tools.measures.own_prompts import DRAWN, OwnPrompt, drawn
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
@@ -49,6 +51,7 @@ class Benchmark(Block):
     cache_hits: int = 0
     counts_cached: bool = Field(False, description="if false, no reply told, and cache_hits says nothing")
     texts: list[str] = []
+    identity: SkipJsonSchema[Identity | None] = None  # whose speed it is, should it become a baseline
 
 
 METRICS = {
@@ -81,6 +84,7 @@ def benchmark(context: Context, args: BenchmarkArgs) -> Benchmark:
     result.passes = len(generations) // count
     result.disturbed = disturbed or others.state == "live" or traffic.look(api, watch=False).requests > 0
     result.repeat_with = {"requests": count, "max_tokens": tokens}
+    result.identity = identify(api)
     result.workload = (
         f"{count} {'of your' if args.prompts else 'built-in'} {'chat' if warm_up.chat else 'raw'} prompts"
         f"{f' of about {result.prompt_tokens} tokens' if characters else ''}, {tokens} tokens each, "

@@ -15,6 +15,9 @@ from orchestrator_tools.engines.base import Command, Running
 from orchestrator_tools.engines.intent import owners_intent
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.measures.answers.overrides import template_values
+from orchestrator_tools.measures.answers.questioner import Questioner
+from orchestrator_tools.measures.answers.template import holds_system_prompt
 from orchestrator_tools.search import never
 from orchestrator_tools.search.priors import CLAIMS, Kind, kind_of
 from orchestrator_tools.server import launch as launches
@@ -100,8 +103,17 @@ class _Launch:
         found, now = sides
         return {name for name in found.keys() | now.keys() if found.get(name) != now.get(name)}
 
+    def intent_in(self, name: str, value: Any) -> set[str]:
+        """The names that say what the owner wants. A template does, if it holds a system prompt."""
+        if str(value) in template_values(self.launch) and holds_system_prompt(Questioner(self.api)):
+            return {name}
+        return set(owners_intent({name: value}))
+
+    def stage(self, usual: int, name: str, value: Any) -> int:
+        return OWNERS_INTENT if self.intent_in(name, value) else usual
+
     def may_go(self, name: str, value: Any) -> bool:
-        intent = owners_intent({name: value})
+        intent = self.intent_in(name, value)
         if name in self.ours or (intent and not self.args.own_check):
             is_kept = True
         elif name in intent:
@@ -130,7 +142,7 @@ class _Launch:
             without = Command(self.launch.argv, {key: each for key, each in env.items() if key != name})
             flags = self.api.requested.keys() - self.engine.requested(without, self.launch.config).keys()
             if self.may_go(name, value) and all(self.may_go(flag, value) for flag in flags):
-                label, stage = f"{name}={_short(value)}", _stage(LAUNCH, name, value)
+                label, stage = f"{name}={_short(value)}", self.stage(LAUNCH, name, value)
                 yield self.in_launch(name, label, stage, {"env": {name: None}}, without)
 
     def flags(self) -> Iterator[Suspect]:
@@ -145,7 +157,7 @@ class _Launch:
                 continue
             for name, part in _parts(flag, value).items():
                 if self.may_go(name, part) and (without := self.without(name)):
-                    label, stage = _as_typed(name, part), _stage(LAUNCH, name, part)
+                    label, stage = _as_typed(name, part), self.stage(LAUNCH, name, part)
                     yield self.in_launch(name, label, stage, {"unset": [name]}, without)
 
     def draft_shape(self) -> Iterator[Suspect]:
@@ -212,7 +224,7 @@ class _Launch:
             else:
                 label = f"the {'removal' if new is None else 'change'} of {_as_typed(name, old)}"
                 remedy = f"Go back to {_as_typed(name, old)}."
-            stage = max(_stage(SINCE_IT_WORKED, name, value) for value in (old, new))
+            stage = max(self.stage(SINCE_IT_WORKED, name, value) for value in (old, new))
             yield _suspect("launch-changed", stage, label, remedy, args=change)
 
     def last_good(self) -> drift.Record | None:
@@ -292,10 +304,6 @@ class _Launch:
     @property
     def stage_of_defaults(self) -> int:
         return LIKELY_DEFAULTS if "feature-bug" in self.args.likeliest else DEFAULTS
-
-
-def _stage(usual: int, name: str, value: Any) -> int:
-    return OWNERS_INTENT if owners_intent({name: value}) else usual
 
 
 def _parts(flag: str, value: Any) -> dict[str, Any]:
