@@ -34,6 +34,7 @@ def resume(
     from orchestrator.planners.model import settings
     from orchestrator.session import watching
     from orchestrator.session.asking import at_terminal
+    from orchestrator.session.release import made_by_another
     from orchestrator.session.session import Session
     from orchestrator.transcript.events import MAIN
 
@@ -45,6 +46,8 @@ def resume(
         if main.ended and (state.undoing or not (main.conclusion and main.conclusion.failure)):
             session.notify("That run has already finished.")
             raise typer.Exit(watching.finish(session, session.write_report(), json))
+        if another := made_by_another(state.events.values()):
+            session.notify(f"{another}. The run goes on by today's method, which may decide otherwise.")
         session.take_server()
         if state.model:
             session.use_model(settings.load({"model": state.model.name, "base_url": state.model.base_url}))

@@ -22,8 +22,7 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views import verdicts
 from orchestrator_tools import registry
-
-SAME_LAUNCH = "with nothing changed"
+from orchestrator_tools.server import launch_edit
 
 E = TypeVar("E", bound=e.Event)
 S = TypeVar("S", bound=a.Step)
@@ -190,10 +189,10 @@ def approve(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["apply", "
         edits = {change.call.key for change in ledger.read_at_start()}
         loads_edits = ledger.subject.loaded != edits
     prepared = worker.world.prepare(worker.lane, state["change"], call)
-    if prepared.preview and call.tool == a.RESTART and (loads_edits or edits):
+    if (preview := prepared.preview) and preview.same_launch and (loads_edits or edits):
         # The tool knows only the launch. That files have changed under it is the ledger's to know.
         why = "to load the changed files" if loads_edits else "again, on the same changed files"
-        prepared.preview.summary = prepared.preview.summary.replace(SAME_LAUNCH, why)
+        preview.summary = launch_edit.summary(why, not preview.was_stopped, "base" in call.args)
     prepared = worker.record(prepared)
     if prepared.preview is None or not prepared.preview.needed:
         return Command(goto="plan")

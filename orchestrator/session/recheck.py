@@ -5,7 +5,7 @@ from pathlib import Path
 from orchestrator.graph import rerun
 from orchestrator.planners import dispatch
 from orchestrator.playbook import library, loader
-from orchestrator.session.release import this_version
+from orchestrator.session.release import made_by_another, this_version
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
@@ -29,27 +29,29 @@ def check_run(folder: Path, playbook: str | None, var: list[str], as_json: bool)
         result = rerun.with_playbook(record, _edited(started, playbook, var), dispatch.plan)
     problems = [words for words in (result.difference, result.unanswered) if words]
     summary = summarize(result.state)
+    another = made_by_another(record)
     if as_json:
         found = {"difference": result.difference, "unanswered": result.unanswered, "outcome": summary.outcome}
-        versions = {"recorded_by": started.version, "checked_by": this_version()}
+        versions = {
+            "recorded_by": started.version,
+            "checked_by": this_version(),
+            "another_version": bool(another),
+        }
         output.print_json({"run": started.run, "ok": not problems, **found, **versions})
     elif problems:
-        ending = [f"It would end {summary.outcome}."] if summary.finished else []
-        print(printable("\n".join([*problems, *ending, *_about_versions(started)])))
+        lines = [*problems, f"It would end {summary.outcome}."] if summary.finished else list(problems)
+        if another:
+            lines.append(
+                f"{another}, and the check uses today's method. "
+                "So a difference may come from a change in the method, with nothing wrong in the record."
+            )
+        print(printable("\n".join(lines)))
     else:
         decisions = sum(isinstance(event, e.Decided) for event in result.state.events.values())
         print(printable(f"Run {started.run} decides the same at each of its {decisions} decisions."))
+        if another:
+            print(printable(f"{another}, and the check uses today's method."))
     return 1 if problems else 0
-
-
-def _about_versions(started: e.Started) -> list[str]:
-    if started.version == this_version():
-        return []
-    other = f"Version {started.version}" if started.version else "An earlier version"
-    return [
-        f"{other} made this record, and the check uses the method of {this_version()}. "
-        "So a difference may come from a change in the method, with nothing wrong in the record."
-    ]
 
 
 def _playbooks_of(record: list[e.Event]) -> dict[str, str]:

@@ -214,7 +214,9 @@ class Session:
             for name, stored in self.state.started.references.items():
                 self.add_reference(name, Target.model_validate(stored))
         down = self.world.container_down()
-        self.journal.append(e.Resumed(purpose=purpose, consent=consent, container_down=down, **more))
+        self.journal.append(
+            e.Resumed(version=this_version(), purpose=purpose, consent=consent, container_down=down, **more)
+        )
 
     def _mention_unfinished_runs(self) -> None:
         for state in self.other_runs():

@@ -82,6 +82,7 @@ class Started(Event):
 class Resumed(Event):
     type: Literal["resumed"] = "resumed"
     format: int = FORMAT  # of the events that follow
+    version: str | None = None
     purpose: Literal["resume", "undo", "chat"]
     container_down: bool = False
     consent: Consent

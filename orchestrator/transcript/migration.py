@@ -3,10 +3,13 @@
 This is the only module that knows of earlier formats, and the only one that may read our own sentences.
 """
 
+import re
+import shlex
 from collections.abc import Callable
 from typing import Any
 
-from orchestrator.transcript.events import FORMAT
+from orchestrator.transcript.events import FORMAT, MAIN, Resumed, Started
+from orchestrator_tools.values.typed_launch import TypedLaunch, typed_launch
 
 Line = dict[str, Any]
 """An event as plain JSON, since an old one need not fit today's types."""
@@ -14,8 +17,10 @@ Line = dict[str, Any]
 Step = Callable[[Line, list[Line]], None]
 """Changes a line in place. It is also given the lines before it, which are migrated already."""
 
-STEPS: dict[int, list[Step]] = {1: [], 2: []}
-"""What takes a line from each format to the next."""
+_VARIABLE = re.compile(r"([A-Za-z_]\w*)=")
+_CAPPED = re.compile(r"\n\[capped: \d+ more characters\]$")
+_CHANGED_FILE = re.compile(r"(?m)^(added|modified|deleted|untracked) (.*)\n(?=@@ )")
+_LATENCY_ROW = re.compile(r"(?m)^(\S.*?)" + r" +(\d+)" * 6 + "  (.+)$")
 
 
 class Migration:
@@ -33,3 +38,176 @@ class Migration:
                 step(line, self._earlier)
         self._earlier.append(line)
         return line
+
+
+def is_in_an_earlier_format(event: Started | Resumed) -> bool:
+    return event.format < FORMAT
+
+
+def _step_of(line: Line, kind: str) -> Line | None:
+    step = line["step"] if line["type"] == "decided" else {}
+    return step if step.get("kind") == kind else None
+
+
+def _preview_of(line: Line, tool: str) -> Line | None:
+    return line.get("preview") if line["type"] == "prepared" and line["call"]["tool"] == tool else None
+
+
+def _in_parts(command: str) -> TypedLaunch:
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return TypedLaunch(line=command)
+    if words[:1] == ["cd"]:
+        words = words[3:]
+    env = {}
+    while words and _VARIABLE.match(words[0]):
+        name, _, value = words.pop(0).partition("=")
+        env[name] = value
+    return typed_launch(command, env, words)
+
+
+# From format 1 to format 2
+
+
+def _mark_starts(line: Line, _: list[Line]) -> None:
+    """A measure of yes or no was always a start."""
+    if step := _step_of(line, "goal"):
+        traits = step["goal"].setdefault("traits", {})
+        traits["is_start"] = traits.get("kind") == "yes_no"
+
+
+def _shorten_launch_diffs(line: Line, _: list[Line]) -> None:
+    """A restart's diff was both whole commands."""
+    preview = _preview_of(line, "server_restart")
+    if not (preview and preview.get("diff")):
+        return
+    before, _between, after = preview["diff"].removeprefix("- ").partition("\n+ ")
+    old, new = ([*each.flags, *each.variables] for each in (_in_parts(before), _in_parts(after)))
+    removed = [f"- {part.typed}" for part in old if part not in new]
+    added = [f"+ {part.typed}" for part in new if part not in old]
+    preview["command_before"], preview["diff"] = before, "\n".join(removed + added)
+
+
+def _rule_out_defects_without_effect(line: Line, earlier: list[Line]) -> None:
+    """A proved defect whose repair gained nothing was ruled out at the end, with no event that said so.
+
+    That event takes the place of the decision to finish, which changes nothing in the ledger.
+    """
+    if not _step_of(line, "finish"):
+        return
+    latest = _latest_findings(earlier)
+    waiting = _kept_for_now(earlier, line["lane"])
+    others = [each for id, each in latest.items() if id not in waiting]
+    if any(_is_known_cause(each) for each in others):
+        return
+    defects = [latest[id] for id in waiting if latest[id]["status"] not in ("confirmed", "ruled_out")]
+    if defects:
+        findings = [each | {"status": "ruled_out", "diagnosed": False} for each in defects]
+        line["step"] = {"kind": "update", "findings": findings}
+
+
+def _latest_findings(lines: list[Line]) -> dict[str, Line]:
+    """Each hypothesis as these lines leave it."""
+    latest: dict[str, Line] = {}
+    for line in lines:
+        if step := _step_of(line, "update"):
+            latest |= {each["id"]: each for each in step["findings"] if each.get("status")}
+        elif line["type"] == "judged" and line["verdict"]["status"] not in (None, "skipped"):
+            id, verdict = line["hypothesis"], line["verdict"]
+            grounds = latest[id] if latest.get(id, {}).get("status") in ("suspected", "confirmed") else {}
+            latest[id] = grounds | {
+                "id": id,
+                "status": verdict["status"],
+                "reason": f"{grounds.get('reason') or ''} {verdict['reason']}".strip(),
+                "evidence": sorted({*grounds.get("evidence", []), *verdict.get("evidence", [])}),
+                "diagnosed": grounds.get("diagnosed", False) and verdict["status"] == "inconclusive",
+            }
+    return latest
+
+
+def _kept_for_now(lines: list[Line], lane: str) -> list[str]:
+    """The hypotheses whose fixes this lane gives up as it ends, since no later one was kept for good."""
+    waiting: list[str] = []
+    for line in lines:
+        keep = line["verdict"].get("keep") if line["type"] == "judged" else "no"
+        if keep == "yes":
+            waiting = []
+        elif keep == "for_now" and lane in (MAIN, line["lane"]):
+            waiting.append(line["hypothesis"])
+    return waiting
+
+
+def _is_known_cause(finding: Line) -> bool:
+    is_cause = finding["status"] == "confirmed" or finding.get("diagnosed", False)
+    return is_cause and not finding.get("by_elimination")
+
+
+# From format 2 to format 3
+
+
+def _split_launches(line: Line, _: list[Line]) -> None:
+    """A launch was only a command line, and the variables that a restart changed were only in its diff."""
+    preview = _preview_of(line, "server_restart")
+    if preview and preview.get("command_before"):
+        preview["launch_before"] = _in_parts(preview["command_before"]).model_dump()
+        old: dict[str, str] = {}
+        for row in preview.get("diff", "").split("\n"):
+            if variable := _VARIABLE.match(row[2:]):
+                old.setdefault(variable[1], row[2:] if row.startswith("- ") else "")
+        preview["old_variables"] = [{"name": name, "typed": typed} for name, typed in old.items()]
+    if line["type"] in ("verified", "undone") and (command := line["check"].get("result", {}).get("command")):
+        line["check"]["launch"] = _in_parts(command).model_dump()
+
+
+def _name_copied_models(line: Line, _: list[Line]) -> None:
+    if preview := _preview_of(line, "model_copy"):
+        to = line["call"]["args"]["to"]
+        preview["copied_from"] = preview["summary"].removeprefix("Copy ").rpartition(f" to {to}")[0]
+
+
+def _mark_cut_diffs(line: Line, _: list[Line]) -> None:
+    preview = line.get("preview") or {}
+    if _CAPPED.search(preview.get("diff", "")):
+        preview["diff_is_cut"] = True
+
+
+def _list_waits(line: Line, _: list[Line]) -> None:
+    """The latency probe gave its rows only as a table."""
+    if (
+        line["type"] not in ("probed", "measured")
+        or line["call"]["tool"] != "latency"
+        or not line.get("result")
+    ):
+        return
+    names = ("first", "p95", "queue", "prefill", "gap", "gap_p95")
+    line["result"]["waits"] = [
+        {"name": name, "cached": cached} | dict(zip(names, map(int, figures), strict=True))
+        for name, *figures, cached in _LATENCY_ROW.findall(line["result"].get("table", ""))
+    ]
+
+
+def _head_suspects_diffs(value: Any, earlier: list[Line]) -> None:
+    """A suspect's diff began with a line such as "modified PATH". Several events may hold it."""
+    if isinstance(value, dict):
+        for key in ("diff", "detail"):
+            if isinstance(value.get(key), str):
+                value[key] = _CHANGED_FILE.sub(_as_header, value[key])
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            _head_suspects_diffs(item, earlier)
+
+
+def _as_header(match: re.Match[str]) -> str:
+    status, path = match.groups()
+    old = "/dev/null" if status in ("added", "untracked") else f"a/{path}"
+    new = "/dev/null" if status == "deleted" else f"b/{path}"
+    return f"--- {old}\n+++ {new}\n"
+
+
+STEPS: dict[int, list[Step]] = {
+    1: [_mark_starts, _shorten_launch_diffs, _rule_out_defects_without_effect],
+    2: [_split_launches, _name_copied_models, _mark_cut_diffs, _list_waits, _head_suspects_diffs],
+}
+"""What takes a line from each format to the next."""

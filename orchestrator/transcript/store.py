@@ -78,7 +78,7 @@ class Reader:
             if line.startswith(b'{"beside":'):
                 line = (self.folder / "outputs" / f"{int(json.loads(line)['beside'])}.json").read_bytes()
             stored = json.loads(line)
-            if self._line == 1 and (version := stored.get("format", FORMAT)) > FORMAT:
+            if (version := stored.get("format", FORMAT)) > FORMAT:  # a later version began or resumed it
                 raise UserError(
                     f"{self.folder} is in transcript format {version}, and this orchestrator reads "
                     f"up to {FORMAT}. Upgrade orchestrator to open it."

@@ -12,9 +12,10 @@ from orchestrator.transcript.redaction import MASK
 from orchestrator.views import anonymity
 from orchestrator.views.explanation import ENGINE_NAMES
 from orchestrator.views.launches import launch_as_found
-from orchestrator.views.summary import HypothesisSummary, summarize
+from orchestrator.views.summary import summarize
 from orchestrator.views.text import one_line, printable
 from orchestrator_tools.logs.client_text import without_client_text
+from orchestrator_tools.measures.answers.probe import OWN_QUESTION, answers
 
 Result = dict[str, Any]
 UNKNOWN = "not recorded"
@@ -29,7 +30,7 @@ NOT_SHRUNK = "Its text is left out, since the request was not shrunk to see whet
 def bug_report(state: State) -> str:
     record = _Record(state)
     above = [_title(record), *_environment(record), *_launch(record)]
-    below = [*_error(record), *_tried(summarize(state).hypotheses)]
+    below = [*_error(record), *_tried(state)]
     prompts = list(anonymity.prose_in([event.call.args for event in record.probes] + [state.started.vars]))
     parts = [
         anonymity.without_prompts("\n\n".join(above), prompts),
@@ -68,7 +69,8 @@ class _Record:
     def failing_launches(self) -> list[str]:
         """The launch as found, and each other under which the same failure was seen."""
         code = self.failure.get("failure") or self.error.get("failure")
-        current = launch_as_found(self.state) or self.server.get("command")
+        as_found = launch_as_found(self.state)
+        current = as_found.line if as_found else self.server.get("command")
         found = [current]
         for event in self.events:
             if isinstance(event, e.Verified | e.Undone) and self.state.changes[event.change].is_restart:
@@ -174,19 +176,30 @@ def _error(record: _Record) -> list[str]:
     return ["## What happens", *(parts or ["The run recorded no error."])]
 
 
-def _tried(hypotheses: list[HypothesisSummary]) -> list[str]:
+def _tried(state: State) -> list[str]:
     lines = []
-    for each in hypotheses:
+    for each in summarize(state).hypotheses:
         if each.status == "confirmed" and each.culprit:
             lines.append(f"Workaround: the failure goes without {each.culprit}. {each.reason}")
         elif each.cause or each.status in ("confirmed", "inconclusive") or each.table or each.cleared:
             lines.append(f"{each.claim} ({each.status.replace('_', ' ')}) {each.reason}")
         if each.cleared:
             lines.append(f"It fails all the same without: {', '.join(each.cleared)}.")
-    lines = [without_client_text(line) for line in lines]
-    lines = [re.sub(r"(?s)(Your question \d+) expects .*", r"\1 fails.", line) for line in lines]
+    lines = [without_client_text(_without_own_questions(state, line)) for line in lines]
     listed = "\n".join(f"- {_inline(one_line(line, 600))}" for line in lines)
     return ["## What was tried", listed or "No change to the launch was tried."]
+
+
+def _without_own_questions(state: State, text: str) -> str:
+    """The evidence about a question of the user's quotes the answer that it expects, and the reply."""
+    for event in state.events.values():
+        if not (isinstance(event, e.Probed | e.Measured) and event.call.tool == answers.name):
+            continue
+        for check, evidence in (event.result or {}).get("evidence", {}).items():
+            if check.startswith(OWN_QUESTION):
+                spaced_anyhow = r"\s+".join(map(re.escape, evidence.split()))
+                text = re.sub(spaced_anyhow, f"Your {check} is left out.", text)
+    return text
 
 
 def _block(text: str, language: str = "text") -> str:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from orchestrator.ledger.differences import fix_is_kept
 from orchestrator.ledger.entries import Change, Hypothesis
+from orchestrator.ledger.restart_edits import launch_edits
 from orchestrator.ledger.state import State
-from orchestrator.transcript.actions import RESTART
 from orchestrator.views import launches, patches
 from orchestrator.views.measures import measured_words
+from orchestrator.views.trials import calls_of
+from orchestrator_tools.values.typed_launch import TypedLaunch
 
 # model_copy's diff is against the config in this layout, whatever the original's.
 REFORMAT = "python3 -c 'import json, sys; print(json.dumps(json.load(sys.stdin), indent=2))'"
@@ -28,8 +30,8 @@ class Fix:
     in_force: bool
     causes: list[str]
     edits: list[Edit]
-    launch: str | None  # None: the launch stays as it is
-    launch_before: str | None
+    launch: TypedLaunch | None  # None: the launch stays as it is
+    launch_before: TypedLaunch | None
     flags: list[launches.Difference]
     unset: list[str]  # the variables that it takes away
     result: str  # the figure that was measured with it, where it is not in force
@@ -43,11 +45,10 @@ def fixes(state: State) -> list[Fix]:
         for each in case.hypotheses.values()
         if any(call.args for call in each.fix)
     ]
-    mended = list({id(each): each for each in mended}.values())  # in format 1, cases share hypotheses
     kept = [each for each in mended if fix_is_kept(state, each)]
     put_back = [each for each in mended if each not in kept and each.fix_works]
     as_found = launches.launch_as_found(state)
-    running = state.subject.command if state.subject.launch else None
+    running = launches.launch_started(state, state.subject.command) if state.subject.launch else None
 
     found = []
     edits = _edits(state, {call.key for each in kept for call in each.fix})
@@ -59,8 +60,9 @@ def fixes(state: State) -> list[Fix]:
             continue
         causes = [each.id for each in put_back if {call.key for call in each.fix if call.args} <= _keys(last)]
         lacking = _keys(last) - set(state.config_in_force())
-        launch = None if as_found is None or last.command == (running or as_found) else last.command
-        before = running or as_found
+        before, launch = running or as_found, launches.launch_started(state, last.command)
+        if as_found is None or launch == before:
+            launch = None
         flags, unset = _launch_changes(state, before, launch, lacking)
         edits = _edits(state, lacking)
         found.append(Fix(False, causes, edits, launch, before, flags, unset, _result(state, last)))
@@ -68,20 +70,20 @@ def fixes(state: State) -> list[Fix]:
 
 
 def _launch_changes(
-    state: State, before: str | None, after: str | None, keys: set[str]
+    state: State, before: TypedLaunch | None, after: TypedLaunch | None, keys: set[str]
 ) -> tuple[list[launches.Difference], list[str]]:
     if not (before and after):
         return [], []
     unlisted = launches.unlisted_variables(state)
-    calls = [json.loads(key) for key in sorted(keys)]
-    variables = [item for tool, args in calls if tool == RESTART for item in args.get("env", {}).items()]
-    unset = [name for name, value in variables if value is None and f" {name}=" not in f" {after}"]
+    edits = launch_edits(calls_of(state, keys))
+    removed = [edit.name for edit in edits if edit.kind == "variable" and edit.value is None]
+    unset = [name for name in removed if not launches.has_variable(after, name)]
     flags = [
         each
         for each in launches.differences(before, after)
         if each.before or each.after not in unlisted.values()
     ]
-    flags += [launches.Difference(unlisted[name], None) for name in unset if name in unlisted]
+    flags += [launches.Difference(name, unlisted[name], None) for name in unset if name in unlisted]
     return list(dict.fromkeys(flags)), unset
 
 
@@ -115,7 +117,7 @@ def _edit(state: State, change: Change, roots: list[str]) -> Edit:
     patch = patches.relative(preview.diff, [] if call.tool == "model_copy" else roots)
     if call.tool == "ssh_exec":
         return Edit(change.id, preview.summary, "sh", str(call.args.get("command")))
-    if not patch.is_whole:
+    if patch.root is None or preview.diff_is_cut:
         return Edit(change.id, preview.summary, "sh", _by_tool(state, change))
     lead = _linked_copy(change) if call.tool == "model_copy" else ""
     return Edit(change.id, preview.summary, "diff", lead + patch.command)
@@ -123,9 +125,7 @@ def _edit(state: State, change: Change, roots: list[str]) -> Edit:
 
 def _linked_copy(change: Change) -> str:
     """Each step waits for the last, so that nothing is ever written through a link to the original."""
-    folder = str(change.call.args.get("to"))
-    source = shlex.quote(change.preview.summary.removeprefix("Copy ").rpartition(f" to {folder}")[0])
-    to = shlex.quote(folder)
+    source, to = shlex.quote(change.preview.copied_from), shlex.quote(str(change.call.args.get("to")))
     steps = [
         f"mkdir -p {to}",
         f"ln -sf {source}/* {to}",

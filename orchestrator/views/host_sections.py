@@ -1,5 +1,6 @@
 """The parts of a report about the machine: the fix to paste, what is still changed, and how to undo it."""
 
+import shlex
 from dataclasses import replace
 
 from orchestrator.transcript.secret_names import MASK
@@ -7,6 +8,7 @@ from orchestrator.views import launches, patches
 from orchestrator.views.fixes import Fix
 from orchestrator.views.parts import Code, Part, Section
 from orchestrator.views.summary import Summary
+from orchestrator_tools.values.typed_launch import TypedLaunch
 
 MASKED = "Where it says [secret:…], put your own value back before you paste it."
 SAME_SHELL = "It names only the variables that engines read, so use the shell that the server came from."
@@ -44,13 +46,15 @@ def _fix(summary: Summary, fix: Fix) -> Section:
 
 
 def _flag_lines(flags: list[launches.Difference]) -> str:
-    sides = [(sign, typed) for each in flags for sign, typed in zip("-+", each, strict=True)]
+    sides = [(sign, typed) for each in flags for sign, typed in (("-", each.before), ("+", each.after))]
     return "\n".join(f"{sign} {typed}" for sign, typed in sides if typed)
 
 
-def _launch(launch: str, title: str, flags: list[launches.Difference], *, is_detail: bool = False) -> Code:
+def _launch(
+    launch: TypedLaunch, title: str, flags: list[launches.Difference], *, is_detail: bool = False
+) -> Code:
     return Code(
-        launch,
+        launch.line,
         "sh",
         title,
         to_paste=True,
@@ -65,7 +69,7 @@ def _lasting(summary: Summary, fix: Fix) -> list[Part]:
     says_more = set(summary.own_file_diff.splitlines()) - set(_flag_lines(fix.flags).splitlines())
     if says_more:
         patch = patches.relative(summary.own_file_diff, [])
-        text = patch.command if patch.is_whole else patch.text
+        text = patch.command if patch.root else patch.text
         parts.append(Code(text, "diff", "The same change for your own file", to_paste=True))
     return parts
 
@@ -78,11 +82,11 @@ def _way_back(fix: Fix) -> list[Part]:
         steps.append("take back each command (`orchestrator undo last` does so for one of ours)")
     if not (fix.launch and fix.launch_before):
         return [f"To undo it: {', '.join([*steps, 'and restart the server'])}."] if steps else []
-    before = [launches.Difference(each.after, each.before) for each in fix.flags]
+    before = [launches.Difference(each.name, each.after, each.before) for each in fix.flags]
     title = "To undo it, start the server as it is now"
     launch = _launch(fix.launch_before, title, before, is_detail=True)
-    lost = [each.before for each in fix.flags if each.before and each.before not in fix.launch_before]
-    if exports := [typed for typed in lost if typed.partition("=")[0] in fix.unset]:
+    unlisted = [name for name in fix.unset if not launches.has_variable(fix.launch_before, name)]
+    if exports := [each.before for each in fix.flags if each.before and each.name in unlisted]:
         launch = replace(launch, text=f"export {' '.join(exports)}; {launch.text}")
     return [launch, f"To undo the edits, {', and '.join(steps)}."] if steps else [launch]
 
@@ -119,8 +123,9 @@ def undo_section(summary: Summary) -> Section:
         title = "Put back all that this run changed"
         if summary.lab:
             title += ", in a lab that `orchestrator lab up` made (any other is gone when its run ends)"
-        section.parts.append(Code(summary.undo, "sh", title, to_paste=True))
-        if summary.undo.endswith(f" {summary.run}"):
+        run = str(summary.folder.absolute()) if summary.folder else summary.run
+        section.parts.append(Code(f"orchestrator undo {shlex.quote(run)}", "sh", title, to_paste=True))
+        if summary.folder is None:
             section.parts.append(
                 "If the run is not kept in ./transcripts, give its folder in place of its id."
             )

@@ -10,19 +10,13 @@ from orchestrator.transcript.events import Probed
 
 NO_FILE = "/dev/null"
 _HEADER = re.compile(r"(?m)^--- (/.*)\n\+\+\+ (/.*)\n(?=@@ )")
-_DESCRIBED = re.compile(r"(?m)^(added|modified|deleted|untracked) (.*)\n(?=@@ )")
 # As for an environment file, whose other lines may be secrets.
 _WITHOUT_CONTEXT = re.compile(r"(?m)^@@ -[1-9].*\n(?>(?:[-+].*+\n?)+)(?=@@ |\Z)")
-_CAPPED = re.compile(r"\n\[capped: \d+ more characters\]$")
 
 
 class Patch(NamedTuple):
     root: str | None  # the folder that its paths start from. None: it is no patch, as a launch's diff is not
     text: str
-
-    @property
-    def is_whole(self) -> bool:
-        return self.root is not None and not _CAPPED.search(self.text)
 
     @property
     def command(self) -> str:
@@ -45,7 +39,7 @@ def source_roots(state: State) -> list[str]:
 def relative(diff: str, roots: list[str]) -> Patch:
     paths = [path for pair in _HEADER.findall(diff) for path in pair if path != NO_FILE]
     if not paths:
-        return Patch(None, _DESCRIBED.sub(_as_header, diff))
+        return Patch(None, diff)
     shared = posixpath.commonpath([posixpath.dirname(path) for path in paths])
     root = next((each for each in roots if f"{shared}/".startswith(f"{each}/")), shared)
 
@@ -57,11 +51,3 @@ def relative(diff: str, roots: list[str]) -> Patch:
         return f"--- {old}\n+++ {new}\n"
 
     return Patch(root, _HEADER.sub(header, diff))
-
-
-def _as_header(match: re.Match[str]) -> str:
-    """A suspect's diff begins with a line such as "modified PATH"."""
-    status, path = match.groups()
-    old = NO_FILE if status in ("added", "untracked") else f"a/{path}"
-    new = NO_FILE if status == "deleted" else f"b/{path}"
-    return f"--- {old}\n+++ {new}\n"

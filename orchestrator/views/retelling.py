@@ -9,7 +9,7 @@ from orchestrator.transcript import events as e
 from orchestrator.views import patches, report
 from orchestrator.views.narration import STATUS_STYLES, Line, narrate
 from orchestrator.views.playback import CHANGE_EVENTS, aside
-from orchestrator.views.reasons import claim_of, standing_of, with_deciding_values
+from orchestrator.views.reasons import claim_of, reason_of, standing_of
 from orchestrator.views.summary import left_changed, summarize
 from orchestrator.views.terminal import TerminalView, print_lines, stamp
 from orchestrator.views.text import diff_text
@@ -69,7 +69,7 @@ class Retelling:
         if found := self.state.hypothesis(self.focus.hypothesis or ""):
             cited = ", ".join(f"#{seq}" for seq in found.evidence)
             lines += [Line(standing_of(found), f"{found.id}: {claim_of(found)}", STATUS_STYLES[found.status])]
-            reason = with_deciding_values(self.state, found)
+            reason = reason_of(found)
             parts = {"reason": reason, "not tested": found.untested, "evidence": cited}
             lines += [Line(verb, words) for verb, words in parts.items() if words]
         if self.focus.changes:

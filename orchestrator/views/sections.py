@@ -10,7 +10,7 @@ from orchestrator.views.measures import value_words
 from orchestrator.views.narration import LAB_NOTICE
 from orchestrator.views.parts import Code, Part, Section
 from orchestrator.views.server_state import status_words
-from orchestrator.views.summary import SINCE_PUT_BACK, CaseSummary, HypothesisSummary, Summary
+from orchestrator.views.summary import CaseSummary, HypothesisSummary, Summary
 from orchestrator.views.text import count, duration
 
 RULED_OUT_THEN = "Ruled out, but only with a change that has since been put back"
@@ -174,7 +174,7 @@ def group_of(each: HypothesisSummary) -> str:
     if each.gone_along:
         return GONE_ALONG
     if each.status == "ruled_out":
-        return RULED_OUT_THEN if each.reason.startswith(SINCE_PUT_BACK) else "Ruled out"
+        return RULED_OUT_THEN if each.since_put_back else "Ruled out"
     if each.status == "suspected" and each.untested:
         return "Leads"
     return "Not tested" if each.status in ("open", "skipped") or each.untested else "Not settled"
@@ -182,8 +182,8 @@ def group_of(each: HypothesisSummary) -> str:
 
 def why(each: HypothesisSummary) -> str:
     """To stand under the title of its group."""
-    words = each.untested or each.reason or "The run ended before its turn."
-    words = words.removeprefix("Not tested: ").removeprefix(SINCE_PUT_BACK).strip()
+    words = each.untested or each.own_reason or "The run ended before its turn."
+    words = words.removeprefix("Not tested: ")
     if each.untested and each.status == "suspected":
         words = " ".join(filter(None, [each.reason, each.remedy and f"To try: {each.remedy}", words]))
     return f"{words} Cleared: {'; '.join(each.cleared)}." if each.cleared else words

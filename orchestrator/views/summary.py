@@ -1,6 +1,5 @@
 """How a run came out, as one value for `--json`, the report, the terminal and the page."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from orchestrator.views import claims, patches
 from orchestrator.views.figures import count, figure
 from orchestrator.views.fixes import Fix, fixes
 from orchestrator.views.measures import recall_words
-from orchestrator.views.reasons import claim_of, standing_of, with_deciding_values
+from orchestrator.views.reasons import claim_of, reason_of, standing_of
 from orchestrator.views.server_state import server_status
 from orchestrator.views.trials import Trials, trials_of_run
 from orchestrator_tools.contract import ServerStatus
@@ -51,6 +50,8 @@ class HypothesisSummary(BaseModel):
     table: list[tuple[str, float | None]]
     standing: str = Field(exclude=True)  # its status in words
     worded_claim: str = Field(exclude=True)
+    since_put_back: bool = Field(exclude=True)  # it was ruled out with a change that is no longer in force
+    own_reason: str = Field(exclude=True)  # without the sentence that says so
 
 
 class CaseSummary(BaseModel):
@@ -105,7 +106,7 @@ class Summary(CaseSummary):
     checkup: Report | None = None  # of a run of `doctor`
     fixes: list[InstanceOf[Fix]] = Field(exclude=True)
     trials: list[InstanceOf[Trials]] = Field(exclude=True)
-    undo: str = Field(exclude=True)  # the command
+    folder: Path | None = Field(exclude=True)  # where the run is kept, if the report may say so
 
     def hypotheses_of(self, case: int) -> list[HypothesisSummary]:
         return [each for each in self.hypotheses if each.case == case]
@@ -122,9 +123,7 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
     last.notes = claims.caveats(state, earlier, last.outcome) + _mismatches(state) + last.notes
     ended = [event.outcome for event in main.events if isinstance(event, Ended)]
     last.outcome = ended[-1] if main.ended else None
-    # In format 1 the cases share their hypotheses, so they cannot be told apart.
     cases = [*map(_case, earlier), last]
-    states = [*earlier, state][-len(cases) :]
     has_server = state.subject.looked is not None or not main.ended
     start = state.subject.last_start if state.subject.launch else {}
     return Summary(
@@ -142,26 +141,22 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
         tokens=state.tokens,
         command=state.subject.command if state.subject.launch else None,
         server=server_status(state) if has_server else None,
-        lasting=_sentences(start.get("lasting")),
+        lasting=start.get("lasting") or "",
         own_file_diff=start.get("own_file_diff") or "",
         ran_own_commands=bool(state.started.target.get("start") and state.subject.restarts),
         cases=cases,
         checkup=_checkup(state),
         hypotheses=[
-            _hypothesis(state, states[number], hypothesis, number)
-            for number, case in enumerate(state.cases[-len(cases) :])
+            _hypothesis(state, hypothesis, number)
+            for number, case in enumerate(state.cases)
             for hypothesis in case.hypotheses.values()
         ],
         fixes=fixes(state),
-        trials=trials_of_run(state, state.cases[-len(cases) :]),
-        undo=f"orchestrator undo {shlex.quote(str(folder.absolute()) if folder else state.started.run)}",
+        trials=trials_of_run(state),
+        folder=folder,
         left_changed=left_changed(state),
         not_loaded=sorted({path for change in state.stale_edits() for path in change.preview.touches}),
     )
-
-
-def _sentences(words: str | list[str] | None) -> str:
-    return " ".join(words) if isinstance(words, list) else words or ""
 
 
 def _case(state: State) -> CaseSummary:
@@ -239,18 +234,16 @@ def _notes(state: State) -> list[str]:
     return [words for note in wanted if (words := sentence(note.say, names))]
 
 
-def _hypothesis(state: State, then: State, hypothesis: Hypothesis, case: int) -> HypothesisSummary:
-    """`then` is the run as its case ended."""
-    verdict, reason = hypothesis.verdict, with_deciding_values(then, hypothesis)
-    if hypothesis.status == "ruled_out" and not set(hypothesis.config) <= set(state.config()):
-        reason = f"{SINCE_PUT_BACK} {reason}"
+def _hypothesis(state: State, hypothesis: Hypothesis, case: int) -> HypothesisSummary:
+    verdict, reason = hypothesis.verdict, reason_of(hypothesis)
+    since_put_back = hypothesis.status == "ruled_out" and not set(hypothesis.config) <= set(state.config())
     return HypothesisSummary(
         id=hypothesis.id,
         case=case,
         claim=hypothesis.claim,
         status=hypothesis.status,
         evidence=hypothesis.evidence,
-        reason=reason.strip(),
+        reason=f"{SINCE_PUT_BACK} {reason}".strip() if since_put_back else reason,
         remedy=hypothesis.remedy,
         cause=hypothesis.is_cause,
         guess=hypothesis.diagnosed and hypothesis.by_elimination,
@@ -266,6 +259,8 @@ def _hypothesis(state: State, then: State, hypothesis: Hypothesis, case: int) ->
         table=verdict.table if verdict else [],
         standing=standing_of(hypothesis),
         worded_claim=claim_of(hypothesis),
+        since_put_back=since_put_back,
+        own_reason=reason,
     )
 
 

@@ -1,10 +1,8 @@
 """The trials of each sweep, bisection and search, in the order in which they were made."""
 
-import json
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from orchestrator.ledger.case import Case
 from orchestrator.ledger.entries import Trial
@@ -60,8 +58,8 @@ class Trials:
         return "\n".join(lines)
 
 
-def trials_of_run(state: State, cases: list[Case]) -> list[Trials]:
-    known = {trial.seq: (number, trial) for number, case in enumerate(cases) for trial in case.trials}
+def trials_of_run(state: State) -> list[Trials]:
+    known = {trial.seq: (number, trial) for number, case in enumerate(state.cases) for trial in case.trials}
     found, spec = [], None
     for event in state.events.values():
         if isinstance(event, e.Decided) and isinstance(event.step, a.Experiment):
@@ -70,7 +68,7 @@ def trials_of_run(state: State, cases: list[Case]) -> list[Trials]:
             cited = [known[seq] for seq in event.verdict.evidence if seq in known]
             if len(cited) > 1:
                 number = cited[0][0]
-                found.append(_trials(spec, event, cases[number], number, [trial for _, trial in cited]))
+                found.append(_trials(state, spec, event, number, [trial for _, trial in cited]))
             spec = None
     seen: Counter[tuple[int, str]] = Counter()
     for each in found:
@@ -78,6 +76,17 @@ def trials_of_run(state: State, cases: list[Case]) -> list[Trials]:
         each.title = f"{title}, again from a later measurement" if seen[each.case, title] else title
         seen[each.case, title] += 1
     return found
+
+
+def calls_of(state: State, keys: set[str]) -> list[a.Call]:
+    """The changes that these keys of a trial's config stand for."""
+    known = {}
+    for event in state.events.values():
+        if isinstance(event, e.Prepared):
+            known[event.call.key] = event.call
+        elif isinstance(event, e.Decided) and isinstance(event.step, a.Apply):
+            known |= {call.key: call for call in event.step.trial or []}
+    return [known[key] for key in sorted(keys) if key in known]
 
 
 def shown(case: Case, trial: Trial) -> str:
@@ -91,14 +100,15 @@ def shown(case: Case, trial: Trial) -> str:
     return "no" if case.is_start else "failed"
 
 
-def _trials(spec: a.Experiment, judged: e.Judged, case: Case, number: int, trials: list[Trial]) -> Trials:
+def _trials(state: State, spec: a.Experiment, judged: e.Judged, number: int, trials: list[Trial]) -> Trials:
+    case = state.cases[number]
     baseline, verdict, is_sweep = trials[0], judged.verdict, spec.design == "sweep"
     suspects = [] if is_sweep else list(dict.fromkeys(arm.label for arm in spec.arms))
     culprits = [at for at, label in enumerate(suspects) if _is_named(label, verdict.culprit or "")]
     start = "with the fixes so far" if baseline.config else "as found"
     rows = [Row(baseline.seq, start, [], baseline.value, shown(case, baseline))]
     for trial in trials[1:]:
-        arms = _arms_in(spec, set(trial.config) - set(baseline.config))
+        arms = _arms_in(spec, calls_of(state, set(trial.config) - set(baseline.config)))
         out = sorted({suspects.index(arm.label) for arm in arms if not is_sweep})
         if not arms:
             label = f"{start}, restarted"
@@ -122,12 +132,12 @@ def _is_named(label: str, culprit: str) -> bool:
     return re.search(f"(^| or | and ){re.escape(label)}($| or | and )", culprit) is not None
 
 
-def _arms_in(spec: a.Experiment, keys: set[str]) -> list[a.Arm]:
+def _arms_in(spec: a.Experiment, made: list[a.Call]) -> list[a.Arm]:
     """Those whose changes make up a trial. A bisection's arm takes out all the suspects up to its own."""
+    keys = _keys(made)
     if not keys:
         return []
     if spec.design == "search":
-        made = [json.loads(key) for key in keys]
         return [arm for arm in spec.arms if all(_is_among(call, made) for call in arm.changes)]
     for at, arm in enumerate(spec.arms):
         if keys == _keys(arm.changes):
@@ -139,11 +149,11 @@ def _keys(calls: list[a.Call]) -> set[str]:
     return {call.key for call in calls if call.args}
 
 
-def _is_among(call: a.Call, made: list[list[Any]]) -> bool:
+def _is_among(call: a.Call, made: list[a.Call]) -> bool:
     """A search merges its reverts into one call."""
     if ids := call.args.get("ids"):
-        return any(tool == call.tool and set(ids) <= set(args.get("ids", [])) for tool, args in made)
-    return not call.args or [call.tool, call.args] in made
+        return any(each.tool == call.tool and set(ids) <= set(each.args.get("ids", [])) for each in made)
+    return not call.args or call.key in _keys(made)
 
 
 def _without(out: list[int], suspects: list[str], in_order: bool) -> str:

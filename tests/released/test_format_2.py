@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.lab.processes import free_port
-from orchestrator.transcript.store import Reader, first_event
+from orchestrator.transcript.store import first_event
 from orchestrator_tools import registry
 from tests.support import testhost
 from tests.support.launching import invoke, value_of
@@ -44,14 +44,6 @@ def launch_in(path):
 
 def as_saved(launch, key):
     return json.dumps({key: launch[key]})[1:-1]
-
-
-@pytest.mark.parametrize("name", TELLS)
-def test_its_events_open_with_nothing_lost(name):
-    folder = HERE / "runs" / name
-    saved = [json.loads(line) for line in (folder / "transcript.jsonl").read_text().splitlines()]
-    opened = [event.model_dump(mode="json", exclude_unset=True) for event in Reader(folder).read()]
-    assert saved[0]["format"] == 2 and opened == saved
 
 
 @pytest.mark.parametrize(("name", "words"), TELLS.items())

@@ -9,25 +9,14 @@ import pytest
 from orchestrator.lab.processes import free_port
 from orchestrator.playbook import loader
 from orchestrator.session.options import TargetOptions
-from orchestrator.session.recheck import check_run
 from orchestrator.session.target import resolve
 from orchestrator.transcript.store import first_event
 from orchestrator_tools import registry
+from tests.support.recordings import records_of, stored
 from tests.support.running import as_json, confirmed, run_playbook
 
 HERE = Path(__file__).parent
 PLAYBOOKS = ["long_context_recall", "low_accept_length", "startup_failure", "throughput_regression"]
-OUTCOMES = {
-    "bad-patch": "fixed",  # a bisection
-    "sparse-topk": "fixed",  # a sweep that ends at the first cure
-    "too-deep": "fixed",  # a whole sweep
-    "slow-commit": "unexplained",
-    "removed-flag": "fixed",  # a failed start
-    "port-taken": "diagnosed",
-    "wrong-hidden-states": "diagnosed",  # an observation
-    "chat": None,
-    "file-edit": None,
-}
 
 
 @pytest.mark.parametrize("name", PLAYBOOKS)
@@ -41,14 +30,6 @@ def test_its_playbook_still_mends_the_lab(tmp_path, make_lab):
     path, lab = HERE / "playbooks" / "low_accept_length.yaml", make_lab("eagle-flag")
     result, _ = run_playbook(tmp_path, path, "--lab", lab.folder, "--var", "max_slowdown=1")
     assert (result["outcome"], confirmed(result)) == ("fixed", {"eagle3-run-as-eagle"})
-
-
-@pytest.mark.parametrize(("name", "outcome"), OUTCOMES.items())
-def test_its_runs_decide_the_same(capsys, name, outcome):
-    check_run(HERE / "runs" / name, None, [], as_json=True)
-    result = json.loads(capsys.readouterr().out)
-    assert (result["difference"], result["unanswered"]) == (None, None)
-    assert outcome in (None, result["outcome"])
 
 
 def test_its_target_file_means_the_same():
@@ -77,3 +58,12 @@ def test_a_change_that_it_made_can_be_undone(tmp_path):
 
     assert (result["status"], result["left_changed"]) == (0, [])
     assert (tmp_path / "serve.conf").read_text() == "threads = 16\n"
+
+
+@pytest.mark.slow
+def test_resuming_its_run_says_that_the_method_is_todays(tmp_path):
+    records = records_of(HERE / "runs" / "file-edit")[:2]
+    records[0]["target"] |= {"port": free_port(), "state_dir": str(tmp_path / "state")}
+    stored(tmp_path / "runs" / records[0]["run"], records)
+
+    assert "An earlier version made this record" in as_json(tmp_path, "resume", "last")["stderr"]

@@ -8,8 +8,13 @@ import pytest
 
 from orchestrator.lab import processes
 from orchestrator.lab.lab import READY_LINE, wait_for_line
+from orchestrator.ledger.fold import fold_all
+from orchestrator.transcript.store import Reader
 from orchestrator.views import launches, patches
+from orchestrator.views.summary import summarize
 from orchestrator_tools.files.rewrite import Edit, unified_diff
+from orchestrator_tools.values.typed_launch import typed_launch
+from tests.support.recordings import WRONG_LAYERS, records_of, stored
 from tests.support.running import as_json, run_playbook
 
 
@@ -72,22 +77,30 @@ def test_git_applies_a_recorded_diff(tmp_path, before, after, place):
     assert (file.read_bytes() if file.exists() else None) == after
 
 
-def test_a_diff_that_was_cut_short_is_not_offered_as_a_patch():
-    diff = unified_diff(Edit("/srv/a.py", b"a\n", b"b\n"))
-    assert patches.relative(diff, []).is_whole
-    assert not patches.relative(f"{diff}\n[capped: 9 more characters]", []).is_whole
+def test_a_diff_that_was_cut_short_is_not_offered_as_a_patch(tmp_path):
+    def edits_of(records):
+        return summarize(fold_all(Reader(stored(tmp_path, records)).read())).fixes[0].edits
+
+    records = records_of(WRONG_LAYERS)
+    assert [edit.language for edit in edits_of(records)] == ["diff"]
+    for record in records:
+        if record["type"] == "prepared" and record["call"]["tool"] == "model_copy":
+            record["preview"]["diff"] += "\n[capped: 9 more characters]"
+    [edit] = edits_of(records)
+    assert edit.text.startswith("orchestrator tool model_copy")
 
 
 def test_launches_differ_by_whole_flags_and_variables():
-    before = "cd /a && A=1 B='x y' serve m --top-k -1 --ids 1 2 --gone --json '{\"a\": 1}'"
-    after = "cd /a && A=1 C=3 serve m --top-k -1 --ids 1 3 --json '{\"a\": 1}' --new=4"
+    shared = ["serve", "m", "--top-k", "-1", "--json", '{"a": 1}']
+    before = typed_launch("", {"A": "1", "B": "x y"}, [*shared, "--ids", "1", "2", "--gone"])
+    after = typed_launch("", {"A": "1", "C": "3"}, [*shared, "--ids", "1", "3", "--new=4"])
     changed = launches.differences(before, after)
     assert changed == [
-        ("B='x y'", None),
-        ("--ids 1 2", "--ids 1 3"),
-        ("--gone", None),
-        (None, "C=3"),
-        (None, "--new=4"),
+        ("B", "B='x y'", None),
+        ("--ids", "--ids 1 2", "--ids 1 3"),
+        ("--gone", "--gone", None),
+        ("C", None, "C=3"),
+        ("--new", None, "--new=4"),
     ]
     assert launches.inherited_variables(after, changed) == ["A=1"]
 

@@ -62,10 +62,6 @@ def test_a_playbook_with_no_words_shows_the_branch_that_held_and_its_values():
     assert summary.hypotheses[0].reason == "`accept_length > 1.1` (accept_length is 1.25) holds."
 
 
-def test_an_old_record_gets_the_values_that_it_left_out(replay):
-    assert "admission-limit: `load > 1` (load is 1) does not hold." in replay(SWEEP).out
-
-
 def test_a_proved_finding_is_told_as_proved(replay):
     assert re.search(r"#13 proved +eagle3-run-as-eagle", replay(TWO_FAULTS).out)
 
@@ -106,6 +102,7 @@ def test_a_restart_says_when_it_loads_changed_files():
             prepared = super().prepare(lane, change, call)
             if call.tool == "server_restart":
                 prepared.preview.summary = "Restart the server with nothing changed"
+                prepared.preview.same_launch = True
                 previews.append(prepared.preview)
             return prepared
 
@@ -129,8 +126,10 @@ def test_a_fix_that_was_put_back_gives_its_figure_and_says_what_rests_on_it(repl
 
 def test_a_variable_that_a_search_took_away_and_gave_back_is_no_part_of_the_fix():
     [fix] = summarize(state_of(START)).fixes
-    assert "KMP_DUPLICATE_LIB_OK=True" in fix.launch and "KMP" not in fix.launch_before
-    assert fix.flags == [("--triton-attention-num-kv-splits 16", None)]
+    assert "KMP_DUPLICATE_LIB_OK=True" in fix.launch.line and "KMP" not in fix.launch_before.line
+    assert [(each.before, each.after) for each in fix.flags] == [
+        ("--triton-attention-num-kv-splits 16", None)
+    ]
 
 
 def test_a_report_does_not_vouch_for_what_the_users_own_commands_wrote(replay, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.ledger.fold import fold_all
 from orchestrator.transcript import events as e
-from orchestrator.transcript.actions import Call
+from orchestrator.transcript.actions import Call, Finding, Update
 from orchestrator.views.bug_report import NOT_SHRUNK, OWN_COMMAND, OWN_TEXT, bug_report
 from orchestrator.views.player import write_bug_report
 
@@ -53,3 +53,15 @@ def test_text_that_is_left_in_any_field_of_the_reproducer_is_owned_up_to():
 def test_a_clients_text_in_an_older_record_is_cut():
     report = report_of("crash_check", {}, evidence="got exception: invalid string; last read: 'Ann Example'")
     assert "Ann" not in report and "invalid string" in report
+
+
+def test_the_evidence_about_the_users_own_question_is_left_out():
+    evidence = "Your question 1 expects 'Ann', and gets 'Bob  Example'."
+    found = Finding(id="wrong", status="suspected", diagnosed=True, reason=" ".join(evidence.split()))
+    events = [
+        e.Started(seq=1, run="run", mode="run", consent="read_only"),
+        e.Probed(seq=2, call=Call(tool="answers"), result={"evidence": {"question 1": evidence}}),
+        e.Decided(seq=3, by="playbook", step=Update(findings=[found])),
+    ]
+    report = bug_report(fold_all(events))
+    assert "Your question 1" in report and "Ann" not in report and "Bob" not in report

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, get_type
 from pydantic import BaseModel, ConfigDict, Field
 
 from orchestrator_tools.context import Context
+from orchestrator_tools.values.typed_launch import LaunchPart, TypedLaunch
 
 ShellText = Annotated[str, Field(json_schema_extra={"format": "shell"})]
 """An argument that a shell will read. Playbooks quote whatever they fill into one."""
@@ -53,6 +54,7 @@ class Preview(BaseModel):
 
     summary: str
     diff: str = ""
+    diff_is_cut: bool = False
     warnings: list[str] = []
     losses: list[str] = []  # what the change takes away from the server's users
     settings: list[str] = []  # of a restart: the names of the settings that it changes
@@ -61,7 +63,10 @@ class Preview(BaseModel):
     needed: bool = True  # False: the host is already as asked
     undoable: bool = True
     read_at_start: bool = False  # the server sees it only once restarted
-    command_before: str = ""  # of a restart, whose diff has only what changes
+    copied_from: str = ""  # of a copy of a model's folder
+    launch_before: TypedLaunch | None = None  # of a restart, whose diff has only what changes
+    old_variables: list[LaunchPart] = []  # of a restart: those that it changes; not typed if they were unset
+    same_launch: bool = False  # of a restart: it changes no flag and no variable
     was_stopped: bool = False  # of a restart: undoing it starts nothing
 
 
@@ -100,6 +105,7 @@ class Verification(BaseModel):
     ok: bool
     detail: str
     result: dict[str, Any] = {}
+    launch: TypedLaunch | None = None  # of a server that was started
     untouched: bool = False  # it failed before anything changed, so there is nothing to put back
     host_replaced: bool = False  # the container is a new one, and earlier edits may be gone
 

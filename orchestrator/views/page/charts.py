@@ -1,6 +1,5 @@
 """The data of the page's plots, with every label and figure already in words."""
 
-import re
 from typing import Any
 
 from orchestrator.ledger import facts
@@ -12,7 +11,6 @@ from orchestrator.views.summary import Summary
 
 HALVINGS = 24
 FARTHEST = 100  # times the largest figure, beyond which a threshold is not looked for
-_LATENCY_ROW = re.compile(r"(?m)^(\S.*?)" + r" +(\d+)" * 6 + "  (.+)$")
 
 
 def axis(metric: str) -> dict[str, Any]:
@@ -27,10 +25,10 @@ def axis(metric: str) -> dict[str, Any]:
     }
 
 
-def scales(state: State, summary: Summary) -> list[dict[str, Any]]:
+def scales(state: State) -> list[dict[str, Any]]:
     """For each case: the largest figure, so that its plots share one scale, and the lines to draw."""
     found = []
-    for then in [*as_each_case_ended(state), state][-len(summary.cases) :]:
+    for then in [*as_each_case_ended(state), state]:
         largest = max((trial.value or 0 for trial in then.case.trials), default=0)
         found.append({"metric": then.case.metric, "largest": largest, "lines": _lines(then, largest)})
     return found
@@ -68,13 +66,3 @@ def _threshold(state: State, largest: float) -> float | None:
 
 def experiments(summary: Summary) -> list[dict[str, Any]]:
     return [vars(each) | {"axis": axis(each.metric)} for each in summary.trials]
-
-
-def waits(result: dict[str, Any]) -> list[dict[str, Any]]:
-    """The rows of the latency probe's table, in milliseconds."""
-    table = result.get("table") if "mean_ttft_s" in result else None
-    names = ("first", "p95", "queue", "prefill", "gap", "gap_p95")
-    return [
-        {"name": name, "cached": cached} | dict(zip(names, map(int, figures), strict=True))
-        for name, *figures, cached in _LATENCY_ROW.findall(table if isinstance(table, str) else "")
-    ]

@@ -35,16 +35,5 @@ function diffLines(text) {
   const lines = text.split(/(?<=\n)/);
   const signs = lines.map((line) => (/^(---|\+\+\+) /.test(line) ? "@" : line[0]));
   const kinds = { "+": ".added", "-": ".removed", "@": ".hunk" };
-  const isLaunch = signs.join("") === "-+" && / -.* -/.test(lines[0]);
-  return lines.map((line, at) =>
-    el(`span.line${kinds[signs[at]] ?? ""}`, isLaunch ? [line[0], markFlags(line.slice(1), lines[1 - at].slice(1))] : line),
-  );
-}
-
-// A launch is one long line, in which a flag or two differ from the other launch.
-function markFlags(launch, other) {
-  const shared = new Set(other.trim().split(/ (?=-)/));
-  const flag = (text) => el(shared.has(text.trim()) ? "span.flag" : "span.changed", text);
-  const [, line, end] = launch.match(/^(.*?)(\n?)$/s);
-  return [line.split(/ (?=-)/).map((text, at) => [at > 0 && " ", flag(text)]), end];
+  return lines.map((line, at) => el(`span.line${kinds[signs[at]] ?? ""}`, line));
 }

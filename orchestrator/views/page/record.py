@@ -13,7 +13,7 @@ from orchestrator.views.measures import has_draft, recall_words, value_words
 from orchestrator.views.narration import STATUS_STYLES, Line, narrate
 from orchestrator.views.page import charts
 from orchestrator.views.playback import CHANGE_EVENTS, aside, working_seconds
-from orchestrator.views.reasons import claim_of, standing_of, with_deciding_values
+from orchestrator.views.reasons import claim_of, reason_of, standing_of
 from orchestrator.views.summary import Summary
 
 EXPERIMENTS = ""  # the timeline's top row, which is no lane
@@ -113,7 +113,7 @@ class Record:
             "board": [(case, id, history) for (case, id), history in self.board.items()],
             "caseStarts": self.case_starts,
             "metrics": [charts.axis(name) for name in metrics],
-            "scales": charts.scales(self.state, summary),
+            "scales": charts.scales(self.state),
             "experiments": charts.experiments(summary),
             "measurements": self.measurements,
             "changes": [
@@ -189,7 +189,7 @@ class Record:
         for id in ids:
             each, history = self.state.case.hypotheses[id], self.board[len(self.state.cases) - 1, id]
             untested = each.untested if each.untested and each.untested not in each.reason else ""
-            reason = f"{with_deciding_values(self.state, each)} {untested}".strip()
+            reason = f"{reason_of(each)} {untested}".strip()
             now = (each.status, standing_of(each), claim_of(each), reason, tuple(each.evidence))
             if not history or history[-1][1:] != now:
                 history.append(Standing(step, *now))
@@ -212,7 +212,7 @@ class Record:
             "label": self._in_force() if is_trial else self._beside_the_trials(result),
             "figures": {name: (value, value_words(name, value)) for name, value in figures.items()},
             "recall": recall_words(result),
-            "waits": charts.waits(result),
+            "waits": result.get("waits", []),
         }
         self.measurements.append(measurement)
         if is_check:

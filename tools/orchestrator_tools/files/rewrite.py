@@ -18,7 +18,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import A, Mutation, Plan, Preview, Verification, Writes
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.files.shared_caches import is_shared
-from orchestrator_tools.host.output import capped
+from orchestrator_tools.host.output import MOST_CHARACTERS, capped
 
 LARGEST_FILE = 8 << 20
 NO_NEWLINE = "\\ No newline at end of file"
@@ -92,9 +92,11 @@ class Rewrite(Mutation[A, RewriteRecord]):
                 edit.path, edit.before
             ):
                 raise ToolError(f"The edit would break {edit.path}, so it was not made: {problem}")
+        diff = "".join(map(unified_diff, edits))
         preview = Preview(
             summary=rewriting.summary,
-            diff=capped("".join(map(unified_diff, edits))),
+            diff=capped(diff),
+            diff_is_cut=len(diff) > MOST_CHARACTERS,
             warnings=rewriting.warnings,
             touches=[edit.path for edit in edits],
             needed=bool(edits),

@@ -54,6 +54,7 @@ class ModelCopy(Mutation[CopyArgs, CopyRecord]):
             summary=f"Copy {source} to {args.to}, linking to its weights",
             diff=unified_diff(Edit(f"{args.to}/config.json", before, after.encode())),
             touches=[args.to],
+            copied_from=source,
         )
         return Plan(preview, CopyRecord(source=source, to=args.to, config=after))
 

@@ -41,7 +41,7 @@ class RestartArgs(Args):
 @dataclass(frozen=True)
 class Edit:
     launch: Launch
-    words: str  # such as "with --threads 2, without --no-repack"
+    words: str  # such as "with --threads 2, without --no-repack"; empty if nothing changes
     losses: list[str]
     settings: list[str]  # the names of those that change, however they were asked for
 
@@ -153,9 +153,9 @@ def _words(added: dict[str, str], removed: list[str]) -> str:
         parts.append(f"with {' '.join(added.values())}")
     if removed:
         parts.append(f"without {' '.join(removed)}")
-    return ", ".join(parts) or "with nothing changed"
+    return ", ".join(parts)
 
 
-def summary(change: Edit, is_running: bool, drops_earlier: bool) -> str:
-    words = f"{'Restart' if is_running else 'Start'} the server {change.words}"
+def summary(change: str, is_running: bool, drops_earlier: bool) -> str:
+    words = f"{'Restart' if is_running else 'Start'} the server {change}"
     return words + (" (in place of the last experiment)" if drops_earlier else "")

@@ -44,7 +44,11 @@ class FilePatch:
     hunks: list[Hunk] = field(default_factory=list)  # none for a binary, large or empty file
 
     def text(self) -> str:
-        return f"{self.status} {self.path}\n" + shown(b"".join(hunk.text for hunk in self.hunks))
+        if not self.hunks:
+            return f"{self.status} {self.path}\n"
+        old = "/dev/null" if self.status in ("added", "untracked") else f"a/{self.path}"
+        new = "/dev/null" if self.status == "deleted" else f"b/{self.path}"
+        return f"--- {old}\n+++ {new}\n" + shown(b"".join(hunk.text for hunk in self.hunks))
 
 
 def lines_of(data: bytes) -> list[bytes]:

@@ -273,10 +273,11 @@ class _ProcessStart(Starting):
         if left := survivors(server.census, self._attempt.old):
             raise ToolError(f"Process {left[0].pid} of the old server is still alive.")
         pid = server.process.pid
-        command = server.launch.model_copy(update={"changed_env": self.launch.changed_env}).as_typed()
+        launch = server.launch.model_copy(update={"changed_env": self.launch.changed_env}).in_parts()
         return Verification(
             ok=True,
             detail=f"Process {pid} owns port {self.launch.port} and {work}.",
-            result={"pid": pid, "command": command},
+            result={"pid": pid, "command": launch.line},
+            launch=launch,
             host_replaced=self.context.outer_host is not self.context.host,
         )

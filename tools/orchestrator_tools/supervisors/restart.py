@@ -19,6 +19,7 @@ from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.detect import stay_with, supervisor_of
 from orchestrator_tools.supervisors.stopping import idents
 from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.typed_launch import typed_variable
 
 
 class Record(RestartRecord):
@@ -60,14 +61,16 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         request = Request(server, record, base, args.roll_out)
         warnings = restarting.prepare(supervisor, request) + of_traffic
         record.lasting = supervisor.lasting(request)
-        words = summary(change, server.process is not None, base is not None)
+        words = summary(change.words or "with nothing changed", server.process is not None, base is not None)
         as_found = next(iter(records(context)), record).before if args.roll_out else before
         difference = Change.between(as_found, after.comparable_to(as_found))
         preview = Preview(
             summary="Give every replica the trial pod's launch" if args.roll_out else words,
             diff=difference.as_diff(),
             replaced=difference.replaced(),
-            command_before=before.as_typed(),
+            launch_before=before.in_parts(),
+            old_variables=[typed_variable(name, difference.old_env.get(name)) for name in difference.env],
+            same_launch=not (change.words or args.roll_out),
             warnings=warnings,
             losses=change.losses,
             settings=change.settings,

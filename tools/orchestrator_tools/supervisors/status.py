@@ -21,10 +21,10 @@ def look(context: Context, first_restart: str | None, variables: list[str]) -> S
         return _status(context, found, variables)
     except (CannotContinueError, ToolError) as error:
         return ServerStatus(state="unknown", detail=str(error))
-    except UserError as error:
+    except UserError:
         port = context.memory.port
         if port is None:
-            return ServerStatus(state="unknown", detail=str(error).split(". ")[0].rstrip(".") + ".")
+            return ServerStatus(state="unknown", detail="The run never found its server.")
         return ServerStatus(state="down", detail=f"No server listens on port {port}.")
 
 

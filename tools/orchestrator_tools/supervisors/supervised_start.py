@@ -46,7 +46,9 @@ class SupervisedStart(Starting):
 
     def verified(self, server: Server, work: str) -> Verification:
         running = server.launch.model_copy(update={"changed_env": self.launch.changed_env})
-        command = running.comparable_to(records(self.context)[0].before).as_typed()
+        launch = running.comparable_to(records(self.context)[0].before).in_parts()
         pid = server.visible.pid if server.visible else None
         detail = f"{self._supervisor.title} runs the server, which {work}."
-        return Verification(ok=True, detail=detail, result={"pid": pid, "command": command})
+        return Verification(
+            ok=True, detail=detail, result={"pid": pid, "command": launch.line}, launch=launch
+        )

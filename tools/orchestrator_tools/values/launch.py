@@ -11,6 +11,7 @@ from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import Command, Engine, FlagValue
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.values.place import Inside, Place
+from orchestrator_tools.values.typed_launch import TypedLaunch, typed_launch
 
 # The variables that someone would have typed. The rest came with their shell.
 _OF_THE_ENGINES = "|".join(engine.variables for engine in ENGINES.values() if engine.variables)
@@ -140,6 +141,9 @@ class Launch(BaseModel):
         variables = [f"{name}={shlex.quote(value)}" for name, value in self.serving_env().items()]
         line = " ".join([*variables, shlex.join(self.argv)])
         return f"cd {shlex.quote(self.cwd)} && {line}" if self.cwd else line
+
+    def in_parts(self) -> TypedLaunch:
+        return typed_launch(self.as_typed(), self.serving_env(), self.argv)
 
 
 def engine_of(argv: list[str]) -> str | None:

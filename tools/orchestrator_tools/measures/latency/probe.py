@@ -3,7 +3,8 @@
 import math
 from statistics import mean, median
 
-from pydantic import Field
+from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, probe
@@ -39,6 +40,19 @@ class LatencyArgs(Args):
     target_s: float | None = Field(None, gt=0, description="give it if the times will be held against one")
 
 
+class Waits(BaseModel):
+    """The times of one group of requests, in milliseconds."""
+
+    name: str
+    first: int  # to the first token
+    p95: int
+    queue: int
+    prefill: int
+    gap: int
+    gap_p95: int
+    cached: str  # the prompt tokens that came from the cache, in words
+
+
 class Latency(Block):
     mean_ttft_s: float | None = Field(None, description="time to the first token, over all requests")
     ttft_s: float | None = Field(None, description="its median")
@@ -64,6 +78,7 @@ class Latency(Block):
     )
     settled: bool = Field(False, description="the verdict rests on counts, so one measurement is enough")
     table: str = ""
+    waits: SkipJsonSchema[list[Waits]] = []  # the rows of the table, to plot
     traffic: str = Field(description="what is known of other people's requests")
     sent_gently: bool = False
     no_answer: str | None = Field(None, description="if it crashed or hung")
@@ -246,14 +261,16 @@ def _summarize(result: Latency, groups: dict[str, list[Timed]]) -> None:
     heading = (
         f"{'milliseconds':<16}{'first token':>12}{'p95':>7}{'queue':>7}{'prefill':>9}{'gap':>6}{'p95':>6}"
     )
-    rows = [_row(name, group, result.prefill_tok_s) for name, group in groups.items()]
-    result.table = "\n".join([f"{heading}  prompt tokens cached", *rows])
+    result.waits = [_waits(name, group, result.prefill_tok_s) for name, group in groups.items()]
+    result.table = "\n".join([f"{heading}  prompt tokens cached", *map(_row, result.waits)])
 
 
-def _row(name: str, group: list[Timed], prefill_tok_s: float | None) -> str:
-    def ms(seconds: float, width: int) -> str:
-        return f"{1000 * seconds:>{width}.0f}"
+def _row(each: Waits) -> str:
+    first_token = f"{each.first:>12}{each.p95:>7}{each.queue:>7}{each.prefill:>9}"
+    return f"{each.name:<16}{first_token}{each.gap:>6}{each.gap_p95:>6}  {each.cached}"
 
+
+def _waits(name: str, group: list[Timed], prefill_tok_s: float | None) -> Waits:
     waits, gaps = [each.ttft_s for each in group], [gap for each in group for gap in each.gaps] or [0]
     prefills = [_prefill_s(each, prefill_tok_s) for each in group]
     queue = median(wait - prefill for wait, prefill in zip(waits, prefills, strict=True))
@@ -261,8 +278,16 @@ def _row(name: str, group: list[Timed], prefill_tok_s: float | None) -> str:
     cached = (
         f"{sum(counts)} of {sum(each.reply.prompt_tokens or 0 for each in group)}" if counts else "not told"
     )
-    first_token = f"{ms(median(waits), 12)}{ms(_p95(waits), 7)}{ms(queue, 7)}{ms(median(prefills), 9)}"
-    return f"{name:<16}{first_token}{ms(median(gaps), 6)}{ms(_p95(gaps), 6)}  {cached}"
+    return Waits(
+        name=name,
+        first=round(1000 * median(waits)),
+        p95=round(1000 * _p95(waits)),
+        queue=round(1000 * queue),
+        prefill=round(1000 * median(prefills)),
+        gap=round(1000 * median(gaps)),
+        gap_p95=round(1000 * _p95(gaps)),
+        cached=cached,
+    )
 
 
 def _prefill_s(timed: Timed, prefill_tok_s: float | None) -> float:
