@@ -147,17 +147,32 @@ def _is_known_cause(finding: Line) -> bool:
 
 
 def _split_launches(line: Line, _: list[Line]) -> None:
-    """A launch was only a command line, and the variables that a restart changed were only in its diff."""
+    """A launch was only a command line, and what a restart changed was only in its diff."""
     preview = _preview_of(line, "server_restart")
     if preview and preview.get("command_before"):
         preview["launch_before"] = _in_parts(preview["command_before"]).model_dump()
+        rows = preview.get("diff", "").split("\n")
+        preview["replaced"] = [row[2:] for row in rows if row.startswith("- ")]
         old: dict[str, str] = {}
-        for row in preview.get("diff", "").split("\n"):
+        for row in rows:
             if variable := _VARIABLE.match(row[2:]):
                 old.setdefault(variable[1], row[2:] if row.startswith("- ") else "")
         preview["old_variables"] = [{"name": name, "typed": typed} for name, typed in old.items()]
     if line["type"] in ("verified", "undone") and (command := line["check"].get("result", {}).get("command")):
         line["check"]["launch"] = _in_parts(command).model_dump()
+
+
+def _list_culprits(line: Line, earlier: list[Line]) -> None:
+    """A verdict named its culprits only in one phrase, made of the labels of its experiment's arms."""
+    verdict = (_step_of(line, "judge") or line).get("verdict") or {}
+    if not verdict.get("culprit"):
+        return
+    experiments = (step for each in reversed(earlier) if (step := _step_of(each, "experiment")))
+    labels = dict.fromkeys(arm.get("label", "") for arm in next(experiments, {}).get("arms", []))
+    phrase = f" and {verdict['culprit']} and "
+    verdict["culprits"] = [
+        each for each in labels if re.search(f" (or|and) {re.escape(each)} (or|and) ", phrase)
+    ]
 
 
 def _name_copied_models(line: Line, _: list[Line]) -> None:
@@ -208,6 +223,13 @@ def _as_header(match: re.Match[str]) -> str:
 
 STEPS: dict[int, list[Step]] = {
     1: [_mark_starts, _shorten_launch_diffs, _rule_out_defects_without_effect],
-    2: [_split_launches, _name_copied_models, _mark_cut_diffs, _list_waits, _head_suspects_diffs],
+    2: [
+        _split_launches,
+        _list_culprits,
+        _name_copied_models,
+        _mark_cut_diffs,
+        _list_waits,
+        _head_suspects_diffs,
+    ],
 }
 """What takes a line from each format to the next."""

@@ -18,7 +18,21 @@ class Code:
     changed: tuple[str, ...] = ()  # and the flags that did
 
 
-Part = str | list[str] | Code | Trials  # a paragraph, bullets, code, or a table
+@dataclass(frozen=True)
+class Cited:
+    """A sentence, and the events that bear it out."""
+
+    words: str
+    events: list[int]
+
+    def __str__(self) -> str:
+        if not self.events:
+            return self.words
+        noun = "event" if len(self.events) == 1 else "events"
+        return f"{self.words} ({noun} {', '.join(f'#{seq}' for seq in self.events)})"
+
+
+Part = str | Cited | list[str] | list[Cited] | Code | Trials  # a paragraph, bullets, code, or a table
 
 
 @dataclass

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from orchestrator.transcript.events import WELL
 from orchestrator.views.headlines import headline as headline
-from orchestrator.views.parts import Code, Part, Section
+from orchestrator.views.parts import Cited, Code, Part, Section
 from orchestrator.views.sections import after_undo, sections
 from orchestrator.views.summary import Summary
 from orchestrator.views.text import count, diff_text, plain, printable
@@ -17,13 +17,15 @@ MOST_DIFF_LINES = 40
 
 
 def _simple_parts(section: Section) -> list[str | list[str] | Code]:
-    return [simple for part in section.parts for simple in _simplified(part) if simple]
+    return [simple for part in section.parts if (simple := _simplified(part))]
 
 
-def _simplified(part: Part) -> list[str | list[str] | Code]:
-    if not isinstance(part, Trials):
-        return [part]
-    return [Code(part.as_text, "text", part.title)]
+def _simplified(part: Part) -> str | list[str] | Code:
+    if isinstance(part, Trials):
+        return Code(part.as_text, "text", part.title)
+    if isinstance(part, list):
+        return [str(item) for item in part]
+    return str(part) if isinstance(part, Cited) else part
 
 
 def markdown(summary: Summary) -> str:

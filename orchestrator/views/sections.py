@@ -8,7 +8,7 @@ from orchestrator.views.figures import metric_name
 from orchestrator.views.headlines import headline, verdict_of_case
 from orchestrator.views.measures import value_words
 from orchestrator.views.narration import LAB_NOTICE
-from orchestrator.views.parts import Code, Part, Section
+from orchestrator.views.parts import Cited, Code, Part, Section
 from orchestrator.views.server_state import status_words
 from orchestrator.views.summary import CaseSummary, HypothesisSummary, Summary
 from orchestrator.views.text import count, duration
@@ -143,9 +143,11 @@ def _cause(summary: Summary, each: HypothesisSummary) -> Section:
     parts: list[Part] = [each.claim]
     if each.culprit:
         parts.append(f"Culprit: {each.culprit}")
-    parts += [*_whole(f"Evidence: {each.reason}", _cited(each)), *_trials(summary, each)]
+    evidence, blocks = _whole(f"Evidence: {each.reason}", each.evidence)
+    parts += [evidence, *blocks, *_trials(summary, each)]
     if each.untested and each.untested not in each.reason:
-        parts += _whole(each.untested)
+        untested, blocks = _whole(each.untested, [])
+        parts += [untested, *blocks]
     if each.culprit and each.diff:
         parts.append(Code(patches.relative(each.diff, []).text, "diff", "The culprit's diff", is_detail=True))
     if each.remedy:
@@ -153,21 +155,15 @@ def _cause(summary: Summary, each: HypothesisSummary) -> Section:
     return Section("cause", f"{cause_title(each)}: {each.id}", parts, about=each)
 
 
-def _cited(each: HypothesisSummary) -> str:
-    noun = "event" if len(each.evidence) == 1 else "events"
-    return f" ({noun} {', '.join(f'#{seq}' for seq in each.evidence)})" if each.evidence else ""
-
-
 def _trials(summary: Summary, each: HypothesisSummary) -> list[Part]:
     return [trials for trials in summary.trials if (trials.case, trials.hypothesis) == (each.case, each.id)]
 
 
-def _whole(words: str, ending: str = "") -> list[Part]:
+def _whole(words: str, events: list[int]) -> tuple[Cited, list[Code]]:
     """A refusal may bring a diff for the user's own file, which must keep its lines."""
     first, _, rest = words.partition("\n")
-    if not rest.strip():
-        return [first + ending]
-    return [first + ending, Code(rest.strip("\n"), "text", to_paste=True)]
+    blocks = [Code(rest.strip("\n"), "text", to_paste=True)] if rest.strip() else []
+    return Cited(first, events), blocks
 
 
 def group_of(each: HypothesisSummary) -> str:
@@ -196,14 +192,14 @@ def _listings(summary: Summary, case: int) -> list[Section]:
 
 def _listing(summary: Summary, title: str, hypotheses: list[HypothesisSummary]) -> Section:
     """Those with the same reason share a line."""
-    lines: list[str] = []
+    lines: list[Cited] = []
     blocks: list[Part] = []
     for reason, group in groupby(sorted(hypotheses, key=why), why):
         members = list(group)
         same_events = all(each.evidence == members[0].evidence for each in members)
-        cited = _cited(members[0]) if same_events and members[0].status != "skipped" else ""
-        line, *rest = _whole(f"{', '.join(each.id for each in members)}: {reason}", cited)
-        lines.append(str(line))
+        cited = members[0].evidence if same_events and members[0].status != "skipped" else []
+        line, rest = _whole(f"{', '.join(each.id for each in members)}: {reason}", cited)
+        lines.append(line)
         blocks += [block for block in rest if block not in blocks]
     blocks += [part for each in hypotheses for part in _trials(summary, each)]
     return Section("listing", title, [lines, *blocks])

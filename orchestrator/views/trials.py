@@ -1,6 +1,5 @@
 """The trials of each sweep, bisection and search, in the order in which they were made."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -14,7 +13,6 @@ from orchestrator.views.measures import value_words
 
 DESIGNS = {"sweep": "Sweep", "bisect": "Bisection", "search": "Search"}
 MOST_NAMED = 2
-BY_NUMBER = "without suspects "
 
 
 @dataclass
@@ -25,6 +23,7 @@ class Row:
     value: float | None
     shown: str
     mark: str = ""
+    by_number: bool = False  # its label gives the suspects by their numbers
 
 
 @dataclass
@@ -49,7 +48,7 @@ class Trials:
             f"{label:<{widths[0]}}  {shown:>{widths[1]}}  {seq:>{widths[2]}}  {mark}".rstrip()
             for label, shown, seq, mark in table
         ]
-        if any(row.label.startswith(BY_NUMBER) for row in self.rows):
+        if any(row.by_number for row in self.rows):
             lines += ["", "suspects"]
             for at, label in enumerate(self.suspects):
                 lines.append(
@@ -104,17 +103,19 @@ def _trials(state: State, spec: a.Experiment, judged: e.Judged, number: int, tri
     case = state.cases[number]
     baseline, verdict, is_sweep = trials[0], judged.verdict, spec.design == "sweep"
     suspects = [] if is_sweep else list(dict.fromkeys(arm.label for arm in spec.arms))
-    culprits = [at for at, label in enumerate(suspects) if _is_named(label, verdict.culprit or "")]
+    culprits = [at for at, label in enumerate(suspects) if label in verdict.culprits]
     start = "with the fixes so far" if baseline.config else "as found"
     rows = [Row(baseline.seq, start, [], baseline.value, shown(case, baseline))]
     for trial in trials[1:]:
         arms = _arms_in(spec, calls_of(state, set(trial.config) - set(baseline.config)))
         out = sorted({suspects.index(arm.label) for arm in arms if not is_sweep})
-        if not arms:
-            label = f"{start}, restarted"
-        else:
-            label = arms[0].label if is_sweep else _without(out, suspects, in_order=spec.design == "bisect")
-        rows.append(Row(trial.seq, label, out, trial.value, shown(case, trial)))
+        row = Row(trial.seq, f"{start}, restarted", out, trial.value, shown(case, trial))
+        if arms and is_sweep:
+            row.label = arms[0].label
+        elif arms:
+            names = _in_names(out, suspects, in_order=spec.design == "bisect")
+            row.label, row.by_number = f"without {names or 'suspects ' + _ranges(out)}", names is None
+        rows.append(row)
 
     deciding = [row for row in rows[1:] if row.value is not None and row.value == verdict.after]
     is_decided = verdict.status == "confirmed" or verdict.unproved
@@ -126,10 +127,6 @@ def _trials(state: State, spec: a.Experiment, judged: e.Judged, number: int, tri
     name = verdict.names.id if verdict.names else judged.hypothesis
     words = "the culprit" if is_decided else "the likeliest, not confirmed"
     return Trials(spec.design, name, number, judged.seq, case.metric or "", suspects, culprits, rows, words)
-
-
-def _is_named(label: str, culprit: str) -> bool:
-    return re.search(f"(^| or | and ){re.escape(label)}($| or | and )", culprit) is not None
 
 
 def _arms_in(spec: a.Experiment, made: list[a.Call]) -> list[a.Arm]:
@@ -156,14 +153,15 @@ def _is_among(call: a.Call, made: list[a.Call]) -> bool:
     return not call.args or call.key in _keys(made)
 
 
-def _without(out: list[int], suspects: list[str], in_order: bool) -> str:
+def _in_names(out: list[int], suspects: list[str], in_order: bool) -> str | None:
+    """None if they are too many to name."""
     if len(out) == 1:
-        return f"without {suspects[out[0]]}"
+        return suspects[out[0]]
     if len(out) == len(suspects):
-        return "without both suspects" if len(out) == 2 else f"without all {len(out)} suspects"
+        return "both suspects" if len(out) == 2 else f"all {len(out)} suspects"
     if len(out) <= MOST_NAMED and not in_order:
-        return f"without {' and '.join(suspects[at] for at in out)}"
-    return BY_NUMBER + _ranges(out)
+        return " and ".join(suspects[at] for at in out)
+    return None
 
 
 def _ranges(places: list[int]) -> str:

@@ -111,8 +111,8 @@ def test_a_playbook_altered_in_the_record_fails_at_its_step(run, check):
 
 def test_a_record_in_an_earlier_releases_wording_still_passes(run, check):
     text = (run / TRANSCRIPT).read_text()
-    assert '"reason":"' in text
-    (run / TRANSCRIPT).write_text(text.replace('"reason":"', '"reason":"In other words: '))
+    assert " holds." in text and "Accept length 1" in text
+    (run / TRANSCRIPT).write_text(text.replace(" holds.", " is so.").replace("Accept length 1", "It was 1"))
     assert check(run)[0] == 0
 
 

@@ -17,7 +17,7 @@ from orchestrator.views.headlines import headline
 from orchestrator.views.narration import LAB_NOTICE
 from orchestrator.views.page import opening
 from orchestrator.views.page.record import Record
-from orchestrator.views.parts import Code
+from orchestrator.views.parts import Cited, Code
 from orchestrator.views.playback import Playback
 from orchestrator.views.summary import summarize
 from orchestrator.views.text import printable
@@ -94,13 +94,13 @@ def _verbatim(text: str) -> Markup:
     return Markup("&#13;\n").join(escape(printable(part)) for part in text.split("\r\n"))
 
 
-def _linked(text: str) -> Markup:
-    """The events that end a sentence of evidence become links, and no line breaks inside a flag."""
-    cited = re.search(r" \(events? (#[\d#, ]+)\)$", text)
-    pieces = re.split(f"(?<!\\S)({FLAG})", printable(text[: cited.start()] if cited else text))
+def _linked(text: str | Cited) -> Markup:
+    """The events that a sentence cites become links, and no line breaks inside a flag."""
+    cited = text if isinstance(text, Cited) else Cited(text, [])
+    pieces = re.split(f"(?<!\\S)({FLAG})", printable(cited.words))
     flag, link = Markup('<span class="flag">{}</span>'), Markup(' <a class="cite" href="#step-{0}">#{0}</a>')
     words = [flag.format(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
-    return Markup("").join([*words, *map(link.format, re.findall(r"\d+", cited[1] if cited else ""))])
+    return Markup("").join([*words, *map(link.format, cited.events)])
 
 
 def _launch(code: Code) -> Markup:
@@ -124,5 +124,6 @@ def _template() -> Template:
     )
     environment.filters |= {"verbatim": _verbatim, "linked": _linked, "launch": _launch}
     environment.tests |= {"code": lambda x: isinstance(x, Code), "trials": lambda x: isinstance(x, Trials)}
+    environment.tests |= {"cited": lambda x: isinstance(x, Cited)}
     environment.globals |= {"opening": opening, "words": sections, "designs": DESIGNS, "lab": LAB_NOTICE}
     return environment.from_string(_asset("page.html"))

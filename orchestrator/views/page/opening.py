@@ -7,7 +7,7 @@ from orchestrator.transcript.events import WELL
 from orchestrator.views import sections
 from orchestrator.views.figures import SHARES, metric_name
 from orchestrator.views.headlines import verdict_of_case
-from orchestrator.views.parts import Code, Part, Section
+from orchestrator.views.parts import Cited, Code, Part, Section
 from orchestrator.views.summary import HypothesisSummary, Summary
 
 LINE_WIDTH, CODE_FRAME_LINES = 75, 3
@@ -62,7 +62,7 @@ def _lines(part: Part) -> int:
         return CODE_FRAME_LINES + sum(map(_lines, part.text.splitlines()))
     if isinstance(part, list):
         return sum(map(_lines, part))
-    return 1 + len(part) // LINE_WIDTH if isinstance(part, str) else 1
+    return 1 + len(str(part)) // LINE_WIDTH if isinstance(part, str | Cited) else 1
 
 
 def figures(summary: Summary) -> list[Figure]:
