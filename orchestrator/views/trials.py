@@ -1,10 +1,7 @@
 """The trials of each sweep, bisection and search, in the order in which they were made."""
 
-import json
-import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from orchestrator.ledger.case import Case
 from orchestrator.ledger.entries import Trial
@@ -16,7 +13,6 @@ from orchestrator.views.measures import value_words
 
 DESIGNS = {"sweep": "Sweep", "bisect": "Bisection", "search": "Search"}
 MOST_NAMED = 2
-BY_NUMBER = "without suspects "
 
 
 @dataclass
@@ -27,6 +23,7 @@ class Row:
     value: float | None
     shown: str
     mark: str = ""
+    by_number: bool = False  # its label gives the suspects by their numbers
 
 
 @dataclass
@@ -51,7 +48,7 @@ class Trials:
             f"{label:<{widths[0]}}  {shown:>{widths[1]}}  {seq:>{widths[2]}}  {mark}".rstrip()
             for label, shown, seq, mark in table
         ]
-        if any(row.label.startswith(BY_NUMBER) for row in self.rows):
+        if any(row.by_number for row in self.rows):
             lines += ["", "suspects"]
             for at, label in enumerate(self.suspects):
                 lines.append(
@@ -60,8 +57,8 @@ class Trials:
         return "\n".join(lines)
 
 
-def trials_of_run(state: State, cases: list[Case]) -> list[Trials]:
-    known = {trial.seq: (number, trial) for number, case in enumerate(cases) for trial in case.trials}
+def trials_of_run(state: State) -> list[Trials]:
+    known = {trial.seq: (number, trial) for number, case in enumerate(state.cases) for trial in case.trials}
     found, spec = [], None
     for event in state.events.values():
         if isinstance(event, e.Decided) and isinstance(event.step, a.Experiment):
@@ -70,7 +67,7 @@ def trials_of_run(state: State, cases: list[Case]) -> list[Trials]:
             cited = [known[seq] for seq in event.verdict.evidence if seq in known]
             if len(cited) > 1:
                 number = cited[0][0]
-                found.append(_trials(spec, event, cases[number], number, [trial for _, trial in cited]))
+                found.append(_trials(state, spec, event, number, [trial for _, trial in cited]))
             spec = None
     seen: Counter[tuple[int, str]] = Counter()
     for each in found:
@@ -78,6 +75,17 @@ def trials_of_run(state: State, cases: list[Case]) -> list[Trials]:
         each.title = f"{title}, again from a later measurement" if seen[each.case, title] else title
         seen[each.case, title] += 1
     return found
+
+
+def calls_of(state: State, keys: set[str]) -> list[a.Call]:
+    """The changes that these keys of a trial's config stand for."""
+    known = {}
+    for event in state.events.values():
+        if isinstance(event, e.Prepared):
+            known[event.call.key] = event.call
+        elif isinstance(event, e.Decided) and isinstance(event.step, a.Apply):
+            known |= {call.key: call for call in event.step.trial or []}
+    return [known[key] for key in sorted(keys) if key in known]
 
 
 def shown(case: Case, trial: Trial) -> str:
@@ -91,20 +99,23 @@ def shown(case: Case, trial: Trial) -> str:
     return "no" if case.is_start else "failed"
 
 
-def _trials(spec: a.Experiment, judged: e.Judged, case: Case, number: int, trials: list[Trial]) -> Trials:
+def _trials(state: State, spec: a.Experiment, judged: e.Judged, number: int, trials: list[Trial]) -> Trials:
+    case = state.cases[number]
     baseline, verdict, is_sweep = trials[0], judged.verdict, spec.design == "sweep"
     suspects = [] if is_sweep else list(dict.fromkeys(arm.label for arm in spec.arms))
-    culprits = [at for at, label in enumerate(suspects) if _is_named(label, verdict.culprit or "")]
+    culprits = [at for at, label in enumerate(suspects) if label in verdict.culprits]
     start = "with the fixes so far" if baseline.config else "as found"
     rows = [Row(baseline.seq, start, [], baseline.value, shown(case, baseline))]
     for trial in trials[1:]:
-        arms = _arms_in(spec, set(trial.config) - set(baseline.config))
+        arms = _arms_in(spec, calls_of(state, set(trial.config) - set(baseline.config)))
         out = sorted({suspects.index(arm.label) for arm in arms if not is_sweep})
-        if not arms:
-            label = f"{start}, restarted"
-        else:
-            label = arms[0].label if is_sweep else _without(out, suspects, in_order=spec.design == "bisect")
-        rows.append(Row(trial.seq, label, out, trial.value, shown(case, trial)))
+        row = Row(trial.seq, f"{start}, restarted", out, trial.value, shown(case, trial))
+        if arms and is_sweep:
+            row.label = arms[0].label
+        elif arms:
+            names = _in_names(out, suspects, in_order=spec.design == "bisect")
+            row.label, row.by_number = f"without {names or 'suspects ' + _ranges(out)}", names is None
+        rows.append(row)
 
     deciding = [row for row in rows[1:] if row.value is not None and row.value == verdict.after]
     is_decided = verdict.status == "confirmed" or verdict.unproved
@@ -118,16 +129,12 @@ def _trials(spec: a.Experiment, judged: e.Judged, case: Case, number: int, trial
     return Trials(spec.design, name, number, judged.seq, case.metric or "", suspects, culprits, rows, words)
 
 
-def _is_named(label: str, culprit: str) -> bool:
-    return re.search(f"(^| or | and ){re.escape(label)}($| or | and )", culprit) is not None
-
-
-def _arms_in(spec: a.Experiment, keys: set[str]) -> list[a.Arm]:
+def _arms_in(spec: a.Experiment, made: list[a.Call]) -> list[a.Arm]:
     """Those whose changes make up a trial. A bisection's arm takes out all the suspects up to its own."""
+    keys = _keys(made)
     if not keys:
         return []
     if spec.design == "search":
-        made = [json.loads(key) for key in keys]
         return [arm for arm in spec.arms if all(_is_among(call, made) for call in arm.changes)]
     for at, arm in enumerate(spec.arms):
         if keys == _keys(arm.changes):
@@ -139,21 +146,22 @@ def _keys(calls: list[a.Call]) -> set[str]:
     return {call.key for call in calls if call.args}
 
 
-def _is_among(call: a.Call, made: list[list[Any]]) -> bool:
+def _is_among(call: a.Call, made: list[a.Call]) -> bool:
     """A search merges its reverts into one call."""
     if ids := call.args.get("ids"):
-        return any(tool == call.tool and set(ids) <= set(args.get("ids", [])) for tool, args in made)
-    return not call.args or [call.tool, call.args] in made
+        return any(each.tool == call.tool and set(ids) <= set(each.args.get("ids", [])) for each in made)
+    return not call.args or call.key in _keys(made)
 
 
-def _without(out: list[int], suspects: list[str], in_order: bool) -> str:
+def _in_names(out: list[int], suspects: list[str], in_order: bool) -> str | None:
+    """None if they are too many to name."""
     if len(out) == 1:
-        return f"without {suspects[out[0]]}"
+        return suspects[out[0]]
     if len(out) == len(suspects):
-        return "without both suspects" if len(out) == 2 else f"without all {len(out)} suspects"
+        return "both suspects" if len(out) == 2 else f"all {len(out)} suspects"
     if len(out) <= MOST_NAMED and not in_order:
-        return f"without {' and '.join(suspects[at] for at in out)}"
-    return BY_NUMBER + _ranges(out)
+        return " and ".join(suspects[at] for at in out)
+    return None
 
 
 def _ranges(places: list[int]) -> str:
