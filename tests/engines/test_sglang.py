@@ -144,6 +144,8 @@ def test_the_old_version_counts_chat_steps_from_the_running_usage():
         {"choices": [], "usage": {"completion_tokens": 7}},
     ]
     assert ENGINE.generation(stream(*steps, *end)).drafting == Drafting(3, 3, 6, [2, 1])
+    steps[1]["choices"][0]["delta"]["content"] = "東"  # which may have taken two steps
+    assert ENGINE.generation(stream(*steps, *end)).drafting is None
 
 
 @pytest.mark.parametrize(

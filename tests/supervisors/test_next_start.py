@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import crashing
 from tests.support.launching import value_of
 from tests.support.testhost.deployments import KEY, NAME, Container, Service, Unit, Workload, eventually
 
@@ -178,3 +179,23 @@ def test_a_pods_changed_secret_and_mounted_file_are_named(deployed):
     assert f"the Secret {NAME} was changed" in error and "/models/chat.jinja" in error
     server.host.run(f"kubectl delete secret {NAME}")
     assert f"its Secret {NAME} is gone" in refusal(server, "--accept-changed")
+
+
+@pytest.mark.parametrize(
+    "kind", [Unit, *(pytest.param(kind, marks=pytest.mark.heavy) for kind in (Container, Service, Workload))]
+)
+def test_a_start_that_fails_while_nobody_is_connected_gives_way_to_the_launch_as_found(deployed, kind):
+    server = deployed(kind)
+    server.deploy(*SMALL)
+    server.wait_until_up()
+    as_found, (running,) = server.definition(), server.servers()
+    change = ["tool", "server_restart", "--args", '{"set": {"-m": "/no/such.gguf"}}', "--yes"]
+    words = [*change, *server.login, *server.named, "--transcripts", server.runs]
+    crashing.crash(server.folder, *words, at=crashing.After("applied"))
+
+    if kind is Workload:  # its old pod serves all along
+        eventually(lambda: server.definition()[0] == as_found[0])
+    server.wait_until_up()
+    assert server.servers() == [running]
+    server.undo({"run": "last"})
+    eventually(lambda: server.definition() == as_found)

@@ -20,6 +20,7 @@ from orchestrator_tools.host.values import (
     PathChange,
     Process,
     ProcessDetail,
+    Retreat,
     Start,
     Stop,
     Watched,
@@ -205,6 +206,13 @@ class Host:
         parts = {"stop": stop, "start": start, "guard": guard}
         job = {name: part and asdict(part) for name, part in parts.items()} | {"outcome": outcome}
         return Handover(**self._call("handover.perform", Effect.IDEMPOTENT, job=job))
+
+    def arm_retreat(
+        self, retreat: Retreat, *, url: str, claim: str, lock: str, while_there: str, patience_s: float
+    ) -> None:
+        """It holds off while `claim` or `lock` is held, and ends once the server is up or the file gone."""
+        job = {"url": url, "claim": claim, "lock": lock, "while_there": while_there, "patience_s": patience_s}
+        self._call("retreat.arm", Effect.ONCE, job=job | asdict(retreat))
 
     def wait_for_handover(self, folder: str) -> None:
         """One that an earlier process of this run began may still be under way."""

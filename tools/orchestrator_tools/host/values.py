@@ -136,6 +136,15 @@ class Guard:
 
 
 @dataclass(frozen=True)
+class Retreat:
+    """How the host takes a change back from a supervisor, if its start fails while no run is connected."""
+
+    has_failed: str  # these three are for `sh`
+    commands: str
+    is_up: str | None = None  # for a server that the host does not reach by a URL
+
+
+@dataclass(frozen=True)
 class Handover:
     error: str | None
     unharmed: bool  # the stop failed, and the server is as it was

@@ -18,6 +18,7 @@ from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import (
     ToolError,
 )
+from orchestrator_tools.host.values import Retreat
 from orchestrator_tools.server import way_back
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.supervisors.base import (
@@ -38,6 +39,7 @@ from orchestrator_tools.supervisors.watching import Checked, Starting
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Server
 
+_URL = "where it answered"
 _COMPUTED = re.compile(r"\$\(|`|\$(RANDOM|HOSTNAME|\$)")
 
 
@@ -63,6 +65,10 @@ class Managed(Observed, Generic[S]):
     @abstractmethod
     def put_in_force(self, wanted: S) -> None:
         """Put this overlay in force, and start the server anew under it."""
+
+    @abstractmethod
+    def retreat(self, as_found: S, tried: S) -> Retreat | None:
+        """None where a start that fails harms nobody."""
 
     @abstractmethod
     def holds(self, wanted: S) -> bool: ...
@@ -174,16 +180,28 @@ class Managed(Observed, Generic[S]):
     def needs_putting_back(self, record: RestartRecord) -> bool:
         before = self._planned(record, "before")
         if self.holds(before) and self.look().status.instance == record.plan["instance"]:
+            self.steps.disarm()
             self.tidy(before)
             return False
         return True
 
     def reach(self, record: RestartRecord, side: Side, fallback: Launch | None) -> None:
+        self.steps.disarm()
         if side == "after":
+            self._arm_retreat(record)
             self.machine.save(self._begun, b"")
         elif fallback:
             self._working = self.overlay()
         self._reach(self._planned(record, side))
+
+    def _arm_retreat(self, record: RestartRecord) -> None:
+        """To the launch that the run found, if that was serving."""
+        first, memory = records(self.context)[0], self.context.memory.values
+        if server := self.serving():  # a trial that has died no longer shows its address
+            memory[_URL] = Api(self.context, server).base_url + server.launch.adapter.passive_route
+        retreat = self.retreat(self._planned(first, "before"), self._planned(record, "after"))
+        if retreat and first.was_running and _URL in memory:
+            self.steps.arm(retreat, memory[_URL], record.before.port)
 
     def wait(self) -> None:
         self.steps.wait()
@@ -215,6 +233,8 @@ class Managed(Observed, Generic[S]):
         )
 
     def concluded(self, side: Side, check: Verification, api: Api | None) -> Checked:
+        if check.ok:
+            self.steps.disarm()
         if check.ok and (missing := self.not_back()):
             check, api = Verification(ok=False, detail=f"{check.detail} {missing}"), None
         check.detail = " ".join([check.detail, *self._mentions])

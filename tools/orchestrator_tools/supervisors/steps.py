@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError
+from orchestrator_tools.host.values import Retreat
+from orchestrator_tools.supervisors.finding import port_claim
+from orchestrator_tools.supervisors.watching import SILENCE_FACTOR
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,18 @@ class Steps:
         if self.context.outer_host.read(f"{path}.status").strip() != b"0":
             said = self.context.outer_host.read(f"{path}.log", -600).decode(errors="replace").strip()
             raise ToolError(f"Restarting {self.title} failed: {said}")
+
+    def arm(self, retreat: Retreat, url: str, port: int) -> None:
+        """For the step that follows. Our own watcher takes over from it whenever a run is connected."""
+        host, flag = self.context.outer_host, self.context.saved(f"armed.{time.time_ns()}")
+        host.save(flag, b"")
+        patience_s = SILENCE_FACTOR * self.context.site.start_timeout_s
+        host.arm_retreat(
+            retreat, url=url, claim=port_claim(port), lock=self._lock, while_there=flag, patience_s=patience_s
+        )
+
+    def disarm(self) -> None:
+        self.context.outer_host.run(f"rm -f {shlex.quote(self.context.saved('armed.'))}*")
 
     def wait(self) -> None:
         """A step outlives the process that began it."""

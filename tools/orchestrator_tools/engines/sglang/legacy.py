@@ -1,5 +1,6 @@
 """Generating on SGLang 0.5.9, whose OpenAI routes neither count drafts nor honour `cache_salt`."""
 
+import json
 import secrets
 from dataclasses import replace
 from itertools import pairwise
@@ -36,8 +37,11 @@ def _tagged(prompt: Prompt) -> Prompt:
 def steps_from_usage(chunks: Chunks) -> Drafting | None:
     """0.5.9's chat route sends a chunk per step, so each rise in the running token count is one step.
 
-    A step that yields no printable text merges into the next, so this can read slightly high.
+    A step that ends within a character is sent with the next, so only a reply in ASCII is counted.
     """
+    choices = [choice for chunk in chunks for choice in chunk.get("choices") or []]
+    if not json.dumps([dig(choice, "delta") for choice in choices], ensure_ascii=False).isascii():
+        return None
     totals = [dig(chunk, "usage", "completion_tokens") for chunk in chunks if chunk.get("choices")]
     accepted = [after - before - 1 for before, after in pairwise(filter(None, totals)) if after > before]
     if not accepted:

@@ -9,14 +9,11 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import subprocess
-import sys
-import threading
 import time
 from contextlib import suppress
 from typing import IO, Any
 
-from . import claims, processes, servers, stopping, web
+from . import claims, detached, processes, servers, stopping, web
 from .base import OperationError, cancel_flag, resolve, shown
 from .writing import make_private_folder, write_private
 
@@ -24,11 +21,6 @@ POLL_S = 0.02
 WATCH_S = 0.5
 RECONNECT_S = 3  # a run whose link has only blinked is back by then, and goes back by itself
 APPEAR_WITHIN_S = 15  # after a user's start command has returned
-_PROGRAM = (
-    "import importlib, json, sys; sources, job = json.load(sys.stdin); exec(sources['loader']); "
-    "sys.meta_path.insert(0, MemoryImporter(sources)); "
-    "importlib.import_module(PACKAGE + '.handover').carry_out(job, int(sys.argv[1]))"
-)
 
 
 def perform(job: dict[str, Any]) -> dict[str, Any]:
@@ -37,19 +29,8 @@ def perform(job: dict[str, Any]) -> dict[str, Any]:
     job["outcome"] = resolve(job["outcome"])
     with _turn(os.path.dirname(job["outcome"])) as turn:
         if not os.path.exists(job["outcome"]):
-            importer: Any = sys.modules[__name__].__loader__
-            sources = {name.partition(".")[2]: source for name, source in importer.sources.items()}
             # It inherits the lock, so there is no moment at which a second one could begin.
-            subprocess.run(
-                [sys.executable, "-I", "-S", "-Xutf8", "-c", _PROGRAM, str(turn.fileno())],
-                input=json.dumps([sources, job]).encode(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[turn.fileno()],
-                cwd="/",
-                start_new_session=True,
-                check=False,
-            )
+            detached.run("handover", job, turn.fileno())
     wait(os.path.dirname(job["outcome"]))
     try:
         with open(job["outcome"]) as file:
@@ -143,14 +124,7 @@ class _Guard:
         early, ready = self.guard["early_line"], self.guard["ready_line"]
         if early and early.encode() in self.log and ready.encode() not in self.log:
             return False  # it answers, but may still die in its warm-up
-        request: dict[str, Any] = {
-            "url": self.guard["url"],
-            "body": None,
-            "headers": {},
-            "timeout_s": 5,
-            "delay_s": 0,
-        }
-        return bool(0 < web.Exchange(request, threading.Event()).perform(0)["status"] < 500)
+        return web.answers(self.guard["url"])
 
     def _has_died(self) -> bool:
         if self.receipt is None:

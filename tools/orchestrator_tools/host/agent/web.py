@@ -140,3 +140,9 @@ def fetch(requests: list[dict[str, Any]], concurrency: int) -> list[dict[str, An
     replies = [future.result() for future in futures]
     first = min((reply["began"] for reply in replies), default=0)
     return [{**reply, "began": reply["began"] - first} for reply in replies]
+
+
+def answers(url: str) -> bool:
+    """With anything but a server's error: a request with no key may well be refused."""
+    request: dict[str, Any] = {"url": url, "body": None, "headers": {}, "timeout_s": 5, "delay_s": 0}
+    return bool(0 < Exchange(request, threading.Event()).perform(0)["status"] < 500)

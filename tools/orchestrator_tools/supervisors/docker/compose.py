@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
+from orchestrator_tools.host.values import Retreat
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
@@ -213,14 +214,23 @@ class Service(InDocker[Override]):
             )
         if self.serving():
             self._check_way_back(self.inspected(), self.overlay())
-        staged = self.context.saved("compose.yaml")
+        saving = [step for each in containers for step in self._saving(each)]
+        self.restart_by([*saving, *self._making_anew(wanted, "compose.yaml")])
+
+    def _making_anew(self, wanted: Override, stage_as: str) -> list[list[str]]:
+        staged, seconds = self.context.saved(stage_as), round(self.context.site.drain_timeout_s)
         self.machine.save(staged, self._text(wanted).encode())
-        write = (
-            ["install", "-D", "-m", "600", staged, self._file] if wanted.service else ["rm", "-f", self._file]
-        )
+        write = ["rm", "-f", self._file]
+        if wanted.service:
+            write = ["install", "-D", "-m", "600", staged, self._file]
         only_this = ["--no-deps", "--no-build", "--pull=never", "--force-recreate", f"--timeout={seconds}"]
         up = self._compose(wanted, "up", "--detach" if wanted.up else "--no-start", *only_this, self._service)
-        self.restart_by([*(step for each in containers for step in self._saving(each)), write, up])
+        return [write, up]
+
+    def retreat(self, as_found: Override, tried: Override) -> Retreat:
+        commands = self._making_anew(as_found, "as-found.compose.yaml")
+        name = shlex.quote(name_of(self.inspected()))
+        return Retreat(self.has_failed(name), "\n".join(map(shlex.join, commands)))
 
     def tidy(self, wanted: Override) -> None:
         if wanted.service is None:

@@ -6,6 +6,7 @@ import shlex
 from typing import Any
 
 from orchestrator_tools.errors import ToolError, UserError
+from orchestrator_tools.host.values import Retreat
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
@@ -133,8 +134,23 @@ class Container(InDocker[Swap]):
             steps.append(f"{self._docker('start', target)} || true")  # its state then says why
         self.restart_by(steps)
 
+    def retreat(self, as_found: Swap, tried: Swap) -> Retreat:
+        """The container that failed is set aside under a name that `tidy` knows."""
+        original, holder = as_found.original, self._docker("inspect", "--format={{.Id}}", self.name)
+        commands = [
+            f'if [ "$({holder})" != {original} ]; then',
+            self._docker("stop", self.name),
+            self._docker("update", "--restart=no", self.name),
+            self._docker("rename", self.name, self._aside("next")),
+            self._docker("rename", original, self.name),
+            "fi",
+            self._docker("update", f"--restart={_policy(as_found.restart_policy)}", original),
+            self._docker("start", original),
+        ]
+        return Retreat(self.has_failed(shlex.quote(self.name)), "\n".join(commands))
+
     def tidy(self, wanted: Swap) -> None:
-        self.daemon.ask("rm", self._aside("next"))  # left by a change that was cut short; it never ran
+        self.daemon.ask("rm", self._aside("next"))  # left by a change that was cut short; it never served
 
     def _kept(self, copy: Copy) -> Inspected | None:
         """Ours, if this very step set it aside for its files, and the original then failed to start."""

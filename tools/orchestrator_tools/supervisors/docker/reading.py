@@ -106,6 +106,13 @@ class InDocker(Managed[S]):
         span = log_span(container, finished)
         return [*self.daemon.command, "logs", *span, f"--tail={lines or 'all'}", container["Id"]]
 
+    def has_failed(self, container: str) -> str:
+        """A shell command that succeeds if that container's start has ended in a death."""
+        inspect = shlex.join(
+            [*self.daemon.command, "inspect", "--format={{.State.Running}} {{.RestartCount}}"]
+        )
+        return f"{inspect} {container} | grep -qvx 'true 0'"
+
     def require_ours_to_stop(self, container: Inspected) -> None:
         name = name_of(container)
         if container["HostConfig"].get("AutoRemove"):

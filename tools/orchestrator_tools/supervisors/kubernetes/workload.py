@@ -1,12 +1,14 @@
 """Changes a Deployment by a patch that has an inverse. With several replicas, trials run on one extra pod."""
 
 import json
+import shlex
 import time
 from collections.abc import Callable
 from functools import partial
 
 from orchestrator_tools.context import together
 from orchestrator_tools.errors import InterruptedStepError, ToolError
+from orchestrator_tools.host.values import Retreat
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord
@@ -14,7 +16,7 @@ from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.definition.words import file_diff
 from orchestrator_tools.supervisors.kubernetes import manifest, pods, trial_pod
-from orchestrator_tools.supervisors.kubernetes.kubectl import Resource, name_of
+from orchestrator_tools.supervisors.kubernetes.kubectl import Resource, name_of, selector_of
 from orchestrator_tools.supervisors.kubernetes.manifest import Fields, fields_of, needs_the_old_pods_place
 from orchestrator_tools.supervisors.kubernetes.reading import InKubernetes
 from orchestrator_tools.supervisors.kubernetes.snapshot import Snapshot
@@ -127,6 +129,20 @@ class Workload(InKubernetes[Patch]):
             self.machine.save(self.trial_note, json.dumps(wanted.trial).encode())
             self.kubectl.run("create", "--filename=-", given=self._pod(self.snapshot(), wanted.trial))
         self.tidy(wanted)
+
+    def retreat(self, as_found: Patch, tried: Patch) -> Retreat | None:
+        if tried.trial is not None:
+            return None
+        snapshot, kubectl = self.snapshot(), shlex.join(self.kubectl.command)
+        _, replacement = manifest.patch_to(snapshot.template, as_found.fields)
+        patch = self.context.saved("as-found.patch")
+        self.machine.save(patch, json.dumps([replacement, _strategy(as_found.strategy)]).encode())
+        own_pods = shlex.quote(f"--selector={selector_of(snapshot.workload)}")
+        return Retreat(
+            has_failed=f"{kubectl} get pods {own_pods} --no-headers | grep -qE 'BackOff|Err'",
+            commands=f"{kubectl} patch {self.resource} --type=json --patch-file={shlex.quote(patch)}",
+            is_up=f"{kubectl} rollout status {self.resource} --timeout=2s",
+        )
 
     def _patch(self, snapshot: Snapshot, fields: Fields) -> None:
         is_rolling = snapshot.workload["spec"]["strategy"]["type"] == "RollingUpdate"

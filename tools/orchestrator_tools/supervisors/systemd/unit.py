@@ -6,6 +6,7 @@ import shlex
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError, UserError
+from orchestrator_tools.host.values import Retreat
 from orchestrator_tools.shell.secrecy import secrets_among
 from orchestrator_tools.supervisors import log_history
 from orchestrator_tools.supervisors.base import Lasting, Request
@@ -171,6 +172,20 @@ class Unit(NextStart[DropIn]):
             ]
         )
 
+    def retreat(self, as_found: DropIn, tried: DropIn) -> Retreat:
+        change = shlex.join([*self.systemctl.sudo, *self.systemctl.command])
+        names = shlex.join([self.name, *as_found.dependents])
+        show = shlex.join(
+            [*self.systemctl.command, "show", "--property=ActiveState,NRestarts,SubState", self.name]
+        )
+        commands = [
+            *self._writing(as_found, stage_as="as-found."),
+            f"{change} daemon-reload",
+            f"{change} reset-failed {names} || true",
+            f"{change} restart --no-block {names}",
+        ]
+        return Retreat(f"{show} | grep -qE '=failed|=auto-restart|NRestarts=[1-9]'", "\n".join(commands))
+
     @property
     def _taken_down(self) -> str:
         return self.context.saved(f"taken-down.{self.context.step}")
@@ -190,7 +205,7 @@ class Unit(NextStart[DropIn]):
         paths += [launch.log_file, *log_history.overwritten(self.context, server)]
         return log_history.files(self.context, server.launch, paths, self.systemctl.sudo)
 
-    def _writing(self, wanted: DropIn) -> list[str]:
+    def _writing(self, wanted: DropIn, stage_as: str = "") -> list[str]:
         """A drop-in repeats ExecStart, so it is never more readable than the file that this came from."""
         own = self._own_exec_start(self._show())
         source = self.machine.stat(own.path) if own else None
@@ -204,7 +219,7 @@ class Unit(NextStart[DropIn]):
             if text is None:
                 commands.append(shlex.join([*sudo, "rm", "-f", path]))
                 continue
-            staged = self.context.saved(posixpath.basename(path))
+            staged = self.context.saved(stage_as + posixpath.basename(path))
             self.machine.save(staged, text.encode())
             commands.append(shlex.join([*sudo, "install", "-D", "-m", mode, staged, path]))
         if wanted.text is None and not wanted.had_folder:
