@@ -111,8 +111,9 @@ def main(runs=1000, first_seed=1000):
         false = sum(map(bool, named.values())) - right
         restarts = statistics.mean(summary.restarts for summary in summaries.values())
         print(f"{name:<46}{right / len(seeds):>8.1%}{false / len(seeds):>8.1%}{restarts:>10.1f}", flush=True)
-    worst = worst_share_of_false_causes(every_fall_of_the_coin(COMMAND))
-    print(f"{'no cause, each start a toss of the worst coin':<46}{'':>8}{worst:>8.2%}")
+    for name, playbook in (("", COMMAND), ("in order: ", in_order(COMMAND))):
+        worst = worst_share_of_false_causes(every_fall_of_the_coin(playbook))
+        print(f"{name + 'no cause, the worst coin for a start':<46}{'':>8}{worst:>8.2%}")
 
 
 if __name__ == "__main__":

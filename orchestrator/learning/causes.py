@@ -22,9 +22,9 @@ class Cause:
     as_found: Report = field(default_factory=dict)  # before the run had changed anything
 
     @property
-    def culprit(self) -> str | None:
+    def culprits(self) -> list[str]:
         """What a search or a bisection singled out."""
-        return self.hypothesis.verdict.culprit if self.hypothesis.verdict else None
+        return self.hypothesis.verdict.culprits if self.hypothesis.verdict else []
 
 
 @dataclass

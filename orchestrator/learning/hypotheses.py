@@ -56,8 +56,8 @@ def entry(cause: Cause, id: str, values: portable.Values, state: State) -> dict[
             signs += _config_signs(call, fact, state)
 
     claim = hypothesis.claim or id
-    if cause.culprit:
-        claim = f"{claim.rstrip('.')}: {cause.culprit}."
+    if cause.culprits:
+        claim = f"{claim.rstrip('.')}: {' and '.join(cause.culprits)}."
     found: dict[str, Any] = {"id": id, "claim": portable.prose(claim), "tier": 1}
     names_flags = any(call.args.get("set") or call.args.get("unset") for call in fix)
     if names_flags and "engine" in cause.before:

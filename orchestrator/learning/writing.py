@@ -58,7 +58,7 @@ def playbook(symptom: Symptom, state: State, name: str | None) -> Learned:
 
 def _new_id(cause: Cause, taken: set[str]) -> str:
     """Never that of an inherited hypothesis, which it would replace, or one that the search gives out."""
-    name = re.split("[ =]", cause.culprit)[0] if cause.culprit else cause.hypothesis.id
+    name = re.split("[ =]", cause.culprits[0])[0] if cause.culprits else cause.hypothesis.id
     base = "learned-" + re.sub(r"[\W_]+", "-", portable.prose(name).lower()).strip("-").removeprefix(
         "learned-"
     )

@@ -187,6 +187,8 @@ class NarrowingInOrder(Narrowing):
         guilty = deciding
         if before and not cures_alone:
             guilty = [*smallest(before, lambda some: self.cures([*some, *deciding])), *deciding]
+        if self.symptom.is_all_or_nothing and len(deciding) == 1:
+            return guilty  # further trials would only give lucky starts more chances
         # One slow start makes an innocent suspect seem needed, so each of several is put to the test.
         for suspect in list(guilty):
             rest = [each for each in guilty if each is not suspect]

@@ -5,7 +5,6 @@ from typing import Any
 
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
-from orchestrator_tools.contract import Preview
 
 
 @dataclass
@@ -34,8 +33,7 @@ def result_of(events: list[e.Event]) -> Result:
             case e.Prepared(preview=preview) if preview:
                 result.value = {
                     "change": event.change,
-                    **preview.model_dump(include={"summary", "warnings"}),
-                    "diff": _without_the_command(event.call, preview),
+                    **preview.model_dump(include={"summary", "warnings", "diff"}),
                 }
                 if not preview.needed:
                     return Result(
@@ -55,8 +53,3 @@ def result_of(events: list[e.Event]) -> Result:
                     " It was put back." if check.ok else f" It could NOT be put back: {check.detail}"
                 )
     return result
-
-
-def _without_the_command(call: a.Call, preview: Preview) -> str:
-    """The diff, less the shell command that the summary has named."""
-    return preview.diff.removeprefix(f"$ {call.args.get('command')}\n")

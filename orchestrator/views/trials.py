@@ -135,11 +135,17 @@ def _arms_in(spec: a.Experiment, made: list[a.Call]) -> list[a.Arm]:
     if not keys:
         return []
     if spec.design == "search":
-        return [arm for arm in spec.arms if all(_is_among(call, made) for call in arm.changes)]
-    for at, arm in enumerate(spec.arms):
-        if keys == _keys(arm.changes):
-            return spec.arms[: at + 1] if spec.design == "bisect" else [arm]
-    return [arm for arm in spec.arms if keys == _keys(arm.fix or [])]
+        return [arm for arm in spec.arms if _is_made(arm.changes, made)]
+    if spec.design == "sweep":
+        return [arm for arm in spec.arms if keys == _keys(arm.changes)][:1]
+    ends = [at + 1 for at, arm in enumerate(spec.arms) if _is_made(arm.changes, made)]
+    together = max(ends, default=0)
+    alone = [arm for arm in spec.arms[together:] if arm.fix and _is_made(arm.fix, made)]
+    return [*spec.arms[:together], *alone]
+
+
+def _is_made(changes: list[a.Call], made: list[a.Call]) -> bool:
+    return all(_is_among(call, made) for call in changes)
 
 
 def _keys(calls: list[a.Call]) -> set[str]:

@@ -71,6 +71,9 @@ def test_two_that_must_both_go_are_both_named_and_the_rest_are_put_back(pair):
     found, summary, out = bisected(lambda out, _: 3 if set(pair) <= set(out) else 1)
     assert (found.status, found.culprit, out) == ("confirmed", " and ".join(pair), pair)
     assert summary.restarts <= 13
+    (table,) = summary.trials
+    deciding = next(row for row in table.rows if row.mark)
+    assert deciding.out == table.culprits == [SUSPECTS.index(each) for each in pair]
 
 
 def test_a_suspect_that_cannot_go_alone_takes_those_before_it_along():

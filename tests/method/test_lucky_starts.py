@@ -9,6 +9,7 @@ from tests.support.simulated import (
     Simulated,
     culprits,
     every_fall_of_the_coin,
+    in_order,
     investigate,
     outcome_of,
     worst_share_of_false_causes,
@@ -22,7 +23,9 @@ def failing_with(*flags, **more):
     return Simulated(lambda on, start: outcome_of(not on & set(flags)) | more)
 
 
-@pytest.mark.parametrize("playbook", [COMMAND, ONE_GUESS], ids=["search", "one guess"])
+@pytest.mark.parametrize(
+    "playbook", [COMMAND, ONE_GUESS, in_order(COMMAND, FLAGS[:2])], ids=["search", "one guess", "in order"]
+)
 def test_luck_confirms_a_cause_in_under_one_run_of_a_hundred_whatever_the_coin(playbook):
     """`python -m benchmarks.search` does this with all twelve flags."""
     runs = list(every_fall_of_the_coin(playbook, FLAGS[:2]))

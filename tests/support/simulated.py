@@ -35,10 +35,10 @@ START = (
 )
 
 
-def in_order(playbook):
+def in_order(playbook, flags=FLAGS):
     """The same symptom, with a bisection of the flags in place of the search."""
     changes = [{"tool": "server_restart", "unset": "{{ removed }}"}]
-    plan = {"over": FLAGS, "label": "{{ item }}", "changes": changes}
+    plan = {"over": flags, "label": "{{ item }}", "changes": changes}
     plan["fix"] = [{"tool": "server_restart", "unset": ["{{ item }}"]}]
     hypothesis = {"id": "one-of-them", "claim": "c", "experiment": {"bisect": plan}}
     return playbook.replace("search: true", f"hypotheses: {json.dumps([hypothesis])}")
