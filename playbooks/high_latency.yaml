@@ -60,6 +60,10 @@ hypotheses:
     experiment:
       - {tool: server_restart, settings: {prefix_cache: true}}
     remedy: Launch with the prefix cache on.
+    doctor:
+      fine: prefix cache
+      # Times do not show a hit, since a later turn also comes sooner where the first was only cold.
+      fine_if: prefix_reused and cached_tokens
 
   - id: prefix-not-reused
     claim: A repeated prefix is computed again.
@@ -83,6 +87,7 @@ hypotheses:
     because: "{{ changing_prefix }}"
     cleared_because: Your prompts share no long text after the place where they part.
     remedy: In the client, move what changes, such as a time or an id, to the end of the prompt.
+    doctor: {fine: prefix cache}
 
   - id: prompts-do-not-fit
     claim: Some of your prompts are longer than the context of a request.
@@ -110,6 +115,7 @@ hypotheses:
     experiment:
       - {tool: server_restart, settings: {prefill_batch: "{{ 512 if engine == 'llamacpp' else 2048 }}"}}
     remedy: Raise the prefill batch.
+    doctor: {fine: prefill against decoding}
 
   - id: slow-prefill
     claim: Reading a prompt is barely faster than writing a reply.
@@ -119,6 +125,10 @@ hypotheses:
     because: "{{ speeds }}"
     cleared_because: "{{ speeds }}"
     remedy: Check the prefill batch and its threads, and that the model is on the device that you meant.
+    doctor:
+      proved: "{{ 'fault' if prefill_tok_s < decode_tok_s and not server.speculation.active | default(false) else 'warning' }}"
+      fine: prefill against decoding
+      fine_if: not slow_prefill
 
   - id: kv-cache-full
     claim: The KV cache is full, so requests wait or are preempted.
@@ -131,6 +141,9 @@ hypotheses:
       {{ live.kv_share | default(1) | percent }} full.
     cleared_because: The cache was {{ live.kv_share | percent }} full, and no request was seen to be preempted.
     remedy: Give the cache more memory, or admit fewer requests at once.
+    doctor:
+      fine: KV cache ({{ live.kv_share | percent }} used)
+      fine_if: live.kv_share is defined
 
   - id: requests-queue
     claim: Requests wait in a queue, because the server runs too few at once.
@@ -143,6 +156,9 @@ hypotheses:
     experiment:
       - {tool: server_restart, when: clients > settings.max_running | default(0), settings: {max_running: "{{ clients }}"}}
     remedy: Raise the number of requests that run at once, or add a server.
+    doctor:
+      fine: no queue
+      fine_if: live.waiting == 0 if live is defined else clients
 
   - id: queue-beside-free-slots
     claim: Requests wait for others to finish, although the server has room for them.
@@ -155,6 +171,7 @@ hypotheses:
       {{ settings.max_running }} open, which is what it admits.
     cleared_because: Few or no requests waited while there was room.
     remedy: Turn continuous batching on, and check the HTTP threads and the room in the KV cache.
+    doctor: {fine: no queue}
 
   # A lead, and never a cause.
   - id: requests-wait
@@ -167,6 +184,7 @@ hypotheses:
       {{ 'It admits ' ~ settings.max_running ~ '.' if settings.max_running is defined else 'Its limit is not known.' }}
       {{ 'One connection too many may be an idle one, such as a monitor keeps.' if live.waiting_by_connections | default(false) else '' }}
     remedy: Check the limit on running requests, a step's token budget, the KV cache's room and any limit on adapters.
+    doctor: {suspected: warning, fine: no queue}
 
   # No restart mends a client.
   - id: stale-state

@@ -100,6 +100,7 @@ hypotheses:
     experiment:
       - {tool: server_restart, when: graphs_refused, settings: {cuda_graphs: true}}
     remedy: Launch with CUDA graphs on.
+    doctor: {proved: warning}
 
   - id: graphs-miss-batch
     claim: The batch is larger than any that CUDA graphs were captured for.
@@ -153,6 +154,7 @@ hypotheses:
     because: "Also computing on it: {{ gpu.busy_others | join(', ') }}."
     cleared_because: "{{ 'The other processes on it are idle.' if gpu.others else 'No other process is on it.' }}"
     remedy: Move that process, or the server, to another GPU.
+    doctor: {proved: warning}
 
   # tok/s leaves prefill out, so no trial here could show a gain.
   - id: slow-prefill
@@ -182,6 +184,7 @@ hypotheses:
     experiment:
       - {tool: server_restart, env: "{{ host.debugging }}"}
     remedy: Launch without it.
+    doctor: {suspected: warning}
 
   - id: debug-prints
     claim: Debug prints left in the source stall the device.

@@ -56,6 +56,7 @@ hypotheses:
     remedy: >-
       {{ "Write your system prompt into a copy of the model's own template, and launch with that." if keeps_template
       else "Launch with the model's own template." }}
+    doctor: {suspected: fault, fine: chat template}
 
   - id: sampling-defaults
     claim: The server's sampling defaults spoil the replies of clients that do not set their own.
@@ -70,6 +71,7 @@ hypotheses:
     experiment: &without_sampling_flags
       - {tool: server_restart, unset: "{{ overrides.sampling.unset }}", env: "{{ overrides.sampling.env }}"}
     remedy: Take that default out of the launch, or out of the model's generation config.
+    doctor: {fine: sampling defaults}
 
   - id: temperature-ignored
     claim: Temperature does nothing, so every client gets the same reply.
@@ -91,6 +93,7 @@ hypotheses:
     because: "{{ evidence.greedy }}"
     cleared_because: "{{ evidence.greedy }}"
     remedy: Launch with the usual samplers, among them the one for temperature.
+    doctor: {fine: temperature}
 
   - id: replies-cut-short
     claim: A limit in the server cuts replies short.
@@ -115,6 +118,7 @@ hypotheses:
       {{ model.stop_token_ids | join(', ') or 'missing' }} ({{ model.stop_tokens | join(', ') }}).
     cleared_because: "{{ (evidence.stops if 'stops' not in failed else layer_evidence) | default('No reply was seen to run on for want of a stop token.') }}"
     remedy: Set eos_token_id to the token that ends a turn, or download the model again.
+    doctor: {fine: chat template}
 
   - id: rope-override
     claim: The launch overrides RoPE, and the model no longer knows where its tokens are.
@@ -128,6 +132,7 @@ hypotheses:
     experiment:
       - {tool: server_restart, unset: "{{ overrides.rope.unset }}", env: "{{ overrides.rope.env }}"}
     remedy: Launch without the override.
+    doctor: {suspected: fault}
 
   - id: rope-in-file
     claim: The model's files give a RoPE base that is too low.
@@ -161,6 +166,7 @@ hypotheses:
     because: "{{ evidence.tool_parser }}"
     cleared_because: "{{ evidence.tool_parser }}"
     remedy: If clients use tools, launch with the tool-call parser for this model's family.
+    doctor: {proved: warning}
 
   - id: reasoning-unsplit
     claim: The model's reasoning is not kept apart from its answer.
@@ -172,6 +178,8 @@ hypotheses:
     remedy: >-
       {{ "Turn thinking off, since this model never ends it." if answer_is_empty | default(false)
       else "Launch with the reasoning parser for this model's family." }}
+    doctor:
+      proved: "{{ 'fault' if answer_is_empty else 'warning' }}"
 
   - id: context-too-small
     claim: Each request has less context than your prompts need.
@@ -229,6 +237,7 @@ hypotheses:
     because: "{{ how }} {{ own_template | default('') }}"
     cleared_because: *layer
     remedy: Compare chat_template and the stop tokens with the published model's.
+    doctor: {suspected: fault, fine: chat template}
 
   - id: model-miscomputes
     claim: The model computes wrongly, whatever the template and the sampling.
@@ -241,6 +250,7 @@ hypotheses:
     because: "{{ how }} {{ own_settings | default('') }}"
     cleared_because: *layer
     remedy: Compare its config and the weights' hash with the published model, or try a less quantized one.
+    doctor: {suspected: fault}
 
 # The search would take the template away, and the system prompt with it.
 search: {when: not keeps_template}

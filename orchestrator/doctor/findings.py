@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-Severity = Literal["fault", "warning", "note"]
+from orchestrator.transcript.actions import Severity
+
 Status = Literal["fine", "fault", "not_checked"]
 WORST_FIRST: tuple[Severity, ...] = ("fault", "warning", "note")
 

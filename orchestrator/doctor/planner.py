@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from orchestrator.doctor import baseline, playbooks
-from orchestrator.doctor.findings import Finding
+from orchestrator.doctor import assessment, baseline, scopes
 from orchestrator.doctor.report import report
 from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.entries import Lane
@@ -24,23 +23,27 @@ def next_action(state: State, lane: Lane) -> a.Action:
         return a.Conclude(words=f"The check-up cannot go on: {refused.reason}", failure="stopped")
     if sum(isinstance(step, a.Calls) for step in steps) < MOST_WAVES and (calls := _next_calls(seen)):
         return a.Calls(calls=calls)
-    if (error := seen.error("server_inspect")) and not report(state, lane.id).faults:
+    if lane.checkup is None:
+        return a.Checkup(findings=assessment.findings(seen))
+
+    faults = report(state, lane.id).faults
+    if (error := seen.error("server_inspect")) and not faults:
         return a.Conclude(words=error.message, failure="stopped")
     if (error := seen.error("answers")) and error.by == "user":
         return a.Conclude(words=error.message, failure="stopped")
     begun = {step.task.title for step in steps if isinstance(step, a.Spawn)}
-    for fault in report(state, lane.id).faults if seen.brief.fix else []:
-        if fault.playbook in seen.brief.playbooks and fault.playbook not in begun:
-            return a.Spawn(task=_task(fault, seen), wait_s=None)
+    for fault in faults if seen.brief.fix else []:
+        name = fault.playbook or ""
+        if name not in begun and (text := seen.brief.text_of(name)):
+            variables = seen.brief.vars.get(name, {}) | fault.vars
+            return a.Spawn(task=a.Task(title=name, playbook=text, vars=variables), wait_s=None)
     return a.Conclude()
 
 
 def _next_calls(seen: Seen) -> list[a.Call]:
     """Each wave may depend on the answers to those before it."""
     for wave in (_server, _surroundings, _latency, _answers, _speed, _speed_again, _facts, _own_requests):
-        if calls := {
-            call.key: call for call in wave(seen) if not seen.was_asked(call) and call.tool in TOOLS
-        }:
+        if calls := {call.key: call for call in wave(seen) if not seen.probe_of(call) and call.tool in TOOLS}:
             return list(calls.values())
     return []
 
@@ -66,7 +69,7 @@ def _surroundings(seen: Seen) -> list[a.Call]:
 
 def _latency(seen: Seen) -> list[a.Call]:
     """Under live traffic this only watches, and so it tells whether anything may be sent."""
-    if not seen.server.get("running") or seen.stopped_answering:
+    if not seen.is_up:
         return []
     given = seen.brief.vars.get("high_latency", {})
     args = {name: given[name] for name in ("prompts", "rate", "concurrency") if given.get(name)}
@@ -74,9 +77,9 @@ def _latency(seen: Seen) -> list[a.Call]:
 
 
 def _may_send(seen: Seen) -> bool:
-    if not seen.server.get("running") or seen.only_watched or seen.stopped_answering:
+    if not seen.is_up or seen.only_watched:
         return False
-    return not (seen.crawls and playbooks.explain_low_speed(seen))
+    return not (seen.crawls and assessment.explains_low_speed(seen))
 
 
 def _answers(seen: Seen) -> list[a.Call]:
@@ -98,7 +101,8 @@ def _speed_again(seen: Seen) -> list[a.Call]:
     """Three short requests can clear a server, but are too few to accuse it."""
     if not _speed(seen):
         return []
-    if any(r.name == "low_accept_length" and playbooks.is_unhealthy(r) for r in playbooks.readings(seen)):
+    healthy = {each.name: each.is_healthy for each in scopes.of_every_playbook(seen)}
+    if healthy.get("low_accept_length") is False:
         return [a.Call(tool="benchmark")]
     if not baseline.is_slower(seen):
         return []
@@ -108,17 +112,11 @@ def _speed_again(seen: Seen) -> list[a.Call]:
 
 
 def _facts(seen: Seen) -> list[a.Call]:
-    if not seen.server.get("running") or seen.stopped_answering:
+    if not seen.is_up:
         return []
-    return [call for reading in playbooks.readings(seen) for call in reading.missing]
+    return [call for each in scopes.of_every_playbook(seen) for call in each.missing]
 
 
 def _own_requests(seen: Seen) -> list[a.Call]:
     can_send = _speed(seen) and not seen.by_url
-    return [each.request for each in playbooks.readings(seen) if each.request] if can_send else []
-
-
-def _task(fault: Finding, seen: Seen) -> a.Task:
-    name = fault.playbook or ""
-    variables = seen.brief.vars.get(name, {}) | fault.vars
-    return a.Task(title=name, playbook=seen.brief.playbooks[name], vars=variables)
+    return [each.request for each in scopes.of_every_playbook(seen) if each.request] if can_send else []

@@ -3,28 +3,26 @@
 import shlex
 from collections.abc import Iterator
 
-from orchestrator.doctor import agreed, baseline, live, playbooks, reading
+from orchestrator.doctor import agreed, assessment, baseline
 from orchestrator.doctor.agreed import CHECK_NAMES
 from orchestrator.doctor.findings import WORST_FIRST, Finding, NotChecked, Report
 from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.state import State
+from orchestrator.transcript.actions import CheckupFinding
 from orchestrator.transcript.events import MAIN
-from orchestrator_tools.logs import read_error
 from orchestrator_tools.measures.answers.probe import has_judged_an_answer
 
 ASK_YOUR_OWN = "Give questions of your own, each with its answer (--var questions=FILE)."
 
 
 def report(state: State, lane_id: str = MAIN) -> Report:
-    seen = Seen(state, lane_id)
-    by_id: dict[str, Finding] = {}
-    for finding in sorted(_findings(seen), key=lambda each: WORST_FIRST.index(each.severity)):
-        finding.next = _command(finding, seen) or finding.remedy
-        by_id.setdefault(finding.id, finding)  # playbooks share hypotheses
+    seen, assessed = Seen(state, lane_id), state.lanes[lane_id].checkup
+    if assessed is None:  # it has not come that far, so this is what its probes show until now
+        assessed = assessment.findings(seen)
     return Report(
         server=_server(seen),
-        findings=list(by_id.values()),
-        fine=agreed.fine(seen, set(by_id)),
+        findings=_worst_first(assessed, seen),
+        fine=agreed.fine(seen, assessed),
         figures=agreed.figures(seen),
         not_checked=list(_not_checked(seen)),
         how=_how(seen),
@@ -32,51 +30,25 @@ def report(state: State, lane_id: str = MAIN) -> Report:
     )
 
 
-def _findings(seen: Seen) -> Iterator[Finding]:
-    if not seen.server:
-        yield from _gone(seen)
-        return
-    if not seen.server["running"]:
-        yield _down(seen)
-        return
-    if words := seen.stopped_answering:
-        claim = "The server listens, and does not answer."
-        yield Finding(id="no-answer", severity="fault", claim=claim, evidence=words, playbook="crash_or_hang")
-        return
-    readings = sorted(playbooks.readings(seen), key=lambda each: each.name != "wrong_output")
-    for each in readings:
-        yield from playbooks.findings(each)
-    for source in (live, baseline, reading):
-        yield from source.findings(seen)
+def _worst_first(assessed: list[CheckupFinding], seen: Seen) -> list[Finding]:
+    by_id: dict[str, Finding] = {}
+    for severity in WORST_FIRST:
+        for each in assessed:
+            if each.severity == severity and each.id not in by_id:  # playbooks share hypotheses
+                by_id[each.id] = Finding(
+                    id=each.id,
+                    severity=severity,
+                    claim=each.claim or "",
+                    evidence=each.reason or "",
+                    next=_command(each, seen) or each.remedy or "",
+                    remedy=each.remedy or "",
+                    playbook=each.playbook,
+                    vars=each.vars,
+                )
+    return list(by_id.values())
 
 
-def _gone(seen: Seen) -> Iterator[Finding]:
-    """No server was found. Only an error in its log shows that there should be one."""
-    error = read_error(seen.last_log or "")
-    if error and error.fatal:
-        yield Finding(
-            id="server-down",
-            severity="fault",
-            claim="The server is not running.",
-            evidence=f"Its log says: {error.line.strip()[:300]}",
-            remedy=f"{error.remedy} To go on, run startup_failure with --launch 'COMMAND'.",
-        )
-
-
-def _down(seen: Seen) -> Finding:
-    start_error, crash = (seen.latest(tool).get("error") for tool in ("start_diagnose", "crash_diagnose"))
-    error = start_error or crash
-    return Finding(
-        id="server-down",
-        severity="fault",
-        claim=f"No server listens on port {seen.server['port']}.",
-        evidence=f"Its log says: {error['line'].strip()[:300]}" if error else "No error was found in a log.",
-        remedy=error["remedy"] if error else "",
-        playbook="crash_or_hang" if crash and not start_error else "startup_failure",
-    )
-
-
-def _command(finding: Finding, seen: Seen) -> str:
+def _command(finding: CheckupFinding, seen: Seen) -> str:
     if finding.playbook is None:
         return ""
     typed = seen.brief.typed_vars.get(finding.playbook, {})
@@ -100,7 +72,8 @@ def _why_no_verdict(seen: Seen) -> str | None:
         error = None if seen.only_scores else seen.error("benchmark")
         return f"The check-up broke off. {error.message}" if error else None
     if why := answers.get("not_checked", {}).get("right"):
-        return f"No answer could be judged, since {why}. {ASK_YOUR_OWN}"
+        advice = "" if seen.only_scores else f" {ASK_YOUR_OWN}"
+        return f"No answer could be judged, since {why}.{advice}"
     if error := seen.error("answers"):
         return f"No answer could be judged. {error.message}"
     if seen.only_watched:

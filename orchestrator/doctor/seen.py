@@ -1,32 +1,16 @@
-"""What a check-up was given, and what its probes have returned so far."""
+"""What a check-up's probes have returned so far."""
 
 import shlex
 from typing import Any
 
-from pydantic import BaseModel
-
+from orchestrator.doctor.brief import Brief
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import Call
-from orchestrator_tools.server.serves import ONLY_SCORES
 
 Result = dict[str, Any]
 LOG_TAIL = 50_000
 CRAWLING_TOK_S = 3
-
-
-class Brief(BaseModel):
-    """Stored as the run's variables, so that a replay needs nothing else."""
-
-    playbooks: dict[str, str] = {}  # the flat text of each, by name
-    unreadable: dict[str, str] = {}  # playbooks that have a mistake, with the error
-    vars: dict[str, dict[str, Any]] = {}  # each playbook's
-    typed_vars: dict[str, dict[str, str]] = {}  # as the user gave them
-    teams_own: dict[str, list[str]] = {}  # the hypotheses that each of the team's playbooks adds
-    target_flags: str = ""  # how a further command names this server
-    earlier: dict[str, Any] | None = None  # the baselines
-    accept_speed: bool = False
-    fix: bool = False
 
 
 class Seen:
@@ -42,14 +26,20 @@ class Seen:
             if not (probe.error and probe.error.by == "interruption")
         }
 
-    def was_asked(self, call: Call) -> bool:
-        return call.key in self._probes
+    def probe_of(self, call: Call) -> e.Probed | None:
+        """None if it has not been asked."""
+        return self._probes.get(call.key)
 
-    def answer_to(self, call: Call) -> Result | None:
-        return self._probes[call.key].result if self.was_asked(call) else None
+    def probes(self, tool: str) -> list[e.Probed]:
+        """Those that gave a result."""
+        return [probe for probe in self._probes.values() if probe.call.tool == tool and probe.result]
+
+    def latest_probe(self, tool: str) -> e.Probed | None:
+        probes = self.probes(tool)
+        return probes[-1] if probes else None
 
     def all(self, tool: str) -> list[Result]:
-        return [probe.result for probe in self._probes.values() if probe.call.tool == tool and probe.result]
+        return [probe.result for probe in self.probes(tool) if probe.result]
 
     def latest(self, tool: str) -> Result:
         """Empty if the tool has not answered."""
@@ -69,7 +59,8 @@ class Seen:
 
     @property
     def model(self) -> Result:
-        return self.answer_to(self.model_call) or {}
+        probe = self.probe_of(self.model_call)
+        return probe.result if probe and probe.result else {}
 
     @property
     def log_call(self) -> Call | None:
@@ -80,9 +71,8 @@ class Seen:
         return Call(tool="ssh_exec", args={"command": f"tail -c {LOG_TAIL} -- {shlex.quote(path)}"})
 
     @property
-    def last_log(self) -> str | None:
-        read = self.answer_to(self.log_call) if self.log_call else None
-        return read["stdout"] if read and read["exit_code"] == 0 else None
+    def last_log(self) -> e.Probed | None:
+        return self.probe_of(self.log_call) if self.log_call else None
 
     @property
     def only_watched(self) -> bool:
@@ -92,9 +82,6 @@ class Seen:
     @property
     def only_scores(self) -> bool:
         """It embeds or reranks, so what conversations need is no concern of its."""
-        refusal = self.error("answers")
-        if refusal and ONLY_SCORES in refusal.message:
-            return True
         return any(self.latest(tool).get("only_scores") for tool in ("latency", "answers"))
 
     @property
@@ -109,9 +96,10 @@ class Seen:
         return (self.latest("latency").get("decode_tok_s") or CRAWLING_TOK_S) < CRAWLING_TOK_S
 
     @property
-    def stopped_answering(self) -> str | None:
-        """In words, if it is frozen, or crashed or hung on a request of ours."""
-        if frozen := self.latest("crash_diagnose").get("frozen"):
-            return f"A signal has stopped {', '.join(frozen)}."
-        unanswered: str | None = self.latest("answers").get("evidence", {}).get("alive")
-        return self.latest("latency").get("no_answer") or unanswered
+    def is_up(self) -> bool:
+        """It runs, is not frozen, and has not crashed or hung on a request of ours."""
+        if not self.server.get("running") or self.latest("crash_diagnose").get("frozen"):
+            return False
+        if self.latest("latency").get("no_answer"):
+            return False
+        return "alive" not in self.latest("answers").get("evidence", {})

@@ -7,6 +7,7 @@ from orchestrator.ledger.servers import AS_FOUND
 from orchestrator.transcript.actions import (
     RESTART,
     Call,
+    CheckupFinding,
     Conclude,
     Consult,
     Experiment,
@@ -178,6 +179,7 @@ class Lane:
     consulted: bool = False
     heard: int = 0  # the latest event that came from outside the lane and wants an answer
     stopping: StopAsked | None = None
+    checkup: list[CheckupFinding] | None = None  # of a check-up, once it has assessed its hypotheses
     conclusion: Conclude | None = None
     ended: bool = False
 

@@ -6,14 +6,13 @@ from typing import Any
 
 from orchestrator.ledger.entries import Config, Trial
 from orchestrator.ledger.state import State
-from orchestrator.playbook.calls import fill
+from orchestrator.playbook.calls import fill, ready_calls
 from orchestrator.playbook.expressions import (
     Scope,
     UnknownError,
-    evaluate,
-    paths,
     truth,
 )
+from orchestrator.playbook.names import Sources, events_behind, with_let
 from orchestrator.transcript.actions import Call, Calls, Fact
 from orchestrator_tools.context import SUBJECT
 
@@ -36,10 +35,7 @@ def scope(state: State, trial: Trial | None = None, config: Config | None = None
     names["restarted"] = trial.start > case.opened if trial else None
     verdicts = {h.id: h.verdict for h in case.hypotheses.values() if h.status == "confirmed" and h.verdict}
     names["confirmed"] = {id: verdict.after for id, verdict in verdicts.items()}  # the metric with its fix
-    for name, expression in goal.let.items():
-        with suppress(UnknownError):
-            names[name] = evaluate(expression, names)
-    return names
+    return with_let(names, goal.let)
 
 
 def meets_goal(state: State, trial: Trial) -> bool | None:
@@ -76,11 +72,8 @@ def is_doubted(state: State) -> bool:
 
 def missing(state: State, wanted: dict[str, Fact], config: Config, names: Scope) -> Calls | None:
     """The next wave of facts: those not yet read whose arguments are known."""
-    ready = {}
-    for name, fact in wanted.items():
-        if name not in state.case.facts.get(config, {}) and (fact.when is None or truth(fact.when, names)):
-            with suppress(UnknownError):
-                ready[name] = fill(fact, names)
+    known = state.case.facts.get(config, {})
+    ready = ready_calls({name: fact for name, fact in wanted.items() if name not in known}, names)
     return Calls(calls=list(ready.values()), facts=list(ready)) if ready else None
 
 
@@ -106,13 +99,12 @@ def reads_a_fact(state: State, expression: str | None) -> bool:
 def evidence(state: State, *expressions: str | None) -> list[int]:
     """The events behind the names that these expressions read at the baseline."""
     assert state.goal is not None
-    facts, baseline = state.case.facts.get(state.config(), {}), state.baseline
-    cited: set[int] = set()
-    for name in {path[0] for expression in expressions if expression for path in paths(expression)}:
-        if name in state.goal.let:
-            cited.update(evidence(state, state.goal.let[name]))
-        elif name in facts:
-            cited.add(facts[name].seq)
-        elif baseline and name in (baseline.result or {}):
-            cited.add(baseline.seq)
-    return sorted(cited)
+    let, known = state.goal.let, sources(state)
+    return sorted({seq for expression in expressions for seq in events_behind(expression, let, known)})
+
+
+def sources(state: State) -> Sources:
+    """The event behind each of the baseline's fields and facts."""
+    baseline, facts = state.baseline, state.case.facts.get(state.config(), {})
+    measured = {name: [baseline.seq] for name in baseline.result or {}} if baseline else {}
+    return measured | {name: [probed.seq] for name, probed in facts.items()}

@@ -101,6 +101,8 @@ def _fold_step(state: State, lane: Lane, step: a.Step) -> None:
     match step:
         case a.Cancel(task=task) if task in state.lanes:
             _stop(state, state.lanes[task], "cancelled")
+        case a.Checkup(findings=findings):
+            lane.checkup = findings
         case a.Join():
             lane.joining = step
         case a.Pause():

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from orchestrator.doctor.brief import EARLIER, with_playbooks
+from orchestrator.doctor.brief import EARLIER, Brief, with_playbooks
 from orchestrator.doctor.findings import Finding
 from orchestrator.doctor.report import report
-from orchestrator.doctor.seen import Brief, Seen
+from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a

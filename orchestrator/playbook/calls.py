@@ -1,7 +1,9 @@
 """Fills the templates in a call to a tool."""
 
-from orchestrator.playbook.expressions import Scope, as_text, evaluate, render, split
-from orchestrator.transcript.actions import Call
+from contextlib import suppress
+
+from orchestrator.playbook.expressions import Scope, UnknownError, as_text, evaluate, render, split, truth
+from orchestrator.transcript.actions import Call, Fact
 
 
 def fill(call: Call, names: Scope) -> Call:
@@ -22,3 +24,13 @@ def fill(call: Call, names: Scope) -> Call:
         elif (value := render(template, names)) is not None:
             args[name] = value
     return Call(tool=call.tool, args=args)
+
+
+def ready_calls(facts: dict[str, Fact], names: Scope) -> dict[str, Call]:
+    """For those of these facts that apply, and whose arguments are known."""
+    ready = {}
+    for name, fact in facts.items():
+        if truth(fact.when or "true", names):
+            with suppress(UnknownError):
+                ready[name] = fill(fact, names)
+    return ready

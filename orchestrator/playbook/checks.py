@@ -174,6 +174,8 @@ class Checker:
             text = getattr(hypothesis, key)
             if key == "evidence" or text != hypothesis.evidence:  # which stands in for the two after it
                 self.template(text, (*where, key))
+        self.expression(hypothesis.doctor.fine_if, (*where, "doctor", "fine_if"))
+        self.template(hypothesis.doctor.model_dump(exclude={"fine_if"}), (*where, "doctor"))
         for name, step in hypothesis.facts.items():
             self.step(step, (*where, "facts", name), changes=False)
         if hypothesis.engines and not self.knows_engine:

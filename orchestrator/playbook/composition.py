@@ -16,7 +16,7 @@ KEYS = ("extends", "include", "disable", "examples")
 MOST_FILES = 64
 _BY_NAME = ("symptom", "facts", "let", "comparisons")
 _IN_ORDER = ("requires", "while_restarting", "notes")
-_LEAVE_EXAMPLES_TRUE = {"id", "adapts", "claim", "remedy", "tier"}
+_LEAVE_EXAMPLES_TRUE = {"id", "adapts", "claim", "remedy", "tier", "doctor"}
 
 
 @dataclass(frozen=True)

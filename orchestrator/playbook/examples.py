@@ -1,12 +1,12 @@
 """Runs a hypothesis's `examples`: made-up facts, and what the playbook must make of them."""
 
-from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
 from orchestrator.inputs.document import Document
 from orchestrator.playbook import trials
-from orchestrator.playbook.expressions import ExpressionError, Scope, UnknownError, evaluate, sentence
+from orchestrator.playbook.expressions import ExpressionError, Scope, sentence
+from orchestrator.playbook.names import with_let
 from orchestrator.playbook.probes import Reading, applies_to_engine, what_probes_say
 from orchestrator.playbook.schema import Example, Hypothesis, Playbook
 from orchestrator.transcript.actions import Arm
@@ -39,11 +39,7 @@ def _names(playbook: Playbook, defaults: Scope, example: Example) -> Scope:
         holder[last] = deepcopy(value)
     reports = [names[fact] for fact in playbook.facts if isinstance(names.get(fact), dict)]
     names.setdefault("engine", next((report["engine"] for report in reports if "engine" in report), None))
-    for name, expression in playbook.let.items():
-        if name not in names:
-            with suppress(UnknownError):
-                names[name] = evaluate(expression, names)
-    return names
+    return with_let(names, {name: each for name, each in playbook.let.items() if name not in names})
 
 
 def _problem(hypothesis: Hypothesis, example: Example, names: Scope) -> str | None:

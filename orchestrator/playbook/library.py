@@ -14,6 +14,7 @@ from orchestrator_tools.errors import UserError, did_you_mean
 
 SHIPPED = Path(__file__).parents[1] / "playbooks"
 SHARED = SHIPPED / "shared"
+DOCTORS = SHIPPED / "doctor"
 SETTING = "ORCHESTRATOR_PLAYBOOKS"
 SUFFIXES = (".yaml", ".yml")
 _recorded_folders: list[Path] = []

@@ -1,11 +1,11 @@
 """The keys of a playbook. docs/playbooks.md says what each means."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from orchestrator.playbook.variables import TYPES
-from orchestrator.transcript.actions import Call, Fact
+from orchestrator.transcript.actions import Call, Fact, Severity
 from orchestrator_tools.engines import EngineName
 
 Expression = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
@@ -133,6 +133,24 @@ class Example(Section):
     tries: list[str] | None = None
 
 
+class InACheckup(Section):
+    """What `doctor` makes of a hypothesis. All but `fine_if` are templates."""
+
+    proved: str = "fault"
+    suspected: str | None = None
+    playbook: str | None = None
+    vars: dict[str, Any] = {}
+    fine: str | None = None
+    fine_if: Expression | None = None
+
+    @field_validator("proved", "suspected")
+    @classmethod
+    def _known_severity(cls, word: str) -> str:
+        if word not in get_args(Severity) and "{{" not in word:
+            raise ValueError(f"there is no severity {word!r}. Choose from: {', '.join(get_args(Severity))}")
+        return word
+
+
 class Hypothesis(Section):
     id: str = Field(pattern=r"^[\w.-]+$")
     claim: str
@@ -152,6 +170,7 @@ class Hypothesis(Section):
     skipped_because: str | None = None
     experiment: Annotated[Design | None, BeforeValidator(_design)] = None
     remedy: str = ""
+    doctor: InACheckup = InACheckup()
     examples: list[Example] = []
 
     @model_validator(mode="after")

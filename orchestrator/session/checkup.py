@@ -5,8 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from orchestrator.doctor.brief import with_playbooks
-from orchestrator.doctor.seen import Brief
+from orchestrator.doctor.brief import Brief, with_playbooks
 from orchestrator.session.earlier import VARIABLE, with_earlier
 from orchestrator.session.options import TargetOptions
 from orchestrator.session.target import Target

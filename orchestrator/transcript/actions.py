@@ -16,6 +16,7 @@ COMMAND_CHECK, REQUEST_CHECK = "command_check", "server_request"  # the measures
 PASSED = "passed"  # the metric of a check: the share of its runs that passed
 
 Status = Literal["open", "suspected", "ruled_out", "confirmed", "inconclusive", "skipped"]
+Severity = Literal["fault", "warning", "note"]
 
 
 class Record(BaseModel):
@@ -100,6 +101,15 @@ class Finding(Record):
     gone_along: bool = False  # it went with another fix, and was never tested alone
 
 
+class CheckupFinding(Finding):
+    """A hypothesis that a check-up names. With no severity, it was compared with something and is fine."""
+
+    severity: Severity | None = None
+    playbook: str | None = None  # the one that goes on from here
+    vars: dict[str, Any] = {}  # for that playbook, beside the user's own
+    fine: str | None = None  # what it bears on, in the words of the list of what is fine
+
+
 class Arm(Record):
     """One set of changes to try."""
 
@@ -160,6 +170,13 @@ class Measure(Record):
 class Update(Record):
     kind: Literal["update"] = "update"
     findings: list[Finding]
+
+
+class Checkup(Record):
+    """What a check-up has found. It is kept apart from the case, whose symptom it need not explain."""
+
+    kind: Literal["checkup"] = "checkup"
+    findings: list[CheckupFinding]
 
 
 class Experiment(Record):
@@ -287,6 +304,7 @@ Action = (
     | SetGoal
     | Measure
     | Update
+    | Checkup
     | Experiment
     | Spawn
     | Join

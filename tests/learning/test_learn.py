@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator.cli import app
-from orchestrator.doctor.playbooks import _own_request
+from orchestrator.doctor.scopes import own_request
 from orchestrator.lab import SCENARIOS
 from orchestrator.learning import hypotheses, portable, writing
 from orchestrator.learning.causes import Cause, Symptom
@@ -125,7 +125,7 @@ def test_doctor_sends_a_learned_request_unless_it_may_be_known_for_crashing(else
     _, playbook = learned(
         restart(unset=["-nr"]), goal=Goal(measure=request, metric="", healthy_if=healthy_if)
     )
-    assert _own_request(playbook, loader.bind(playbook, {})) == (request if is_sent else None)
+    assert own_request(playbook, loader.bind(playbook, {})) == (request if is_sent else None)
 
 
 @pytest.mark.parametrize(

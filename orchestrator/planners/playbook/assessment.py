@@ -9,9 +9,9 @@ from orchestrator.method.baseline import is_too_close_to_tell
 from orchestrator.method.outcome import symptom_is_gone
 from orchestrator.planners.playbook.gone_along import gone_along
 from orchestrator.playbook import trials
+from orchestrator.playbook.assess import assess
 from orchestrator.playbook.expressions import Scope, sentence, truth
-from orchestrator.playbook.probes import applies_to_engine, what_probes_say
-from orchestrator.playbook.reasons import reason_for
+from orchestrator.playbook.probes import applies_to_engine
 from orchestrator.playbook.schema import Hypothesis, Playbook
 from orchestrator.transcript.actions import RESTART, Experiment, Finding, Status
 
@@ -52,6 +52,7 @@ class Assessed:
 class Assessment:
     def __init__(self, playbook: Playbook, state: State, names: Scope) -> None:
         self.state, self.case, self.names = state, state.case, names
+        self.let, self.sources = playbook.let, facts.sources(state)
         self.symptom = symptoms.kind_of(state.case)
         self.searches = playbook.search is not None and truth(playbook.search.when, names) is not False
         self.healthy = facts.is_healthy(state, state.baseline) or is_too_close_to_tell(state)
@@ -59,14 +60,14 @@ class Assessment:
         self.all = [self._assess(spec) for spec in playbook.hypotheses if applies_to_engine(spec, names)]
 
     def _assess(self, spec: Hypothesis) -> Assessed:
-        state, reading = self.state, what_probes_say(spec, self.names)
-        cited = facts.evidence(state, reading.deciding) or [state.baseline.seq if state.baseline else 0]
+        state, reading = self.state, assess(spec, self.names, self.let, self.sources)
+        cited = reading.evidence or [state.baseline.seq if state.baseline else 0]
         assessed = Assessed(
             spec=spec,
             status=reading.status,
             proved=reading.proved,
-            reason=reason_for(spec, reading, self.names),
-            evidence=cited if reading.deciding else [],
+            reason=reading.reason,
+            evidence=[] if reading.status == "open" else cited,
             settled=self._is_settled(self.case.hypotheses[spec.id]),
         )
         is_untested = not self.case.hypotheses[spec.id].tested

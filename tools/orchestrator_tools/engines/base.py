@@ -38,6 +38,7 @@ class Serving(BaseModel):
     model_name: str | None = Field(None, description="the name that requests must give")
     model_class: str | None = None
     context_length: int | None = Field(None, description="tokens per request")
+    total_context: int | None = Field(None, description="tokens that all slots have between them")
     max_running: int | None = Field(None, description="over all data-parallel workers")
     cuda_graphs: bool | None = None
     cuda_graph_max_batch: int | None = None

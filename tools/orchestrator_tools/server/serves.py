@@ -4,7 +4,6 @@ from orchestrator_tools.engines.reply import read_reply
 from orchestrator_tools.engines.routes import EMBEDDINGS, RERANK, Body
 from orchestrator_tools.server.api import Api
 
-ONLY_SCORES = "This server only"  # begins the error of a probe that needs generated text
 _SCORING_REQUESTS: list[tuple[str, str, Body]] = [
     ("embeds", EMBEDDINGS, {"input": "Paris"}),
     ("reranks", RERANK, {"query": "A capital?", "documents": ["Paris", "A spoon"]}),

@@ -41,6 +41,7 @@ def serving(get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         model_path=effective.get("model"),
         model_name=dig(props, "model_alias"),
         context_length=context,
+        total_context=effective.get("ctx_size"),
         max_running=effective.get("parallel"),
         prefix_cache=bool(requested.get("--cache-prompt", True)) and "--no-cache-prompt" not in requested,
         truncates_prompts=False,

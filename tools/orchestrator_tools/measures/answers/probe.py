@@ -35,7 +35,7 @@ from orchestrator_tools.measures.needles import OVERFLOW
 from orchestrator_tools.measures.own_prompts import OwnPrompt, drawn
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.serves import ONLY_SCORES, scoring_work
+from orchestrator_tools.server.serves import scoring_work
 
 MOST_OWN_QUESTIONS, OWN_REPLY_TOKENS = 24, 256
 NEED_SOUND_REPLIES = ("defaults", "stream", "json")
@@ -92,7 +92,8 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
     ask, diagnosis, down = Questioner(api), _Diagnosis(), False
     try:
         _examine(ask, diagnosis, gently)
-        _ask_own(ask, diagnosis, args.questions or [])
+        if not diagnosis.only_scores or "scores" in ask.verdicts:
+            _ask_own(ask, diagnosis, args.questions or [])
     except TurnedAwayError as error:
         if not _has_sure_fault(ask, diagnosis):
             raise
@@ -105,7 +106,8 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
     failed = [check for check, passed in ask.verdicts.items() if not passed]
     is_judged = has_judged_an_answer(ask.verdicts)
     if args.must_judge and not (failed or is_judged):
-        raise ToolError(f"No answer could be judged, since {ask.not_checked['right']}. {ASK_YOUR_OWN}")
+        advice = "" if diagnosis.only_scores else f" {ASK_YOUR_OWN}"
+        raise ToolError(f"No answer could be judged, since {ask.not_checked['right']}.{advice}")
     own = f", and {len(args.questions[:MOST_OWN_QUESTIONS])} questions of yours" if args.questions else ""
     return Answers(
         **dict(diagnosis),
@@ -190,11 +192,13 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
 
 
 def _check_scores(ask: Questioner, diagnosis: _Diagnosis, work: str) -> None:
-    if not scores.pairs_like_texts(ask.api, work):
-        raise ToolError(f"{ONLY_SCORES} {work}, and its scores do not pair our questions with their answers.")
     diagnosis.only_scores = True
-    ask.record("scores", True, "Each of three questions scores highest with its own answer.")
     ask.skip(f"the server only {work}", *OF_CHATS)
+    if scores.pairs_like_texts(ask.api, work):
+        ask.record("scores", True, "Each of three questions scores highest with its own answer.")
+    else:
+        why = f"the server only {work}, and its scores do not pair our questions with their answers"
+        ask.skip(why, "right")
 
 
 def _take_back_verdicts(ask: Questioner, found: blame.CannotTell) -> None:

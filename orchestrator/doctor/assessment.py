@@ -1,0 +1,106 @@
+"""Which hypotheses a check-up names, and which it has compared and found fine. It runs no experiment."""
+
+from contextlib import suppress
+from typing import Any, get_args
+
+from orchestrator.doctor import brief, scopes
+from orchestrator.doctor.scopes import Applied
+from orchestrator.doctor.seen import Seen
+from orchestrator.playbook.assess import ByProbes, assess
+from orchestrator.playbook.expressions import ExpressionError, UnknownError, render, sentence, truth
+from orchestrator.playbook.probes import applies_to_engine
+from orchestrator.playbook.schema import Hypothesis
+from orchestrator.transcript.actions import CheckupFinding, Severity
+
+SPEED_TO_BEAT = 1.25  # times today's: what a remedy should reach, where nobody has given a speed
+
+
+def findings(seen: Seen) -> list[CheckupFinding]:
+    """A hypothesis that several playbooks share may come more than once."""
+    if not seen.is_up:
+        return _findings_of(scopes.of_our_own(brief.doctors_own("down"), seen, {}), seen)
+
+    listed: list[CheckupFinding] = []
+    unhealthy: list[int] = []  # the events that show a playbook's symptom
+    healthy, severities = {}, {}
+    for applied in scopes.of_every_playbook(seen):
+        found = _findings_of(applied, seen)
+        listed += found
+        healthy[applied.name] = applied.is_healthy
+        severities[applied.name] = [each.severity for each in found if each.severity]
+        if applied.is_healthy is False:
+            unhealthy += applied.events_behind(applied.playbook.symptom.healthy_if)
+    own = scopes.of_our_own(brief.doctors_own("up"), seen, {"healthy": healthy, "found": severities})
+    own.sources["healthy"] = unhealthy
+    return listed + _findings_of(own, seen)
+
+
+def explains_low_speed(seen: Seen) -> bool:
+    about_speed = [each for each in scopes.of_every_playbook(seen) if each.is_about_speed]
+    return any(found.severity == "fault" for each in about_speed for found in _findings_of(each, seen))
+
+
+def _findings_of(applied: Applied, seen: Seen) -> list[CheckupFinding]:
+    found = []
+    for hypothesis in applied.playbook.hypotheses:
+        with suppress(ExpressionError):  # a mistake shows when that playbook is run
+            if applies_to_engine(hypothesis, applied.names) and (finding := _finding(hypothesis, applied)):
+                found.append(finding)
+    for finding in found:
+        finding.evidence = finding.evidence or [probe.seq for probe in seen.probes("server_inspect")]
+
+    # What the team only suspects is not a second fault beside one that a probe has proved.
+    if any(each.diagnosed and each.severity == "fault" for each in found):
+        return [each for each in found if each.diagnosed or each.id not in applied.teams_own]
+    return found
+
+
+def _finding(hypothesis: Hypothesis, applied: Applied) -> CheckupFinding | None:
+    said = assess(hypothesis, applied.names, applied.let, applied.sources)
+    finding = CheckupFinding(
+        id=hypothesis.id,
+        claim=_words(hypothesis.claim, applied) or hypothesis.id,
+        severity=_severity(hypothesis, said, applied) if said.status == "suspected" else None,
+    )
+    if finding.severity:
+        finding.status, finding.diagnosed = "suspected", said.proved
+        finding.reason, finding.evidence = " ".join(said.reason.split()), said.evidence
+        finding.remedy = _words(hypothesis.remedy, applied)
+        finding.playbook = _words(hypothesis.doctor.playbook, applied) or applied.name
+        finding.vars = _variables_to_go_on(hypothesis, applied)
+    elif truth(hypothesis.doctor.fine_if, applied.names):
+        finding.status = "ruled_out"
+        finding.evidence = applied.events_behind(hypothesis.doctor.fine_if)
+    else:
+        return None
+    finding.fine = _words(hypothesis.doctor.fine, applied) or None
+    return finding
+
+
+def _severity(hypothesis: Hypothesis, said: ByProbes, applied: Applied) -> Severity | None:
+    """Of a hypothesis that is proved or suspected. Most leads are for an investigation, and have none."""
+    template = hypothesis.doctor.proved if said.proved else hypothesis.doctor.suspected
+    if template:
+        word = _words(template, applied)
+        known: tuple[Severity, ...] = get_args(Severity)
+        return next((each for each in known if each == word), "warning")
+    if hypothesis.id not in applied.teams_own:
+        return None
+    # The team has met this cause before, so it counts unless the symptom is seen to be absent.
+    if applied.is_about_speed or applied.is_healthy is None:
+        return "warning"
+    return None if applied.is_healthy else "fault"
+
+
+def _variables_to_go_on(hypothesis: Hypothesis, applied: Applied) -> dict[str, Any]:
+    variables: dict[str, Any] = {}
+    speed = applied.names.get("tok_s")
+    if speed and applied.is_about_speed and "baseline" in applied.playbook.vars:
+        variables["baseline"] = round(SPEED_TO_BEAT * speed, 1)
+    with suppress(UnknownError):
+        variables |= render(hypothesis.doctor.vars, applied.names)
+    return variables
+
+
+def _words(template: str | None, applied: Applied) -> str:
+    return " ".join((sentence(template, applied.names) or "").split())
