@@ -12,6 +12,7 @@ from orchestrator.playbook.probes import applies_to_engine
 from orchestrator.playbook.schema import Hypothesis
 from orchestrator.transcript.actions import CheckupFinding, Severity
 
+MENDED_FIRST = "wrong_output"  # wrong replies matter more than any speed
 SPEED_TO_BEAT = 1.25  # times today's: what a remedy should reach, where nobody has given a speed
 
 
@@ -32,7 +33,8 @@ def findings(seen: Seen) -> list[CheckupFinding]:
             unhealthy += applied.events_behind(applied.playbook.symptom.healthy_if)
     own = scopes.of_our_own(brief.doctors_own("up"), seen, {"healthy": healthy, "found": severities})
     own.sources["healthy"] = unhealthy
-    return listed + _findings_of(own, seen)
+    listed += _findings_of(own, seen)
+    return sorted(listed, key=lambda each: each.playbook != MENDED_FIRST)
 
 
 def explains_low_speed(seen: Seen) -> bool:

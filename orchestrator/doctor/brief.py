@@ -30,10 +30,9 @@ class Brief(BaseModel):
         return _shipped()[name].text if name in _shipped() else self.playbooks.get(name)
 
     def every_playbook(self) -> dict[str, Playbook]:
-        """Wrong replies matter most, so their findings are listed first."""
         ours = {name: checked.playbook for name, checked in _shipped().items()}
         theirs = {name: _the_teams(text) for name, text in self.playbooks.items() if name not in ours}
-        return {"wrong_output": ours["wrong_output"]} | ours | theirs
+        return ours | theirs
 
 
 @cache

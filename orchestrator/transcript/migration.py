@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
+from orchestrator.transcript import migration_of_checkups
 from orchestrator.transcript.events import FORMAT, MAIN, Resumed, Started
 from orchestrator_tools.values.typed_launch import TypedLaunch, typed_launch
 
@@ -230,6 +231,8 @@ STEPS: dict[int, list[Step]] = {
         _mark_cut_diffs,
         _list_waits,
         _head_suspects_diffs,
+        migration_of_checkups.total_context,
+        migration_of_checkups.scores_without_a_verdict,
     ],
 }
 """What takes a line from each format to the next."""
