@@ -72,11 +72,7 @@ CASES = [
     ("debug-variables", "warning", {"host_inspect": {"debugging": {"CUDA_LAUNCH_BLOCKING": None}}}),
     ("gpu-trouble", "warning", {"gpu_inspect": {"faults": ["GPU 0 is too hot"]}}),
     ("wrong-replies", "fault", {"answers": {"failed": ["question 1"], "summary": "It gets no Paris."}}),
-    (
-        "low-accept-length",
-        "warning",
-        {"benchmark": {"accept_length": 1.7}, "model_inspect": {"is_eagle3": False}},
-    ),
+    ("low-accept-length", "warning", {"benchmark": {"accept_length": 1.7}}),
 ]
 
 
