@@ -62,7 +62,7 @@ class RunOptions:
 
 @dataclass
 class MethodOptions:
-    max_restarts: Annotated[int, Option(min=0, metavar="N", help="Putting the server back is extra.")] = 15
+    max_restarts: Annotated[int, Option(min=0, metavar="N", help="Putting the server back is extra.")] = 20
     strict: Annotated[bool, Option("--strict", help="Revert and repeat even a proved fix.")] = False
     quick: Annotated[bool, Option("--quick", help="Keep a cure after one restart, unproved.")] = False
     restore: Annotated[bool, Option("--restore", help="Put back everything at the end.")] = False

@@ -25,7 +25,7 @@ class Rules(Record):
     max_p: float = 0.01
     strict: bool = False
     restore: bool = False
-    max_restarts: int = 15
+    max_restarts: int = 20
     quick: bool = False
 
 

@@ -43,6 +43,12 @@ def test_a_unit_that_only_begins_like_a_login_service_is_a_supervisor():
         ("run() { vllm serve m; }\nrun\nif [ $? != 0 ]; then reboot; fi", "reboot"),
         ("pkill llama-server\n./prepare\nllama-server\npython report.py", "python report.py"),
         ('CMD="vllm serve m"\n$CMD\npoweroff', "poweroff"),
+        ('if [ -n "$GPU" ]; then llama-server -ngl 99; else llama-server; fi', None),
+        ("if x; then llama-server; else llama-server; ./report; fi", "./report"),
+        ("case $1 in start) vllm serve m ;; stop) pkill vllm ;; esac", None),
+        ('vllm serve m & PID=$!\ntrap "kill $PID" EXIT\nwait $PID', None),
+        ("vllm serve $(./pick) 2>&1 | rotatelogs log 1G; read; exec bash", None),
+        ('vllm serve m\necho "$(shutdown -h now)"', "shutdown -h now"),
         ("./inner.sh\nscancel 7", "scancel 7"),
     ],
 )

@@ -87,8 +87,8 @@ def test_a_script_that_would_remove_the_staged_model_is_refused(host, runner, te
 
 def test_a_script_that_waits_is_refused_unless_what_it_goes_on_to_do_is_harmless(host):
     script, line = host.folder / "serve.sh", f"{host.line()} > {host.log} 2>&1"
-    script.write_text(f"{line}\nrm -f server.pid\ntouch {host.folder}/deregistered\n")
-    host.shell(f"bash {script}")
+    script.write_text(f"cd work\n{line}\nrm -f server.pid\ntouch {host.folder}/deregistered\n")
+    host.shell(f"cd ..; bash {script.name}")
     assert f"go on to run `touch {host.folder}/deregistered`" in host.refused_restart()
     host.stop()
 

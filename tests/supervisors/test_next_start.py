@@ -25,13 +25,15 @@ def line_of(server, *flags):
 
 def test_a_units_pending_variables_are_not_deployed_by_a_change_or_its_undo(deployed):
     server = deployed(Unit)
-    server.deploy(*SMALL)
+    server.deploy(*SMALL, variables="XDG_CACHE_HOME=/data/cache\n")
     server.wait_until_up()
     server.host.run("echo '# only a comment' >> /etc/llm.env")
     done = server.tool("server_restart", set=LARGER)
     assert done["ok"], done
 
-    server.host.run(f"sed -i s/{KEY}/{NEW_KEY}/ /etc/llm.env")
+    server.host.run("cp /etc/llm.env /etc/llm.old; sed -i 's|^XDG_CACHE.*|PATH=/opt/other|' /etc/llm.env")
+    assert "which changes PATH, XDG_CACHE_HOME" in refusal(server)
+    server.host.run(f"mv /etc/llm.old /etc/llm.env; sed -i s/{KEY}/{NEW_KEY}/ /etc/llm.env")
     error = refusal(server)
     assert "/etc/llm.env" in error and "--api-key" in error and NEW_KEY not in server.printed
     refused = server.command("undo", done["run"])
@@ -60,6 +62,10 @@ def test_an_edited_script_what_it_sources_and_a_reloaded_unit_are_named(deployed
     done = server.tool("server_restart", (*server.named, "--accept-changed"), set=LARGER)
     assert done["ok"] and "also differs in --batch-size" in done["stderr"], done
     assert "listening on" in server.host.run("cat /srv/llm/log.history")
+
+    server.host.run(f"echo BATCH=64 > /srv/llm/settings; systemctl restart {NAME}")
+    server.wait_until_up()
+    assert server.command("undo", done["run"])["status"] == 3  # that value was never accepted
 
 
 def test_a_difference_that_no_file_shows_fails_the_verification(deployed):
@@ -138,6 +144,9 @@ def test_a_containers_swapped_mounts_edited_files_and_sidecar_are_named(deployed
     server.wait_until_up()
     done = server.tool("server_restart", set={"-c": 640})
     assert done["ok"] and "listening on" in server.host.run("cat /srv/c/logs/llm.history"), done
+
+    server.undo(done)
+    assert "listening on" in server.host.run(f"cat ~/.local/state/orchestrator/logs/{server.port}.history")
 
     server.host.run("cd /srv/c; echo zephyr > new; mv new chat.jinja; echo 'export GGML_A=1' > settings")
     error = refusal(server)

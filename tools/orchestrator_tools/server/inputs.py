@@ -3,12 +3,15 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from orchestrator_tools.context import Context, together
+from orchestrator_tools.engines import hub
 from orchestrator_tools.engines.shards import all_shards
+from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import PathChange, Watched
 from orchestrator_tools.server import package, way_back
 from orchestrator_tools.server.launch_edit import help_if_known
@@ -59,17 +62,31 @@ def of_launch(context: Context, launch: Launch) -> list[Input]:
     inputs = [Input(path, "a package of the engine") for path in requirements]
     for word in filter(None, [program, *(word for word in launch.entry[1:] if "/" in word)]):
         inputs.append(Input(posixpath.join(launch.cwd or "/", word), "its program"))
-    for path, (flag, _) in way_back.named_paths(launch, help_if_known(context, launch)).items():
+    downloads = launch.adapter.traits.download_flag in launch.requested()
+    for path, (flag, word) in way_back.named_paths(launch, help_if_known(context, launch)).items():
         folder, name = posixpath.split(path)
-        endings = MODEL_FILES if _HOLDS_A_MODEL.search(flag) else ()
-        if not (
-            endings and launch.adapter.traits.download_flag in launch.requested()
-        ):  # or the server wrote it itself
-            inputs += [Input(posixpath.join(folder, shard), flag, endings) for shard in all_shards(name)]
+        if not _HOLDS_A_MODEL.search(flag):
+            inputs.append(Input(path, flag))
+        elif not downloads:  # or the server wrote it itself
+            inputs += [Input(posixpath.join(folder, shard), flag, MODEL_FILES) for shard in all_shards(name)]
+            inputs += _revisions_in_the_hub(files, launch, flag, word)
     for name, value in launch.serving_env().items():
         if way_back.names_an_input(name, value) and way_back.exists(files, value):
             inputs.append(Input(value, name))
     return inputs
+
+
+def _revisions_in_the_hub(files: Context, launch: Launch, flag: str, name: str) -> list[Input]:
+    """The file that says which revision `org/model` is. With only one, the server fetched that itself."""
+    if not launch.adapter.traits.takes_hub_names or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        return []
+    requested, found = launch.requested(), []
+    for folder in hub.model_folders(name, launch.env or {}, requested, launch.cwd or "/"):
+        with suppress(ToolError):
+            if len(files.host.walk(f"{folder}/snapshots", depth=1)[0]) > 1:
+                ref = f"{folder}/refs/{requested.get('--revision', 'main')}"
+                found.append(Input(ref, f"the revision of {flag}"))
+    return found
 
 
 def of_source(context: Context, launch: Launch) -> list[Input]:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -47,6 +48,13 @@ class Command:
     function: str | None = None  # the one whose body it is in
     loop: Loop | None = None  # the outermost
     is_substituted: bool = False  # it is inside `$(...)`
+    pipeline: int | None = None  # where the one that it is a part of begins
+    branches: tuple[tuple[int, int], ...] = ()  # where each `if` or `case` around it begins, and its branch
+
+    def excludes(self, other: "Command") -> bool:
+        """Whether only one of the two can run."""
+        theirs = dict(other.branches)
+        return any(theirs.get(choice, branch) != branch for choice, branch in self.branches)
 
     @property
     def texts(self) -> list[str]:
@@ -97,13 +105,56 @@ def _commands_below(node: Node, source: bytes, within: Command) -> Iterator[Comm
         within = replace(within, loop=Loop(node.start_byte, bool(_ENDLESS.match(source, node.start_byte))))
     elif node.type in ("command_substitution", "process_substitution"):
         within = replace(within, is_substituted=True)
+    elif node.type == "pipeline" and within.pipeline is None:
+        within = replace(within, pipeline=node.start_byte)
     is_part_of_a_command = (
         node.type == "variable_assignment" and node.parent and node.parent.type in _COMMANDS
     )
     if node.type in _COMMANDS and not is_part_of_a_command and (words := _words(node, source)):
         yield replace(within, words=words, outputs=_outputs(node, source))
     for child in node.named_children:
-        yield from _commands_below(child, source, within)
+        yield from _commands_below(child, source, _in_branch(node, child, within))
+
+
+def _in_branch(node: Node, child: Node, within: Command) -> Command:
+    if child.type in ("elif_clause", "else_clause", "case_item"):
+        branch = child.start_byte
+    elif node.type == "if_statement" and child not in node.children_by_field_name("condition"):
+        branch = node.start_byte
+    else:
+        return within
+    return replace(within, branches=(*within.branches, (node.start_byte, branch)))
+
+
+def paths_fed_in(script: str) -> list[str]:
+    """The files after `<`, and the patterns that a `for` goes through."""
+    source, words = script.encode(errors="surrogateescape"), []
+    waiting = [Parser(BASH).parse(source).root_node]
+    while waiting:
+        node = waiting.pop()
+        waiting += node.named_children
+        if node.type == "file_redirect" and any(child.type == "<" for child in node.children):
+            words += node.children_by_field_name("destination")[:1]
+        elif node.type == "for_statement":
+            words += node.children_by_field_name("value")
+    return [unquoted(_text(source, word.start_byte, word.end_byte)) for word in words]
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str  # a file's name, or with `is_inline` the commands themselves
+    is_inline: bool
+
+
+def script_among(argv: list[str]) -> Script | None:
+    """What a shell or an interpreter with this command line runs. None for a prompt."""
+    is_inline = False
+    for before, word in pairwise(argv):
+        if word.startswith(("-", "+")):
+            is_inline |= bool(re.fullmatch(r"-[a-z]*c[a-z]*", word))
+        elif not re.fullmatch(r"--init-file|--rcfile|[-+][a-z]*[oO]", before):
+            return Script(word, is_inline)
+    return None
 
 
 def _parts(command: Node) -> list[Node]:

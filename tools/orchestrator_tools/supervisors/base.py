@@ -152,6 +152,10 @@ class Supervisor(ABC):
     def needs_putting_back(self, record: RestartRecord) -> bool:
         """If not, it tidies up. A ToolError if the server is no longer ours to put back."""
 
+    def only_removes_a_copy(self, record: RestartRecord) -> bool:
+        """Whether putting back starts nothing, since the trial ran beside what serves the clients."""
+        return False
+
     @abstractmethod
     def reach(self, record: RestartRecord, side: Side, fallback: Launch | None) -> None:
         """Stops the server, and starts that side's, as one step that goes on if we are cut off."""

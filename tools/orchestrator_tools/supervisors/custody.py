@@ -8,7 +8,7 @@ from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import Process
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.processes import shares_namespace
-from orchestrator_tools.shell.structure import RUNNERS, SHELLS
+from orchestrator_tools.shell.structure import RUNNERS, SHELLS, script_among
 from orchestrator_tools.supervisors.parent_scripts import respawns
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Census, Server
@@ -98,7 +98,7 @@ def _find(context: Context, server: Server, process: Process) -> str | None:
             return named[1]
         if ancestor.session != process.session and not _is_wrapper(ancestor):
             break  # sshd or tmux: what keeps them does not keep the server
-        if is_shell(ancestor) and respawns(script_of(context, ancestor)):
+        if is_shell(ancestor) and respawns(script_of(context, ancestor) or ""):
             return f"a loop in process {ancestor.pid}"
     if _holds_up_container(server.census, process):
         return "its container, whose first process it is or was started by"
@@ -118,14 +118,10 @@ def _unknown_parent(context: Context, server: Server, process: Process) -> Proce
             return None
         if not _is_wrapper(parent):
             return parent
-        if is_shell(parent) and not runs_a_script(parent):
+        if is_shell(parent) and script_among(parent.argv) is None:
             # A prompt gives each job a group of its own. In the same group is a job that goes on, as a loop.
             return parent if parent.group == process.group != parent.session else None
     return None
-
-
-def runs_a_script(process: Process) -> bool:
-    return any(not word.startswith("-") for word in process.argv[1:])
 
 
 def unit_of(context: Context, server: Server) -> str | None:
@@ -156,19 +152,21 @@ def _is_wrapper(process: Process) -> bool:
     return process.name in WRAPPERS or is_shell(process)
 
 
-def script_of(context: Context, shell: Process) -> str:
-    """The text that a shell runs; empty if it is interactive, or its file cannot be read."""
-    words = [word for word in shell.argv[1:] if not word.startswith("-") and word != "pipefail"]
-    script = words[0] if words else ""
-    if script and not any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in shell.argv[1:]):
+def script_of(context: Context, shell: Process) -> str | None:
+    """The text that a shell runs: empty at a prompt, and None if its file cannot be read."""
+    script = script_among(shell.argv)
+    if script is None or script.is_inline:
+        return script.text if script else ""
+    # A shell keeps its script open, bash as 255 and dash as 10. After a `cd`, its name leads nowhere.
+    open_files = [f"/proc/{shell.pid}/fd/{number}" for number in (255, 10) if is_shell(shell)]
+    for path in [*open_files, posixpath.join(f"/proc/{shell.pid}/cwd", script.text)]:
         try:
-            path = posixpath.join(f"/proc/{shell.pid}/cwd", script)
-            script = context.host.read(path, 0, 65536).decode(errors="replace")
+            return context.host.read(path, 0, 65536).decode(errors="replace")
         except InterruptedStepError:
             raise
         except ToolError:
-            return ""
-    return script
+            continue
+    return None
 
 
 def warnings(server: Server, log: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Keeps the logs that a restart would wipe."""
 
+import posixpath
 import shlex
 from dataclasses import dataclass
 
@@ -8,12 +9,8 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Server
 
-# $1 is the log's file or nothing, $2 our own place for it, and the rest is a command that prints the log.
-_APPEND = """
-log=$1 kept=$2; shift 2; umask 077
-if [ -n "$log" ] && [ ! -L "$log.history" ] && (: >> "$log.history") 2>/dev/null; then kept=$log.history; fi
-mkdir -p "$(dirname "$kept")" && "$@" >> "$kept" 2>&1
-"""
+# $1 is the history, and the rest is a command that prints the log. Docker prints half of it as errors.
+_APPEND = 'kept=$1; shift; umask 077; mkdir -p "${kept%/*}" && "$@" >> "$kept" 2>&1 && chmod 600 "$kept"'
 
 
 @dataclass(frozen=True)
@@ -22,9 +19,26 @@ class Log:
     command: list[str]  # prints it
     path: str | None = None  # on the host
 
+    def history(self, context: Context, port: int) -> str:
+        """Beside it, unless someone else could put a link there, and so choose what we read or write."""
+        folder = posixpath.dirname(self.path or "")
+        is_ours = [
+            "find",
+            folder,
+            "-maxdepth",
+            "0",
+            "-user",
+            str(context.host.identity.uid),
+            "!",
+            "-perm",
+            "/022",
+        ]
+        if self.path and context.host.run(is_ours).stdout:
+            return f"{self.path}.history"
+        return f"{context.host.identity.state_dir}/logs/{port}.history"
+
     def words(self, context: Context, port: int) -> str:
-        where = f"{self.path}.history" if self.path else _own_place(context, port)
-        return f"The restart would wipe {self.name}, so that is first added to {where}."
+        return f"The restart would wipe {self.name}, so that is first added to {self.history(context, port)}."
 
 
 def overwritten(context: Context, server: Server) -> list[str]:
@@ -58,7 +72,7 @@ def files(context: Context, launch: Launch, paths: list[str | None], sudo: list[
 
 def keep(context: Context, logs: list[Log], port: int) -> None:
     for log in logs:
-        command = ["sh", "-c", _APPEND, "sh", log.path or "", _own_place(context, port), *log.command]
+        command = ["sh", "-c", _APPEND, "sh", log.history(context, port), *log.command]
         done = context.host.run(command, timeout_s=600, repeatable=False)
         if done.code != 0:
             raise ToolError(
@@ -66,7 +80,3 @@ def keep(context: Context, logs: list[Log], port: int) -> None:
                 f"copied (`{shlex.join(log.command)}`: {done.stderr.strip()[-200:] or 'it failed'}). "
                 "Check that it can be read, and that there is room beside it."
             )
-
-
-def _own_place(context: Context, port: int) -> str:
-    return f"{context.host.identity.state_dir}/logs/{port}.history"

@@ -3,8 +3,16 @@
 import fnmatch
 import posixpath
 import re
+from itertools import pairwise
 
-from orchestrator_tools.shell.structure import SHELLS, Command, commands_in, filled_in, with_assignments
+from orchestrator_tools.shell.structure import (
+    SHELLS,
+    Command,
+    commands_in,
+    filled_in,
+    script_among,
+    with_assignments,
+)
 
 STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm) serve|llama[-_]server|\$@")
 _REMOVES = ("rm", "rmdir", "unlink", "shred", "umount", "fusermount", "fusermount3")
@@ -12,6 +20,7 @@ _WAITS = ("", ":", "true", "sleep", "echo", "curl", "wget", "nc", "test", "kill"
 _HARMLESS = (
     *("", ":", "true", "false", "test", "set", "local", "export", "cd", "exit", "return", "deactivate"),
     *("echo", "printf", "logger", "tee", "ts", "cat", "tail", "grep", "date", "sleep", "wait", "trap"),
+    *("read", "awk", "sed", "head", "pushd", "popd", "hostname", "basename", "dirname"),
     *("rm", "rmdir", "unlink"),  # what is removed has a check of its own
 )
 _ONLY_NAMES_IT = ("pkill", "killall", "pgrep", "which", "command", "ls", "chmod", "cmake", "make")
@@ -33,14 +42,16 @@ def respawns(script: str) -> bool:
 
 def still_to_run(script: str, child: list[str]) -> list[Command]:
     """Once the child with this command line has ended, with the functions and traps that this leads to."""
-    commands = [each for each in commands_in(script) if not each.is_substituted]
+    commands = commands_in(script)
     main = [each for each in commands if each.function is None]
     names = {each.function for each in commands if each.function and _starts_server(each)}
     names |= {posixpath.basename(word) for word in child[:2] if not word.startswith("-")} - set(SHELLS)
-    waiting = main[_waits_at(main, names) + 1 :]
+    waits_in = _waits_in(main, names)
+    waiting = [each for each in main if not waits_in or any(_follows(each, one) for one in waits_in)]
     for each in commands:
         if each.program == "trap" and {"EXIT", "ERR", "0"} & set(each.argv[2:]):
             waiting += commands_in(each.argv[1])
+    waiting = [each for each in waiting if not _ends_only_the_server(each, main)]
 
     later, called = [], set()
     while waiting:
@@ -54,15 +65,32 @@ def still_to_run(script: str, child: list[str]) -> list[Command]:
     return later
 
 
-def _waits_at(commands: list[Command], names: set[str]) -> int:
-    """Which command the script is in. If that cannot be told, all of them may be still to come."""
-    starts = [at for at, each in enumerate(commands) if _starts_server(each)]
-    for at, each in enumerate(commands):
+def _waits_in(commands: list[Command], names: set[str]) -> list[Command]:
+    """The commands that the script may be in. If that cannot be told, all may be still to come."""
+    own = [each for each in commands if not each.is_substituted]
+    starts = [each for each in own if _starts_server(each)]
+    for each in own:
         is_named = names & set(map(posixpath.basename, each.argv))
         if each.program not in _HARMLESS and (is_named or each.argv[0].startswith("$")):
-            starts.append(at)
-    waits = [at for at, each in enumerate(commands) if each.program == "wait"]
-    return max([*starts[:1], *waits], default=-1)
+            starts.append(each)
+    waits = [
+        each for each in own if each.program == "wait" and all(_follows(each, one) for one in starts[:1])
+    ]
+    return waits[-1:] or [each for each in starts if each is starts[0] or each.excludes(starts[0])]
+
+
+def _follows(command: Command, earlier: Command) -> bool:
+    runs_beside_it = command.pipeline is not None and command.pipeline == earlier.pipeline
+    is_later = command.words[0].start > earlier.words[-1].end
+    return is_later and not runs_beside_it and not command.excludes(earlier)
+
+
+def _ends_only_the_server(command: Command, script: list[Command]) -> bool:
+    """As `kill $PID` does, after `vllm serve … & PID=$!`."""
+    after_a_start = [following for start, following in pairwise(script) if _starts_server(start)]
+    own = {name: "" for each in after_a_start for name, value in each.assignments.items() if value == "$!"}
+    victims = [filled_in(word, own) for word in command.argv[1:] if not word.startswith("-")]
+    return command.program == "kill" and not any(victims)
 
 
 def _starts_server(command: Command) -> bool:
@@ -71,8 +99,9 @@ def _starts_server(command: Command) -> bool:
 
 
 def first_action(commands: list[Command]) -> Command | None:
-    """The first that is not known to be harmless."""
-    return next((each for each in commands if each.program not in _HARMLESS), None)
+    """The first that is not known to be harmless. A prompt that keeps a tmux pane open is."""
+    acting = (each for each in commands if each.program not in _HARMLESS)
+    return next((each for each in acting if each.program not in SHELLS or script_among(each.argv)), None)
 
 
 def variables_of(script: str, variables: dict[str, str]) -> dict[str, str]:

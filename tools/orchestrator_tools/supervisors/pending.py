@@ -1,13 +1,18 @@
 """A restart deploys all that has changed since the last start. It may deploy only what we changed."""
 
+import re
+
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import inputs
 from orchestrator_tools.server.inputs import Found, Input
+from orchestrator_tools.server.way_back import named_paths
 from orchestrator_tools.shell.secrecy import secrets_among
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Server
 
+# Kubernetes tells each new pod of the Services that there are by then, such as one named `vllm`.
+_LINK_TO_A_SERVICE = re.compile(r"^\w+(_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP)|_PORT=(tcp|udp)://)")
 _ACCEPTED = "accepted differences"
 
 
@@ -58,15 +63,29 @@ def in_words(context: Context, server: Server, found: Found, since: float) -> li
 
 
 def unlike(one: Launch, other: Launch) -> list[str]:
-    """The names of the flags and variables in which two launches differ. Values may be secret."""
+    """The names of all in which two launches differ. Their values may be secret."""
     first, second = _compared(one), _compared(other)
     if one.env is None or other.env is None:
         first, second = dict(one.requested()), dict(other.requested())
-    return sorted(name for name in first.keys() | second.keys() if first.get(name) != second.get(name))
+    names = sorted(name for name in first.keys() | second.keys() if first.get(name) != second.get(name))
+    if not (one.was_seen and other.was_seen):
+        return names
+    if one.entry != other.entry:
+        names.append("its program")
+    if one.uid != other.uid:
+        names.append("its user")
+    # A `start` command runs in the login's home, which matters only to a relative path.
+    reads_elsewhere = named_paths(one, None) != named_paths(one.model_copy(update={"cwd": other.cwd}), None)
+    if one.cwd != other.cwd and (one.place or reads_elsewhere):
+        names.append("its folder")
+    return names
 
 
 def _compared(launch: Launch) -> dict[str, object]:
     """A supervisor gives each start variables of its own, so only those that bear on serving count."""
     serving = launch.model_copy(update={"changed_env": {}}).serving_env()
     secret = {name: value for name, value in (launch.env or {}).items() if secrets_among({name: value})}
+    serving = {
+        name: value for name, value in serving.items() if not _LINK_TO_A_SERVICE.search(f"{name}={value}")
+    }
     return {**serving, **secret, **launch.requested()}

@@ -12,7 +12,6 @@ from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
-from orchestrator_tools.server.way_back import named_paths
 from orchestrator_tools.supervisors import pending, restarting
 from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord, Supervisor, records
 from orchestrator_tools.supervisors.definition.change import Change
@@ -92,14 +91,15 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             return check
         if missed := _differences(record, record.after, api.server.launch, record.before):
             return Verification(ok=False, detail=f"The new server did not receive: {', '.join(missed)}.")
-        if unasked := _unasked(supervisor, record.after, api.server.launch, record.before):
-            if not _accepts_changes(context):
-                return Verification(
-                    ok=False,
-                    detail=f"The new server differs from the old in more than our change: {unasked}. "
-                    "If that is meant, add --accept-changed.",
-                )
-            check.detail += f" As was accepted, it also differs in {unasked}."
+        unasked = _unasked(supervisor, record.after, api.server.launch, record.before)
+        if refused := _not_accepted(context, unasked, api.server.launch, accepts=bool(record.accepted)):
+            return Verification(
+                ok=False,
+                detail=f"The new server differs from the old in more than our change: {refused}. "
+                "If that is meant, add --accept-changed.",
+            )
+        if unasked:
+            check.detail += f" As was accepted, it also differs in {', '.join(unasked)}."
         if overridden := _overridden(record, api):
             listed = ", ".join(f"{flag} is {value}" for flag, value in overridden.items())
             detail = f"The engine silently overrode what was asked for: {listed}."
@@ -124,38 +124,36 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         check, api = restarting.verify(supervisor, record, "before")
         if api and (missed := _differences(record, record.before, api.server.launch, record.after)):
             return Verification(ok=False, detail=f"The server is up, but not as before: {', '.join(missed)}.")
-        if api and (unasked := _unasked(supervisor, record.before, api.server.launch, record.after)):
-            if not _accepts_changes(context):
-                return Verification(ok=False, detail=f"The server is up, but not as before: {unasked}.")
-            check.detail += f" As was accepted, it differs from the earlier one in {unasked}."
-        if api:
-            _note_as_working(context, api.server.launch)
+        if api is None:
+            return check
+        unasked = _unasked(supervisor, record.before, api.server.launch, record.after)
+        if refused := _not_accepted(context, unasked, api.server.launch, accepts=False):
+            return Verification(ok=False, detail=f"The server is up, but not as before: {refused}.")
+        if unasked:
+            check.detail += f" As was accepted, it differs from the earlier one in {', '.join(unasked)}."
+        _note_as_working(context, api.server.launch)
         return check
 
 
-def _accepts_changes(context: Context) -> bool:
-    return context.site.accept_changed or any(record.accepted for record in records(context))
-
-
-def _unasked(supervisor: Supervisor, wanted: Launch, found: Launch, other: Launch) -> str:
+def _unasked(supervisor: Supervisor, wanted: Launch, found: Launch, other: Launch) -> list[str]:
     """All in which `found` is not `wanted`, beside what we changed between `wanted` and `other`."""
     if not (wanted.was_seen and found.was_seen):
-        return ""
+        return []
     names = [name for name in pending.unlike(wanted, found) if name not in pending.unlike(wanted, other)]
-    if names:
-        varying = supervisor.varies_by_start()
-        names = [name for name in names if name not in varying]
-    if wanted.entry != found.entry:
-        names.append("its program")
-    if wanted.uid != found.uid:
-        names.append("its user")
-    # A `start` command runs in the login's home, which matters only to a relative path.
-    reads_elsewhere = named_paths(wanted, None) != named_paths(
-        wanted.model_copy(update={"cwd": found.cwd}), None
-    )
-    if wanted.cwd != found.cwd and (wanted.place or reads_elsewhere):
-        names.append("its folder")
-    return ", ".join(names)
+    varying = supervisor.varies_by_start() if names else set()
+    return [name for name in names if name not in varying]
+
+
+def _not_accepted(context: Context, unasked: list[str], found: Launch, *, accepts: bool) -> str:
+    """What was accepted once stays so for the run, at the values that it then had."""
+    host, path = context.outer_host, context.saved("accepted-launch")
+    if unasked and (accepts or context.site.accept_changed):
+        host.save(path, launches.dump(found))
+        return ""
+    if unasked and host.stat(path):
+        since = pending.unlike(Launch.model_validate(json.loads(host.read(path))), found)
+        unasked = [name for name in unasked if name in since]
+    return ", ".join(unasked)
 
 
 def _supervisor(context: Context, record: Record) -> Supervisor:

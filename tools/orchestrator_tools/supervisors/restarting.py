@@ -66,7 +66,7 @@ def put_back(supervisor: Supervisor, record: RestartRecord) -> None:
     supervisor.wait()
     if not supervisor.needs_putting_back(record):
         return
-    if not record.was_running:
+    if not record.was_running or supervisor.only_removes_a_copy(record):
         supervisor.reach(record, "before", fallback=None)
         return
     _make_ready_to_stop(supervisor, record.before, [record.before])

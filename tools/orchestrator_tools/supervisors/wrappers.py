@@ -8,7 +8,7 @@ from itertools import takewhile
 from orchestrator_tools.context import Context
 from orchestrator_tools.host.values import Process
 from orchestrator_tools.server.way_back import named_paths
-from orchestrator_tools.shell.structure import Command
+from orchestrator_tools.shell.structure import Command, script_among
 from orchestrator_tools.supervisors import custody, parent_scripts
 from orchestrator_tools.values.server import Server
 
@@ -39,12 +39,17 @@ def _waits_on_us(server: Server, script: Process) -> bool:
 
 def _runs_a_script(process: Process) -> bool:
     is_interpreter = custody.is_shell(process) or _INTERPRETER.fullmatch(process.name)
-    return bool(is_interpreter) and custody.runs_a_script(process)
+    return bool(is_interpreter) and script_among(process.argv) is not None
 
 
 def obstacle(context: Context, server: Server) -> str | None:
     """A script that would go on to do more than log and tidy up."""
     for script, later in _shell_scripts(context, server):
+        if custody.script_of(context, script) is None:
+            return (
+                f"A parent script, {_named(script)}, waits on the server, and cannot be read. "
+                f"{custody.GIVE_COMMANDS}"
+            )
         if command := parent_scripts.first_action(later):
             return (
                 f"A parent script, {_named(script)}, waits on the server, and would go on to run "
@@ -66,12 +71,12 @@ def removals(context: Context, server: Server) -> list[str]:
     needed = [*named_paths(launch, None), folder, posixpath.join(folder, launch.argv[0])]
     found = {}
     for script, later in _shell_scripts(context, server):
-        variables = parent_scripts.variables_of(custody.script_of(context, script), {})
+        variables = parent_scripts.variables_of(custody.script_of(context, script) or "", {})
         if command := parent_scripts.first_removal(later, needed, folder, variables):
             found[script.pid] = str(command)[:80]
     for script in (each for each in waiting_scripts(server) if not custody.is_shell(each)):
         # Which folder a program removes cannot be read from its text, so any that starts the server counts.
-        text = custody.script_of(context, script)
+        text = custody.script_of(context, script) or ""
         if parent_scripts.STARTS_SERVER.search(text) and (removal := _REMOVES_A_TREE.search(text)):
             found[script.pid] = removal[0]
     return [
@@ -86,7 +91,7 @@ def _shell_scripts(context: Context, server: Server) -> Iterator[tuple[Process, 
     child = server.process
     for script in filter(custody.is_shell, waiting_scripts(server)):
         assert child is not None
-        yield script, parent_scripts.still_to_run(custody.script_of(context, script), child.argv)
+        yield script, parent_scripts.still_to_run(custody.script_of(context, script) or "", child.argv)
         child = script
 
 

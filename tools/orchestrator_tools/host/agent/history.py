@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import stat as modes
+from contextlib import suppress
 from typing import Any, Iterator
 
 from . import scanner
@@ -49,6 +50,8 @@ def _on_the_way(path: str, moment: float) -> Iterator[dict[str, Any]]:
             continue
         status = os.lstat(here)
         kind = _kind(status, folder)
+        if kind is None and status.st_ctime > moment and _has_a_predecessor(here, names, moment):
+            kind = "folder"
         if kind and status.st_ctime > moment:
             yield {"path": shown(here), "kind": kind, "at": status.st_ctime}
         if kind == "link":
@@ -67,6 +70,21 @@ def _kind(status: os.stat_result, parent: str) -> str | None:
         and os.stat(parent).st_mtime > status.st_ctime - SAME_MOMENT_S
     )
     return "folder" if modes.S_ISDIR(status.st_mode) and was_moved else None
+
+
+def _has_a_predecessor(path: str, rest: list[str], moment: float) -> bool:
+    """A new entry hides a folder's own rename. The one that made way for it, with the same files, tells."""
+    parent = os.path.dirname(path)
+    if not os.path.isdir(path) or os.stat(parent).st_mtime <= moment:
+        return False
+    for sibling in os.scandir(parent):
+        with suppress(OSError):
+            status = sibling.stat(follow_symlinks=False)
+            if sibling.path != path and status.st_ctime > moment and _kind(status, parent) == "folder":
+                alike = set(os.listdir(sibling.path)) & set(rest[:1] or os.listdir(path))
+                if alike:
+                    return True
+    return False
 
 
 def replaced_libraries(pid: int) -> list[str]:

@@ -144,10 +144,7 @@ class Service(InDocker[Override]):
         return found
 
     def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
-        own = [
-            Log(f"the log of {name_of(each)}", [*self.daemon.command, "logs", each["Id"]])
-            for each in self._containers()
-        ]
+        own = [log for each in self._containers() for log in self.own_log(each)]
         return super().wiped_logs(server, launch) + own
 
     def _saving(self, container: Inspected) -> list[str]:

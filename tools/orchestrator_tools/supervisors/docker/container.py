@@ -14,7 +14,10 @@ from orchestrator_tools.supervisors.docker.copying import Copy, create
 from orchestrator_tools.supervisors.docker.daemon import Inspected, name_of
 from orchestrator_tools.supervisors.docker.layer import Layer
 from orchestrator_tools.supervisors.docker.reading import InDocker
+from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.managed import Overlay
+from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.server import Server
 
 SET_ASIDE = "-orchestrator-"  # in the name of a container that waits for `undo`, or for its turn
 MOST_CARRIED_BYTES, MOST_CARRIED_PATHS = 256 << 20, 50
@@ -83,6 +86,11 @@ class Container(InDocker[Swap]):
             binds=list(dict.fromkeys(old.binds + self.binds_for(change))),
         )
         return start
+
+    def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
+        """The original container is kept, with its log. One of ours is not."""
+        holder = self.inspected()
+        return super().wiped_logs(server, launch) + (self.own_log(holder) if self._is_ours(holder) else [])
 
     def _require_nothing_lost(self, holder: Inspected) -> None:
         layer = Layer.of(self.daemon, holder)

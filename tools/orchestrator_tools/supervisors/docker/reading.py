@@ -10,12 +10,11 @@ from pathlib import PurePosixPath
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.server import inputs, way_back
-from orchestrator_tools.server.inputs import Input
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.processes import running, take_census
 from orchestrator_tools.supervisors import pending
 from orchestrator_tools.supervisors.definition.change import Change
-from orchestrator_tools.supervisors.definition.reads import Reader
+from orchestrator_tools.supervisors.definition.reads import read_by
 from orchestrator_tools.supervisors.definition.route import CannotChangeError, Route
 from orchestrator_tools.supervisors.docker.daemon import (
     Daemon,
@@ -26,6 +25,7 @@ from orchestrator_tools.supervisors.docker.daemon import (
     published_ports,
     variables_of,
 )
+from orchestrator_tools.supervisors.log_history import Log
 from orchestrator_tools.supervisors.managed import Managed, S
 from orchestrator_tools.supervisors.sight import Phase, Sight, Status, Trouble, server_at, unseen_process
 from orchestrator_tools.values.launch import Launch
@@ -106,6 +106,12 @@ class InDocker(Managed[S]):
         span = log_span(container, finished)
         return [*self.daemon.command, "logs", *span, f"--tail={lines or 'all'}", container["Id"]]
 
+    def own_log(self, container: Inspected) -> list[Log]:
+        """What Docker keeps of its output, which goes when it is removed."""
+        if container["HostConfig"].get("LogConfig", {}).get("Type") == "none":
+            return []
+        return [Log(f"the log of {name_of(container)}", [*self.daemon.command, "logs", container["Id"]])]
+
     def has_failed(self, container: str) -> str:
         """A shell command that succeeds if that container's start has ended in a death."""
         inspect = shlex.join(
@@ -141,8 +147,8 @@ class InDocker(Managed[S]):
         here = [launch.model_copy(update={"place": place}) for launch in launches]
         wanted = [each for launch in here for each in inputs.of_launch(self.context, launch)]
         cwd = container["Config"].get("WorkingDir") or "/"
-        reader = Reader(variables_of(container), cwd, lambda path: self._script(container, path))
-        wanted += [Input(path, "read by its start") for path in reader.files_of(command_of(container))]
+        env = (server.launch.env or {}) | variables_of(container)
+        wanted += read_by(command_of(container), env, cwd, lambda path: self._script(container, path))
 
         since = pending.read_at(self.context, server)
         outside = {each: replace(each, path=path) for each in wanted if (path := place.on_host(each.path))}

@@ -57,7 +57,7 @@ def _referred_to(part: Any) -> Iterator[tuple[str, str, bool]]:
             yield from _referred_to(each)
     elif isinstance(part, dict):
         for key, value in part.items():
-            if key in _REFERENCES:
+            if key in _REFERENCES and isinstance(value, dict):
                 yield _REFERENCES[key], value.get("name") or value["secretName"], value.get("optional", False)
             else:
                 yield from _referred_to(value)

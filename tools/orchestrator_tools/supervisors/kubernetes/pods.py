@@ -86,6 +86,13 @@ def server_process(listing: str) -> tuple[str, list[str]] | None:
     return (first, commands[first]) if first else None
 
 
+def first_thread_started(printed: str) -> float:
+    """Of those beside the main one, from /proc/stat and each thread's own `stat`."""
+    boot = re.search(r"(?m)^btime (\d+)", printed)
+    ticks = sorted(int(fields.split()[19]) for fields in re.findall(r"(?m)^\d+ \(.*\) (.*)", printed))
+    return int(boot[1]) + ticks[1] / 100 if boot and ticks[1:] else 0
+
+
 def server_status(pod: Resource) -> Resource:
     name, statuses = server_container(pod)["name"], pod["status"].get("containerStatuses", [])
     return next((each for each in statuses if each["name"] == name), {})

@@ -8,9 +8,8 @@ from functools import partial
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.server import inputs
-from orchestrator_tools.server.inputs import Input
 from orchestrator_tools.supervisors import pending
-from orchestrator_tools.supervisors.definition.reads import Reader
+from orchestrator_tools.supervisors.definition.reads import read_by
 from orchestrator_tools.supervisors.kubernetes import next_pod, pods, trial_pod
 from orchestrator_tools.supervisors.kubernetes.kubectl import Kubectl, Resource, is_leaving, name_of
 from orchestrator_tools.supervisors.kubernetes.snapshot import Snapshot
@@ -23,6 +22,7 @@ from orchestrator_tools.values.server import Census, Server
 
 SCHEDULING_S = 20  # a pod of ours may wait this long for a place before that counts as a failure
 _LIST_PROCESSES = 'for p in /proc/[0-9]*; do printf "\\n== %s\\n" "$p"; cat "$p/cmdline"; done; :'
+_THREADS = 'cat /proc/stat "/proc/$0/task/"*/stat; :'
 _FOLDER_AND_VARIABLES = 'cd -P "/proc/$0/cwd" && pwd && cat "/proc/$0/environ"'
 
 
@@ -100,13 +100,21 @@ class InKubernetes(Managed[S]):
         here = [launch.model_copy(update={"place": place}) for launch in launches]
         wanted = [each for launch in here for each in inputs.of_launch(self.context, launch)]
         words = pods.words_of(pods.server_container(snapshot.template))
-        reader = Reader(server.launch.env or {}, server.launch.cwd or "/", partial(self._script, place.enter))
-        wanted += [Input(path, "read by its start") for path in reader.files_of(words)]
-        since = server.process.started + 1
+        env, cwd = server.launch.env or {}, server.launch.cwd or "/"
+        wanted += read_by(words, env, cwd, partial(self._script, place.enter))
+        since = (
+            max(server.process.started, self._first_thread_started(place.enter)) + 1
+        )  # both lack a fraction
         found = inputs.look_through(self.context, place.enter, wanted, since)
         return pending.in_words(self.context, server, found, since) + next_pod.differences(
             self.kubectl, snapshot
         )
+
+    def _first_thread_started(self, enter: list[str]) -> float:
+        """A pod's script may download for minutes before it starts the server. 0 if it cannot be seen."""
+        found = pods.server_process(self._inside(enter, "sh", "-c", _LIST_PROCESSES) or "")
+        printed = self._inside(enter, "sh", "-c", _THREADS, found[0]) if found else None
+        return pods.first_thread_started(printed or "")
 
     def varies_by_start(self) -> set[str]:
         env = pods.server_container(self.snapshot().template).get("env", [])

@@ -85,6 +85,12 @@ class Workload(InKubernetes[Patch]):
             others = [pod for pod in snapshot.ready_pods_outside(staying) if pod is not snapshot.pod]
             together(*(partial(require_idle, pod) for pod in others))
 
+    def only_removes_a_copy(self, record: RestartRecord) -> bool:
+        snapshot, before = self.snapshot(), self._planned(record, "before")
+        return (
+            snapshot.replicas > 1 and before.trial is None and before.fields == fields_of(snapshot.template)
+        )
+
     def working_launch(self, record: RestartRecord) -> Launch | None:
         """A trial pod serves nobody."""
         return None if self.snapshot().trial else super().working_launch(record)

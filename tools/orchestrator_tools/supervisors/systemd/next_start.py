@@ -4,18 +4,23 @@ import posixpath
 import re
 import shlex
 
+from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import inputs, way_back
 from orchestrator_tools.server.inputs import Input
 from orchestrator_tools.shell.structure import SHELLS, Command, commands_in
 from orchestrator_tools.supervisors import parent_scripts, pending
-from orchestrator_tools.supervisors.definition.reads import Reader
+from orchestrator_tools.supervisors.definition.reads import read_by
 from orchestrator_tools.supervisors.managed import S
 from orchestrator_tools.supervisors.systemd import stops
-from orchestrator_tools.supervisors.systemd.reading import InSystemd
+from orchestrator_tools.supervisors.systemd.reading import DEFAULT_PATH, InSystemd
 from orchestrator_tools.supervisors.systemd.systemctl import Properties
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Server
 
+_SET_BY_SYSTEMD = re.compile(  # or by a shell on the way
+    r"LANG(UAGE)?|LC_\w+|HOME|LOGNAME|USER|SHELL|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_\w+|\w+_DIRECTORY|MANAGERPID"
+    r"|NOTIFY_SOCKET|(WATCHDOG|LISTEN|MEMORY_PRESSURE|DBUS)_\w+|XDG_(RUNTIME_DIR|DATA_DIRS)|(OLD)?PWD|SHLVL|_"
+)
 _SET_UP = ("ExecCondition", "ExecStartPre", "ExecStartPost")
 
 
@@ -38,7 +43,7 @@ class NextStart(InSystemd[S]):
     def _destroyed(self, unit: Properties, server: Server, launch: Launch) -> list[str]:
         needed = [
             *inputs.of_launch(self.context, launch),
-            *self._own_inputs(unit),
+            *self._own_inputs(unit, server),
             *self._variable_files(unit),
         ]
         for stopped in [unit, *stops.dependents(self.systemctl, unit)]:
@@ -68,8 +73,11 @@ class NextStart(InSystemd[S]):
 
     def _lies_in(self, path: str, folder: str) -> bool:
         """Itself, or what it links to. The folder is made again, but not what was in it."""
-        real = self.machine.run([*self.systemctl.sudo, "readlink", "-e", path]).stdout.strip()
-        return bool(real) and any(each.startswith(f"{folder}/") for each in (path, real))
+        try:
+            info = self.machine.stat(path)
+        except ToolError:  # in a folder that is closed to us
+            return path.startswith(f"{folder}/")
+        return info is not None and any(each.startswith(f"{folder}/") for each in (path, info.real_path))
 
     def _start_writes(self, needed: Input, unit: Properties, server: Server) -> bool:
         """Whether the file was written while the unit last started, so that the next start will too."""
@@ -79,7 +87,8 @@ class NextStart(InSystemd[S]):
         keys = ("ExecMainStartTimestampMonotonic", "InactiveExitTimestampMonotonic")
         main_started, unit_started = (int(unit.get(key) or 0) / 1e6 for key in keys)
         began = main.started - (main_started - unit_started)
-        printed = self.machine.run([*self.systemctl.sudo, "stat", "-c", "%.6Z", needed.path]).stdout
+        ask = ["stat", "-c", "%.6Z", needed.path]
+        printed = self.machine.run(ask).stdout or self.machine.run([*self.systemctl.sudo, *ask]).stdout
         return (
             bool(printed) and began - 0.01 <= float(printed) <= pending.read_at(self.context, server) + 0.01
         )
@@ -87,12 +96,12 @@ class NextStart(InSystemd[S]):
     def differences(self, server: Server, launches: list[Launch]) -> list[str]:
         unit, sudo = self._show(), self.systemctl.sudo
         wanted = [each for launch in launches for each in inputs.of_launch(self.context, launch)]
-        found = pending.changed_files(self.context, server, wanted + self._own_inputs(unit), sudo)
+        found = pending.changed_files(self.context, server, wanted + self._own_inputs(unit, server), sudo)
         if unit.get("NeedDaemonReload") == "yes" and not found:
             found.append(f"the files of {self.name} were edited after systemd read them")
         return found + self._changed_definition(unit, server)
 
-    def _own_inputs(self, unit: Properties) -> list[Input]:
+    def _own_inputs(self, unit: Properties, server: Server) -> list[Input]:
         files = {path: text for path, text in self._files(unit).items() if path != self._drop_in}
         wanted = [Input(path, f"a file of {self.name}") for path in files]
         for path in re.findall(r"(?m)^LoadCredential\w*=[^:\n]*:(/.*)", "\n".join(files.values())):
@@ -100,10 +109,15 @@ class NextStart(InSystemd[S]):
         folder = unit.get("WorkingDirectory", "").lstrip("!-")
         if folder.startswith("/"):
             wanted.append(Input(folder, "its working folder"))
-        reader = Reader(self._environment(unit), folder if folder.startswith("/") else "/", self._read)
+        env, cwd = (
+            (server.launch.env or {}) | self._environment(unit),
+            folder if folder.startswith("/") else "/",
+        )
+        env.setdefault("HOME", "/root")  # systemd sets it for every user but root
         set_up = [command.words for command in stops.commands_of(unit, *_SET_UP)]
-        read = [path for words in [self._filled_in(unit), *set_up] for path in reader.files_of(words)]
-        return wanted + [Input(path, "read by its start") for path in read]
+        for words in [self._filled_in(unit), *set_up]:
+            wanted += read_by(words, env, cwd, self._read)
+        return wanted
 
     def _variable_files(self, unit: Properties) -> list[Input]:
         paths = [path for path in self._environment_files(unit) if path != self._variables]
@@ -126,11 +140,12 @@ class NextStart(InSystemd[S]):
         can_compare = route.argv and not re.search(r"[$`]", shlex.join(route.argv)) and server.detail
         if not (can_compare and server.detail and server.detail.env is not None):
             return edited
-        defined = self._environment(unit)
         names = pending.unlike(running, self.launch_from(route.argv, route.env, route.cwd, self._place))
+        now = server.detail.env
         names += [
-            name for name in defined if name != "PATH" and route.env[name] != server.detail.env.get(name)
+            name for name in self._environment(unit) if route.env[name] not in (now.get(name), DEFAULT_PATH)
         ]
+        names += [name for name in now if name not in route.env and not _SET_BY_SYSTEMD.fullmatch(name)]
         if names and edited:
             return [f"{', '.join(edited)}, which changes {', '.join(dict.fromkeys(names))}"]
         if flags := [name for name in names if name.startswith("-")]:
