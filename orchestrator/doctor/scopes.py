@@ -138,13 +138,11 @@ def _facts_for_findings(applied: Applied) -> dict[str, Fact]:
     steps = dict(playbook.facts)
     expressions: list[str | None] = [requirement.that for requirement in playbook.requires]
     for each in playbook.hypotheses:
-        lead_counts = each.doctor.suspected or each.id in applied.teams_own
-        if each.proves_if or lead_counts:
+        marks = each.doctor
+        if each.proves_if or marks.suspected or each.id in applied.teams_own:
             steps |= each.facts
-            expressions += [each.when, each.proves_if, *_holes([each.because, each.claim])]
-            expressions += [each.doctor.fine_if, *_holes([each.doctor.proved, each.doctor.suspected])]
-        if lead_counts:
-            expressions.append(each.suspect_if)
+            expressions += [each.when, each.proves_if or each.suspect_if, marks.fine_if]
+            expressions += _holes([each.because, each.claim, marks.proved, marks.suspected])
     read: set[str] = set()
     while expressions:
         for name in {path[0] for path in paths(expressions.pop() or "true")} - read:
