@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from orchestrator_tools import toolbox
-from orchestrator_tools.context import Context, Site
+from orchestrator_tools.context import Site
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.target import Address, connect
 from orchestrator_tools.measures.identity import Identity
@@ -20,7 +20,9 @@ pytestmark = [pytest.mark.engine, pytest.mark.timeout(900)]
 @pytest.fixture
 def probe(tmp_path):
     host = connect(Address(state_dir=str(tmp_path / "state")))
-    yield lambda site, tool, **args: toolbox.run_probe(Context(host, host, site, "run"), tool, args)
+    yield lambda site, tool, **args: toolbox.run_probe(
+        toolbox.context_for(host, host, site, "run"), tool, args
+    )
     host.close()
 
 
