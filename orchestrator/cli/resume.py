@@ -70,6 +70,7 @@ def undo(
     target: TargetAgain = None,
     allow_live: AllowLive = False,
     accept_changed: AcceptChanged = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Does nothing: undo asks nothing.")] = False,
     json: Json = False,
 ) -> None:
     """Put back all that a run changed: files, git state and the original launch."""
