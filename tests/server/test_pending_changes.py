@@ -94,7 +94,7 @@ def test_a_server_whose_parent_may_own_it_is_left_alone(host, own_session):
 
     assert host.command("tool", "crash_check", *host.target(), "--yes")["ok"]
     host.stop()
-    assert "is running on this host" in host.restart()["error"]  # its launch was not kept, to start by hand
+    assert host.restart()["status"] == 2  # its launch was not kept, to start by hand
 
 
 def test_a_child_of_the_router_is_left_to_it(host):

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.transcript.redaction import MASK
-from tests.secrecy.test_cases import cases, filled
 from tests.support import acls
 from tests.support.launching import invoke
+from tests.transcript.secrecy.test_cases import cases, filled
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine]
 

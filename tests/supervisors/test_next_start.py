@@ -92,7 +92,7 @@ def test_a_stop_that_destroys_what_the_start_needs_is_refused(deployed):
     server.host.run(f"mkdir -p /run/llm; {writing}; sleep 0.1")
     server.deploy(exec_start=f"{line}\nExecStopPost=/bin/rm -f /run/llm/key")
     server.wait_until_up()
-    assert "runs `rm -f /run/llm/key` at a stop" in refusal(server)
+    assert "runs `/bin/rm -f /run/llm/key` at a stop" in refusal(server)
     server.remove()
 
     server.deploy(exec_start=f"{line}\nRuntimeDirectory=llm\nExecStartPre=/bin/sh -c '{writing}'")

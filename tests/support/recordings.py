@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.support.parts import program
 
-RECORDED = Path(__file__).parents[1] / "replay" / "runs"
+RECORDED = Path(__file__).parents[1] / "views" / "replay" / "runs"
 TWO_FAULTS, WRONG_LAYERS = RECORDED / "two-faults", RECORDED / "wrong-layers"
 RELEASED = Path(__file__).parents[1] / "released" / "runs"
 BISECTION = RECALL = RELEASED / "bad-patch"

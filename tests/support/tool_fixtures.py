@@ -1,3 +1,5 @@
+"""Fixtures for calling a tool directly, on this machine. A conftest imports them."""
+
 import pytest
 
 from orchestrator_tools import toolbox

@@ -74,7 +74,7 @@ def test_under_supervisord_a_whole_run_changes_nothing_and_says_why_once(rig, su
 
 def documented_recipe(rig, supervisorctl):
     """The one in docs/targets.md, with this test's paths."""
-    page = (Path(__file__).parents[2] / "docs/targets.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/targets.md").read_text()
     text = re.search(r"```yaml\n(# supervisord.*?)```", page, re.DOTALL)[1]
     text = text.replace("/var/log/llm.log", str(rig.log)).replace("supervisorctl", supervisorctl)
     recipe = YAML(typ="safe").load(re.sub("/etc/supervisor|/srv/llm", str(rig.folder), text))
