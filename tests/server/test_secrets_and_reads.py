@@ -83,11 +83,12 @@ def test_no_planted_secret_is_shown_from_a_file_or_the_process(server, name):
     texts, planted = zip(*map(filled, cases("planted.txt")), strict=True)
     (notes := server.folder / "notes.txt").write_text("\n\n".join(texts))
     command = f"cat {notes} /proc/{server.pid}/environ /proc/{server.pid}/cmdline"
+    whole_file = {"path": str(notes), "end": len(notes.read_text().splitlines())}
 
-    done = tool(server, name, **({"path": str(notes)} if name == "file_read" else {"command": command}))
+    done = tool(server, name, **(whole_file if name == "file_read" else {"command": command}))
 
     kept, secrets = all_that_was_kept(server, done), [each for values in planted for each in values]
-    assert len(MASK.findall(str(done["result"]))) >= len(secrets)
+    assert len(MASK.findall(str(done["result"]))) >= len(texts)  # one mask may cover two secrets
     assert [secret for secret in secrets + OF_THE_LAUNCH if secret in kept] == []
 
 
