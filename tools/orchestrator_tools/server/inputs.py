@@ -100,6 +100,12 @@ def look_on_host(context: Context, inputs: list[Input], since: float) -> Found:
     return dict(zip(inputs, changes, strict=True))
 
 
+def look_with_sudo(context: Context, sudo: list[str], inputs: list[Input], since: float) -> Found:
+    """On the host, and with `sudo` only where that is needed."""
+    found = look_on_host(context, inputs, since)
+    return found | look_through(context, sudo, [each for each in found if found[each] is None], since)
+
+
 def is_there(changes: list[PathChange] | None) -> bool:
     return changes is not None and not any(change.kind == "absent" for change in changes)
 

@@ -50,8 +50,7 @@ def read_at(context: Context, server: Server) -> float:
 def changed_files(context: Context, server: Server, wanted: list[Input], sudo: list[str]) -> list[str]:
     """Of these inputs on the host, and of the engine's code."""
     since = read_at(context, server)
-    found = inputs.look_on_host(context, wanted + inputs.of_source(context, server.launch), since)
-    found |= inputs.look_through(context, sudo, [each for each in found if found[each] is None], since)
+    found = inputs.look_with_sudo(context, sudo, wanted + inputs.of_source(context, server.launch), since)
     return in_words(context, server, found, since)
 
 

@@ -12,7 +12,7 @@ from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
-from orchestrator_tools.supervisors import pending, restarting
+from orchestrator_tools.supervisors import launch_check, restarting
 from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord, Supervisor, records
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.detect import stay_with, supervisor_of
@@ -89,17 +89,19 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         check, api = restarting.verify(supervisor, record, "after")
         if api is None:
             return check
-        if missed := _differences(record, record.after, api.server.launch, record.before):
-            return Verification(ok=False, detail=f"The new server did not receive: {', '.join(missed)}.")
-        unasked = _unasked(supervisor, record.after, api.server.launch, record.before)
-        if refused := _not_accepted(context, unasked, api.server.launch, accepts=bool(record.accepted)):
+        mismatch = launch_check.compare(supervisor, record, "after", api.server.launch)
+        if mismatch.missed:
+            return Verification(
+                ok=False, detail=f"The new server did not receive: {', '.join(mismatch.missed)}."
+            )
+        if mismatch.unasked:
             return Verification(
                 ok=False,
-                detail=f"The new server differs from the old in more than our change: {refused}. "
-                "If that is meant, add --accept-changed.",
+                detail="The new server differs from the old in more than our change: "
+                f"{', '.join(mismatch.unasked)}. If that is meant, add --accept-changed.",
             )
-        if unasked:
-            check.detail += f" As was accepted, it also differs in {', '.join(unasked)}."
+        if mismatch.accepted:
+            check.detail += f" As was accepted, it also differs in {', '.join(mismatch.accepted)}."
         if overridden := _overridden(record, api):
             listed = ", ".join(f"{flag} is {value}" for flag, value in overridden.items())
             detail = f"The engine silently overrode what was asked for: {listed}."
@@ -122,38 +124,17 @@ class ServerRestart(Mutation[RestartArgs, Record]):
     def verify_undo(self, context: Context, record: Record) -> Verification:
         supervisor = _supervisor(context, record)
         check, api = restarting.verify(supervisor, record, "before")
-        if api and (missed := _differences(record, record.before, api.server.launch, record.after)):
-            return Verification(ok=False, detail=f"The server is up, but not as before: {', '.join(missed)}.")
         if api is None:
             return check
-        unasked = _unasked(supervisor, record.before, api.server.launch, record.after)
-        if refused := _not_accepted(context, unasked, api.server.launch, accepts=False):
-            return Verification(ok=False, detail=f"The server is up, but not as before: {refused}.")
-        if unasked:
-            check.detail += f" As was accepted, it differs from the earlier one in {', '.join(unasked)}."
+        mismatch = launch_check.compare(supervisor, record, "before", api.server.launch)
+        if wrong := mismatch.missed + mismatch.unasked:
+            return Verification(ok=False, detail=f"The server is up, but not as before: {', '.join(wrong)}.")
+        if mismatch.accepted:
+            check.detail += (
+                f" As was accepted, it differs from the earlier one in {', '.join(mismatch.accepted)}."
+            )
         _note_as_working(context, api.server.launch)
         return check
-
-
-def _unasked(supervisor: Supervisor, wanted: Launch, found: Launch, other: Launch) -> list[str]:
-    """All in which `found` is not `wanted`, beside what we changed between `wanted` and `other`."""
-    if not (wanted.was_seen and found.was_seen):
-        return []
-    names = [name for name in pending.unlike(wanted, found) if name not in pending.unlike(wanted, other)]
-    varying = supervisor.varies_by_start() if names else set()
-    return [name for name in names if name not in varying]
-
-
-def _not_accepted(context: Context, unasked: list[str], found: Launch, *, accepts: bool) -> str:
-    """What was accepted once stays so for the run, at the values that it then had."""
-    host, path = context.outer_host, context.saved("accepted-launch")
-    if unasked and (accepts or context.site.accept_changed):
-        host.save(path, launches.dump(found))
-        return ""
-    if unasked and host.stat(path):
-        since = pending.unlike(Launch.model_validate(json.loads(host.read(path))), found)
-        unasked = [name for name in unasked if name in since]
-    return ", ".join(unasked)
 
 
 def _supervisor(context: Context, record: Record) -> Supervisor:
@@ -186,15 +167,3 @@ def _note_as_working(context: Context, launch: Launch) -> None:
 def record_of(context: Context, change: str) -> Record:
     saved = json.loads(context.outer_host.read(context.saved(f"{change}.json")))
     return Record.model_validate(saved["record"])
-
-
-def _differences(record: Record, wanted: Launch, found: Launch, other: Launch) -> list[str]:
-    """Of the flags and variables in which `wanted` differs from `other`, those that `found` has wrong."""
-    sides = [{**(each.env or {}), **each.requested()} for each in (wanted, found, other)]
-    names = sorted(
-        name for name in sides[0].keys() | sides[2].keys() if sides[0].get(name) != sides[2].get(name)
-    )
-    if record.compared is not None:  # a supervisor gives each start variables of its own
-        names = [name for name in names if name in record.compared]
-    seen = [name for name in names if name.startswith("-") or found.env is not None]
-    return [name for name in seen if sides[0].get(name) != sides[1].get(name)]

@@ -7,6 +7,7 @@ import shlex
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import inputs, way_back
 from orchestrator_tools.server.inputs import Input
+from orchestrator_tools.server.own_writes import CLOCK_TICK_S
 from orchestrator_tools.shell.structure import SHELLS, Command, commands_in
 from orchestrator_tools.supervisors import parent_scripts, pending
 from orchestrator_tools.supervisors.definition.reads import read_by
@@ -89,9 +90,9 @@ class NextStart(InSystemd[S]):
         began = main.started - (main_started - unit_started)
         ask = ["stat", "-c", "%.6Z", needed.path]
         printed = self.machine.run(ask).stdout or self.machine.run([*self.systemctl.sudo, *ask]).stdout
-        return (
-            bool(printed) and began - 0.01 <= float(printed) <= pending.read_at(self.context, server) + 0.01
-        )
+        if not printed:
+            return False
+        return began - CLOCK_TICK_S <= float(printed) <= pending.read_at(self.context, server) + CLOCK_TICK_S
 
     def differences(self, server: Server, launches: list[Launch]) -> list[str]:
         unit, sudo = self._show(), self.systemctl.sudo
@@ -109,10 +110,8 @@ class NextStart(InSystemd[S]):
         folder = unit.get("WorkingDirectory", "").lstrip("!-")
         if folder.startswith("/"):
             wanted.append(Input(folder, "its working folder"))
-        env, cwd = (
-            (server.launch.env or {}) | self._environment(unit),
-            folder if folder.startswith("/") else "/",
-        )
+        cwd = folder if folder.startswith("/") else "/"
+        env = (server.launch.env or {}) | self._environment(unit)
         env.setdefault("HOME", "/root")  # systemd sets it for every user but root
         set_up = [command.words for command in stops.commands_of(unit, *_SET_UP)]
         for words in [self._filled_in(unit), *set_up]:
@@ -126,31 +125,32 @@ class NextStart(InSystemd[S]):
     def _changed_definition(self, unit: Properties, server: Server) -> list[str]:
         """Variables are compared by value, so a new comment or a `touch` is no difference."""
         files, since = self._variable_files(unit), pending.read_at(self.context, server)
-        found = inputs.look_on_host(self.context, files, since)
-        closed = [each for each in found if found[each] is None]
-        found |= inputs.look_through(self.context, self.systemctl.sudo, closed, since)
+        found = inputs.look_with_sudo(self.context, self.systemctl.sudo, files, since)
         edited = inputs.in_words(inputs.by_others(self.context, server, found, since))
-        folders = [posixpath.dirname(each.path) for each in files if self._read(each.path) is None]
-        if not (
-            edited or self._lost_a_file([*folders, self._folder, posixpath.dirname(self._folder)], since)
-        ):
-            return []
+        if edited:
+            names = self._unlike_its_definition(unit, server)
+            if names is None:
+                return edited
+            return [f"{', '.join(edited)}, which changes {', '.join(names)}"] if names else []
 
-        route, running = self._route(unit), server.launch
-        can_compare = route.argv and not re.search(r"[$`]", shlex.join(route.argv)) and server.detail
-        if not (can_compare and server.detail and server.detail.env is not None):
-            return edited
-        names = pending.unlike(running, self.launch_from(route.argv, route.env, route.cwd, self._place))
-        now = server.detail.env
-        names += [
+        folders = [posixpath.dirname(each.path) for each in files if self._read(each.path) is None]
+        if self._lost_a_file([*folders, self._folder, posixpath.dirname(self._folder)], since):
+            flags = [name for name in self._unlike_its_definition(unit, server) or [] if name.startswith("-")]
+            if flags:
+                return [f"{self.name} now gives the server another {', '.join(flags)}"]
+        return []
+
+    def _unlike_its_definition(self, unit: Properties, server: Server) -> list[str] | None:
+        """The flags and variables that the next start would have otherwise. None if that cannot be told."""
+        route, now = self._route(unit), server.detail.env if server.detail else None
+        if now is None or not route.argv or re.search(r"[$`]", shlex.join(route.argv)):
+            return None
+        names = pending.unlike(server.launch, self.launch_from(route.argv, route.env, route.cwd, self._place))
+        changed = [
             name for name in self._environment(unit) if route.env[name] not in (now.get(name), DEFAULT_PATH)
         ]
-        names += [name for name in now if name not in route.env and not _SET_BY_SYSTEMD.fullmatch(name)]
-        if names and edited:
-            return [f"{', '.join(edited)}, which changes {', '.join(dict.fromkeys(names))}"]
-        if flags := [name for name in names if name.startswith("-")]:
-            return [f"{self.name} now gives the server another {', '.join(flags)}"]
-        return []
+        removed = [name for name in now if name not in route.env and not _SET_BY_SYSTEMD.fullmatch(name)]
+        return list(dict.fromkeys(names + changed + removed))
 
     def _lost_a_file(self, folders: list[str], since: float) -> bool:
         """Whether one may have: a drop-in or an optional EnvironmentFile that is deleted leaves no time."""
