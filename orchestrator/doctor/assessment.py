@@ -43,11 +43,15 @@ def explains_low_speed(seen: Seen) -> bool:
 
 
 def _findings_of(applied: Applied, seen: Seen) -> list[CheckupFinding]:
+    if applied.mistake:
+        return [_not_assessed(f"the playbook {applied.name}", applied.mistake)]
     found = []
     for hypothesis in applied.playbook.hypotheses:
-        with suppress(ExpressionError):  # a mistake shows when that playbook is run
+        try:
             if applies_to_engine(hypothesis, applied.names) and (finding := _finding(hypothesis, applied)):
                 found.append(finding)
+        except ExpressionError as error:
+            found.append(_not_assessed(hypothesis.id, str(error)))
     for finding in found:
         finding.evidence = finding.evidence or [probe.seq for probe in seen.probes("server_inspect")]
 
@@ -55,6 +59,10 @@ def _findings_of(applied: Applied, seen: Seen) -> list[CheckupFinding]:
     if any(each.diagnosed and each.severity == "fault" for each in found):
         return [each for each in found if each.diagnosed or each.id not in applied.teams_own]
     return found
+
+
+def _not_assessed(what: str, mistake: str) -> CheckupFinding:
+    return CheckupFinding(id=what, status="skipped", reason=mistake)
 
 
 def _finding(hypothesis: Hypothesis, applied: Applied) -> CheckupFinding | None:

@@ -19,12 +19,13 @@ def report(state: State, lane_id: str = MAIN) -> Report:
     seen, assessed = Seen(state, lane_id), state.lanes[lane_id].checkup
     if assessed is None:  # it has not come that far, so this is what its probes show until now
         assessed = assessment.findings(seen)
+    skipped = {each.id: each.reason or "" for each in assessed if each.status == "skipped"}
     return Report(
         server=_server(seen),
         findings=_worst_first(assessed, seen),
         fine=agreed.fine(seen, assessed),
         figures=agreed.figures(seen),
-        not_checked=list(_not_checked(seen)),
+        not_checked=[*_not_checked(seen), *(NotChecked(what=what, why=why) for what, why in skipped.items())],
         how=_how(seen),
         why_no_verdict=_why_no_verdict(seen),
     )

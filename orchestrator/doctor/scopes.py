@@ -1,6 +1,5 @@
 """What each playbook's expressions can see during a check-up, and which probes they still need."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +36,8 @@ class Applied:
     missing: list[Call] = field(default_factory=list)  # facts that could be read next
     teams_own: list[str] = field(default_factory=list)  # the hypotheses that the team wrote
     request: Call | None = None  # the team's own measure, if it would settle one of those
+    is_healthy: bool | None = None
+    mistake: str | None = None  # why it could not be applied
 
     def learn(self, name: str, value: Any, *probes: Probed | None) -> None:
         self.names[name] = value
@@ -49,10 +50,6 @@ class Applied:
     def is_about_speed(self) -> bool:
         return self.playbook.symptom.metric == "tok_s"
 
-    @property
-    def is_healthy(self) -> bool | None:
-        return truth(self.playbook.symptom.healthy_if, self.names)
-
 
 def of_every_playbook(seen: Seen) -> list[Applied]:
     """Those whose requirements are not known to fail."""
@@ -60,10 +57,12 @@ def of_every_playbook(seen: Seen) -> list[Applied]:
     for name, playbook in seen.brief.every_playbook().items():
         if playbook.symptom.measure.tool == "start_check":
             continue
-        with suppress(ExpressionError, ToolError):  # a mistake shows when that playbook is run
+        try:
             each = _apply(name, playbook, seen)
             if all(truth(requirement.that, each.names) is not False for requirement in playbook.requires):
                 applied.append(each)
+        except (ExpressionError, ToolError) as error:
+            applied.append(Applied(name, playbook, {}, mistake=str(error)))
     return applied
 
 
@@ -81,6 +80,7 @@ def _apply(name: str, playbook: Playbook, seen: Seen) -> Applied:
         if seen.crawls and "tok_s" not in applied.names:
             applied.learn("tok_s", seen.latest("latency")["decode_tok_s"], seen.latest_probe("latency"))
     _read_facts(applied, seen)
+    applied.is_healthy = truth(playbook.symptom.healthy_if, applied.names)
 
     theirs = [each for each in playbook.hypotheses if each.id in applied.teams_own]
     if any(what_probes_say(each, applied.names).status == "suspected" for each in theirs):

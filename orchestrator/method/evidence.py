@@ -65,9 +65,6 @@ class Evidence:
         config = self.state.config(changes)
         return [trial for trial in self.trials if trial.config == config and trial.result is not None]
 
-    def trials_of(self, reference: str) -> list[Trial]:
-        return [each for each in self.case.reference_trials if each.server == reference]
-
     def failure(self, changes: list[Call]) -> Trial | None:
         """The trial with these changes that gave no result."""
         config = self.state.config(changes)

@@ -60,7 +60,7 @@ def overridden(state: State, changes: list[Call]) -> list[str]:
     return [
         name
         for name, value in wanted.items()
-        if any(sent.get(field) not in (None, value) for field in _fields_for(name))
+        if any(sent.get(field) not in (None, _as_a_field(name, value)) for field in _fields_for(name))
     ]
 
 
@@ -82,9 +82,18 @@ def _wanted(changes: list[Call]) -> dict[str, Any]:
     return wanted
 
 
-def _words(name: str) -> str:
+def _spelling(name: str) -> str:
     is_setting = name.islower() and not name.startswith("-")
-    return words_of(f"--{name}" if is_setting else name).removeprefix("no-")
+    return words_of(f"--{name}" if is_setting else name)
+
+
+def _words(name: str) -> str:
+    return _spelling(name).removeprefix("no-")
+
+
+def _as_a_field(name: str, value: Any) -> Any:
+    """`--no-cache-prompt` asks for `cache_prompt: false`."""
+    return not value if isinstance(value, bool) and _spelling(name).startswith("no-") else value
 
 
 def _field_like(name: str) -> str:

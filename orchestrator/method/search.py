@@ -147,23 +147,23 @@ def _nothing_found(narrowing: Narrowing) -> Verdict:
     skipped = [suspect for suspect, _ in narrowing.skipped]
     settled = labels(narrowing.cleared + skipped)
     left = [label for label in labels(evidence.spec.arms) if label not in settled]
-    overridden = labels(_overridden(narrowing))
+    overridden, unseen = labels(_overridden(narrowing)), evidence.unseen_settings()
     if left:
         why = [because("fails_otherwise_without", labels=left)]
     elif not narrowing.cleared:
         why = [because("no_suspects")]
-    elif skipped or overridden:
+    elif skipped or overridden or unseen:
         why = [because("some_cleared")]
     else:
         why = [because("all_cleared")]
     if overridden:
         why.append(overrides.why_not_cleared(evidence.state, overridden))
-    if unseen := evidence.unseen_settings():
+    if unseen:
         why.append(because("unseen_not_cleared", settings=unseen))
     listed = evidence.case.facts.get(evidence.baseline.config, {}).get(SUSPECTS)
     if listed and listed.result and listed.result.get("kept"):
         why.append(because("never_suspects", labels=listed.result["kept"]))
-    is_open = bool(left or skipped or overridden)
+    is_open = bool(left or skipped or overridden or unseen)
     verdict = evidence.verdict(
         "inconclusive" if is_open else "ruled_out", *why, after=_last_measured(narrowing)
     )

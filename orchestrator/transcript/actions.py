@@ -102,7 +102,7 @@ class Finding(Record):
 
 
 class CheckupFinding(Finding):
-    """A hypothesis that a check-up names. With no severity, it was compared with something and is fine."""
+    """A hypothesis that a check-up names. With no severity, it is fine or had to be skipped."""
 
     severity: Severity | None = None
     playbook: str | None = None  # the one that goes on from here

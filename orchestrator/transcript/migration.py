@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.transcript import migration_of_checkups
+from orchestrator.transcript.client_cuts import cut_event
 from orchestrator.transcript.events import FORMAT, MAIN, Resumed, Started
 from orchestrator_tools.values.typed_launch import TypedLaunch, typed_launch
 
@@ -222,6 +223,11 @@ def _as_header(match: re.Match[str]) -> str:
     return f"--- {old}\n+++ {new}\n"
 
 
+def _cut_client_text(line: Line, _: list[Line]) -> None:
+    """Logs were recorded with other people's prompts and replies in them."""
+    line |= cut_event(line)
+
+
 STEPS: dict[int, list[Step]] = {
     1: [_mark_starts, _shorten_launch_diffs, _rule_out_defects_without_effect],
     2: [
@@ -231,6 +237,7 @@ STEPS: dict[int, list[Step]] = {
         _mark_cut_diffs,
         _list_waits,
         _head_suspects_diffs,
+        _cut_client_text,
         migration_of_checkups.total_context,
         migration_of_checkups.scores_without_a_verdict,
     ],

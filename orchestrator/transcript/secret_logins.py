@@ -33,6 +33,7 @@ _NO_PASSWORD = re.compile(
     r"\d{1,5}(?:[:/,].*)?|[/~].*|\.{0,2}/.*|[\d.:]+Z?|:.*|[\w.-]+(?:/[\w.-]+)*\.[a-z]{2,5}|\$.*"
     r"|latest|[\d.]+[bBmM](?:-.*)?"
 )
+_A_HOST = re.compile(r"localhost|[\w-]+(?:\.[\w-]+)+|[a-z-]+\d+")
 _A_VERSION_OR_NAME = re.compile(
     r"[\da-f]{7,}|(?:v?\d|I?Q\d|B?F\d|UD-)[a-z\d]*(?:[._:-][\w.:-]*)?|.*[/=].*/.*"
 )
@@ -59,18 +60,25 @@ def _is_a_login(pair: re.Match[str]) -> bool:
     option, password = pair["option"], pair["password"].rstrip("\\")
     if not is_secret("password", password) or pair["user"].isdigit():
         return False
+    is_for_a_login = bool(_FOR_A_LOGIN.fullmatch(option))
+    is_another_programs = _OTHER_PROGRAMS.search(_command_around(pair)) and not re.search("auth|cred", option)
+    if is_for_a_login and pair["between"] == ":" and not (is_another_programs or _is_an_address(pair)):
+        return not password.startswith(("$", "//"))
     if _NO_PASSWORD.fullmatch(password) and not (password.isdigit() and len(password) > 5):
         return False
-    is_for_a_login = bool(_FOR_A_LOGIN.fullmatch(option))
     if pair["between"] != ":":
         return is_for_a_login and option.lower() in ("-u", "--user") and _is_mixed(password)
-    if _OTHER_PROGRAMS.search(_command_around(pair)) and not re.search("auth|cred", option):
+    if is_another_programs:
         return _is_mixed(password) and not _A_VERSION_OR_NAME.fullmatch(password) and password.isalnum()
     if is_for_a_login:
         return True
     if _FOR_SOMETHING_ELSE.fullmatch(option) or " " in password or _A_VERSION_OR_NAME.fullmatch(password):
         return False
     return looks_typed(password) and not _SEVERAL_WORDS.fullmatch(password)
+
+
+def _is_an_address(pair: re.Match[str]) -> bool:
+    return bool(_A_HOST.fullmatch(pair["user"]) and _NO_PASSWORD.fullmatch(pair["password"]))
 
 
 def _is_mixed(password: str) -> bool:

@@ -180,7 +180,6 @@ def group_of(each: HypothesisSummary) -> str:
 def why(each: HypothesisSummary) -> str:
     """To stand under the title of its group."""
     words = each.untested or each.own_reason or "The run ended before its turn."
-    words = words.removeprefix("Not tested: ")
     if each.untested and each.status == "suspected":
         words = " ".join(filter(None, [each.reason, each.remedy and f"To try: {each.remedy}", words]))
     return f"{words} Cleared: {'; '.join(each.cleared)}." if each.cleared else words

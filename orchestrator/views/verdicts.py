@@ -31,8 +31,8 @@ SENTENCES = {
     "cannot_restart": "{{ obstacle }}",
     "restart_limit": "The limit of {{ count(most, 'restart') }} (--max-restarts) was reached.",
     "way_back": "Going back may add one.",
-    "live_traffic": "Not tested: the server has live traffic. Add --allow-live, or wait.",
-    "not_tested": "Not tested: {{ problem_words(problem, detail) }}",
+    "live_traffic": "The server has live traffic. Add --allow-live, or wait.",
+    "not_tested": "{{ problem_words(problem, detail) }}",
     "trial_failed": "The trial failed, which clears nothing: {{ problem_words(problem, detail) }}",
     "observed": "Observed.",
     "for_comparison": "Measured for comparison. {{ story }}.",
@@ -80,10 +80,8 @@ SENTENCES = {
     "gains_in_turn": f"{_IN_TURN}.",
     "within_noise": f"{_IN_TURN}: the gain is within the noise.",
     # A check
-    "passes_already": "Not tested: the check passes as it is, so no change can gain.",
-    "fails_too_seldom": (
-        "Not tested: the check failed in only {{ failed }} of {{ runs }} runs, too seldom to judge."
-    ),
+    "passes_already": "The check passes as it is, so no change can gain.",
+    "fails_too_seldom": ("The check failed in only {{ failed }} of {{ runs }} runs, too seldom to judge."),
     "fails_as_before": "{{ story }}: it fails as before.",
     "fails_but_moved": "{{ story }}, but its `{{ name }}` has changed. This may be one fault of several.",
     "fails_though_mended": "{{ story }}: it fails as before, and another fault may be the reason.",

@@ -62,7 +62,10 @@ hypotheses:
   # A playbook's symptom is there, and none of its hypotheses says why.
   - id: wrong-replies
     claim: Some replies are wrong.
-    proves_if: not healthy.wrong_output and not found.wrong_output
+    # An unparsed tool call or thought is a warning of its own, and explains no other failure.
+    proves_if: >-
+      answers.failed | reject('in', ['tool_parser', 'reasoning']) | list and 'fault' not in found.wrong_output
+      or not healthy.wrong_output and not found.wrong_output
     because: "{{ answers.summary }}"
     doctor: {playbook: wrong_output}
 

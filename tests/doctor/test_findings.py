@@ -19,6 +19,10 @@ from tests.support.recordings import records_of, stored
 RECORDED = Path(__file__).parents[1] / "released" / "format_2" / "runs" / "doctor"
 NEIGHBOUR = "process 7 (python, of ann)"
 ERROR = {"line": " ValueError: no\n", "remedy": "Say yes."}
+UNPARSED = {
+    "evidence": {"tool_parser": "It is text.", "reasoning": "It is mixed in."},
+    "summary": "No Paris.",
+}
 SOUND_DRAFT = {"benchmark": {"accept_length": 3.0}}
 
 
@@ -72,6 +76,8 @@ CASES = [
     ("debug-variables", "warning", {"host_inspect": {"debugging": {"CUDA_LAUNCH_BLOCKING": None}}}),
     ("gpu-trouble", "warning", {"gpu_inspect": {"faults": ["GPU 0 is too hot"]}}),
     ("wrong-replies", "fault", {"answers": {"failed": ["question 1"], "summary": "It gets no Paris."}}),
+    ("wrong-replies", "fault", {"answers": {"failed": ["question 1", "tool_parser"], **UNPARSED}}),
+    ("wrong-replies", "fault", {"answers": {"failed": ["right", "reasoning"], **UNPARSED}}),
     ("low-accept-length", "warning", {"benchmark": {"accept_length": 1.7}}),
 ]
 
@@ -129,6 +135,21 @@ hypotheses:
     (tmp_path / "team.yaml").write_text(text.replace("proved: note", "fine_if: server.runing"))
     with pytest.raises(UserError, match="runing"):
         loader.check("team")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "what"),
+    [
+        ("hypotheses: [{id: ours, claim: c, proves_if: server.running, remedy: '{{ engine * 2 }}'}]", "ours"),
+        ("requires: [{that: server.engine * 2, otherwise: o}]", "the playbook team"),
+    ],
+)
+def test_what_could_not_be_evaluated_is_listed_as_not_checked(tmp_path, monkeypatch, mistake, what):
+    sound = report(state_with(tmp_path / "sound", {})).not_checked
+    (tmp_path / "team.yaml").write_text(f"extends: high_latency\n{mistake}")
+    monkeypatch.setenv(library.SETTING, str(tmp_path))
+    listed = report(state_with(tmp_path / "run", {}, with_playbooks(Brief(), {}))).not_checked
+    assert [(each.what, "numbers only" in each.why) for each in listed if each not in sound] == [(what, True)]
 
 
 @pytest.mark.parametrize("path", sorted(library.DOCTORS.iterdir()), ids=lambda path: path.stem)

@@ -43,7 +43,7 @@ def change_beside_reference(evidence):
     changes = evidence.spec.arms[0].changes
     wanted = [
         (Try(changes), evidence.trials_with(changes)),
-        (Try([], server="good"), evidence.trials_of("good")),
+        (Try([], server="good"), [each for each in evidence.case.reference_trials if each.server == "good"]),
     ]
     return [trial for trial, made in wanted if not made] or evidence.verdict(None, a.because("observed"))
 

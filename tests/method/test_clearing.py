@@ -45,7 +45,7 @@ def test_a_refusal_of_every_restart_ends_the_search_with_its_reason():
     world = Refusing("--h", FLAGS, lambda flags: None)
     summary = investigate(world, REQUEST)
     (search,) = summary.hypotheses
-    assert (search.status, search.reason) == ("skipped", "Not tested: It is in the script.")
+    assert (search.status, search.reason) == ("skipped", "It is in the script.")
     assert (summary.restarts, world.refusals, search.cleared) == (0, 2, [])
 
 
@@ -78,6 +78,8 @@ def test_the_cache_is_not_cleared_if_the_request_switches_it_back_on_or_may(play
         (sending("top_k: 1"), "unset: [--top-k]", "inconclusive"),
         (sending("top_p: 1"), "unset: [--top-k]", "ruled_out"),
         (sending("brand_new: 1"), "env: {LLAMA_ARG_BRAND_NEW: null}", "inconclusive"),
+        (sending("cache_prompt: true"), "set: {--no-cache-prompt: true}", "inconclusive"),
+        (sending("cache_prompt: false"), "set: {--no-cache-prompt: true}", "ruled_out"),
         (sending("max_tokens: 4"), "set: {--predict: 99}", "inconclusive"),
         (
             sending("sampling_params: {top_k: 1}"),

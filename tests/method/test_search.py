@@ -252,4 +252,4 @@ def test_quick_keeps_a_plain_gain_that_falls_short_of_the_threshold():
 def test_a_benchmark_that_avoids_the_cache_does_not_clear_the_cache():
     (search,) = investigate(Simulated(noisy_speed(1, 0)), SPEED % 200).hypotheses
     assert "cuda_graphs" in search.cleared and "prefix_cache" not in search.cleared
-    assert "cannot see the prefix cache" in search.reason
+    assert "cannot see the prefix cache" in search.reason and search.status == "inconclusive"

@@ -101,3 +101,11 @@ def test_a_run_that_a_later_format_went_on_with_is_refused(tmp_path):
     records = [*records_of(TWO_FAULTS), {"type": "resumed", "format": e.FORMAT + 1}]
     with pytest.raises(UserError, match="Upgrade"):
         Reader(stored(tmp_path, records)).read()
+
+
+def test_a_clients_text_in_an_earlier_record_is_cut_as_it_is_read(tmp_path):
+    logged = "srv  operator(): got exception: invalid literal; last read: 'ZEBRA'"
+    records = records_of(Path(__file__).parent / "format_2" / "runs" / "doctor")
+    next(each for each in records if each["type"] == "probed")["result"]["start_warnings"] = [logged]
+    read = "".join(each.model_dump_json() for each in Reader(stored(tmp_path, records)).read())
+    assert "invalid literal" in read and "ZEBRA" not in read

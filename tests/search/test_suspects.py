@@ -32,10 +32,20 @@ def test_flags_that_only_work_together_are_one_suspect_and_a_search_for_speed_do
 
 
 @pytest.mark.engine
-def test_a_template_that_holds_a_system_prompt_is_a_suspect_only_under_the_users_own_check(tmp_path):
-    with llama.llama_server(tmp_path, *llama.model_flags(), *staged.WORDS["declines"]) as server:
+@pytest.mark.parametrize("how", ["as text", "that only the engine can render", "in a file since deleted"])
+def test_a_template_that_holds_a_system_prompt_is_a_suspect_only_under_the_users_own_check(tmp_path, how):
+    flag, template = staged.WORDS["declines"]
+    file = tmp_path / "bank.jinja"
+    file.write_text(template)
+    flags = {
+        "as text": [flag, template],
+        "that only the engine can render": [flag, template + "{% generation %}{% endgeneration %}"],
+        "in a file since deleted": [f"{flag}-file", str(file)],
+    }[how]
+    with llama.llama_server(tmp_path, *llama.model_flags(), *flags) as server:
+        file.unlink()
         words = ["tool", "server_suspects", "--local", "--port", server.port, "--args"]
         built_in, own = (as_json(tmp_path, *words, args)["result"] for args in ("{}", '{"own_check": true}'))
 
-    assert "--chat-template" in built_in["kept"]
+    assert flags[0] in built_in["kept"]
     assert [each["stage"] for each in own["items"] if "--chat-template" in each["label"]] == [OWNERS_INTENT]

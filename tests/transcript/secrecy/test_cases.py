@@ -41,6 +41,11 @@ def test_a_planted_secret_is_masked(case):
     assert redactor.reveal(masked) == text and redactor.redact(masked) == masked
 
 
+@pytest.mark.parametrize("password", ["correct.horse", "12345", "latest", "7b", "~tilde9", "/slash9"])
+def test_a_password_that_looks_like_something_else_is_masked_in_a_login(password):
+    assert password not in Redactor().redact(f"http -a me:{password} :8000")
+
+
 @pytest.mark.parametrize("case", cases("innocent.txt"))
 def test_hashes_revisions_and_flags_stay_readable(case):
     text, _ = filled(case)

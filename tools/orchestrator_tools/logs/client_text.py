@@ -24,13 +24,16 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _LLAMA_STAMP = r"\d\.\d\d\.\d{3}\.\d{3}(?:\x1b\[\d+m)? (?:\x1b\[\d+m)?"
 _VLLM_STAMP = re.compile(r"\b[A-Z]{4,8}\S{0,9} \S{0,9}\d\d-\d\d \d\d:\d\d:\d\d\S* \S+:\d+\]")
 _AT_START = r"(?:^|[:|\]Z)] |\t|\d[:-]|\dm)"
-STAMP = _any_of(
+_LLAMAS_MESSAGE = _any_of(
     rf"{_LLAMA_STAMP}[DIWE] ",
     rf"{_AT_START}(?:[DIWE] )?(?:srv|slot|que|res) +[\w()]+: ",
+    r" (?:systemd\[\d+\]|kernel): |failed to parse grammar$",
+)
+STAMP = _any_of(
+    _LLAMAS_MESSAGE.pattern,
     r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[^\]]{0,60}\] ",
     _VLLM_STAMP.pattern,
     rf"{_AT_START}(?:INFO|WARNING|ERROR|DEBUG):[ \w]",
-    r" (?:systemd\[\d+\]|kernel): |failed to parse grammar$",
 )
 # What a process writes without a stamp, when it dies or starts.
 _UNSTAMPED = re.compile(
@@ -43,7 +46,7 @@ _TROUBLE = _any_of(
 )
 _DEBUG = _any_of(rf"{_LLAMA_STAMP}D ", r"\bDEBUG\S{0,9} \S{0,9}\d\d-\d\d \S+ \S+\] ")
 _ABOUT_THE_START = _any_of(
-    r"server_args=|non-default args: |with config: |example_format|ArgsKwargs\(",
+    r"server_args=|non-default args: |with config: |example_format|input_value=ArgsKwargs\(",
     r" (?:load|load_tensors|print_info|create_tensor|llama_model_\w+|ggml_\w+|done_getting_tensors): ",
 )
 # Docker's own files, and `journalctl -o json`.
@@ -54,7 +57,7 @@ _WRAPPED_IN_JSON = re.compile(
 _SLOT = re.compile(r'"(?:is_processing|id_task)": ?[tf\d-]')
 _FRAMES_LOCALS = re.compile(r"\.py:\d+\)\n +(?:Arguments|Locals):\n")
 
-# After these words comes a client's text just as it was sent, line ends and all, and then a new message.
+# After these words llama-server prints a client's text as it was sent, line ends and all.
 _VERBATIM = _any_of(
     r"log_server_r\w*: request: (?!(?:GET|POST|PUT|HEAD|DELETE|OPTIONS) /\S* \S+ \d{3}\s*$)",
     r"\| (?:old|new): \.\.\. ",
@@ -111,6 +114,7 @@ _ITEM_OF_A_LIST = re.compile(r' +("(?![a-z_]+",?$)(?:[^"\\]|\\.)+"),?$')  # as j
 
 # In wording that nobody has listed, a client's text is still a quoted phrase or a row of token ids.
 _QUOTED = re.compile(rf"""(?<![^\s(\[=:,])b?(?:{_STRING})(?![\w'"])""")
+_OPEN_QUOTE = re.compile(r"""[\s(\[=:,](?:'[^']*|"[^"]*)$""")
 _PHRASE = re.compile(r"(?:[^\W\d_][,.?!:]*(?: +|\\n)+[^\W_]\S*?){2}|[^\x00-\u2fff]{4}")
 _NOT_PROSE = re.compile(r"^.[A-Z]{3,7} /|(?:^.| )--?[a-z]|^.(?:pip|uv|export|apt) |[<>=!]=|&&|^./|#include")
 _QUOTES_THE_ENGINE = _any_of(
@@ -158,7 +162,7 @@ class Cutter:
 
     def __init__(self, *, midway: bool = False, is_dump: bool = False) -> None:
         self._is_open = midway
-        self._only_a_stamp_ends_it = False
+        self._is_verbatim = False
         self._repeated_stamp: str | None = None  # vLLM stamps each line of a message alike
         self._is_dump = is_dump
         self._harmless: set[str] = set()  # most of a log is a few lines over and over, with other numbers
@@ -186,14 +190,16 @@ class Cutter:
 
     def _cut_message(self, line: str) -> str:
         is_message = _is_stamped(line)
-        if verbatim := _outside_source(_VERBATIM, line):
-            return self._cut_rest(line, verbatim.end(), is_verbatim=True)
-        lead_in = _outside_source(_LEAD_IN, line)
-        if lead_in and (is_message or _TROUBLE.search(line) or _stands_alone(lead_in)):
-            return self._cut_rest(line, lead_in.end())
+        verbatim, lead_in = _outside_source(_VERBATIM, line), _outside_source(_LEAD_IN, line)
+        if lead_in and not (is_message or _TROUBLE.search(line) or _stands_alone(lead_in)):
+            lead_in = None
+        if first := min(filter(None, [verbatim, lead_in]), key=re.Match.start, default=None):
+            # A client may have typed those words, so what stands before them is searched too.
+            head = Cutter()._cut_fields(line[: first.start()])
+            return head + self._cut_rest(line, first.end(), is_verbatim=first is verbatim)[first.start() :]
         if self._is_dump and (item := _ITEM_OF_A_LIST.match(line)):
             return line.replace(item[1], mark_for(item[1]))
-        if not (is_message or self._is_dump or _TROUBLE.search(line)) or _ABOUT_THE_START.search(line):
+        if not (is_message or self._is_dump or _TROUBLE.search(line)) or _is_about_the_start(line):
             return line
         if refusal := _REFUSAL.search(line):
             if part := _REFUSED_PART.search(line, refusal.end()):
@@ -206,11 +212,9 @@ class Cutter:
         """Where the open text goes on in this line. None if the line is the engine's again."""
         if self._repeated_stamp and (at := line.find(self._repeated_stamp)) >= 0:
             return None if _UNSTAMPED.search(line) else at + len(self._repeated_stamp) + 1
-        if _is_stamped(line) or (
-            not self._only_a_stamp_ends_it and _UNSTAMPED.search(line, 0, LONGEST_PREFIX)
-        ):
-            return None
-        return 0
+        if self._is_verbatim:
+            return None if _LLAMAS_MESSAGE.search(line, 0, LONGEST_PREFIX) else 0
+        return None if _is_stamped(line) or _UNSTAMPED.search(line, 0, LONGEST_PREFIX) else 0
 
     def _cut_rest(self, line: str, at: int, *, is_verbatim: bool = False) -> str:
         closing = _REFUSAL_ENDS.search(line, at) if _REFUSAL.search(line, 0, at) else None
@@ -220,7 +224,7 @@ class Cutter:
             return line
         in_dump = self._is_dump and not _is_stamped(line)
         is_whole = closing is not None or (not is_verbatim and (in_dump or _is_one_line(rest.strip())))
-        self._is_open, self._only_a_stamp_ends_it = not is_whole, is_verbatim
+        self._is_open, self._is_verbatim = not is_whole, is_verbatim
         stamp = _VLLM_STAMP.search(line, 0, at)
         self._repeated_stamp = stamp[0] if stamp else None
         if rest.strip() in ("", "[", "{"):
@@ -246,6 +250,15 @@ class Cutter:
             mark = mark_for(line[at:end])
             line, at = line[:at] + mark + line[end:], at + len(mark)
         return line if self._is_dump and not _is_stamped(line) else _cut_phrases(line)
+
+
+def _is_about_the_start(line: str) -> bool:
+    """Not if the words that say so are inside a client's text."""
+    words = _ABOUT_THE_START.search(line)
+    if not words:
+        return False
+    before = line[: words.start() + 1]
+    return not (_FIELD.search(before) or _REFUSAL.search(before) or _OPEN_QUOTE.search(before))
 
 
 def _cut_phrases(line: str) -> str:

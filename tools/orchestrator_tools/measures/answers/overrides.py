@@ -43,7 +43,7 @@ class Overrides(BaseModel):
 
 def overrides_in(launch: Launch) -> Overrides:
     return Overrides(
-        template=_find(launch, lambda name, value: _is_about(name, value, _TEMPLATE, "chat_template")),
+        template=_find(launch, _is_template),
         rope=_find(launch, lambda name, value: _is_about(name, value, _ROPE, "rope")),
         sampling=_find(launch, _is_harmful),
     )
@@ -51,9 +51,7 @@ def overrides_in(launch: Launch) -> Overrides:
 
 def template_values(launch: Launch) -> list[str]:
     """What the launch gives in place of the model's own template."""
-    return [
-        str(value) for flag, value in launch.requested().items() if re.fullmatch(_TEMPLATE, flag.lstrip("-"))
-    ]
+    return [str(value) for flag, value in launch.requested().items() if _is_template(flag.lstrip("-"), value)]
 
 
 def harmful_defaults(defaults: dict[str, Any]) -> str | None:
@@ -83,6 +81,10 @@ def _find(launch: Launch, wanted: Callable[[str, Any], bool]) -> Override | None
         if flag not in from_variables or str(value) not in variables.values()
     ]
     return Override(words=" ".join(words), unset=list(flags), env=dict.fromkeys(variables)) if words else None
+
+
+def _is_template(name: str, value: Any) -> bool:
+    return _is_about(name, value, _TEMPLATE, "chat_template")
 
 
 def _is_about(name: str, value: Any, flags: str, key: str) -> bool:

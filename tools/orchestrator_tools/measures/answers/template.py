@@ -18,6 +18,7 @@ _CHAT = [
 _MESSAGES = ("the system message", "an earlier question", "an earlier reply", "the question")
 _MORE_WORDS = " The day is long, and the road is dry."
 _MARKS_AND_ROLES = re.compile(r"(?i)<[^<>\s]*>|\[/?\w+\]|\b(system|user|human|assistant|model)\b")
+_A_FILE = re.compile(r"/|\.[a-z]\w*$")
 FEWEST_WORDS = 3  # of a system prompt
 
 
@@ -29,19 +30,23 @@ def check_template(ask: Questioner) -> None:
 
 
 def holds_system_prompt(ask: Questioner) -> bool:
-    """Whether the launch's template tells the model something that the model's own does not."""
+    """Whether the launch's template tells the model something that the model's own does not.
+
+    One that we cannot read or render may, and so it counts as one that does.
+    """
     own = as_prompt(ask.model.chat_template or "", "") if ask.model else None
     for value in template_values(ask.api.server.launch):
-        prompt = as_prompt(_text_of(ask, value), "") or ""
-        if len(_words(prompt) - _words(own or "")) >= FEWEST_WORDS:
+        text = _text_of(ask, value)
+        prompt = None if text is None else as_prompt(text, "")
+        if prompt is None or len(_words(prompt) - _words(own or "")) >= FEWEST_WORDS:
             return True
     return False
 
 
-def _text_of(ask: Questioner, value: str) -> str:
-    """A template is given as its text, as a file, or by a name that the engine knows."""
+def _text_of(ask: Questioner, value: str) -> str | None:
+    """A template is given as its text, as a file, or by a name that the engine knows, which has no text."""
     if "{" in value:
-        return value
+        return value.rpartition("chat_template=str:")[2]  # as --override-kv gives it
     launch = ask.api.server.launch
     try:
         return (
@@ -50,7 +55,7 @@ def _text_of(ask: Questioner, value: str) -> str:
     except InterruptedStepError:
         raise
     except ToolError:
-        return ""
+        return None if _A_FILE.search(value) else ""
 
 
 def _words(prompt: str) -> set[str]:
