@@ -17,9 +17,11 @@ from orchestrator_tools.supervisors import restarting, watching
 from tests.support.launching import invoke
 
 
-def call(tmp_path, tool, arguments, lab=None):
+def call(tmp_path, tool, arguments, lab=None, **options):
     target = (
-        Target(lab=str(lab.folder)) if lab else Target(local=True, port=1, state_dir=str(tmp_path / "state"))
+        Target(lab=str(lab.folder), **options)
+        if lab
+        else Target(local=True, port=1, state_dir=str(tmp_path / "state"))
     )
     with Session(target, RunOptions(yes=True, transcripts=tmp_path / "runs")) as session:
         session.begin("tool", "yes", MethodOptions())
@@ -104,7 +106,7 @@ def test_a_setting_that_is_not_in_force_is_reported_and_put_back(tmp_path, make_
     before, code = lab.snapshot(), lab.source / "srt/server_args.py"
     resolve = "def resolve(args: ServerArgs) -> None:\n"
     code.write_text(code.read_text().replace(resolve, f"{resolve}    args.max_running_requests = 48\n"))
-    result, _ = call(tmp_path, "server_restart", {"settings": {"max_running": 64}}, lab)
+    result, _ = call(tmp_path, "server_restart", {"settings": {"max_running": 64}}, lab, accept_changed=True)
     assert not result.ok
     assert "silently overrode what was asked for: max_running is 48." in result.error
     assert lab.snapshot().argv == before.argv

@@ -68,6 +68,7 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="path.")
     config.add_cleanup(folder.cleanup)
     _links = Path(folder.name)
+    _links.chmod(0o755)  # a shared host keeps this PATH, also where root works as another user
     _folder_of("base", _base_programs())
 
 
