@@ -14,12 +14,14 @@ facts:
   model: {tool: model_inspect, path: "{{ server.model_path }}"}
 
 let:
-  answers_checked: evidence.right is defined or evidence.stops is defined
+  answers_checked: evidence.right is defined or 'stops' in failed
   mangled: failed | matching('^(clean|stream|json|together)$')
   keeps_template: template_holds_system_prompt | default(false)
   blame: layer | default('none')
   miscomputes: blame == 'weights' or 'long' in failed
   computing_checked: answers_checked or miscomputes  # the long prompt is asked of a model that thinks, too
+  # Harder questions than ours can fail under a setting that ours survive.
+  may_miscompute: miscomputes or failed | matching('^question') and needs_context is undefined
   stop_token_missing: "'stops' in failed and turn_end is defined and model is defined and turn_end not in model.stop_tokens"
   rope_base_too_low: model is defined and model.rope_theta | default(10000) < 10000
   # Sentences of evidence. One that names an unknown is left out.
@@ -123,16 +125,17 @@ hypotheses:
   - id: rope-override
     claim: The launch overrides RoPE, and the model no longer knows where its tokens are.
     tier: 1
-    when: computing_checked or overrides.rope is undefined
+    when: computing_checked or may_miscompute or overrides.rope is undefined
     skipped_because: *unchecked
-    suspect_if: miscomputes and overrides.rope is defined
-    ruled_out_if: not miscomputes or overrides.rope is undefined
-    because: "{{ how }} The launch has {{ overrides.rope.words }}."
+    suspect_if: may_miscompute and overrides.rope is defined
+    ruled_out_if: not may_miscompute or overrides.rope is undefined
+    because: "{{ how if miscomputes else summary }} The launch has {{ overrides.rope.words }}."
     cleared_because: "{{ 'The launch leaves RoPE alone.' if overrides.rope is undefined else evidence.long | default(layer_evidence) }}"
     experiment:
       - {tool: server_restart, unset: "{{ overrides.rope.unset }}", env: "{{ overrides.rope.env }}"}
     remedy: Launch without the override.
-    doctor: {suspected: fault}
+    doctor:
+      suspected: "{{ 'fault' if miscomputes else 'warning' }}"
 
   - id: rope-in-file
     claim: The model's files give a RoPE base that is too low.
@@ -196,9 +199,9 @@ hypotheses:
     claim: The model's activations overflow in float16.
     when: computing_checked and (server.effective | default({})).dtype | default('') in ['float16', 'half']
     skipped_because: "{{ 'The model was not seen to run in float16.' if computing_checked else 'No answer was checked.' }}"
-    suspect_if: miscomputes
-    ruled_out_if: not miscomputes
-    because: "{{ how }} It runs in float16."
+    suspect_if: may_miscompute
+    ruled_out_if: not may_miscompute
+    because: "{{ how if miscomputes else summary }} It runs in float16."
     cleared_because: *layer
     experiment:
       - {tool: server_restart, set: {--dtype: bfloat16}}
@@ -208,9 +211,9 @@ hypotheses:
     claim: The KV cache is too coarse for this model.
     when: computing_checked and server.settings.cache_type is matching('(?i)q\\d|fp[48]|int[48]')
     skipped_because: "{{ 'The server gives its KV cache as ' ~ server.settings.cache_type ~ ', which names no quantized type.' if computing_checked else 'No answer was checked.' }}"
-    suspect_if: miscomputes
-    ruled_out_if: not miscomputes
-    because: "{{ how }} The cache is {{ server.settings.cache_type }}."
+    suspect_if: may_miscompute
+    ruled_out_if: not may_miscompute
+    because: "{{ how if miscomputes else summary }} The cache is {{ server.settings.cache_type }}."
     cleared_because: *layer
     experiment:
       - {tool: server_restart, settings: {cache_type: f16}}

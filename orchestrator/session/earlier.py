@@ -67,7 +67,9 @@ def _with(measured: Record, baselines: list[Record]) -> list[Record]:
         for each in baselines
         if _is_same_server(each, measured) and kind_of(each["workload"]) == kind_of(measured["workload"])
     ]
-    best = max([measured, *rivals], key=lambda each: each["tok_s"])
+    # A server that is broken in a way that we could not judge may well be faster.
+    is_outranked = measured["unjudged"] and any(not each.get("unjudged") for each in rivals)
+    best = max(rivals if is_outranked else [measured, *rivals], key=lambda each: each["tok_s"])
     return [best, *(each for each in baselines if each not in rivals)]
 
 
@@ -94,7 +96,8 @@ def record(state: State) -> Record | None:
     )
     if identity is None:  # nothing says whose speed it is
         return None
-    if state.started.mode == "doctor" and not is_accepted and report(state).faults:
+    checkup = report(state) if state.started.mode == "doctor" and not is_accepted else None
+    if checkup and checkup.faults:
         return None
     server = seen.get("server_inspect", {})
     return {
@@ -102,6 +105,7 @@ def record(state: State) -> Record | None:
         "date": time.strftime("%Y-%m-%d %H:%M", time.localtime(measured.time)),
         "identity": identity,
         "accepted": is_accepted,
+        "unjudged": bool(checkup and checkup.why_no_verdict),
         "tok_s": measured.result["tok_s"],
         "ttft_s": measured.result.get("ttft_s"),
         "accept_length": measured.result.get("accept_length"),

@@ -39,7 +39,7 @@ def show(console: Console, report: Report, where: str) -> None:
     console.print(plain(f"{report.server or 'The server'} on {where}", "dim"), soft_wrap=True)
     console.print(plain(headline(report), HEADLINE_STYLES[report.status]))
     if report.status == "not_checked":
-        console.print(plain(report.why_no_verdict or ""), soft_wrap=True)
+        console.print(plain(report.why_no_verdict or ""), soft_wrap=not console.is_terminal)
     if report.how:
         console.print(plain(report.how))
     for finding in report.findings:

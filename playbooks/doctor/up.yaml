@@ -224,6 +224,17 @@ hypotheses:
     because: It has {{ answers.overrides.rope.words }}. {{ answers.evidence.long }} Nothing longer was tried.
     doctor: {proved: note, playbook: long_context_recall}
 
+  - id: rope-may-spoil-answers
+    claim: The launch overrides RoPE, and easy questions do not get the expected answers.
+    when: answers.evidence.template is defined  # it is checked once the questions have been asked
+    proves_if: answers.overrides.rope is defined and answers.evidence.right is undefined
+    because: It has {{ answers.overrides.rope.words }}.
+    remedy: To test it, give `orchestrator run wrong_output` questions of your own (--var prompts=FILE).
+    doctor: {proved: warning}
+    examples:
+      - {given: {answers: {overrides: {rope: {words: --rope-scale 9}}, evidence: {template: It is whole.}}}, status: proved}
+      - {given: {answers: {overrides: {rope: {words: --rope-scale 9}}, evidence: {template: It is whole., right: 4 of 4.}}}, status: ruled_out}
+
   - id: gpu-trouble
     claim: A GPU is not working as it should.
     proves_if: gpu.faults or gpu.error

@@ -54,6 +54,9 @@ rope-override:
     status: suspected
     says: SCALE=0.2
   - {given: {overrides.rope: {words: --rope-scaling yarn, unset: [--rope-scaling], env: {}}}, status: ruled_out}
+  - given: {evidence: {stops: All stop.}, failed: [question 1], overrides.rope: {words: --rope-freq-base 100, unset: [--rope-freq-base], env: {}}}
+    status: suspected
+    unsets: [--rope-freq-base]
 rope-in-file:
   - given: {evidence: {long: None was recalled.}, failed: [long], not_checked.right: it was still thinking, model.rope_theta: 10}
     status: proved
@@ -79,6 +82,7 @@ float16-overflow:
 quantized-cache:
   - {given: {failed: [long], server.settings.cache_type: q4_0}, status: suspected, sets: {cache_type: f16}}
   - {given: {failed: [temperature], server.settings.cache_type: q4_0}, status: ruled_out}
+  - {given: {failed: [question 1], server.settings.cache_type: q4_0}, status: suspected}
 replies-mangled:
   - {given: {failed: [stream]}, status: proved}
   - {given: {failed: [tools], evidence.stream: It is the same streamed.}, status: ruled_out}
@@ -89,5 +93,6 @@ template-in-file:
   - {given: {failed: [right], layer: format, model.chat_template: llama2}, status: suspected, says: llama2}
   - {given: {failed: [right], layer: template}, status: ruled_out}
 model-miscomputes:
+  - {given: {evidence: {stops: All stop.}, failed: [question 1], not_checked.right: it may decline}, status: skipped}
   - {given: {failed: [right], layer: weights}, status: suspected, says: rope_theta 100000}
   - {given: {failed: [right], layer: weights, model.rope_theta: 1000}, status: ruled_out}

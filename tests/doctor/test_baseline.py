@@ -26,7 +26,7 @@ class Series:
     def earlier(self):
         return with_earlier({"earlier": None}, self.folder, Target(host="gpu1"))["earlier"]
 
-    def check_up(self, tok_s, identity=HERE, host=QUIET, accept=False, ttft_s=0.05):
+    def check_up(self, tok_s, identity=HERE, host=QUIET, accept=False, ttft_s=0.05, judged=False):
         started, *events = records_of(DOCTOR)
         self.runs += 1
         started |= {"run": f"run-{self.runs}", "time": self.runs, "target": {"host": "gpu1"}}
@@ -35,6 +35,9 @@ class Series:
         probes["benchmark"]["result"] |= {"tok_s": tok_s, "ttft_s": ttft_s}
         probes["host_inspect"]["result"] |= host
         records = [started, *(probes[tool] for tool in ("server_inspect", "host_inspect", "benchmark"))]
+        if judged:
+            passed = {"evidence": {"right": "4 of 4 are right."}, "failed": [], "not_checked": {}}
+            records.append(records[-1] | {"call": {"tool": "answers", "args": {}}, "result": passed})
         now = Record(port=probes["server_inspect"]["result"]["port"], identity=identity)
         changes = against_baseline(candidates(Seen(self._state(records), "main")), now)
         call = {"tool": "server_changes", "args": {}}
@@ -59,6 +62,14 @@ def verdict(found):
 def test_a_slow_decline_is_held_against_the_best_speed(series):
     verdicts = [verdict(series.check_up(tok_s)) for tok_s in (116, 110, 85, 62, 62, 130, 110)]
     assert verdicts == ["not compared", "fine", "warning", "fault", "fault", "fine", "warning"]
+
+
+def test_a_check_up_that_judged_no_answer_does_not_replace_the_baseline_of_one_that_did(series):
+    series.check_up(100, judged=True)
+    series.check_up(130)
+    assert series.earlier()["tok_s"] == 100
+    series.check_up(120, judged=True)
+    assert series.earlier()["tok_s"] == 120
 
 
 def test_a_first_speed_is_shown_and_not_called_fine(series):

@@ -6,12 +6,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 
 import pytest
 
 from orchestrator.lab import processes
+from orchestrator_tools.supervisors.wrappers import CLOCK_SLACK_S
 from tests.support import crashing, parts
 from tests.support.crashing import After
 from tests.support.launching import wait_until
@@ -83,6 +85,18 @@ def test_a_script_that_would_remove_the_staged_model_is_refused(host, runner, te
     script.write_text(text.format(work=host.work, line=f"{host.line()} > {host.log} 2>&1"))
     host.shell(f"{runner} {script}")
     assert re.search("parent script|may own it", host.refused_restart()) and host.model.exists()
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_waiting_script_that_was_edited_in_place_is_not_woken(host, in_place):
+    script, text = host.folder / "serve.sh", f"{host.line()} > {host.log} 2>&1\necho ended\n"
+    script.write_text(text)
+    host.shell(f"bash {script}")
+    time.sleep(2 * CLOCK_SLACK_S)
+    if not in_place:
+        script.unlink()
+    script.write_text(f"# This moves every line.\n{text}")
+    assert "was written to since it began" in host.refused_restart() if in_place else host.restart()["ok"]
 
 
 def test_a_script_that_waits_is_refused_unless_what_it_goes_on_to_do_is_harmless(host):

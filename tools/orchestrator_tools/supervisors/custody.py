@@ -152,14 +152,19 @@ def _is_wrapper(process: Process) -> bool:
     return process.name in WRAPPERS or is_shell(process)
 
 
+def open_scripts(shell: Process) -> list[str]:
+    """A shell keeps its script open, bash as 255 and dash as 10. After a `cd`, its name leads nowhere."""
+    script = script_among(shell.argv)
+    reads_a_file = is_shell(shell) and script is not None and not script.is_inline
+    return [f"/proc/{shell.pid}/fd/{number}" for number in (255, 10) if reads_a_file]
+
+
 def script_of(context: Context, shell: Process) -> str | None:
     """The text that a shell runs: empty at a prompt, and None if its file cannot be read."""
     script = script_among(shell.argv)
     if script is None or script.is_inline:
         return script.text if script else ""
-    # A shell keeps its script open, bash as 255 and dash as 10. After a `cd`, its name leads nowhere.
-    open_files = [f"/proc/{shell.pid}/fd/{number}" for number in (255, 10) if is_shell(shell)]
-    for path in [*open_files, posixpath.join(f"/proc/{shell.pid}/cwd", script.text)]:
+    for path in [*open_scripts(shell), posixpath.join(f"/proc/{shell.pid}/cwd", script.text)]:
         try:
             return context.host.read(path, 0, 65536).decode(errors="replace")
         except InterruptedStepError:

@@ -12,6 +12,7 @@ from orchestrator_tools.shell.structure import Command, script_among
 from orchestrator_tools.supervisors import custody, parent_scripts
 from orchestrator_tools.values.server import Server
 
+CLOCK_SLACK_S = 1  # a process's start is known only so well
 _INTERPRETER = re.compile(r"(python|perl|ruby|node)[\d.]*")
 _REMOVES_A_TREE = re.compile(r"\b(?:TemporaryDirectory|NamedTemporaryFile|rmtree|rm_rf|rmSync)\b")
 
@@ -50,12 +51,27 @@ def obstacle(context: Context, server: Server) -> str | None:
                 f"A parent script, {_named(script)}, waits on the server, and cannot be read. "
                 f"{custody.GIVE_COMMANDS}"
             )
+        if _was_rewritten(context, script):
+            return (
+                f"A parent script, {_named(script)}, waits on the server, and was written to since it began. "
+                f"At the stop it would go on from a wrong place in its text. {custody.GIVE_COMMANDS}"
+            )
         if command := parent_scripts.first_action(later):
             return (
                 f"A parent script, {_named(script)}, waits on the server, and would go on to run "
                 f"`{str(command)[:80]}`, which could not be put back. {custody.GIVE_COMMANDS}"
             )
     return None
+
+
+def _was_rewritten(context: Context, shell: Process) -> bool:
+    """A shell reads its script as it goes. An editor that saves a new file leaves it the old one."""
+    opened = filter(None, map(context.host.stat, custody.open_scripts(shell)))
+    return any(
+        (each.changed if each.links else each.modified) > shell.started + CLOCK_SLACK_S
+        for each in opened
+        if each.kind == "file"
+    )
 
 
 def warnings(server: Server) -> list[str]:
