@@ -77,6 +77,8 @@ def _by_stages(narrowing: Narrowing) -> Verdict:
             harmless = [each for each in narrowing.cleared if each.stage == LAUNCH]
         if curing := narrowing.find_cure(suspects, harmless):
             return _name_the_cause(narrowing, narrowing.fewest(harmless, curing))
+    if narrowing.skipped and not narrowing.tried:
+        return narrowing.evidence.verdict("skipped")  # the skipped suspects are all that there is to say
     if not any(each.effect == "same" for each in narrowing.tried):
         narrowing.try_plain_restart()
     return _nothing_found(narrowing)

@@ -49,6 +49,19 @@ def test_a_refusal_of_every_restart_ends_the_search_with_its_reason():
     assert (summary.restarts, world.refusals, search.cleared) == (0, 2, [])
 
 
+def test_with_every_suspect_skipped_no_restart_is_spent():
+    class AllInAScript(Simulated):
+        def prepare(self, lane, change, call):
+            if not any(call.args.get(part) for part in ("unset", "settings")):
+                return super().prepare(lane, change, call)
+            error = e.Failure(message="It is in the script.", unchangeable=call.args.get("unset", []))
+            return e.Prepared(change=change, call=call, error=error)
+
+    summary = investigate(AllInAScript(lambda on, start: outcome_of(False)), REQUEST)
+    (search,) = summary.hypotheses
+    assert (summary.restarts, search.status, search.reason.count("in the script")) == (0, "skipped", 1)
+
+
 def never_passing():
     return Simulated(lambda on, start: outcome_of(False))
 
