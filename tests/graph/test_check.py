@@ -74,7 +74,7 @@ def test_this_versions_own_record_decides_the_same(run, check):
 
 def test_a_difference_in_another_versions_record_says_so(check):
     """That version ruled out a mode that was wrong as found, and that the fix for another fault put right."""
-    status, said = check(EXAMPLES / "sglang-gpu")
+    status, said = check(Path("tests/released/format_2/runs/sglang-gpu"))
     assert (status, "findings[eagle3-run-as-eagle].status" in said) == (1, True)
     assert "An earlier version made this record" in said
 
