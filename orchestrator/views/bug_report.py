@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
+from orchestrator.transcript.client_cuts import cut_event
 from orchestrator.transcript.redaction import MASK
 from orchestrator.views import anonymity
 from orchestrator.views.explanation import ENGINE_NAMES
@@ -45,7 +46,10 @@ def bug_report(state: State) -> str:
 class _Record:
     def __init__(self, state: State) -> None:
         self.state = state
-        self.events = list(state.events.values())
+        # It is made to be published, so it does not rely on the version that wrote the record.
+        self.events = [
+            type(each).model_validate(cut_event(each.model_dump())) for each in state.events.values()
+        ]
         self.probes = [event for event in self.events if isinstance(event, e.Probed | e.Measured)]
         self.failures = [event for event in self.probes if (event.result or {}).get("failure")]
         self.failure: Result = (self.failures[0].result or {}) if self.failures else {}

@@ -125,7 +125,8 @@ def test_a_slow_flag_is_found_through_the_noise():
 def test_a_flag_that_only_does_good_is_cleared():
     world = Simulated(noisy_speed(1, 0, lambda on: 100 if "--e" in on else 50))
     (search,) = investigate(world, SPEED % 200).hypotheses
-    assert (search.status, "--e" in search.cleared) == ("ruled_out", True)
+    assert "--e" in search.cleared and not search.cause
+    assert search.status == "inconclusive" and "cannot see the prefix cache" in search.reason
 
 
 def test_a_small_gain_is_measured_on_more_starts_until_it_is_certain():
