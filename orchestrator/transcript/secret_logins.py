@@ -61,20 +61,23 @@ def _is_a_login(pair: re.Match[str]) -> bool:
     if not is_secret("password", password) or pair["user"].isdigit():
         return False
     is_for_a_login = bool(_FOR_A_LOGIN.fullmatch(option))
-    is_another_programs = _OTHER_PROGRAMS.search(_command_around(pair)) and not re.search("auth|cred", option)
-    if is_for_a_login and pair["between"] == ":" and not (is_another_programs or _is_an_address(pair)):
+    if is_for_a_login and pair["between"] == ":" and not (_is_an_address(pair) or _is_another_programs(pair)):
         return not password.startswith(("$", "//"))
     if _NO_PASSWORD.fullmatch(password) and not (password.isdigit() and len(password) > 5):
         return False
     if pair["between"] != ":":
         return is_for_a_login and option.lower() in ("-u", "--user") and _is_mixed(password)
-    if is_another_programs:
+    if _is_another_programs(pair):
         return _is_mixed(password) and not _A_VERSION_OR_NAME.fullmatch(password) and password.isalnum()
     if is_for_a_login:
         return True
     if _FOR_SOMETHING_ELSE.fullmatch(option) or " " in password or _A_VERSION_OR_NAME.fullmatch(password):
         return False
     return looks_typed(password) and not _SEVERAL_WORDS.fullmatch(password)
+
+
+def _is_another_programs(pair: re.Match[str]) -> bool:
+    return not re.search("auth|cred", pair["option"]) and bool(_OTHER_PROGRAMS.search(_command_around(pair)))
 
 
 def _is_an_address(pair: re.Match[str]) -> bool:

@@ -81,7 +81,7 @@ SENTENCES = {
     "within_noise": f"{_IN_TURN}: the gain is within the noise.",
     # A check
     "passes_already": "The check passes as it is, so no change can gain.",
-    "fails_too_seldom": ("The check failed in only {{ failed }} of {{ runs }} runs, too seldom to judge."),
+    "fails_too_seldom": "The check failed in only {{ failed }} of {{ runs }} runs, too seldom to judge.",
     "fails_as_before": "{{ story }}: it fails as before.",
     "fails_but_moved": "{{ story }}, but its `{{ name }}` has changed. This may be one fault of several.",
     "fails_though_mended": "{{ story }}: it fails as before, and another fault may be the reason.",
