@@ -92,7 +92,7 @@ def test_a_hung_start_shows_its_last_line_cpu_use_and_stacks_before_it_is_restar
         hung = subprocess.Popen(["env", *shlex.split(mended(lab))], cwd=lab.checkout, stdout=log, stderr=log)
     try:
         result, _ = investigate(tmp_path, lab, "--start-timeout", 3, launch=mended(lab))
-        assert hung.poll() == -signal.SIGTERM
+        assert hung.poll() == -signal.SIGTERM, result["report"]
     finally:
         hung.kill()
     assert (result["outcome"], result["restarts"]) == ("cleared_by_restart", 1)
