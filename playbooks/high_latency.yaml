@@ -17,9 +17,10 @@ symptom:
     concurrency: "{{ concurrency }}"
     target_s: "{{ target }}"
   metric: mean_ttft_s
-  healthy_if: not wrong_at_any_speed and (target is undefined or ttft_p95_s | default(mean_ttft_s) <= target)
+  healthy_if: not wrong_at_any_speed and (within is undefined or ttft_p95_s | default(mean_ttft_s) <= within)
 
 let:
+  within: target or 1.5 * against.ttft_p95_s + 0.05
   settings: server.settings
   converses: not only_scores | default(false)
   cache_is_off: converses and not settings.prefix_cache | default(true)
@@ -194,6 +195,7 @@ hypotheses:
 search: {when: changing_prefix is undefined and not from_log}
 
 notes:
+  - "the reference: median {{ against.ttft_s | round(2) }} s, 95% within {{ against.ttft_p95_s | round(2) }} s"
   - "first token: median {{ ttft_s | round(2) }} s, 95% within {{ ttft_p95_s | round(2) }} s"
   - when: now.table != table
     say: "now: median {{ now.ttft_s | round(2) }} s, 95% within {{ now.ttft_p95_s | round(2) }} s"

@@ -26,6 +26,7 @@ facts:
     leave_out: "{{ mended }}"
 
 let:
+  recall_of_reference: against.recall
   context: server.settings.context_length
   config: model.text_config
   written: model.config.text_config or model.config
@@ -207,6 +208,7 @@ search:
   likeliest: [code-path]
 
 notes:
+  - "the reference recalls {{ recall_of_reference | percent }} of the same codes"
   - |-
     Codes recalled, as found:
     {{ drawing }}

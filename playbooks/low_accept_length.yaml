@@ -17,7 +17,7 @@ symptom:
   measure: &workload {tool: benchmark, prompts: "{{ prompts | default(none) }}", temperature: "{{ temperature }}", concurrency: "{{ concurrency }}",
     steady: "{{ max_slowdown < 1 }}"}
   metric: accept_length
-  healthy_if: accept_length >= min_accept_length or accept_length >= enough
+  healthy_if: (accept_length >= min_accept_length or accept_length >= enough) and accept_length >= like_the_reference
   doubt_if: log_disagrees
   keep_if: tok_s >= before.tok_s * (1 - max_slowdown)
 
@@ -38,7 +38,8 @@ let:
   wrong_mode: draft.is_eagle3 and method in ['eagle', 'draft']
   one_mtp_step: spec.depth == 1 and (method == 'mtp' or fit.right_method == 'mtp')  # which can never reach 2
   enough: 0.3 + 0.7 * min_accept_length if one_mtp_step | default(false) else min_accept_length
-  too_low: accept_length < enough
+  like_the_reference: 0.85 * against.accept_length | default(0)
+  too_low: accept_length < [enough, like_the_reference] | max
   too_long: prompt_tokens > draft.max_positions | default(prompt_tokens)
   much_lower: "[0.75 * accept_length, enough] | min"
   log_disagrees: not too_low and server.logged_accept_length | default(enough) < [enough, 0.9 * accept_length] | min

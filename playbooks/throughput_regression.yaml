@@ -46,9 +46,9 @@ let:
   before: changes.baseline  # of this machine and this model
   # The earlier run is the reference only if the user gave none, and only on its own workload.
   then: >-
-    before if baseline is undefined and good is undefined and depths is undefined
+    before if baseline is undefined and good is undefined and depths is undefined and against is undefined
     and (prompts is undefined or prompts == before.workload.prompts)
-  reference: baseline or then.tok_s or confirmed['slow-commit']
+  reference: baseline or against.tok_s or then.tok_s or confirmed['slow-commit']
   load: concurrency or then.workload.concurrency or 1
   last_good: good or (before.commit if changes.commit) or history.previous_head
   # A limit proves nothing on a server that is as fast as it was.
@@ -71,11 +71,11 @@ let:
   prefill_is_slow: settings.prefill_batch < 16 or prefill_tok_s < 2 * steps_a_second or first_token_is_late
 
 requires:
-  - that: reference is defined or good is defined or depths is defined
+  - that: reference is defined or against is defined or good is defined or depths is defined
     otherwise: >-
       There is nothing to compare with: no earlier run of ours measured this model on this machine with this workload.
-      Give the speed that it used to reach (--var baseline=TOK_S), or a commit at which it was fast
-      (--var good=COMMIT).
+      Give the speed that it used to reach (--var baseline=TOK_S), a commit at which it was fast
+      (--var good=COMMIT), or a server that is fast (--against PORT).
   - that: good is undefined or history is defined
     otherwise: >-
       This server does not run from a git checkout of Python source, so --var good cannot be tried.
@@ -390,7 +390,7 @@ notes:
     say: |-
       Since run {{ before.run }} of {{ before.date }}, which measured {{ before.tok_s }} tok/s:
       {{ changes.text }}
-  - "reference: {{ reference }} tok/s, {{ 'as given' if baseline is defined else 'from the earlier run' if then is defined else 'measured without the slow commit' }}"
+  - "reference: {{ reference }} tok/s, {{ 'as given' if baseline is defined else 'measured on the reference' if against.tok_s is defined else 'from the earlier run' if then is defined else 'measured without the slow commit' }}"
   - when: load == 1
     say: The reference and these figures are decoding alone. For the wait before the first token, run high_latency.
   - when: load > 1

@@ -1,70 +1,156 @@
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import product
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orchestrator.session.options import (
-    COULD_NOT_FINISH,
-    SYMPTOM_GONE,
-    SYMPTOM_REMAINS,
-    Json,
-    MethodOptions,
-    RunOptions,
-    TargetOptions,
-    grouped,
-)
+from orchestrator.session.options import Json, MethodOptions, RunOptions, TargetOptions, grouped
 from orchestrator_tools.errors import ToolError, UserError
 
 if TYPE_CHECKING:
+    from orchestrator.doctor.brief import Brief
     from orchestrator.session.session import Session
+    from orchestrator.session.target import Target
     from orchestrator.views.summary import Summary
 
+    Place = tuple[TargetOptions, Target]  # a server, as it was typed and as it was understood
+
+MOST_SERVERS = 32
 VAR_HELP = "Your own load: prompts=FILE, questions=FILE, rate=N or concurrency=N."
-ACCEPT_HELP = "Make today's speed the baseline, though it is slower."
+Urls = Annotated[
+    list[str] | None, typer.Option("--url", metavar="URL", help="Look over HTTP, with no login.")
+]
+Ports = Annotated[list[int] | None, typer.Option(min=1, max=65535, metavar="N", help="Picks among servers.")]
+Files = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A YAML file of target options.")]
+AcceptSpeed = Annotated[bool, typer.Option("--accept-speed", help="Make today's speed the baseline.")]
+AcceptQuality = Annotated[
+    bool, typer.Option("--accept-quality", help="Make today's model and answers the baseline.")
+]
 
 
 @grouped
 def doctor(
-    target: TargetOptions,
+    typed: TargetOptions,
     options: RunOptions,
     method: MethodOptions,
-    url: Annotated[
-        str | None, typer.Option("--url", metavar="URL", help="Look over HTTP, with no login.")
-    ] = None,
+    url: Urls = None,
+    port: Ports = None,
+    target: Files = None,
     fix: Annotated[bool, typer.Option("--fix", help="Go on with the playbook for each fault.")] = False,
-    accept_speed: Annotated[bool, typer.Option("--accept-speed", help=ACCEPT_HELP)] = False,
+    accept_speed: AcceptSpeed = False,
+    accept_quality: AcceptQuality = False,
     var: Annotated[list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help=VAR_HELP)] = None,
     json: Json = False,
 ) -> None:
     """Check a server for anything that is off. With no target, it examines the lab.
 
+    It compares the server with its own baseline, or with --against. Give --url, --port or --target several
+    times to check replicas side by side.
+
     It changes nothing without --fix, and sends nothing under live traffic. It exits 1 if it finds a fault,
     and 3 if it finds none but could not judge the replies.
     """
+    from orchestrator.cli import doctors_result
+    from orchestrator.doctor.brief import Brief
     from orchestrator.playbook import loader
-    from orchestrator.session import checkup, labs
+    from orchestrator.session import several
+
+    places = _places(typed, url or [], port or [], target or [])
+    wishes = Brief(fix=fix, accept_speed=accept_speed, accept_quality=accept_quality)
+    _check_wishes(wishes, places, options)
+    given = loader.split_assignments(var or [])
+    with ExitStack() as sessions:
+        if len(places) == 1:
+            session = _begin(sessions, places[0], options, method, given, wishes)
+            summary = _fix(session, json) if fix else _examine(session)
+            raise typer.Exit(doctors_result.of_one(session, summary, json))
+
+        begun: dict[str, Session | UserError] = {}
+        for place in places:
+            try:
+                begun[place[1].where] = _begin(sessions, place, options, method, given, wishes)
+            except UserError as error:  # one host that is out of reach does not hide the others
+                begun[place[1].where] = error
+        reached = [each for each in begun.values() if not isinstance(each, UserError)]
+        if not reached:
+            raise next(each for each in begun.values() if isinstance(each, UserError))
+        several.drive_all(reached)
+        raise typer.Exit(doctors_result.of_several(begun, json))
+
+
+def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list[Path]) -> list["Place"]:
+    from orchestrator.session import labs
+    from orchestrator.session.target import at_url, resolve
+
+    shared = {"allow_live": typed.allow_live, "against": typed.against}
+    if urls and (
+        ports or files or typed != TargetOptions(allow_live=typed.allow_live, against=typed.against)
+    ):
+        raise UserError("--url is the whole target. With a login, leave it out and use --host and --port.")
+    if len(ports) > 1 and len(files) > 1:
+        raise UserError(
+            "Give several --port or several --target, and not both. A target file can name its port."
+        )
+    if urls:
+        places = [(typed, at_url(url, "--url").model_copy(update=shared)) for url in urls]
+    else:
+        pairs = product([*ports] or [typed.port], [*files] or [typed.target])
+        each = [replace(typed, port=port, target=file) for port, file in pairs]
+        places = [(one, labs.or_the_lab(resolve(one, takes_url=True))) for one in each]
+    names = [target.where for _, target in places]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise UserError(f"The server on {twice} is named twice. Give each server once.")
+    if len(places) > MOST_SERVERS:
+        raise UserError(
+            f"That is {len(places)} servers, and the limit is {MOST_SERVERS}. Check them in groups."
+        )
+    if len(places) > 1 and any(target.lab for _, target in places):
+        raise UserError(
+            "A lab is one server. For several, start them with `lab up`, and give --local and each --port."
+        )
+    return places
+
+
+def _check_wishes(wishes: "Brief", places: list["Place"], options: RunOptions) -> None:
+    first = places[0][1]
+    if wishes.fix and (first.url or options.read_only):
+        raise UserError(
+            f"--fix restarts the server, which it cannot do with {'--url' if first.url else '--read-only'}."
+        )
+    if wishes.fix and len(places) > 1:
+        raise UserError("--fix takes one server. Check them all first, and then mend each.")
+    if wishes.fix and (wishes.accept_speed or wishes.accept_quality):
+        flag = "--accept-speed" if wishes.accept_speed else "--accept-quality"
+        raise UserError(f"{flag} takes the server as it is, and --fix changes it. Give one of them.")
+    if wishes.accept_quality and any(target.against for _, target in places):
+        raise UserError(
+            "--accept-quality sets the server's own baseline, so leave out --against. "
+            "To move a gate, give it a newer run."
+        )
+
+
+def _begin(
+    sessions: ExitStack,
+    place: "Place",
+    options: RunOptions,
+    method: MethodOptions,
+    given: dict[str, str],
+    wishes: "Brief",
+) -> "Session":
+    from orchestrator.session import checkup
     from orchestrator.session.asking import at_terminal
     from orchestrator.session.session import Session
-    from orchestrator.session.target import resolve
 
-    if url is not None and replace(target, allow_live=False) != TargetOptions():
-        raise UserError("--url is the whole target. With a login, leave it out and use --host and --port.")
-    if fix and (url or options.read_only):
-        raise UserError(
-            f"--fix restarts the server, which it cannot do with {'--url' if url else '--read-only'}."
-        )
-    if fix and accept_speed:
-        raise UserError("--accept-speed takes the server as it is, and --fix changes it. Give one of them.")
-    place = labs.or_the_lab(resolve(target)) if url is None else checkup.target_at(url, target.allow_live)
-    given = loader.split_assignments(var or [])
-    flags = checkup.flags_for(target, place)
-    brief = checkup.brief_for(place, options.transcripts, given, flags, fix, accept_speed)
+    typed, target = place
+    brief = checkup.brief_for(target, options.transcripts, given, wishes)
     _check_load(brief.vars.get("high_latency", {}))
-    with Session(place, options) as session:
-        consent = session.consent(at_terminal()) if fix else "read_only"
-        session.begin("doctor", consent, method, vars=brief.model_dump())
-        summary = _fix(session, json) if fix else _examine(session)
-        raise typer.Exit(_finish(session, summary, json))
+    session = sessions.enter_context(Session(target, options))
+    brief.target_flags = checkup.flags_for(typed, target, session.named.typed if session.named else None)
+    consent = session.consent(at_terminal()) if wishes.fix else "read_only"
+    session.begin("doctor", consent, method, vars=brief.model_dump())
+    return session
 
 
 def _check_load(given: dict[str, Any]) -> None:
@@ -106,39 +192,3 @@ def _fix(session: "Session", as_json: bool) -> "Summary":
 
         session.journal.watchers.insert(0, show_findings_first)
         return watching.drive(session, view)
-
-
-def _finish(session: "Session", summary: "Summary", as_json: bool) -> int:
-    from orchestrator.session import watching
-    from orchestrator.transcript import store
-    from orchestrator.transcript.events import WELL
-    from orchestrator.views import checkup, output
-    from orchestrator.views import report as closing
-
-    assert summary.checkup is not None
-    found, could_look = summary.checkup, summary.outcome != "stopped" and summary.ended_in_order
-    outcomes = {case.title: case.outcome for case in summary.cases if case.title}
-    watching.explain_trouble(session)
-    if not could_look and summary.words:
-        output.fail(summary.words)
-    if as_json:
-        result = {"run": session.run, "transcript": str((session.folder / store.TRANSCRIPT).absolute())}
-        result["status"] = found.status if could_look else "not_checked"
-        result |= found.model_dump(include={"findings", "not_checked", "fine", "figures"})
-        fixes = (
-            {"fixes": outcomes, **summary.model_dump(include={"left_changed", "command"})} if outcomes else {}
-        )
-        if result["status"] == "not_checked":
-            result["error"] = (found.why_no_verdict or "") if could_look else summary.words
-        output.print_json(result | fixes)
-    elif could_look or outcomes:
-        console = output.console()
-        if outcomes:
-            closing.show(console, summary.model_copy(update={"checkup": None}))  # that was shown first
-        else:
-            checkup.show(console, found, summary.where)
-        console.print(f"\nReport and transcript: {session.folder}", soft_wrap=True)
-    if not could_look or found.status == "not_checked":
-        return COULD_NOT_FINISH
-    remains = any(outcomes.get(fault.playbook or "") not in WELL for fault in found.faults)
-    return SYMPTOM_REMAINS if remains else SYMPTOM_GONE

@@ -60,6 +60,7 @@ def run(
                 "run",
                 session.consent(at_terminal()),
                 method,
+                takes_baseline=book.symptom.measure.tool == "divergence",
                 playbook=text,
                 model=model and model.limits(),
                 vars=variables,

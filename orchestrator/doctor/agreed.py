@@ -47,13 +47,9 @@ def _passed_checks(seen: Seen) -> Iterator[str]:
 
 
 def figures(seen: Seen) -> dict[str, float]:
-    speculates = seen.server.get("speculation", {}).get("active")
-    has_context = seen.server.get("running") and not seen.only_scores
-    is_buffered = any(map(baseline.arrives_in_one_piece, seen.all("benchmark")))
-    read = {
-        "decode_tok_s": baseline.speed(seen),
-        "prefill_tok_s": None if is_buffered else seen.latest("latency").get("prefill_tok_s"),
-        "accept_length": seen.latest("benchmark").get("accept_length") if speculates else None,
-        "context_length": seen.server.get("context_length") if has_context else None,
-    }
-    return {name: value for name, value in read.items() if value}
+    found = baseline.speeds(seen)
+    if seen.server.get("running") and not seen.only_scores and seen.server.get("context_length"):
+        found["context_length"] = seen.server["context_length"]
+    if (divergence := seen.latest("divergence").get("divergence")) is not None:
+        found["divergence"] = divergence
+    return found

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any, get_args
 
-from orchestrator.doctor import brief, scopes
+from orchestrator.doctor import brief, compared, scopes
 from orchestrator.doctor.scopes import Applied
 from orchestrator.doctor.seen import Seen
 from orchestrator.playbook.assess import ByProbes, assess
@@ -34,7 +34,24 @@ def findings(seen: Seen) -> list[CheckupFinding]:
     own = scopes.of_our_own(brief.doctors_own("up"), seen, {"healthy": healthy, "found": severities})
     own.sources["healthy"] = unhealthy
     listed += _findings_of(own, seen)
+    if seen.against or seen.brief.accept_quality:
+        listed = _findings_of(_against(seen, own), seen) + listed
     return sorted(listed, key=lambda each: each.playbook != MENDED_FIRST)
+
+
+def _against(seen: Seen, own: Applied) -> Applied:
+    given = {
+        "name": seen.against and seen.against.name,
+        "is_given": seen.has_given_reference,
+        "accept_quality": seen.brief.accept_quality,
+        "pairs": compared.pairs(seen),
+        "competing": own.names.get("excuse"),
+    }
+    applied = scopes.of_our_own(brief.doctors_own("against"), seen, given)
+    applied.sources["pairs"] = [
+        probe.seq for side in (seen, seen.of_the_reference()) for probe in side.probes("benchmark")
+    ]
+    return applied
 
 
 def explains_low_speed(seen: Seen) -> bool:

@@ -24,7 +24,7 @@ def kind_of(workload: dict[str, Any]) -> list[Any]:
 def candidates(seen: Seen) -> dict[str, Any] | None:
     """The baselines that a check-up's speed could be held against, as `server_changes` takes them."""
     plain = [each for each in listed_in(seen.brief.earlier) if is_plain(each.get("workload", {}))]
-    return plain[0] | {"others": plain[1:]} if plain else None
+    return plain[0] | {"others": plain[1:]} if plain and not seen.has_given_reference else None
 
 
 def reference(seen: Seen) -> Result:
@@ -53,6 +53,17 @@ def arrives_in_one_piece(benchmark: Result) -> bool:
 def speed(seen: Seen) -> float | None:
     """Other work on the host only ever slows a measurement, so the best one counts."""
     return max((each["tok_s"] for each in seen.all("benchmark") if not why_not_timed(each)), default=None)
+
+
+def speeds(seen: Seen) -> dict[str, float]:
+    """Those that were measured."""
+    benchmark, is_buffered = seen.latest("benchmark"), any(map(arrives_in_one_piece, seen.all("benchmark")))
+    read = {
+        "decode_tok_s": speed(seen),
+        "prefill_tok_s": None if is_buffered else seen.latest("latency").get("prefill_tok_s"),
+        "accept_length": benchmark.get("accept_length") if benchmark.get("drafted_per_step") != 0 else None,
+    }
+    return {name: value for name, value in read.items() if value}
 
 
 def is_slower(seen: Seen) -> bool:

@@ -23,6 +23,7 @@ class Brief(BaseModel):
     target_flags: str = ""  # how a further command names this server
     earlier: dict[str, Any] | None = None  # the baselines
     accept_speed: bool = False
+    accept_quality: bool = False
     fix: bool = False
 
     def text_of(self, name: str) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from orchestrator.transcript.actions import Severity
+from orchestrator_tools.comparing.differences import Difference
 
 Status = Literal["fine", "fault", "not_checked"]
 WORST_FIRST: tuple[Severity, ...] = ("fault", "warning", "note")
@@ -15,6 +16,7 @@ class Finding(BaseModel):
     severity: Severity
     claim: str
     evidence: str
+    events: list[int] = []  # those that show it
     next: str = ""  # a command to copy, or else what to do
     remedy: str = ""
     playbook: str | None = None  # the one that goes on from here
@@ -26,11 +28,27 @@ class NotChecked(BaseModel):
     why: str
 
 
+class Compared(BaseModel):
+    """The server beside its reference."""
+
+    reference: str  # in words
+    is_given: bool  # by the user. Otherwise it is the server's own baseline.
+    divergence: float | None = None
+    like: str | None = None
+    where: str | None = None
+    likelier: str | None = None
+    passage: str | None = None
+    pairs: dict[str, tuple[float, float]] = {}  # by figure: ours, and the reference's
+    differences: list[Difference] = []
+    sampled_tensors: int = 0
+
+
 class Report(BaseModel):
     server: str  # in a few words
     findings: list[Finding]  # worst first
     fine: list[str]  # what was compared with something, and agreed
     figures: dict[str, float]
+    compared: Compared | None = None
     not_checked: list[NotChecked]
     how: str  # what was sent, if it was less than usual
     why_no_verdict: str | None  # why the lack of a fault would not mean that it is well

@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from orchestrator.doctor import assessment, baseline, scopes
+from orchestrator.doctor import assessment, baseline, compared, scopes
 from orchestrator.doctor.report import report
 from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator_tools.context import REFERENCE
 from orchestrator_tools.registry import TOOLS
 
 QUICK_BENCHMARK = {"requests": 3, "max_tokens": 32}
 SECOND_BENCHMARK = {"requests": 4, "max_tokens": 32}
-MOST_WAVES = 20
+COMPARE = a.Call(tool="server_compare", args={"record": True})
+MOST_WAVES = 24
 
 
 def next_action(state: State, lane: Lane) -> a.Action:
@@ -21,6 +23,8 @@ def next_action(state: State, lane: Lane) -> a.Action:
     steps = [event.step for event in lane.events if isinstance(event, e.Decided)]
     if refused := next((event for event in lane.events if isinstance(event, e.Refused)), None):
         return a.Conclude(words=f"The check-up cannot go on: {refused.reason}", failure="stopped")
+    if seen.has_given_reference and (error := seen.error("server_compare")):
+        return a.Conclude(words=error.message, failure="stopped")
     if sum(isinstance(step, a.Calls) for step in steps) < MOST_WAVES and (calls := _next_calls(seen)):
         return a.Calls(calls=calls)
     if lane.checkup is None:
@@ -42,8 +46,11 @@ def next_action(state: State, lane: Lane) -> a.Action:
 
 def _next_calls(seen: Seen) -> list[a.Call]:
     """Each wave may depend on the answers to those before it."""
-    for wave in (_server, _surroundings, _latency, _answers, _speed, _speed_again, _facts, _own_requests):
-        if calls := {call.key: call for call in wave(seen) if not seen.probe_of(call) and call.tool in TOOLS}:
+    reference = seen.of_the_reference()
+    waves = (_server, _surroundings, _latency, _answers, _speed, _reference_speed, _speed_again, _divergence)
+    for wave in (*waves, _facts, _own_requests):
+        new = (call for call in wave(seen) if not (seen.probe_of(call) or reference.probe_of(call)))
+        if calls := {call.key: call for call in new if call.tool in TOOLS}:
             return list(calls.values())
     return []
 
@@ -56,7 +63,7 @@ def _surroundings(seen: Seen) -> list[a.Call]:
     """The log is read before we add to it."""
     changes = a.Call(tool="server_changes", args={"earlier": baseline.candidates(seen)})
     if seen.by_url and seen.server:
-        return [changes]
+        return [changes, COMPARE]
     if not seen.server:
         return [seen.log_call] if seen.log_call else []
     if not seen.server["running"]:
@@ -64,7 +71,7 @@ def _surroundings(seen: Seen) -> list[a.Call]:
     calls = [a.Call(tool=tool) for tool in ("crash_diagnose", "host_inspect", "gpu_inspect")]
     if seen.server["model_path"]:
         calls.append(seen.model_call)
-    return [*calls, changes]
+    return [*calls, changes, COMPARE]
 
 
 def _latency(seen: Seen) -> list[a.Call]:
@@ -97,6 +104,21 @@ def _speed(seen: Seen) -> list[a.Call]:
     return [a.Call(tool="benchmark", args=QUICK_BENCHMARK)] if can_be_timed else []
 
 
+def _reference_speed(seen: Seen) -> list[a.Call]:
+    """As on the subject, `latency` tells whether anything may be sent. The user's own load is not."""
+    if not (seen.against and seen.against.is_given and _speed(seen)):
+        return []
+    latency = seen.of_the_reference().latest("latency")
+    can_be_timed = (latency and not (latency["from_log"] or latency["sent_gently"])) or seen.against.past
+    benchmark = [a.Call(tool="benchmark", args=QUICK_BENCHMARK, server=REFERENCE)] if can_be_timed else []
+    return [a.Call(tool="latency", server=REFERENCE), *benchmark]
+
+
+def _divergence(seen: Seen) -> list[a.Call]:
+    can_be_scored = _may_send(seen) and not seen.only_scores and seen.latest("server_compare")
+    return [a.Call(tool="divergence", args={"record": True})] if can_be_scored else []
+
+
 def _speed_again(seen: Seen) -> list[a.Call]:
     """Three short requests can clear a server, but are too few to accuse it."""
     if not _speed(seen):
@@ -104,6 +126,8 @@ def _speed_again(seen: Seen) -> list[a.Call]:
     healthy = {each.name: each.is_healthy for each in scopes.of_every_playbook(seen)}
     if healthy.get("low_accept_length") is False:
         return [a.Call(tool="benchmark")]
+    if compared.is_behind(seen):
+        return [a.Call(tool="benchmark", args=QUICK_BENCHMARK | {"steady": True})]
     if not baseline.is_slower(seen):
         return []
     as_then = {name: baseline.reference(seen)["workload"].get(name) for name in QUICK_BENCHMARK}

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from orchestrator.doctor import agreed, assessment, baseline
+from orchestrator.doctor import agreed, assessment, baseline, compared
 from orchestrator.doctor.agreed import CHECK_NAMES
 from orchestrator.doctor.findings import WORST_FIRST, Finding, NotChecked, Report
 from orchestrator.doctor.seen import Seen
@@ -25,6 +25,7 @@ def report(state: State, lane_id: str = MAIN) -> Report:
         findings=_worst_first(assessed, seen),
         fine=agreed.fine(seen, assessed),
         figures=agreed.figures(seen),
+        compared=compared.compared(seen),
         not_checked=[*_not_checked(seen), *(NotChecked(what=what, why=why) for what, why in skipped.items())],
         how=_how(seen),
         why_no_verdict=_why_no_verdict(seen),
@@ -41,6 +42,7 @@ def _worst_first(assessed: list[CheckupFinding], seen: Seen) -> list[Finding]:
                     severity=severity,
                     claim=each.claim or "",
                     evidence=each.reason or "",
+                    events=each.evidence,
                     next=_command(each, seen) or each.remedy or "",
                     remedy=each.remedy or "",
                     playbook=each.playbook,
@@ -69,6 +71,9 @@ def _server(seen: Seen) -> str:
 
 def _why_no_verdict(seen: Seen) -> str | None:
     answers = seen.latest("answers")
+    if seen.has_given_reference and not (seen.only_watched or seen.only_scores):
+        why = compared.why_not(seen)
+        return why and f"It was not compared with the reference: {why.rstrip('.')}."
     if has_judged_an_answer(answers.get("evidence", {})):
         error = None if seen.only_scores else seen.error("benchmark")
         return f"The check-up broke off. {error.message}" if error else None
@@ -96,6 +101,7 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         why = "too little of a chat reaches the model" if is_counted else "the server counts no cached tokens"
         yield NotChecked(what="prefix cache", why=why)
     yield from _speed_not_checked(seen)
+    yield from compared.not_checked(seen)
     if latency.get("sent_gently"):
         why = "they need a server that is known to be idle, or --allow-live"
         yield NotChecked(what="decoding speed and accept length", why=why)
@@ -127,6 +133,8 @@ def _speed_not_checked(seen: Seen) -> Iterator[NotChecked]:
         return
     if baseline.speed(seen) is None:
         yield NotChecked(what="decoding speed", why=baseline.why_not_timed(benchmark) or "")
+    elif seen.has_given_reference:
+        return
     elif error := seen.error("server_changes"):
         yield NotChecked(what="speed against a baseline", why=error.message[:200])
     elif not baseline.reference(seen):

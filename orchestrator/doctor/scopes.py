@@ -55,7 +55,10 @@ def of_every_playbook(seen: Seen) -> list[Applied]:
     """Those whose requirements are not known to fail."""
     applied = []
     for name, playbook in seen.brief.every_playbook().items():
-        if playbook.symptom.measure.tool == "start_check":
+        if playbook.symptom.measure.tool in (
+            "start_check",
+            "divergence",
+        ):  # doctor's own playbooks speak of these
             continue
         try:
             each = _apply(name, playbook, seen)

@@ -7,6 +7,7 @@ from orchestrator.doctor.brief import Brief
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import Call
+from orchestrator_tools.context import REFERENCE, SUBJECT
 
 Result = dict[str, Any]
 LOG_TAIL = 50_000
@@ -14,17 +15,28 @@ CRAWLING_TOK_S = 3
 
 
 class Seen:
-    def __init__(self, state: State, lane_id: str) -> None:
+    def __init__(self, state: State, lane_id: str, server: str = SUBJECT) -> None:
+        self._state, self._lane_id = state, lane_id
+        self.against = state.started.against
         lane = state.lanes[lane_id]
         self.brief = Brief.model_validate((lane.task or state.started).vars)
         self.by_url = bool(state.started.target.get("url"))
         self._named_log = state.started.target.get("log")
-        probes = (event for event in lane.events if isinstance(event, e.Probed))
+        probes = (
+            event for event in lane.events if isinstance(event, e.Probed) and event.call.server == server
+        )
         self._probes = {
             probe.call.key: probe
             for probe in probes
             if not (probe.error and probe.error.by == "interruption")
         }
+
+    def of_the_reference(self) -> "Seen":
+        return Seen(self._state, self._lane_id, REFERENCE)
+
+    @property
+    def has_given_reference(self) -> bool:
+        return self.against is not None and self.against.is_given
 
     def probe_of(self, call: Call) -> e.Probed | None:
         """None if it has not been asked."""

@@ -6,12 +6,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from threading import Event, Lock
 from typing import Any
 
 import structlog
 
+from orchestrator.doctor import past
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.locks import EVERYTHING, Locks
 from orchestrator.ledger.entries import Change
@@ -22,7 +24,7 @@ from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import RESTART, Call
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools import registry, toolbox
-from orchestrator_tools.context import SUBJECT, Context
+from orchestrator_tools.context import REFERENCE, SUBJECT, Context, Reference
 from orchestrator_tools.contract import Verification
 from orchestrator_tools.errors import (
     CannotContinueError,
@@ -47,6 +49,7 @@ class LiveWorld:
     def __init__(self, journal: Journal, subject: Context, ask: Ask | None, model: Model | None) -> None:
         self.ask, self.model = ask, model
         self.on_progress: Callable[[str, str], None] = lambda lane, line: None
+        self.turn_to_load: AbstractContextManager[object] = nullcontext()  # among runs on one machine
         self._journal = journal
         self._contexts: dict[str, Context] = {}
         self.add_server(subject)
@@ -59,6 +62,14 @@ class LiveWorld:
     def add_server(self, context: Context) -> None:
         self._contexts[context.name] = replace(context, hide=self._journal.redactor.hide)
 
+    def compare_with(self, against: e.Against) -> None:
+        """A live reference must have been added by now."""
+        reference = Reference(against.name, self._contexts.get(REFERENCE), against.past, against.is_given)
+        self._contexts[SUBJECT] = replace(self._contexts[SUBJECT], reference=reference)
+
+    def port(self) -> int | None:
+        return toolbox.port_of(self._contexts[SUBJECT])
+
     def probe(self, lane: str, calls: list[Call]) -> list[e.Probed]:
         quiet = [call for call in calls if not registry.sends_load(call.tool)]
         with ThreadPoolExecutor(MOST_PROBES_AT_ONCE) as pool:
@@ -67,6 +78,21 @@ class LiveWorld:
         return [done.get(id(call)) or self._probe(lane, call) for call in calls]
 
     def _probe(self, lane: str, call: Call) -> e.Probed:
+        if call.server not in self._contexts:
+            return self._from_the_record(call)
+        with self.turn_to_load if registry.sends_load(call.tool) else nullcontext():
+            return self._run(lane, call)
+
+    def _from_the_record(self, call: Call) -> e.Probed:
+        against = self._journal.state.started.against
+        assert against is not None
+        if result := past.answer(against.past, call):
+            return e.Probed(call=call, result=result)
+        return e.Probed(
+            call=call, error=e.Failure(message=f"The reference, {against.name}, has no such figure.")
+        )
+
+    def _run(self, lane: str, call: Call) -> e.Probed:
         context, event, began = self._for(lane, call.server), e.Probed(call=call), time.monotonic()
         try:
             if registry.sends_load(call.tool):

@@ -26,6 +26,8 @@ def scope(state: State, trial: Trial | None = None, config: Config | None = None
     if config is None:
         config = trial.config if trial else state.config()
     names: dict[str, Any] = {"read_only": state.consent == "read_only", "mended": state.mended_files()}
+    if state.started.against and state.started.against.is_given:
+        names["against"] = case.reference_trials[-1].result if case.reference_trials else {}
     names |= {**(trial.result or {} if trial else {}), **goal.vars}
     if trial and len(trial.figures) > 1:
         names[goal.metric] = trial.value

@@ -9,6 +9,7 @@ from orchestrator.ledger.servers import Server
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator_tools.context import REFERENCE
 
 
 def fold_all(events: Iterable[e.Event]) -> State:
@@ -60,7 +61,8 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
     match event:
         case e.Started():
             state.started, state.consent, state.model = event, event.consent, event.model
-            state.servers |= {name: Server(name, "reference") for name in event.references}
+            names = [*event.references, *([REFERENCE] if event.against else [])]
+            state.servers |= {name: Server(name, "reference") for name in names}
             state.chatting = event.mode in ("chat", "mcp")
         case e.Resumed():
             _resume(state, event)

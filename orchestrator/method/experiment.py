@@ -22,6 +22,8 @@ def advance(evidence: Evidence) -> Need | Verdict:
 def _verdict(evidence: Evidence) -> Verdict:
     if (evidence.baseline.result or {}).get("from_log"):
         return evidence.verdict("skipped", because("live_traffic"))
+    if obstacle := (evidence.baseline.result or {}).get("obstacle"):
+        return evidence.verdict("skipped", because("measure_forbids", obstacle=obstacle))
     symptom = symptoms.kind_of(evidence.case)(evidence)
     match evidence.spec.design:
         case "compare" if evidence.spec.report_only:

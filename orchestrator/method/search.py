@@ -19,6 +19,7 @@ from orchestrator.transcript.actions import (
     Ask,
     Call,
     Finding,
+    Reason,
     Verdict,
     because,
 )
@@ -90,8 +91,11 @@ def _name_the_cause(narrowing: Narrowing, guilty: list[Arm]) -> Verdict:
     others = len(labels(evidence.spec.arms)) - len(labels(guilty))
     verdict.why.insert(0, because("tried_without", labels=labels(guilty), others=others))
     if verdict.status == "confirmed" or verdict.unproved:
-        _blame(verdict, guilty)
+        _blame(narrowing, verdict, guilty)
         verdict.names = _hypothesis_for(evidence, guilty)
+        if any(each.is_borrowed for each in guilty):
+            verdict.keep = "no"
+            verdict.why.append(because("borrowed"))
         innocent = [each for each in _truly_cleared(narrowing) if each not in guilty]
         verdict.also = _ruled_out(evidence, innocent)
     elif verdict.status == "ruled_out":
@@ -118,13 +122,27 @@ def _in_order(narrowing: NarrowingInOrder) -> Verdict:
     if len(deciding) > 1 and all(each in guilty for each in deciding):
         verdict.why.append(because("not_parted", labels=labels(deciding)))
     if verdict.status != "ruled_out":
-        _blame(verdict, guilty)
+        _blame(narrowing, verdict, guilty)
     return verdict
 
 
-def _blame(verdict: Verdict, guilty: list[Arm]) -> None:
+def _blame(narrowing: Narrowing, verdict: Verdict, guilty: list[Arm]) -> None:
     verdict.culprits = labels(guilty)
+    verdict.why += _shares(narrowing, guilty)
     verdict.diff = "\n".join(each.detail for each in guilty if each.detail)
+
+
+def _shares(narrowing: Narrowing, guilty: list[Arm]) -> list[Reason]:
+    """By the trials that left in just one of them, which the halving has made anyway."""
+    left: dict[str, float] = {}
+    for each in narrowing.tried:
+        stayed = [suspect for suspect in guilty if suspect not in each.without]
+        if len(stayed) == 1 and each.trial.value:
+            left[stayed[0].label] = each.trial.value
+    if not narrowing.symptom.has_shares or len(guilty) < 2 or len(left) < len(guilty):
+        return []
+    shares = [[label, round(100 * value / sum(left.values()))] for label, value in left.items()]
+    return [because("shares", shares=sorted(shares, key=lambda share: -left[str(share[0])]))]
 
 
 def _none_of_the_list(narrowing: Narrowing) -> Verdict:

@@ -31,6 +31,7 @@ class Symptom(ABC):
     stops_at_first_error: ClassVar[bool] = False  # a second fault shows only once the first is mended
     names_its_cause: ClassVar[bool] = False  # the measurement itself says why it failed, though it may err
     may_hide_a_fault: ClassVar[bool] = True  # it can look healthy while something is wrong
+    has_shares: ClassVar[bool] = False  # what several causes do to it adds up
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence

@@ -3,14 +3,16 @@
 from typing import Any
 
 from orchestrator.doctor.brief import EARLIER, Brief, with_playbooks
-from orchestrator.doctor.findings import Finding
+from orchestrator.doctor.findings import Compared, Finding
 from orchestrator.doctor.report import report
 from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
+from orchestrator.views import comparison
 
 TITLE = "doctor"
+MOST_DIFFERENCES = 8  # of one kind; server_compare has all
 OF_THE_SERVER = ("command", "env", "overridden", "source_root", "log_path", "cannot_restart")
 
 
@@ -36,10 +38,16 @@ def findings(state: State, lane: Lane) -> dict[str, Any]:
         "settings": settings,
         "fine": found.fine,
         "figures": found.figures,
+        "against": found.compared and _against(found.compared),
         "not_checked": [f"{each.what}: {each.why}" for each in found.not_checked],
         "how": found.how,
     }
     return {name: value for name, value in result.items() if value or name == "findings"}
+
+
+def _against(compared: Compared) -> dict[str, Any]:
+    differences = {title: members[:MOST_DIFFERENCES] for title, members in comparison.by_group(compared)}
+    return {"reference": compared.reference, "apart": comparison.how_far(compared), **differences}
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

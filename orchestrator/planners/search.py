@@ -23,6 +23,7 @@ def suspects_fact(measure: str, traits: Metric, likeliest: list[str], earlier: A
         "keep_speculation": traits.needs_speculation,
         "for_start": traits.is_start,
         "for_speed": traits.is_speed,
+        "for_distance": traits.kind == "distance",
         "own_check": measure in (a.COMMAND_CHECK, a.REQUEST_CHECK),
     }
     return a.Fact(tool=server_suspects.name, args={name: value for name, value in args.items() if value})
@@ -70,6 +71,7 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
                 stage=suspect.stage,
                 settings=suspect.settings,
                 flags=suspect.flags,
+                is_borrowed=suspect.is_borrowed,
                 names=a.Finding(id=suspect.kind, claim=suspect.claim, remedy=suspect.remedy),
             )
         )

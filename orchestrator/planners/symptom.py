@@ -11,10 +11,12 @@ from orchestrator.playbook.expressions import ExpressionError, paths, truth
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator_tools import registry
+from orchestrator_tools.comparing.probes import divergence
 from orchestrator_tools.contract import Metric, Probe
 from orchestrator_tools.errors import ToolError, UserError, did_you_mean
 
 MAX_SLOWDOWN = 0.1
+AGREES = "not cuts_otherwise and divergence < line"
 EXAMPLE = "tool: server_request, args: {path, body}, healthy_if: \"'Paris' in text\""
 
 
@@ -77,6 +79,8 @@ def _condition(measure: f.Measure, probe: Probe[Any, Any]) -> str:
     if measure.healthy_if:
         _fields_in(measure.healthy_if, probe)
         return measure.healthy_if.strip()
+    if probe.name == divergence.name:
+        return AGREES
     verdicts = [name for name in (*_verdicts_of(probe), a.PASSED) if name in probe.result.model_fields]
     if verdicts:
         return verdicts[0]

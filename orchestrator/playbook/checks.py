@@ -46,7 +46,11 @@ class Checker:
             "confirmed": Kind("mapping", keys=self.ids, item=kinds.NUMBER),
         }
         variables = {name: _kind_of(variable) for name, variable in playbook.vars.items()}
-        of_the_run = {"read_only": kinds.NUMBER, "mended": kinds.list_of(kinds.TEXT)}
+        of_the_run = {
+            "read_only": kinds.NUMBER,
+            "mended": kinds.list_of(kinds.TEXT),
+            "against": kinds.UNKNOWN,
+        }
         self.names = of_the_run | variables | self.built_in
         self.own_names = set(playbook.vars)
         self.measured = kinds.UNKNOWN

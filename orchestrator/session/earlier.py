@@ -18,6 +18,7 @@ from orchestrator.session.target import Target
 from orchestrator.transcript import events as e
 from orchestrator.transcript import store
 from orchestrator.transcript.redaction import MASK
+from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.diagnostics.drift import listed_in
 from orchestrator_tools.measures.identity import Identity
 
@@ -144,7 +145,8 @@ def _is_a_speed(measured: e.Measured | e.Probed) -> bool:
 
 
 def _probes(state: State) -> list[e.Probed]:
-    return [event for event in state.events.values() if isinstance(event, e.Probed)]
+    probes = (event for event in state.events.values() if isinstance(event, e.Probed))
+    return [probe for probe in probes if probe.call.server == SUBJECT]
 
 
 def _without_secrets(values: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -39,6 +39,7 @@ class TargetOptions:
     unit: Annotated[str | None, _text("NAME", "The server's systemd unit.")] = None
     container: Annotated[str | None, _text("NAME", "Its Docker or Compose container.")] = None
     kube: Annotated[str | None, _text("[NAMESPACE/]KIND/NAME", "Its Kubernetes workload.")] = None
+    against: Annotated[str | None, _text("REF", "A good server's port, URL or target file, or a run.")] = None
     ssh_config: Annotated[str | None, _text("FILE", "Instead of ~/.ssh/config.")] = None
     transport: Annotated[str | None, _text("paramiko|openssh", "By default paramiko, where it can.")] = None
     exec_prefix: Annotated[str | None, _text("CMD", "Such as 'docker exec -i web'.")] = None
@@ -80,18 +81,23 @@ class ModelOptions:
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Lets a command take these dataclasses as parameters, and shows typer their fields instead."""
+    """Lets a command take these dataclasses as parameters, and shows typer their fields instead.
+
+    A field that the command declares itself is the command's, and keeps its default in the dataclass.
+    """
     parameters = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {
         p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)
     }
     flat = [p for p in parameters if p.name not in groups]
-    flat += [field for group in groups.values() for field in inspect.signature(group).parameters.values()]
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    own = {parameter.name for parameter in flat}
+    flat += [field for each in fields.values() for field in each.values() if field.name not in own]
 
     @functools.wraps(command)
     def call(**given: Any) -> None:
         made = {
-            name: group(**{key: given.pop(key) for key in group.__annotations__})
+            name: group(**{key: given.pop(key) for key in fields[name] if key not in own})
             for name, group in groups.items()
         }
         command(**given, **made)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import structlog
 
+from orchestrator.doctor import past
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.live import LiveWorld
 from orchestrator.graph.runner import Runner
@@ -17,7 +18,7 @@ from orchestrator.lab import Lab
 from orchestrator.ledger.fold import fold_all
 from orchestrator.ledger.state import State
 from orchestrator.planners import dispatch
-from orchestrator.session import labs
+from orchestrator.session import against, labs
 from orchestrator.session.asking import LoginPrompter, at_terminal
 from orchestrator.session.options import MethodOptions, RunOptions, TargetOptions
 from orchestrator.session.release import this_version
@@ -28,6 +29,7 @@ from orchestrator.transcript.redaction import MASK
 from orchestrator.views import report
 from orchestrator.views.output import REDACTOR, say
 from orchestrator.views.summary import Summary, left_changed, summarize
+from orchestrator_tools.context import REFERENCE
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.host.target import Address, connect
@@ -53,6 +55,8 @@ class Session:
         self.notify: Callable[[str], None] = say
         self.lab: Lab | None = None
         self._references: dict[str, Target] = {}
+        is_named = target.against is not None and folder is None
+        self.named = against.named(target.against or "", target, options.transcripts) if is_named else None
         with ExitStack() as self._resources:
             self._open(resuming=folder is not None)
             self._resources = self._resources.pop_all()
@@ -92,16 +96,16 @@ class Session:
         return cls(target, options, folder)
 
     def _open(self, resuming: bool) -> None:
-        writer, past = None, []
+        writer, so_far = None, []
         if resuming:
             writer, reader = self._writer(), store.Reader(self.folder)
-            past = reader.read()
+            so_far = reader.read()
             if reader.damage:
                 raise UserError(f"{reader.damage[0]} Without it the host's state is unknown. See `replay`.")
         if self.target.lab:
             self._open_lab(self.target.lab, resuming)
         host, outer_host = self._connect_both(resuming)
-        self.journal = Journal(writer or self._writer(), REDACTOR, past)
+        self.journal = Journal(writer or self._writer(), REDACTOR, so_far)
         self.run = self.state.started.run or self.folder.name
         self.world = LiveWorld(
             self.journal, context_for(host, outer_host, self.target.site(), self.run), None, None
@@ -181,13 +185,28 @@ class Session:
         client = self.world.model = Client(settings)
         return client
 
-    def begin(self, mode: e.Mode, consent: e.Consent, method: MethodOptions, **more: Any) -> None:
+    def begin(
+        self,
+        mode: e.Mode,
+        consent: e.Consent,
+        method: MethodOptions,
+        takes_baseline: bool = False,
+        **more: Any,
+    ) -> None:
+        """With `takes_baseline`, a server for which no reference was named is compared with its own past."""
         if method.quick and method.strict:
             raise UserError("--quick and --strict contradict each other. Give one.")
         self._mention_unfinished_runs()
         lab = labs.name_of(self.lab) if self.lab else None
         if self.lab and mode in ("chat", "mcp"):
             more["vars"] = labs.bound_vars(self.lab)  # for whichever playbook the planner runs
+        if self.named and self.named.live:
+            self.add_reference(REFERENCE, self.named.live)
+        reference = self.named.against if self.named else None
+        if reference is None and (takes_baseline or mode in past.MODES):
+            reference = against.own_baseline(self.options.transcripts, self.target, self.world.port())
+        if reference:
+            self.world.compare_with(reference)
         started = e.Started(
             version=this_version(),
             run=self.run,
@@ -197,6 +216,7 @@ class Session:
             references={
                 name: each.model_dump(exclude_defaults=True) for name, each in self._references.items()
             },
+            against=reference,
             where=f"the lab ({lab})" if lab else self.target.where,
             lab=lab,
             rules=e.Rules(**asdict(method)),
@@ -213,6 +233,8 @@ class Session:
         if purpose != "undo":
             for name, stored in self.state.started.references.items():
                 self.add_reference(name, Target.model_validate(stored))
+            if self.state.started.against:
+                self.world.compare_with(self.state.started.against)
         down = self.world.container_down()
         self.journal.append(
             e.Resumed(version=this_version(), purpose=purpose, consent=consent, container_down=down, **more)
@@ -234,9 +256,9 @@ class Session:
             if started and self.target.is_same_server(started.target) and not store.is_being_written(folder):
                 yield fold_all(store.Reader(folder).read())
 
-    def write_report(self) -> Summary:
+    def write_report(self, summary: Summary | None = None) -> Summary:
         with self.journal.changed:
-            summary = summarize(self.state, self.folder)
+            summary = summary or summarize(self.state, self.folder)
         path = self.folder / "report.md"
         # On a full disk the terminal still has it.
         with suppress(OSError), open(path, "w", encoding="utf-8", opener=store.owner_only) as file:

@@ -4,16 +4,19 @@ import dataclasses
 import re
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from orchestrator.inputs.document import Document
 from orchestrator.inputs.text import read_text
 from orchestrator.session.options import TargetOptions
-from orchestrator_tools.context import Site
+from orchestrator_tools.context import KEY_VARIABLE, Site
+from orchestrator_tools.engines.routes import ROUTES
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.target import Address
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PLACES = ("host", "local", "lab")
 SUPERVISOR_KEYS = ("unit", "container", "kube")
 
@@ -27,7 +30,9 @@ class Target(BaseModel):
     local: bool = False
     lab: str | None = None
     port: int | None = Field(None, ge=1, le=65535)
-    url: str | None = None  # only `doctor --url` sets it
+    url: str | None = None  # with no login, so only for `doctor` and for a reference
+    key_variable: str | None = KEY_VARIABLE
+    against: str | None = None
     unit: str | None = None
     container: str | None = None
     kube: str | None = None
@@ -61,6 +66,13 @@ class Target(BaseModel):
             raise ValueError(f"{name!r} is not the name of a unit or a container")
         return name
 
+    @field_validator("key_variable")
+    @classmethod
+    def _is_a_variable(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+            raise ValueError("this takes the name of a variable, in capitals, and not the key itself")
+        return name
+
     @field_validator("kube")
     @classmethod
     def _is_a_workload(cls, kube: str | None) -> str | None:
@@ -80,10 +92,14 @@ class Target(BaseModel):
         return self
 
     @property
+    def machine(self) -> str:
+        return self.host or "this machine"
+
+    @property
     def where(self) -> str:
         if self.url:
             return self.url
-        place = self.host or "this machine"
+        place = self.machine
         for key in SUPERVISOR_KEYS:
             if name := getattr(self, key):
                 return f"{place}, {key} {name}"
@@ -109,11 +125,19 @@ class Target(BaseModel):
         return Site(**self.model_dump(include=set(Site.model_fields)), **timeouts)
 
 
-def resolve(options: TargetOptions) -> Target:
+def resolve(options: TargetOptions, *, takes_url: bool = False) -> Target:
     """Flags win over the file."""
     flags = dataclasses.asdict(options) | {"target": None}
     given = {name: value for name, value in flags.items() if value is not None and value is not False}
-    filed = _read(options.target).model_dump(exclude_unset=True) if options.target else {}
+    filed = read_target(options.target).model_dump(exclude_unset=True) if options.target else {}
+    if filed.get("url") and not takes_url:
+        raise UserError(
+            f"{options.target} has a `url`, and this needs a login. A URL will do for `doctor` and --against."
+        )
+    if filed.get("url") and given.keys() - {"against", "allow_live"}:
+        raise UserError(
+            f"The `url` in {options.target} is the whole target. Leave out the other target options."
+        )
     if given.keys() & set(PLACES):
         filed = {key: value for key, value in filed.items() if key not in PLACES}
     if given.keys() & set(SUPERVISOR_KEYS):
@@ -124,14 +148,14 @@ def resolve(options: TargetOptions) -> Target:
         problem = error.errors()[0]
         flag = f"--{str(problem['loc'][0]).replace('_', '-')}: " if problem["loc"] else ""
         raise UserError(f"{flag}{problem['msg'].removeprefix('Value error, ')}.") from None
-    if (filed or given) and not any(getattr(target, place) for place in PLACES):
+    if (filed or given.keys() - {"against"}) and not any(getattr(target, place) for place in PLACES):
         raise UserError("Say where the server is: --host NAME, --local, or --lab SCENARIO.")
     if target.ssh_config:
         target.ssh_config = str(Path(target.ssh_config).expanduser().absolute())
     return target
 
 
-def _read(path: Path) -> Target:
+def read_target(path: Path) -> Target:
     document = Document.parse(read_text(path), str(path))
     if isinstance(document.data, dict):  # a key may be written like its flag
         spelled = {key: key.strip().lstrip("-").replace("-", "_").lower() for key in document.data}
@@ -142,7 +166,32 @@ def _read(path: Path) -> Target:
         document.data = {spelled[key]: value for key, value in document.data.items() if value is not None}
     target = document.validated(Target)
     if target.url:
-        document.fail(("url",), "a target needs a login. Without one, use `orchestrator doctor --url`.")
+        if beside := sorted(target.model_fields_set - {"url", "key_variable", "against", "allow_live"}):
+            document.fail(("url",), f"a URL is the whole target, so leave out `{beside[0]}`, or else `url`.")
+        target.url, target.local = at_url(target.url, f"`url` in {path}").url, True
+    if target.against and (beside_the_file := path.parent / Path(target.against).expanduser()).exists():
+        target.against = str(beside_the_file)
     if target.ssh_config:
         target.ssh_config = str(path.parent / Path(target.ssh_config).expanduser())
     return target
+
+
+def at_url(url: str, option: str) -> Target:
+    """The URL may be given as a client has it, with /v1 or a route at its end."""
+    try:
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound:
+        raise UserError(f"{option} takes an address such as http://localhost:8000.")
+    if parts.username or parts.query:
+        raise UserError(
+            f"Leave credentials and a query out of {option}. A key goes in {KEY_VARIABLE}, "
+            "or in the variable that a target file names as `key_variable`."
+        )
+    path = parts.path.rstrip("/")
+    ending = max(
+        (route for route in (*ROUTES, "/v1", "/v1/models") if path.endswith(route)), key=len, default=""
+    )
+    return Target(local=True, url=f"{parts.scheme}://{parts.netloc}{path.removesuffix(ending)}")

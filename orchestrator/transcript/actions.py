@@ -121,6 +121,7 @@ class Arm(Record):
     stage: int = 0  # in a search: the suspects of one stage are taken away together
     settings: list[str] = []  # in a search: the typed settings that it changes
     flags: list[str] = []  # in a search: the flags that it takes out, as the launch spells them
+    is_borrowed: bool = False  # in a search: it runs on the reference's files, so it is never kept
     names: Finding | None = None  # in a search: the hypothesis that is confirmed if this suspect is guilty
 
 

@@ -55,6 +55,14 @@ class Request(Record):
     wait_s: float | None = None  # a restart that takes longer goes on as a sub-task
 
 
+class Against(Record):
+    """What a run compares its server with. A live one is in `Started.references`."""
+
+    name: str  # in words
+    is_given: bool = True  # by the user. Otherwise it is the server's own baseline.
+    past: dict[str, Any] = {}  # what an earlier run recorded, so that this one needs no other
+
+
 class Event(Record):
     type: str
     seq: int = 0
@@ -71,6 +79,7 @@ class Started(Event):
     consent: Consent
     target: dict[str, Any] = {}  # the subject's
     references: dict[str, dict[str, Any]] = {}  # the target of each server that is only read and asked
+    against: Against | None = None
     where: str = ""
     lab: str | None = None
     playbook: str | None = None

@@ -2,7 +2,9 @@
 
 from rich.console import Console
 
-from orchestrator.doctor.findings import WORST_FIRST, Report
+from orchestrator.doctor import replicas
+from orchestrator.doctor.findings import WORST_FIRST, Compared, Report
+from orchestrator.views import comparison
 from orchestrator.views.text import count, plain
 
 STYLES = {"fault": "bold red", "warning": "bold yellow", "note": "bold cyan"}
@@ -14,19 +16,51 @@ FIGURES = {
     "context_length": "context {:.0f} a request",
 }
 MARGIN = 9
+MOST_SHOWN = 6  # differences of one kind
 
 
 def headline(report: Report) -> str:
     severities = [finding.severity for finding in report.findings]
     counts = [count(severities.count(each), each) for each in WORST_FIRST if each in severities]
     if report.status == "not_checked":
+        is_given = report.compared and report.compared.is_given
+        what = "it could not be compared" if is_given else "the replies could not be judged"
         beside = f" Besides: {', '.join(counts)}." if counts else ""
-        return f"Cannot tell: the replies could not be judged.{beside}"
+        return f"Cannot tell: {what}.{beside}"
     return ", ".join(counts if report.faults else ["No fault was found", *counts]) + "."
 
 
+def among_several(report: Report) -> str:
+    """What its replicas say of it, or else its headline."""
+    if odd := next((each for each in report.findings if each.id == replicas.ODD_ONE_OUT), None):
+        return f"{headline(report)} {odd.claim}"
+    return (
+        f"{headline(report)} It agrees with a replica."
+        if replicas.AGREES in report.fine
+        else headline(report)
+    )
+
+
 def figure_words(report: Report) -> list[str]:
-    return [FIGURES[name].format(value) for name, value in report.figures.items()]
+    return [FIGURES[name].format(value) for name, value in report.figures.items() if name in FIGURES]
+
+
+def _beside(compared: Compared) -> list[tuple[str, str]]:
+    """Each line with its label."""
+    lines = [("against", compared.reference), *(("", line) for line in comparison.how_far(compared))]
+    differing = (
+        ["This server's value comes first."]
+        if any(None not in (each.server, each.reference) for each in compared.differences)
+        else []
+    )
+    for title, members in comparison.by_group(compared):
+        more = f"; and {len(members) - MOST_SHOWN} more in the report" if members[MOST_SHOWN:] else ""
+        differing.append(f"{title}: {'; '.join(members[:MOST_SHOWN])}{more}.")
+    differing = [
+        *(differing or ["Nothing that could be compared."]),
+        *filter(None, [comparison.sampled(compared)]),
+    ]
+    return lines + [("" if at else "differs", line) for at, line in enumerate(differing)]
 
 
 def show(console: Console, report: Report, where: str) -> None:
@@ -50,6 +84,10 @@ def show(console: Console, report: Report, where: str) -> None:
             paragraph("", finding.remedy)
         if finding.playbook:  # on one line, to be copied
             console.print(plain(" " * MARGIN + finding.next, "cyan"), soft_wrap=True)
+    if report.compared and comparison.is_worth_showing(report.compared):
+        console.print()
+        for at, (label, line) in enumerate(_beside(report.compared)):
+            paragraph(label, line, "" if at else "bold")
     console.print()
     if report.fine:
         paragraph("fine", ", ".join(report.fine), label_style="green")

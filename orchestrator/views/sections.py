@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from orchestrator.doctor.findings import Report
-from orchestrator.views import checkup, host_sections, patches
+from orchestrator.doctor.findings import Compared, Report
+from orchestrator.views import checkup, comparison, host_sections, patches
 from orchestrator.views.figures import metric_name
 from orchestrator.views.headlines import headline, verdict_of_case
 from orchestrator.views.measures import value_words
@@ -110,7 +110,11 @@ def note_tables(case: CaseSummary) -> list[Code]:
 def _checkup(found: Report) -> list[Section]:
     listed = []
     for each in found.findings:
-        section = Section("checkup", f"{each.severity.capitalize()}: {each.id}", [each.claim, each.evidence])
+        section = Section(
+            "checkup",
+            f"{each.severity.capitalize()}: {each.id}",
+            [each.claim, Cited(each.evidence, each.events)],
+        )
         if each.remedy:
             section.parts.append(f"Remedy: {each.remedy}")
         if each.playbook:
@@ -118,9 +122,25 @@ def _checkup(found: Report) -> list[Section]:
         listed.append(section)
     return [
         *listed,
+        *_beside_the_reference(found.compared),
         Section("checkup", "Fine", [", ".join(found.fine)]),
         Section("checkup", "Figures", [", ".join(checkup.figure_words(found))]),
         Section("checkup", "Not checked", [[f"{each.what}: {each.why}" for each in found.not_checked]]),
+    ]
+
+
+def _beside_the_reference(compared: Compared | None) -> list[Section]:
+    if compared is None or not comparison.is_worth_showing(compared):
+        return []
+    parts: list[Part] = [*comparison.how_far(compared)]
+    for title, members in comparison.by_group(compared):
+        parts += [f"{title} (this server against the reference):", members]
+    return [
+        Section(
+            "checkup",
+            f"Against {compared.reference}",
+            [*parts, *filter(None, [comparison.sampled(compared)])],
+        )
     ]
 
 

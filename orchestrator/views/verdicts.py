@@ -34,6 +34,7 @@ SENTENCES = {
     "live_traffic": "The server has live traffic. Add --allow-live, or wait.",
     "not_tested": "{{ problem_words(problem, detail) }}",
     "trial_failed": "The trial failed, which clears nothing: {{ problem_words(problem, detail) }}",
+    "measure_forbids": "{{ obstacle }}",
     "observed": "Observed.",
     "for_comparison": "Measured for comparison. {{ story }}.",
     # Any symptom
@@ -79,6 +80,15 @@ SENTENCES = {
     "too_close": "{{ story }} once put back: too close to call.",
     "gains_in_turn": f"{_IN_TURN}.",
     "within_noise": f"{_IN_TURN}: the gain is within the noise.",
+    # A distance
+    "closes_the_gap": (
+        "{{ story }}, which closes {{ share }}% of the gap. A fresh start without this change does not."
+    ),
+    "shares": (
+        "Their shares: {% for label, share in shares %}"
+        "{{ label }}, {{ share }}%{{ '.' if loop.last else '; ' }}{% endfor %}"
+    ),
+    "borrowed": "It was put back, since no server is left running on another's files.",
     # A check
     "passes_already": "The check passes as it is, so no change can gain.",
     "fails_too_seldom": "The check failed in only {{ failed }} of {{ runs }} runs, too seldom to judge.",

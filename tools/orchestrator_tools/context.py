@@ -15,7 +15,9 @@ from orchestrator_tools.values.server import Server
 
 T = TypeVar("T")
 
+KEY_VARIABLE = "ORCHESTRATOR_SERVER_KEY"
 SUBJECT = "subject"  # the name of the server that a run is about
+REFERENCE = "reference"  # and of the one that it is compared with
 Role = Literal["subject", "reference"]
 """A reference is read and asked, and never changed."""
 
@@ -27,6 +29,7 @@ class Site(BaseModel):
 
     port: int | None = None
     url: str | None = None  # with no login: all that is known of the server is what it says there
+    key_variable: str | None = KEY_VARIABLE  # holds the key for that URL, and for no other
     unit: str | None = None  # these three name what keeps the server
     container: str | None = None
     kube: str | None = None
@@ -61,6 +64,16 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Reference:
+    """What a server is compared with: another one that runs now, or what an earlier run recorded."""
+
+    name: str  # in words
+    live: "Context | None" = None
+    past: dict[str, Any] = field(default_factory=dict)
+    is_given: bool = True  # by the user. Otherwise it is the server's own baseline.
+
+
+@dataclass(frozen=True)
 class Context:
     host: Host  # where the server's processes and files are
     outer_host: Host  # holds undo data; outside the exec prefix if a restart destroys what is inside
@@ -69,6 +82,7 @@ class Context:
     find_server: Callable[["Context"], Server]  # the toolbox knows how, since that takes a supervisor
     name: str = SUBJECT  # of the server, within its run
     role: Role = "subject"
+    reference: Reference | None = None
     memory: Memory = field(default_factory=Memory)
     stop: Event = field(default_factory=Event)
     progress: Callable[[str], None] = lambda line: None

@@ -26,11 +26,12 @@ R = TypeVar("R", bound=BaseModel)
 class Metric(BaseModel):
     """A field of a probe's result that the judge can compare."""
 
-    kind: Literal["ratio", "count", "yes_no"] = "ratio"
+    kind: Literal["ratio", "count", "yes_no", "distance"] = "ratio"
     higher_is_better: bool = True
     is_speed: bool = False
     is_start: bool = False  # it asks whether the server starts, so a failed start is a result
     unit: str = ""
+    floor: float = 0  # of a distance: a smaller change is noise
     blind_to: list[str] = []  # settings whose effect it cannot see, and so cannot rule out
     needs_speculation: bool = False  # a search must leave the draft's settings alone
 

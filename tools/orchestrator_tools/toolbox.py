@@ -56,7 +56,7 @@ def _saying_why(context: Context, tool: str, args: dict[str, Any]) -> Iterator[N
 
 def claim_server(context: Context) -> None:
     """Become the one run that may load or change this server."""
-    port = _port(context)
+    port = port_of(context)
     if port is not None and (other := context.outer_host.claim(port_claim(port), context.run)):
         raise UserError(
             f"Run {other} is working on the server at port {port}. "
@@ -65,7 +65,7 @@ def claim_server(context: Context) -> None:
     context.memory.is_claimed = True
 
 
-def _port(context: Context) -> int | None:
+def port_of(context: Context) -> int | None:
     try:
         return context.memory.port or context.site.port or context.server().launch.port
     except CannotContinueError:

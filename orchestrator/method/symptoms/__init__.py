@@ -1,8 +1,9 @@
-"""The three kinds of symptom. This is the one place where the method asks which it has."""
+"""The four kinds of symptom. This is the one place where the method asks which it has."""
 
 from orchestrator.ledger.case import Case
 from orchestrator.method.symptom import Symptom
 from orchestrator.method.symptoms.check import Check
+from orchestrator.method.symptoms.distance import Distance
 from orchestrator.method.symptoms.figure import Figure
 from orchestrator.method.symptoms.start import Start
 
@@ -12,4 +13,4 @@ def kind_of(case: Case) -> type[Symptom]:
         return Check
     if case.is_start:
         return Start
-    return Figure
+    return Distance if case.goal and case.goal.traits.kind == "distance" else Figure

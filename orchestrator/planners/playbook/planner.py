@@ -9,25 +9,30 @@ from orchestrator.ledger.state import State
 from orchestrator.planners import search
 from orchestrator.planners.playbook.assessment import PROVED, Assessed, Assessment, describe
 from orchestrator.playbook import trials
-from orchestrator.playbook.expressions import ExpressionError, Scope, UnknownError, sentence, truth
+from orchestrator.playbook.expressions import ExpressionError, Scope, UnknownError, paths, sentence, truth
 from orchestrator.playbook.probes import applies_to_engine
 from orchestrator.playbook.schema import Playbook
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views.figures import problem_words
 from orchestrator_tools import registry
+from orchestrator_tools.context import REFERENCE, SUBJECT
 from orchestrator_tools.contract import Metric
 from orchestrator_tools.errors import ToolError
 
 
 def next_action(playbook: Playbook, variables: dict[str, Any], state: State, lane: Lane) -> a.Action:
     try:
-        return _halt(lane) or _groundwork(playbook, variables, state, lane) or _investigate(playbook, state)
+        return (
+            _halt(state, lane)
+            or _groundwork(playbook, variables, state, lane)
+            or _investigate(playbook, state)
+        )
     except (ExpressionError, ToolError) as error:
         return a.Conclude(words=f"The playbook has a mistake: {error}", failure="bad_input")
 
 
-def _halt(lane: Lane) -> a.Conclude | None:
+def _halt(state: State, lane: Lane) -> a.Conclude | None:
     """End the run if its last step needs the user, or cannot be taken."""
     for event in reversed(lane.events):
         if isinstance(event, e.Decided | e.Resumed | e.TaskStarted):
@@ -38,7 +43,14 @@ def _halt(lane: Lane) -> a.Conclude | None:
         if error and error.by == "user":
             return a.Conclude(words=error.message, failure="bad_input")
         if error and isinstance(event, e.Measured) and error.by == "planner":
-            return a.Conclude(words=f"The symptom could not be measured: {error.message}", failure="stopped")
+            if event.call.server == SUBJECT:
+                return a.Conclude(
+                    words=f"The symptom could not be measured: {error.message}", failure="stopped"
+                )
+            if state.started.references:  # an earlier run need not have this figure
+                return a.Conclude(
+                    words=f"The reference could not be measured: {error.message}", failure="stopped"
+                )
     return None
 
 
@@ -65,7 +77,7 @@ def _groundwork(playbook: Playbook, variables: dict[str, Any], state: State, lan
     if new:
         return a.Update(findings=[describe(spec, names) for spec in new])
     if state.baseline:
-        return None
+        return a.Measure(server=REFERENCE) if _wants_the_references_figure(playbook, state) else None
     if (
         isinstance(lane.last_step, a.Measure)
         and isinstance(lane.events[-1], e.Measured)
@@ -75,6 +87,15 @@ def _groundwork(playbook: Playbook, variables: dict[str, Any], state: State, lan
         words = f"The symptom could not be measured: {problem_words(last.problem, last.detail)}."
         return a.Conclude(words=words, failure="stopped")
     return _as_kept(state, a.Measure())
+
+
+def _wants_the_references_figure(playbook: Playbook, state: State) -> bool:
+    """Only a playbook that reads `against` makes the reference work. Another's measure might crash it."""
+    against = state.started.against
+    if not (against and against.is_given) or state.case.reference_trials:
+        return False
+    expressions = [playbook.symptom.healthy_if, *playbook.let.values()]
+    return any(path[0] == "against" for expression in expressions for path in paths(expression))
 
 
 def _investigate(playbook: Playbook, state: State) -> a.Action:

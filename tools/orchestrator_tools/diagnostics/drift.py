@@ -109,12 +109,12 @@ def _now(context: Context) -> Record:
         arguments=server.requested,
         environment=server.env,
         packages=versions,
-        commit=_head(context, server.source_root),
+        commit=head(context, server.source_root),
         gpus=[each.model_dump() for each in gpus] or None,
     )
 
 
-def _head(context: Context, path: str | None) -> str | None:
+def head(context: Context, path: str | None) -> str | None:
     try:
         return git_history.run(context, HistoryArgs(path=path)).head if path else None
     except ToolError:

@@ -150,6 +150,20 @@ def sample(context: Context) -> list[Gpu]:
     return parse(done.stdout)
 
 
+def cards_of(context: Context, server: Server) -> list[Gpu]:
+    """Those that the server uses, as they are now."""
+    gpus, pids = sample(context), {process.pid for process in server.tree}
+    used = {user.uuid for user in list_users(context) if user.pid in pids} if gpus else set()
+    return _our_cards(gpus, server, used)
+
+
+def least_free_mib(context: Context, server: Server) -> float | None:
+    """Of the server's cards. None unless that is known of each."""
+    cards = cards_of(context, server)
+    free = [gpu.total_mib - gpu.used_mib for gpu in cards if gpu.total_mib and gpu.used_mib is not None]
+    return min(free) if free and len(free) == len(cards) else None
+
+
 def parse(output: str) -> list[Gpu]:
     """Whatever is bracketed or N/A is unknown. Lines that are not a card's are left out."""
     gpus = []

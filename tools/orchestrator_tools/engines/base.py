@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from orchestrator_tools.engines.activity import Signs
 from orchestrator_tools.engines.drafts import Drafting, DraftRules
-from orchestrator_tools.engines.http import Get, Post
+from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.load import Load
+from orchestrator_tools.engines.scoring import Scoring
 from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.engines.traits import Traits
 from orchestrator_tools.host.values import HttpReply
@@ -104,6 +105,7 @@ class Engine(ABC):
     early_line: ClassVar[str | None] = None  # logged if it answers `passive_route` before its warm-up ends
     help_flag: ClassVar[str] = "--help"  # lists every flag
     drafts: ClassVar[DraftRules] = DraftRules()
+    scoring: ClassVar[Scoring] = Scoring()
     config_flag: ClassVar[str | None] = None  # names a YAML file of further flags
     draft_shape: ClassVar[tuple[str, ...]] = ()  # flags that it takes all together, or chooses itself
     traits: ClassVar[Traits] = Traits()
@@ -221,6 +223,17 @@ class Engine(ABC):
     def request_defaults(self, post: Post) -> dict[str, Any]:
         """The sampling settings in force that only a reply shows. This may send one short request."""
         return {}
+
+    def sampling_defaults(self, get: Get) -> dict[str, Any] | None:
+        """Those in force, if a route shows them."""
+        return None
+
+    def adapters(self, get: Get) -> list[str] | None:
+        """Those that are loaded, by name."""
+        cards = dig(json_body(get("/v1/models")), "data")
+        return (
+            sorted(card["id"] for card in cards if dig(card, "parent")) if isinstance(cards, list) else None
+        )
 
     @abstractmethod
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:

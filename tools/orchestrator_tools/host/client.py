@@ -93,6 +93,10 @@ class Host:
         """Each file's SHA-256 in hex; None where it is missing."""
         return list(self._call("reading.digests", paths=list(paths)))
 
+    def sample(self, wanted: Sequence[tuple[str, list[int], int]]) -> list[str | None]:
+        """A digest for each: of a file, the pieces that start at these offsets and have this length."""
+        return list(self._call("reading.sample", wanted=list(wanted)))
+
     def changed_since(self, paths: Sequence[Watched], moment: float) -> list[list[PathChange] | None]:
         """For each, the files, links and folders that were changed since; None if it is closed to us."""
         found = self._call("history.changed_since", paths=list(map(asdict, paths)), moment=moment)

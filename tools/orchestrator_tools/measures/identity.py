@@ -14,6 +14,7 @@ from orchestrator_tools.host.values import FileInfo
 from orchestrator_tools.models.files import files_of
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.supervisors.inside import with_the_servers_files
+from orchestrator_tools.values.server import Server
 
 WEIGHTS = (".gguf", ".safetensors", ".bin", ".pt", ".pth", ".npz")
 SAMPLE_BYTES, SAMPLES = 4096, 16
@@ -75,14 +76,19 @@ def _weights(api: Api) -> str | None:
         place, files = files_of(context, path)
         is_folder = place.kind == "directory"
         weights = [info for name, info in sorted(files.items()) if name.endswith(WEIGHTS) or not is_folder]
-        process = api.server.process
-        if process and any(info.changed > process.started + CLOCK_SLACK_S for info in weights):
-            return None  # the server may still hold what was there before
+        if is_newer_than_its_start(api.server, weights):
+            return None
         return _digest(*_samples(context, weights)) if weights else None
     except InterruptedStepError:
         raise
     except ToolError:
         return None
+
+
+def is_newer_than_its_start(server: Server, files: list[FileInfo]) -> bool:
+    """If so, the server may still hold what was there before."""
+    process = server.process
+    return process is not None and any(info.changed > process.started + CLOCK_SLACK_S for info in files)
 
 
 def _samples(context: Context, weights: list[FileInfo]) -> list[object]:

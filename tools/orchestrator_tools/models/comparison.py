@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator_tools.models.chat_format import ChatFormat
 from orchestrator_tools.models.config import ALWAYS_STATED, Config, same
-from orchestrator_tools.models.headers import Tensor
+from orchestrator_tools.models.headers import Extent, Tensor
 
 MOST_NAMED = 8
 
@@ -17,6 +17,7 @@ class Contents:
     settings: Config
     chat_format: ChatFormat
     tensors: dict[str, Tensor] | None  # None unless every header was read
+    extents: dict[str, Extent]
 
 
 @dataclass

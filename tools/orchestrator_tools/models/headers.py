@@ -1,4 +1,4 @@
-"""Reads tensor names and shapes from safetensors and GGUF headers. No weight is ever read."""
+"""Reads tensor names, shapes and places from safetensors and GGUF headers."""
 
 import hashlib
 import json
@@ -39,6 +39,15 @@ class Place:
     kind: int
 
 
+@dataclass(frozen=True)
+class Extent:
+    """Where a tensor's values lie."""
+
+    path: str
+    start: int
+    size: int
+
+
 @dataclass
 class Header:
     tensors: dict[str, Tensor] = field(default_factory=dict)
@@ -46,6 +55,7 @@ class Header:
     size: int = 0  # the least that the file must hold
     vocabulary: list[str] | None = None
     places: dict[str, Place] = field(default_factory=dict)
+    extents: dict[str, Extent] = field(default_factory=dict)
     length: int = 0  # of a GGUF header, without its padding
 
 
@@ -53,7 +63,7 @@ class _Cursor:
     """Reads on through a file on the host, in ever larger pieces."""
 
     def __init__(self, host: Host, path: str) -> None:
-        self._host, self._path, self._data = host, path, b""
+        self._host, self.path, self._data = host, path, b""
         self.at = 0
 
     def take(self, count: int) -> bytes:
@@ -61,7 +71,7 @@ class _Cursor:
             raise ValueError(f"its header claims more than {LARGEST_HEADER >> 20} MB")
         while len(self._data) < self.at + count:
             wanted = max(FIRST_READ, 4 * len(self._data), self.at + count - len(self._data))
-            if not (more := self._host.read(self._path, len(self._data), min(wanted, 8 << 20))):
+            if not (more := self._host.read(self.path, len(self._data), min(wanted, 8 << 20))):
                 raise ValueError("it ends inside its header")
             self._data += more
         self.at += count
@@ -92,8 +102,12 @@ def _safetensors(cursor: _Cursor) -> Header:
     entries = json.loads(cursor.take(cursor.number("Q")))
     entries.pop("__metadata__", None)
     tensors = {name: Tensor(shape=entry["shape"], dtype=entry["dtype"]) for name, entry in entries.items()}
+    offsets = {name: entry["data_offsets"] for name, entry in entries.items()}
+    extents = {
+        name: Extent(cursor.path, cursor.at + start, end - start) for name, (start, end) in offsets.items()
+    }
     return Header(
-        tensors, size=cursor.at + max((entry["data_offsets"][1] for entry in entries.values()), default=0)
+        tensors, size=cursor.at + max((end for _, end in offsets.values()), default=0), extents=extents
     )
 
 
@@ -108,13 +122,20 @@ def _gguf(cursor: _Cursor) -> Header:
         places[key] = Place(start, cursor.at, kind)
     header, end = Header(vocabulary=metadata.get("tokenizer.ggml.tokens"), places=places), 0
     header.metadata = {k: v for k, v in metadata.items() if not isinstance(v, list) or len(v) <= 16}
+    spans = {}
     for _ in range(tensor_count):
         name, shape = cursor.string(), [cursor.number("Q") for _ in range(cursor.number("I"))]
         kind, offset = cursor.number("I"), cursor.number("Q")
         dtype, block_bytes, block = _GGML.get(kind, (f"ggml type {kind}", 0, 1))
         header.tensors[name] = Tensor(shape=shape[::-1], dtype=dtype)  # GGUF lists the fastest axis first
-        end = max(end, offset + math.prod(shape) // block * block_bytes)
+        size = math.prod(shape) // block * block_bytes
+        end = max(end, offset + size)
+        spans[name] = offset, size or math.prod(shape) // 8  # no type has under a bit a value
     header.size, header.length = cursor.at + end, cursor.at
+    first = cursor.at + -cursor.at % (metadata.get("general.alignment") or 32)
+    header.extents = {
+        name: Extent(cursor.path, first + offset, size) for name, (offset, size) in spans.items()
+    }
     return header
 
 

@@ -60,15 +60,15 @@ class ModelReport(ChatFormat):
 def model_inspect(context: Context, args: ModelArgs) -> ModelReport:
     """Read a model's config, tokenizer, and tensor names and shapes, without loading weights."""
     context = with_the_servers_files(context)
-    report, contents = _read(context, args.path)
+    report, contents = read_model(context, args.path)
     if args.compare_to:
-        _, other = _read(context, args.compare_to)
+        _, other = read_model(context, args.compare_to)
         comparison = compare(contents, other)
         report.differences, report.not_compared = comparison.differences, comparison.not_compared
     return report
 
 
-def _read(context: Context, path: str) -> tuple[ModelReport, Contents]:
+def read_model(context: Context, path: str) -> tuple[ModelReport, Contents]:
     place, files = files_of(context, path)
     is_folder = place.kind == "directory"
     weights = {
@@ -124,7 +124,9 @@ def _read(context: Context, path: str) -> tuple[ModelReport, Contents]:
         tensor_count=len(tensors) if readable else None,
         size_bytes=sum(info.size for info in weights.values()),
     )
-    return report, Contents(gguf is not None, text, chat_format, tensors if readable and not damage else None)
+    extents = {name: extent for header in readable for name, extent in header.extents.items()}
+    whole = tensors if readable and not damage else None
+    return report, Contents(gguf is not None, text, chat_format, whole, extents)
 
 
 def _whole(value: Any) -> int | None:

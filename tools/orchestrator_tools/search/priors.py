@@ -3,9 +3,20 @@
 import re
 from typing import Literal
 
-Kind = Literal["launch-changed", "slow-setting", "code-path", "launch-setting", "local-edit", "feature-bug"]
+Kind = Literal[
+    "unlike-reference",
+    "model-files",
+    "launch-changed",
+    "slow-setting",
+    "code-path",
+    "launch-setting",
+    "local-edit",
+    "feature-bug",
+]
 
 CLAIMS: dict[Kind, str] = {
+    "unlike-reference": "The launch differs from the reference's, for the worse.",
+    "model-files": "The model's files differ from the reference's, for the worse.",
     "launch-changed": "The launch has changed since it last worked, for the worse.",
     "slow-setting": "A setting turns a fast path off, or moves work to a slower kernel or device.",
     "code-path": "A setting selects a kernel, precision or template that goes wrong here.",

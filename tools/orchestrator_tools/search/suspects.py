@@ -8,6 +8,10 @@ from typing import Any
 from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
+from orchestrator_tools.comparing.description import describe_launch
+from orchestrator_tools.comparing.differences import differences
+from orchestrator_tools.comparing.probes import both_descriptions
+from orchestrator_tools.comparing.reference import description_of_reference
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics import drift
@@ -18,17 +22,18 @@ from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.measures.answers.overrides import template_values
 from orchestrator_tools.measures.answers.questioner import Questioner
 from orchestrator_tools.measures.answers.template import holds_system_prompt
-from orchestrator_tools.search import never
+from orchestrator_tools.search import never, toward
 from orchestrator_tools.search.priors import CLAIMS, Kind, kind_of
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.flags import requested_flags
+from orchestrator_tools.server.flags import in_parts, requested_flags
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.server.package import source_root
 from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects
 from orchestrator_tools.supervisors.base import records
 
 SINCE_IT_WORKED, LIKELY_DEFAULTS, LAUNCH, DEFAULTS, SLOW_SPECULATION, OWNERS_INTENT = range(6)
+BORROWED, ROUNDING = LIKELY_DEFAULTS, LAUNCH  # among the differences from a reference
 LIBRARY_VARIABLES = "CUDA|CUBLAS|CUDNN|NVIDIA|NCCL|HIP|HSA|ROCM|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC"
 PYTHON_VARIABLES = "TORCH[A-Z]*|PYTORCH|TRITON|FLASHINFER|TRANSFORMERS|TOKENIZERS|SAFETENSORS"
 LONGEST_VALUE = 60
@@ -40,6 +45,9 @@ class ServerSuspectsArgs(Args):
     keep_speculation: SkipJsonSchema[bool] = False
     for_start: SkipJsonSchema[bool] = False
     for_speed: SkipJsonSchema[bool] = False
+    for_distance: SkipJsonSchema[bool] = (
+        False  # from the reference, so only what differs from it is a suspect
+    )
     own_check: SkipJsonSchema[bool] = False  # only that may blame what the owner intends
 
 
@@ -54,6 +62,7 @@ class Suspect(BaseModel):
     settings: list[str] = []
     flags: list[str] = Field([], description="those that it takes out, as the launch spells them")
     diff: str = ""
+    is_borrowed: bool = Field(False, description="it runs on the reference's files, so it is never kept")
 
 
 class ServerSuspects(BaseModel):
@@ -65,8 +74,12 @@ class ServerSuspects(BaseModel):
 def server_suspects(context: Context, args: ServerSuspectsArgs) -> ServerSuspects:
     """List what the search would take away, and what it never touches."""
     found = _Launch(context, args)
-    items = [*found.changed_since_it_worked(), *found.variables(), *found.flags(), *found.draft_shape()]
-    items += [*found.edits(), *found.default_features(), *found.other_caches()]
+    items = (
+        list(found.unlike_the_reference()) if found.has_reference else list(found.changed_since_it_worked())
+    )
+    if not args.for_distance:
+        items += [*found.variables(), *found.flags(), *found.draft_shape()]
+        items += [*found.edits(), *found.default_features(), *found.other_caches()]
     order = [*args.likeliest, *CLAIMS]
     items.sort(key=lambda suspect: (suspect.stage, order.index(suspect.kind)))
     for turn, suspect in enumerate(each for each in items if each.stage == OWNERS_INTENT):
@@ -82,6 +95,7 @@ class _Launch:
         self.requested = requested_flags(context, self.api)
         self.running = Running(self.launch.command, self.launch.config, self.api.serving)
         self.kept: list[str] = []
+        self.has_reference = args.for_distance or bool(context.reference and context.reference.is_given)
         self.ours = self.changed_by_this_run()
 
     @property
@@ -155,7 +169,7 @@ class _Launch:
                 continue
             if flag in self.engine.draft_shape:
                 continue
-            for name, part in _parts(flag, value).items():
+            for name, part in in_parts(flag, value).items():
                 if self.may_go(name, part) and (without := self.without(name)):
                     label, stage = _as_typed(name, part), self.stage(LAUNCH, name, part)
                     yield self.in_launch(name, label, stage, {"unset": [name]}, without)
@@ -205,27 +219,62 @@ class _Launch:
         )
         if then is None or not (changes := drift.compare(then, now)).same_server:
             return
-        ways_back: dict[str, tuple[Any, dict[str, Any]]] = {
-            flag: (None, {"unset": [flag]}) for flag in changes.unset
-        }
-        ways_back |= {flag: (old, {"set": {flag: old}}) for flag, old in changes.set.items()}
-        ways_back |= {
-            name: (old, {"env": {name: old}}) for name, old in changes.env.items() if self.is_read(name)
-        }
-        for name, (old, change) in ways_back.items():
-            new = (self.requested | self.launch.serving_env()).get(name)
-            if not (self.may_go(name, old) and self.may_go(name, new)):
-                continue
-            if old is not None and never.grants_access(name):
-                self.kept.append(name)
+        ours = self.requested | self.launch.serving_env()
+        variables = {name: old for name, old in changes.env.items() if self.is_read(name)}
+        for name, old in (dict.fromkeys(changes.unset) | changes.set | variables).items():
+            if not self.may_take(step := toward.Step(name, ours.get(name), old)):
                 continue
             if old is None:
-                label, remedy = _as_typed(name, new), f"Launch without {_as_typed(name, new)}, as before."
+                label, remedy = (
+                    _as_typed(name, step.ours),
+                    f"Launch without {_as_typed(name, step.ours)}, as before.",
+                )
             else:
-                label = f"the {'removal' if new is None else 'change'} of {_as_typed(name, old)}"
+                label = f"the {'removal' if step.ours is None else 'change'} of {_as_typed(name, old)}"
                 remedy = f"Go back to {_as_typed(name, old)}."
-            stage = max(self.stage(SINCE_IT_WORKED, name, value) for value in (old, new))
-            yield _suspect("launch-changed", stage, label, remedy, args=change)
+            stage = max(self.stage(SINCE_IT_WORKED, name, value) for value in (old, step.ours))
+            yield _suspect("launch-changed", stage, label, remedy, args=step.change)
+
+    def may_take(self, step: toward.Step) -> bool:
+        if not (self.may_go(step.name, step.theirs) and self.may_go(step.name, step.ours)):
+            return False
+        if step.theirs is not None and never.grants_access(step.name):
+            self.kept.append(step.name)
+            return False
+        return True
+
+    def unlike_the_reference(self) -> Iterator[Suspect]:
+        """In both directions. For a distance, what can change the numbers goes first."""
+        if self.api.server.listener is None:
+            theirs, ours = description_of_reference(self.context), describe_launch(self.api)
+        else:
+            theirs, ours = both_descriptions(self.context)
+        found = differences(theirs, ours)
+        for step in toward.in_the_launch(found):
+            if step.coarsens_the_cache or not self.may_take(step):
+                continue
+            if step.theirs is None and step.name.startswith("-") and not self.without(step.name):
+                continue
+            is_unlikely = self.args.for_distance and not step.can_matter
+            usual = ROUNDING if is_unlikely else BORROWED if step.is_borrowed else SINCE_IT_WORKED
+            stage = max(self.stage(usual, step.name, value) for value in (step.theirs, step.ours))
+            yield self.toward_the_reference("unlike-reference", stage, step)
+        if self.args.for_distance and (model := toward.to_its_model(self.context, theirs, ours, found)):
+            suspect = self.toward_the_reference("model-files", BORROWED, model)
+            yield suspect.model_copy(update={"label": "this server's model files"})
+
+    def toward_the_reference(self, kind: Kind, stage: int, step: toward.Step) -> Suspect:
+        ours, theirs = (_as_typed(step.name, value) for value in (step.ours, step.theirs))
+        label = f"the lack of {theirs}" if step.ours is None else ours
+        remedy = (
+            f"Launch {f'without {ours}' if step.theirs is None else f'with {theirs}'}, as the reference is."
+        )
+        if step.is_borrowed:
+            remedy = f"Give this server its own copy of the reference's {step.theirs}, for {step.name}."
+        flags = [step.name] if step.ours is not None and step.name in self.launch.argv else []
+        return _suspect(
+            kind, stage, label, remedy, args=step.change, flags=flags, is_borrowed=step.is_borrowed
+        )
 
     def last_good(self) -> drift.Record | None:
         if self.args.earlier:
@@ -304,13 +353,6 @@ class _Launch:
     @property
     def stage_of_defaults(self) -> int:
         return LIKELY_DEFAULTS if "feature-bug" in self.args.likeliest else DEFAULTS
-
-
-def _parts(flag: str, value: Any) -> dict[str, Any]:
-    """Each key of a JSON flag is a suspect of its own. A schema is one whole."""
-    if not value or not isinstance(value, dict) or flag in owners_intent({flag: value}):
-        return {flag: value}
-    return {f"{flag}.{key}": each for key, each in value.items()}
 
 
 def _suspect(kind: Kind, stage: int, label: str, remedy: str, **more: Any) -> Suspect:

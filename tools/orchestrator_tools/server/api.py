@@ -44,7 +44,7 @@ class Api:
     @cached_property
     def headers(self) -> dict[str, str]:
         if self.context.site.url:
-            return by_url.key_header()
+            return by_url.key_header(self.context.site)
         launch = self.server.launch
         key = launch.api_key() or next(iter(keys_in_file(self.context, launch)), None)
         return {"Authorization": f"Bearer {key}"} if key else {}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from orchestrator_tools.context import Context
+from orchestrator_tools.engines.intent import owners_intent
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import installed_help
 
@@ -14,3 +15,10 @@ def requested_flags(context: Context, api: Api) -> dict[str, Any]:
     if ours_to_run and engine.needs_help(launch.command, launch.config, api.serving, api.log or ""):
         return engine.requested(launch.command, launch.config, installed_help(context, launch))
     return api.requested
+
+
+def in_parts(flag: str, value: Any) -> dict[str, Any]:
+    """Each key of a JSON flag stands on its own. A schema is one whole."""
+    if not value or not isinstance(value, dict) or flag in owners_intent({flag: value}):
+        return {flag: value}
+    return {f"{flag}.{key}": each for key, each in value.items()}

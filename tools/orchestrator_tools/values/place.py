@@ -3,6 +3,7 @@
 import posixpath
 import shlex
 from base64 import b64decode
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -66,6 +67,11 @@ class Inside(Host):
             f"{shlex.join(tail)} | head -c {length} | base64", limit=2 * length + 1024, timeout_s=300
         )
         return b64decode(done.stdout)
+
+    def sample(self, wanted: Sequence[tuple[str, list[int], int]]) -> list[str | None]:
+        """Only of what the host has too, since each piece would take a command in the container."""
+        outside = [(self._find_outside(path) or "", starts, length) for path, starts, length in wanted]
+        return super().sample(outside) if all(path for path, _, _ in outside) else [None] * len(wanted)
 
     def walk(
         self, path: str, pattern: str = "*", *, depth: int | None = None, limit: int = 1000

@@ -13,6 +13,7 @@ from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.llamacpp import logs, replies, settings
 from orchestrator_tools.engines.llamacpp.drafts import LlamaDrafts
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX
+from orchestrator_tools.engines.llamacpp.scoring import LlamaScoring
 from orchestrator_tools.engines.llamacpp.settings import CONTEXT_PADDING
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.reply import Chunks
@@ -35,6 +36,7 @@ class LlamaCpp(TableEngine):
     own_route = "/props"
     signs = Signs(re.compile(r"\| processing task"), re.compile(r"\| stop processing"), slots_route="/slots")
     drafts = LlamaDrafts()
+    scoring = LlamaScoring()
     lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks")
     first_line = r"verbosity = \d+ \(adjust|^build: \d+ \("
     traits = Traits(
@@ -95,6 +97,19 @@ class LlamaCpp(TableEngine):
         body = {"prompt": "Hello", "n_predict": 1, "ignore_eos": False}  # or that shows as a logit bias
         defaults = dig(json_body(post("/completion", body)), "generation_settings")
         return defaults if isinstance(defaults, dict) else {}
+
+    def sampling_defaults(self, get: Get) -> dict[str, Any] | None:
+        params = dig(json_body(get("/props")), "default_generation_settings", "params")
+        if not isinstance(params, dict):
+            return None
+        rounded = {name: round(each, 4) if isinstance(each, float) else each for name, each in params.items()}
+        return {name: each for name, each in rounded.items() if not name.startswith(("lora", "speculative"))}
+
+    def adapters(self, get: Get) -> list[str] | None:
+        loaded = json_body(get("/lora-adapters"))
+        if not isinstance(loaded, list):
+            return None
+        return [f"{each['path'].rpartition('/')[2]} at {each['scale']:g}" for each in loaded]
 
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
         # Never `cache_prompt: true`, which would hide a server that has its cache off.

@@ -18,6 +18,7 @@ from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
 from orchestrator_tools.engines.sglang.drafts import SGLangDrafts
 from orchestrator_tools.engines.sglang.flags import NEW, OLD, SYNTAX
+from orchestrator_tools.engines.sglang.scoring import SGLangScoring
 from orchestrator_tools.engines.traits import Traits
 
 SIMULATED_ACCEPTANCE = "SGLANG_SIMULATE_ACC_LEN"
@@ -39,6 +40,7 @@ class SGLang(TableEngine):
     own_route = "/model_info"
     signs = Signs(silencing_flag=re.compile("log-level-http|access-log"))
     drafts = SGLangDrafts()
+    scoring = SGLangScoring()
     draft_shape = (settings.STEPS, settings.TOPK, settings.TOKENS)
     first_line = r"server_args=(ServerArgs\(|\{)"
     serving_frame = "launch_server"

@@ -7,6 +7,7 @@ import hashlib
 import os
 import stat as modes
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 from .base import OperationError, as_text, cancel_flag, existing, nearest_existing, resolve, shown
@@ -103,6 +104,17 @@ def digest(path: str) -> str | None:
 
 def digests(paths: list[str]) -> list[str | None]:
     return [digest(resolve(path)) for path in paths]
+
+
+def sample(wanted: list[tuple[str, list[int], int]]) -> list[str]:
+    """Each piece may be a seek on a slow or distant disk, so several are read at once."""
+
+    def of_pieces(path: str, starts: list[int], length: int) -> str:
+        with open_regular(existing(path)) as file:
+            return hashlib.sha256(b"".join(os.pread(file.fileno(), length, at) for at in starts)).hexdigest()
+
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(lambda each: of_pieces(*each), wanted))
 
 
 def free_bytes(path: str) -> int:

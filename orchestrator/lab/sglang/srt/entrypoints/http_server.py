@@ -11,11 +11,12 @@ from uuid import uuid4
 from ..managers.io_struct import DecodeStats, FlushCacheReq, GenerateReq, UpdateWeightsReq
 from ..managers.tokenizer_manager import TokenizerManager
 from . import status
-from .protocol import CHAT, COMPLETION, NATIVE, Json, Reply, parse_request
+from .protocol import CHAT, COMPLETION, NATIVE, Json, Reply, detokenize, parse_request, tokenize
 
 logger = logging.getLogger(__name__)
 
 OPEN_ROUTES = ("/health", "/metrics", "/ready")
+TOKEN_ROUTES = {"/tokenize": tokenize, "/detokenize": detokenize}
 STATUS_ROUTES = {
     "/server_info": status.server_info,
     "/get_server_info": status.server_info,
@@ -75,6 +76,8 @@ class Handler(BaseHTTPRequestHandler):
         try:
             if route in (NATIVE, COMPLETION, CHAT):
                 self.generate(route, json.loads(raw))
+            elif route in TOKEN_ROUTES:
+                self.send_json(TOKEN_ROUTES[route](json.loads(raw)))
             elif route == "/flush_cache":
                 self.flush_cache()
             elif route == "/update_weights_from_tensor":

@@ -1,4 +1,4 @@
-"""The bodies of the three generation routes."""
+"""The bodies of the routes that generate and tokenize."""
 
 import time
 import uuid
@@ -20,10 +20,24 @@ def message_text(content: str | list[Json] | None) -> str:
     return content or ""
 
 
+def chat_prompt(body: Json) -> bytes:
+    return apply_chat_template([(each["role"], message_text(each["content"])) for each in body["messages"]])
+
+
+def tokenize(body: Json) -> Json:
+    tokens = chat_prompt(body) if "messages" in body else encode(body["prompt"])
+    return {"tokens": list(tokens), "count": len(tokens)}
+
+
+def detokenize(body: Json) -> Json:
+    return {"text": decode(bytes(body["tokens"]))}
+
+
 def parse_request(route: str, body: Json) -> GenerateReq:
     if route == CHAT:
-        turns = [(message["role"], message_text(message["content"])) for message in body["messages"]]
-        prompt = apply_chat_template(turns)
+        prompt = chat_prompt(body)
+    elif route == NATIVE and "input_ids" in body:
+        prompt = bytes(body["input_ids"])
     else:
         prompt = encode(body["text" if route == NATIVE else "prompt"])
     sampling = (body.get("sampling_params") or {}) if route == NATIVE else body
@@ -34,7 +48,8 @@ def parse_request(route: str, body: Json) -> GenerateReq:
         raise ValueError("The prompt cannot be empty.")
     if max_tokens < 1 or not 0 <= temperature <= 100:
         raise ValueError("max_tokens must be positive, and temperature between 0 and 100.")
-    return GenerateReq(uuid.uuid4().hex, prompt, max_tokens, temperature, body.get("cache_salt"))
+    top = int(body.get("top_logprobs_num", 0)) if body.get("return_logprob") else 0
+    return GenerateReq(uuid.uuid4().hex, prompt, max_tokens, temperature, body.get("cache_salt"), top)
 
 
 class Reply:
@@ -79,6 +94,12 @@ class Reply:
             "cached_tokens": self.last.cached_tokens,
             **(self.speculation() if finished else {}),
         }
+        if tops := self.last.top_logprobs[: len(self.tokens)]:
+            meta_info["output_top_logprobs"] = [[[*each, None] for each in top] for top in tops]
+            meta_info["output_token_logprobs"] = [
+                [next((value for value, id in top if id == token), None), token, None]
+                for top, token in zip(tops, self.tokens, strict=True)
+            ]
         return {"text": decode(self.tokens), "output_ids": list(self.tokens), "meta_info": meta_info}
 
     def openai(self, choices: list[Json], **extra: Any) -> Json:

@@ -10,6 +10,7 @@ class GenerateReq:
     max_new_tokens: int
     temperature: float = 0
     cache_salt: str | None = None
+    top_logprobs_num: int = 0
 
 
 @dataclass
@@ -43,6 +44,7 @@ class TokenOutput:
     finished: bool
     cached_tokens: int
     histogram: list[int] = field(default_factory=list)  # entry j: steps that accepted j drafts
+    top_logprobs: list[list[tuple[float, int]]] = field(default_factory=list)  # of all tokens so far
 
 
 @dataclass

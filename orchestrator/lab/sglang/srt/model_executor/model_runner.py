@@ -65,14 +65,17 @@ class ModelRunner:
         return Req(asked, self.config.index_topk)
 
     def prefill(self, req: Req) -> None:
-        ends = range(max(0, len(req.tokens) - PREFILL_ROWS) + 1, len(req.tokens) + 1)
+        rows = PREFILL_ROWS if req.asked.max_new_tokens > 1 else 1  # a draft reads the others
+        ends = range(max(0, len(req.tokens) - rows) + 1, len(req.tokens) + 1)
         suffixes = [req.tokens[max(0, end - SUFFIX) : end] for end in ends]
         sampled, req.hidden_states = self.forward(req, suffixes, np.array(ends) - 1, ForwardMode.EXTEND)
         req.tokens += sampled[-1:]
+        req.note_logprobs([-1])
 
     def decode(self, req: Req) -> None:
         position = np.array([len(req.tokens) - 1])
         req.tokens += self.forward(req, [req.tokens[-SUFFIX:]], position, ForwardMode.DECODE)[0]
+        req.note_logprobs([0])
 
     def verify(self, req: Req, paths: list[bytes]) -> tuple[bytes, Tensor]:
         """The token that follows each drafted path, and the hidden states at its end."""
@@ -85,4 +88,5 @@ class ModelRunner:
     ) -> tuple[bytes, Tensor]:
         input_ids = np.array([suffix[-1] for suffix in suffixes])
         output = self.model.forward(input_ids, positions, ForwardBatch(mode, suffixes, req.copy_head))
+        req.logits = output.next_token_logits
         return self.sampler(output.next_token_logits, req.asked.temperature), output.hidden_states

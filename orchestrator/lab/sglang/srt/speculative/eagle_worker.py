@@ -64,6 +64,7 @@ class EAGLEWorker:
             kept += sampled[rows[-1] : rows[-1] + 1]
         req.tokens += kept
         req.hidden_states = hidden_states[rows]
+        req.note_logprobs(rows)
         req.count_accepted(len(kept) - 1)
         return len(kept) - 1
 

@@ -1,0 +1,95 @@
+"""A server as an earlier run saw it, so that a later run can take it as its reference."""
+
+import time
+from typing import Any
+
+from orchestrator.doctor.baseline import kind_of
+from orchestrator.doctor.seen import Seen
+from orchestrator.ledger.state import State
+from orchestrator.transcript import events as e
+from orchestrator.transcript.actions import Call
+from orchestrator_tools.comparing.description import from_inspection
+from orchestrator_tools.context import SUBJECT
+
+MODES = ("doctor", "chat", "mcp")  # those that may hold a check-up
+TIMED = ("benchmark", "latency")
+SPOILS_A_BASELINE = "wrong_output"
+
+Record = dict[str, Any]
+"""`run`, `date`, `description`, `fingerprint` if it took one, and `measures`."""
+
+
+def of_run(state: State) -> Record | None:
+    """Its last check-up, unless it changed the server afterwards. Failing that, what it saw at its end."""
+    lanes = _checkups(state)
+    if lanes and not (state.config() and state.changed_anything):
+        return _of_checkup(state, lanes[-1])
+    facts = list(state.case.facts.get(state.config(), {}).values())
+    inspected = [each for each in facts if each.call.tool == "server_inspect" and each.result]
+    if not inspected or not (server := inspected[-1].result or {}).get("running"):
+        return None
+    measured = [state.events[state.baseline.seq]] if state.baseline else []
+    return _record(state, inspected[-1].time, from_inspection(server).model_dump(mode="json"), None, measured)
+
+
+def baseline_after(state: State) -> Record | None:
+    """The baseline as this run leaves it."""
+    against = state.started.against
+    held = against.past if against and not against.is_given else None
+    for lane in _checkups(state):
+        seen, own = Seen(state, lane), _of_checkup(state, lane)
+        faults = [each for each in state.lanes[lane].checkup or [] if each.severity == "fault"]
+        is_spoiled = any(each.playbook in (SPOILS_A_BASELINE, "quality_loss") for each in faults)
+        is_accepted = seen.brief.accept_quality and own["fingerprint"]
+        if is_accepted or (not is_spoiled and (held is None or _supersedes(seen, own, held))):
+            held = own
+    return held
+
+
+def _supersedes(seen: Seen, own: Record, held: Record) -> bool:
+    if not own["fingerprint"] or not (seen.against and seen.against.past is held):
+        return False
+    is_outdated = (held["fingerprint"] or {}).get("edition") != own["fingerprint"]["edition"]
+    is_the_same_model = not seen.latest("server_compare").get("in_files")
+    return (is_outdated and is_the_same_model) or seen.latest("divergence")["worse"] == "reference"
+
+
+def _checkups(state: State) -> list[str]:
+    finished = [id for id, lane in state.lanes.items() if lane.checkup is not None]
+    return [id for id in finished if Seen(state, id).latest("server_compare").get("description")]
+
+
+def _of_checkup(state: State, lane: str) -> Record:
+    seen = Seen(state, lane)
+    described = seen.latest_probe("server_compare")
+    assert described and described.result
+    timed: list[e.Event] = [probe for tool in TIMED for probe in seen.probes(tool)]
+    fingerprint = seen.latest("divergence").get("fingerprint")
+    return _record(state, described.time, described.result["description"], fingerprint, timed)
+
+
+def _record(
+    state: State, moment: float, description: Record, fingerprint: Any, timed: list[e.Event]
+) -> Record:
+    return {
+        "run": state.started.run,
+        "date": time.strftime("%Y-%m-%d %H:%M", time.localtime(moment)),
+        "description": description,
+        "fingerprint": fingerprint,
+        "measures": [
+            {"tool": each.call.tool, "load": _load(each.call), "result": each.result}
+            for each in timed
+            if isinstance(each, e.Probed | e.Measured) and each.call.tool in TIMED
+            if each.call.server == SUBJECT and each.result and not each.result.get("from_log")
+        ],
+    }
+
+
+def answer(record: Record, call: Call) -> dict[str, Any] | None:
+    """What it measured with the same tool, under the same kind of load."""
+    same = (each for each in record["measures"] if (each["tool"], each["load"]) == (call.tool, _load(call)))
+    return max((each["result"] for each in same), key=lambda result: result.get("tok_s") or 0, default=None)
+
+
+def _load(call: Call) -> list[Any]:
+    return [*kind_of(call.args), call.args.get("rate")]

@@ -1,0 +1,109 @@
+"""What a run compares its server with: what `--against` names, or else the server's own baseline."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from orchestrator.doctor import past
+from orchestrator.ledger.fold import fold_all
+from orchestrator.ledger.state import State
+from orchestrator.session.target import LOOPBACK, Target, at_url, read_target
+from orchestrator.transcript import store
+from orchestrator.transcript.events import Against, Started
+from orchestrator_tools.errors import UserError
+
+OF_THE_HOST = {"host", "ssh_config", "transport", "exec_prefix", "python", "state_dir"}
+TAKES = "--against takes a port on the same host, a URL, a target file, or an earlier run."
+
+
+@dataclass(frozen=True)
+class Named:
+    against: Against
+    typed: str  # names the same again, which `last` would not
+    live: Target | None = None
+
+
+def named(text: str, subject: Target, transcripts: Path) -> Named:
+    text = text.strip()
+    if live := _live(text, subject):
+        live.allow_live |= subject.allow_live
+        if _address(live) == _address(subject):
+            raise UserError(
+                f"--against {text} is the server that is examined. Name another, or an earlier run."
+            )
+        return Named(Against(name=live.where.removeprefix(f"{subject.machine}, ")), text, live)
+    try:
+        folder = store.find_run(text, transcripts)
+    except UserError as error:
+        raise UserError(f"{TAKES} There is no file {text!r}. {error}") from None
+    if (record := past.of_run(_state(folder))) is None:
+        raise UserError(f"Run {folder.name} never saw its server up. Give a run of `orchestrator doctor`.")
+    typed = folder.name if folder.parent == transcripts else str(folder)
+    return Named(Against(name=f"run {record['run']} of {record['date']}", past=record), typed)
+
+
+def _live(text: str, subject: Target) -> Target | None:
+    """The subject's key is never the reference's."""
+    if not text:
+        raise UserError(TAKES)
+    if re.fullmatch(r":?[0-9]+", text):
+        return _beside(subject, int(text.lstrip(":")))
+    path = Path(text).expanduser()
+    if path.is_file() and path.name != store.TRANSCRIPT:
+        target = read_target(path)
+        if target.lab or not (target.host or target.local):
+            raise UserError(f"{path} does not say where the reference is. Give it `host`, `local` or `url`.")
+        has_own_key = "key_variable" in target.model_fields_set
+        return target.model_copy(update={"against": None} | ({} if has_own_key else {"key_variable": None}))
+    if re.match(r"\w+://|[^/]+:[0-9]+(/|$)", text):
+        return at_url(text, "--against").model_copy(update={"key_variable": None})
+    return None
+
+
+def _beside(subject: Target, port: int) -> Target:
+    if not 1 <= port <= 65535:
+        raise UserError(f"{port} is no port. {TAKES}")
+    if subject.kube:
+        raise UserError("A pod has no neighbour on another port. Give --against a URL or a target file.")
+    if subject.url:
+        parts = urlsplit(subject.url)
+        host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname
+        return Target(local=True, url=f"{parts.scheme}://{host}:{port}", key_variable=None)
+    return Target(local=not subject.host, port=port, **subject.model_dump(include=OF_THE_HOST))
+
+
+def _address(target: Target) -> object:
+    if target.url:
+        parts = urlsplit(target.url)
+        return None if parts.hostname in LOOPBACK else parts.hostname, parts.port, parts.path
+    names = target.unit or target.container or target.kube or target.exec_prefix
+    return target.host, target.port, names or target.lab or ""
+
+
+def own_baseline(transcripts: Path, subject: Target, port: int | None) -> Against | None:
+    """The first check-up of this server, until the user accepts another or one is found to be better.
+
+    Each run that is given it stores it, so it outlives the run that took it.
+    """
+    begun = ((store.first_event(folder), folder) for folder in store.list_runs(transcripts))
+    here = [(first, folder) for first, folder in begun if first and subject.is_same_server(first.target)]
+    checkups = sorted((run for run in here if run[0].mode in past.MODES), key=lambda run: run[0].time)
+
+    def is_of_this_port(record: past.Record | None) -> bool:
+        return record is not None and port in (None, record["description"].get("port"))
+
+    holding = (folder for first, folder in reversed(checkups) if _may_hold_one(first))
+    for folders in (holding, (folder for _, folder in checkups)):
+        records = (past.baseline_after(_state(folder)) for folder in folders)
+        if record := next(filter(is_of_this_port, records), None):
+            return Against(name=f"its baseline of {record['date']}", past=record, is_given=False)
+    return None
+
+
+def _may_hold_one(started: Started) -> bool:
+    return bool(started.vars.get("accept_quality")) or bool(started.against and not started.against.is_given)
+
+
+def _state(folder: Path) -> State:
+    return fold_all(store.Reader(folder).read())

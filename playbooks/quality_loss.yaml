@@ -1,0 +1,78 @@
+name: quality_loss
+description: The answers are worse than a good server's, or than they were.
+include: [running-server, bad-patch]
+
+vars:
+  suspects: {type: yaml_file, help: "Your own patches, with risk tiers."}
+  base: {type: text, help: "A commit of the engine's checkout at which it was good; by default the reference's."}
+  reference_is_good: {default: false, help: Go on where the figures cannot tell which of the two is the better.}
+
+symptom:
+  measure: {tool: divergence, reference_is_good: "{{ reference_is_good }}"}
+  metric: divergence
+  healthy_if: not cuts_otherwise and divergence < line or worse | default('') == 'reference'
+
+facts:
+  compared_with: {tool: server_compare}
+  patches:
+    tool: git_suspects
+    when: history is defined and compared_with is defined
+    path: "{{ server.source_root if suspects is defined else history.root }}"
+    base: "{{ base | default(compared_with.shared_commit) | default(none) }}"
+    listed: "{{ suspects | default(none) }}"
+    leave_out: "{{ mended }}"
+
+let:
+  in_files: compared_with.in_files
+  is_worse: worse | default('') == 'server'
+
+requires:
+  - that: (suspects is undefined and base is undefined) or history is defined
+    otherwise: >-
+      This server does not run from a git checkout of Python source, so no patch can be reverted.
+      Leave out --var suspects and --var base.
+  - that: (suspects is undefined and base is undefined) or patches is defined
+    otherwise: >-
+      The suspects could not be listed in {{ history.root }}; the git_suspects line above says why.
+      Correct --var suspects or --var base.
+
+hypotheses:
+  # Where something else could be the cause too, the search tries that, and then the reference's files.
+  - id: other-model-files
+    claim: The model's files differ from the reference's, for the worse.
+    tier: 1
+    proves_if: is_worse and compared_with.files_explain
+    suspect_if: is_worse and in_files
+    ruled_out_if: not in_files and not compared_with.not_compared | list | matching("files|tensors")
+    last_resort: true
+    because: "This server against the reference: {{ in_files[:12] | join('; ') }}."
+    cleared_because: Their settings and tensors are the same, as far as {{ compared_with.sampled_tensors }} samples show.
+    remedy: Serve the same files as the reference does, or take the loss as meant with `orchestrator doctor --accept-quality`.
+    examples:
+      - {given: {worse: server, compared_with: {in_files: ["all 30 ffn_down: Q2_K against Q8_0"], files_explain: true}}, status: proved, says: Q2_K}
+      - {given: {worse: server, compared_with: {in_files: [], files_explain: false, not_compared: {}}}, status: ruled_out}
+
+  - {id: bad-patch, adapts: bad-patch, tier: 1, claim: "One of the patches to the engine's source changes what the model computes."}
+
+  - id: other-differences
+    claim: What is left to differ is something that no trial may change.
+    when: compared_with.elsewhere
+    skipped_because: Nothing else that can matter is seen to differ.
+    last_resort: true
+    suspect_if: is_worse and not compared_with.files_explain
+    because: "This server against the reference: {{ compared_with.elsewhere[:12] | join('; ') }}."
+    remedy: Make these alike, one at a time, and run this again.
+
+search:
+  when: is_worse
+
+notes:
+  - when: divergence > 0 and like != 'the same'
+    say: "as found: {{ like }}{{ '' if where == 'everywhere' else ', only ' ~ where }}. {{ passage | default('') }}"
+  - when: cuts_otherwise
+    say: "It cuts a text as {{ differences[0].server }}, and the reference as {{ differences[0].reference }}."
+  - "{{ obstacle }}"
+  - when: outcome == 'fixed'
+    say: "now: {{ now.like }}"
+  - when: outcome == 'unexplained' and compared_with.not_compared
+    say: "These were not compared: {{ compared_with.not_compared | list | join('; ') }}."

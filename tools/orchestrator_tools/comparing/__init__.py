@@ -1,0 +1,6 @@
+"""Compares a server with a reference: how far apart their answers are, and what differs between them."""
+
+from orchestrator_tools.comparing import probes
+from orchestrator_tools.contract import Tool
+
+TOOLS: list[Tool] = [probes.server_compare, probes.divergence]

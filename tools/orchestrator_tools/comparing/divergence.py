@@ -1,0 +1,154 @@
+"""How far apart two fingerprints are, where that shows, and which side finds the fixed texts likelier."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from statistics import fmean
+from typing import Literal
+
+from orchestrator_tools.comparing import texts
+from orchestrator_tools.comparing.fingerprint import TWICE, Fingerprint, Passage, unpacked
+from orchestrator_tools.engines.scoring import Top
+
+# In nats. docs/comparing.md has the measurements that these lie between.
+SAME = 0.0002
+REAL = 0.01
+LIKE = (
+    (SAME, "the same"),
+    (REAL, "as far apart as other kernels or an 8-bit cache"),
+    (0.1, "as far apart as 4-bit weights"),
+    (0.6, "as far apart as 2-bit weights"),
+    (math.inf, "as far apart as two different models"),
+)
+ALONE = 2 * REAL  # one text has few places, so by itself it must show more
+FEWEST_PLACES = 8
+LEAST_REST = 0.002  # of the probability: the rounding of the listed tokens' own
+
+Way = Literal["cold", "cached", "written"]
+Where = Literal["everywhere", "behind the cache", "in long prompts", "in chats", "in chats and long prompts"]
+
+
+@dataclass(frozen=True)
+class Place:
+    """One position, as both sides scored it."""
+
+    passage: str
+    way: Way
+    before: list[int]  # the server's last tokens up to here
+    reference: Top
+    server: Top
+    actual: int | None  # the token that the fixed text has here
+
+    @property
+    def divergence(self) -> float:
+        return divergence(self.reference, self.server)
+
+    @property
+    def gain(self) -> float:
+        """How much likelier the server finds the text's own token, in nats."""
+        tops = filled(self.reference, self.server)
+        return tops[1][self.actual] - tops[0][self.actual] if self.actual in tops[0] else 0
+
+
+@dataclass(frozen=True)
+class Apart:
+    places: list[Place]
+    figure: float  # the mean over the places where it shows
+    where: Where
+    gain: float  # the logarithm of how many times likelier the server finds the fixed texts there
+    worst: Place
+
+
+def apart(reference: Fingerprint, server: Fingerprint) -> Apart | None:
+    """None if they share too few places."""
+    found = list(places(reference, server))
+    if len(found) < FEWEST_PLACES:
+        return None
+    where, showing = _where_it_shows(found)
+    # A place that was scored in two ways is no second witness.
+    gains = {(each.passage, *each.before): each.gain for each in showing if each.actual is not None}
+    worst = max(showing, key=lambda each: each.divergence)
+    return Apart(found, mean(showing), where, sum(gains.values()), worst)
+
+
+def own_noise(fingerprint: Fingerprint) -> float:
+    """How far a server is from itself when it sums in another order. A coarse cache magnifies that."""
+    first = fingerprint.passages[TWICE].cached if fingerprint.again else {}
+    pairs = [(unpacked(first[at]), unpacked(again)) for at, again in fingerprint.again.items() if at in first]
+    return fmean([divergence(*pair) for pair in pairs] or [0])
+
+
+def like(figure: float) -> str:
+    return next(words for limit, words in LIKE if figure < limit)
+
+
+def mean(some: list[Place]) -> float:
+    return fmean(each.divergence for each in some) if some else 0
+
+
+def _where_it_shows(found: list[Place]) -> tuple[Where, list[Place]]:
+    short, chat, long = (
+        [each for each in found if each.passage in names]
+        for names in (texts.SHORT, [texts.CHAT], [texts.LONG])
+    )
+    cold = [each for each in found if each.way == "cold"]
+    cached = [each for each in found if each.way != "cold"]
+    in_chat, in_long = (mean(part) >= max(ALONE, 5 * mean(short)) for part in (chat, long))
+    if short and mean(short) < REAL and (in_chat or in_long):
+        if in_chat and in_long:
+            return "in chats and long prompts", chat + long
+        return ("in chats", chat) if in_chat else ("in long prompts", long)
+    if len(cold) >= FEWEST_PLACES and mean(cached) >= max(SAME, 20 * mean(cold)):
+        return "behind the cache", cached
+    return "everywhere", found
+
+
+def places(reference: Fingerprint, server: Fingerprint) -> Iterator[Place]:
+    if reference.edition != server.edition:
+        return
+    for name, ours in server.passages.items():
+        is_another_text = name == texts.LONG and reference.size.long_entries != server.size.long_entries
+        if name in reference.passages and not is_another_text:
+            yield from _in_passage(name, reference.passages[name], ours)
+
+
+def _in_passage(name: str, theirs: Passage, ours: Passage) -> Iterator[Place]:
+    """Where the two cut the text alike. A template or a tokenizer may put other tokens before that."""
+    blocks = SequenceMatcher(None, theirs.tokens, ours.tokens, autojunk=False).get_matching_blocks()
+    pairs = [(block.a + at, block.b + at) for block in blocks for at in range(1, block.size)]
+    ways: dict[Way, tuple[dict[int, list[int]], ...]] = {
+        "cold": (theirs.cold, ours.cold),
+        "cached": (theirs.cached, ours.cached),
+    }
+    for way, (one, other) in ways.items():
+        for there, here in pairs:
+            if there in one and here in other:
+                tops = unpacked(one[there]), unpacked(other[here])
+                yield Place(name, way, ours.tokens[:here], *tops, ours.tokens[here])
+    if theirs.tokens[-2:] != ours.tokens[-2:]:
+        return
+    for at, packed in enumerate(zip(theirs.writing, ours.writing, strict=False)):
+        if theirs.written[:at] != ours.written[:at]:
+            return  # greedy texts fork even on sound servers
+        if all(packed):
+            tops = unpacked(packed[0]), unpacked(packed[1])
+            yield Place(name, "written", ours.tokens + ours.written[:at], *tops, None)
+
+
+def divergence(one: Top, other: Top) -> float:
+    """The mean of the KL divergences both ways. The tokens that neither lists count as one."""
+    sides = [[math.exp(value) for value in top.values()] for top in filled(one, other)]
+    first, second = ([*side, max(0, 1 - sum(side)) + LEAST_REST] for side in sides)
+    return sum((p - q) * math.log(p / q) for p, q in zip(first, second, strict=True)) / 2
+
+
+def filled(one: Top, other: Top) -> tuple[Top, Top]:
+    """With the same tokens in the same order. One that a side does not list is as likely as it could be."""
+    tokens = [*{**one, **other}]
+
+    def fill(own: Top, others: Top) -> Top:
+        least = min(own.values())
+        return {token: own[token] if token in own else min(others[token], least) for token in tokens}
+
+    return fill(one, other), fill(other, one)

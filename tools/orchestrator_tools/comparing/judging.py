@@ -1,0 +1,86 @@
+"""What two fingerprints say of each other. It asks no server, so stored ones will do."""
+
+from difflib import SequenceMatcher
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from orchestrator_tools.comparing.description import Description
+from orchestrator_tools.comparing.differences import Difference, Side, departing_side, is_another_model
+from orchestrator_tools.comparing.divergence import REAL, SAME, Apart, apart, like, own_noise
+from orchestrator_tools.comparing.fingerprint import Fingerprint
+
+HIGHEST_LINE = 0.1
+NOISE_MARGIN = 1.25  # the passage that is scored twice is the noisiest
+# The logarithms of odds. A few hundred tokens seldom settle it alone, so what is known beforehand counts too.
+CLEAR, FOR_DEPARTING = 2, 3
+SHOWN_CHARACTERS = 40
+
+
+class Portrait(BaseModel):
+    description: Description
+    fingerprint: Fingerprint
+
+
+class Judgement(BaseModel):
+    divergence: float | None = Field(None, description="mean KL in nats, over the places where it shows")
+    line: float = Field(REAL, description="it is real from here; higher where the reference is unsteady")
+    like: str | None = None
+    where: str | None = None
+    likelier: Side | Literal["neither"] | None = Field(None, description="who finds the fixed texts likelier")
+    worse: Side | None = Field(None, description="null if they agree, or if it cannot be told")
+    cuts_otherwise: bool = Field(False, description="the same model's tokenizers cut one text differently")
+    another_model: bool = False
+    not_compared: str | None = Field(None, description="why there is no divergence")
+
+    @property
+    def is_real(self) -> bool:
+        return self.cuts_otherwise or (self.divergence or 0) >= self.line
+
+
+def judge(reference: Portrait, server: Portrait) -> tuple[Judgement, Apart | None]:
+    theirs, ours = reference.fingerprint, server.fingerprint
+    if theirs.edition != ours.edition:
+        return Judgement(not_compared="another release took its fingerprint, on other texts"), None
+    is_another = is_another_model(reference.description, server.description)
+    shares_vocabulary = SequenceMatcher(None, theirs.cut, ours.cut, autojunk=False).ratio() > 0.3
+    result = Judgement(another_model=not shares_vocabulary if is_another is None else is_another)
+    result.cuts_otherwise = not result.another_model and theirs.cut != ours.cut
+    found = apart(theirs, ours) if shares_vocabulary else None
+    if found:
+        result.divergence, result.like, result.where = round(found.figure, 4), like(found.figure), found.where
+        result.line = round(min(max(REAL, NOISE_MARGIN * own_noise(theirs)), HIGHEST_LINE), 4)
+        if found.figure >= SAME:
+            result.likelier = _favoured(found.gain) or "neither"
+    else:
+        result.not_compared = (
+            "the two have different vocabularies" if not shares_vocabulary else "they share too few places"
+        )
+    if result.is_real:
+        departing = departing_side(reference.description, server.description)
+        beforehand = {"server": -FOR_DEPARTING, "reference": FOR_DEPARTING, None: 0}[departing]
+        better = _favoured((found.gain if found else 0) + beforehand)
+        result.worse = better and ("server" if better == "reference" else "reference")
+    return result, found
+
+
+def _favoured(odds_for_the_server: float) -> Side | None:
+    if abs(odds_for_the_server) < CLEAR:
+        return None
+    return "server" if odds_for_the_server > 0 else "reference"
+
+
+def in_the_chat(reference: Fingerprint, server: Fingerprint) -> list[Difference]:
+    """From where the two prompts part."""
+    if reference.chat is None or server.chat is None or reference.chat == server.chat:
+        return []
+    start = max(0, parting(list(reference.chat), list(server.chat)) - 10)
+    theirs, ours = (repr(side[start : start + SHOWN_CHARACTERS]) for side in (reference.chat, server.chat))
+    return [
+        Difference(what="the prompt of one chat", reference=theirs, server=ours, kind="tokens", matters="yes")
+    ]
+
+
+def parting(one: list[int] | list[str], other: list[int] | list[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
