@@ -25,6 +25,7 @@ facts:
 let:
   in_files: compared_with.in_files
   is_worse: worse | default('') == 'server'
+  is_apart: not agrees
 
 requires:
   - that: (suspects is undefined and base is undefined) or history is defined
@@ -39,18 +40,18 @@ requires:
 hypotheses:
   # Where something else could be the cause too, the search tries that, and then the reference's files.
   - id: other-model-files
-    claim: The model's files differ from the reference's, for the worse.
+    claim: The model's files differ from the reference's, and so do its answers.
     tier: 1
-    proves_if: is_worse and compared_with.files_explain
-    suspect_if: is_worse and in_files
+    proves_if: is_apart and compared_with.files_explain
+    suspect_if: is_apart and in_files
     ruled_out_if: not in_files and not compared_with.not_compared | list | matching("files|tensors")
     last_resort: true
     because: "This server against the reference: {{ in_files[:12] | join('; ') }}."
     cleared_because: Their settings and tensors are the same, as far as {{ compared_with.sampled_tensors }} samples show.
     remedy: Serve the same files as the reference does, or take the loss as meant with `orchestrator doctor --accept-quality`.
     examples:
-      - {given: {worse: server, compared_with: {in_files: ["all 30 ffn_down: Q2_K against Q8_0"], files_explain: true}}, status: proved, says: Q2_K}
-      - {given: {worse: server, compared_with: {in_files: [], files_explain: false, not_compared: {}}}, status: ruled_out}
+      - {given: {agrees: false, compared_with: {in_files: ["all 30 ffn_down: Q2_K against Q8_0"], files_explain: true}}, status: proved, says: Q2_K}
+      - {given: {agrees: false, compared_with: {in_files: [], files_explain: false, not_compared: {}, sampled_tensors: 9}}, status: ruled_out}
 
   - {id: bad-patch, adapts: bad-patch, tier: 1, claim: "One of the patches to the engine's source changes what the model computes."}
 
@@ -59,9 +60,12 @@ hypotheses:
     when: compared_with.elsewhere
     skipped_because: Nothing else that can matter is seen to differ.
     last_resort: true
-    suspect_if: is_worse and not compared_with.files_explain
+    suspect_if: is_apart and not compared_with.files_explain
     because: "This server against the reference: {{ compared_with.elsewhere[:12] | join('; ') }}."
     remedy: Make these alike, one at a time, and run this again.
+    examples:
+      - {given: {agrees: false, compared_with: {elsewhere: ["engine: b2 against b1"], files_explain: false}}, status: suspected, says: b2}
+      - {given: {compared_with.elsewhere: []}, status: skipped}
 
 search:
   when: is_worse

@@ -8,6 +8,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
+from benchmarks.gpu import cases_8b  # noqa: F401 (it adds its cases)
 from benchmarks.gpu.cases import ALONE, CASES
 from benchmarks.gpu.score import DEADLINE, Mark
 from benchmarks.gpu.servers import RIG, say
@@ -34,7 +35,10 @@ def play(name: str) -> list[Mark]:
 
 def main(waves: list[list[str]]) -> int:
     if waves == [["all"]]:
-        waves = [[name for name in CASES if name not in ALONE], *([name] for name in ALONE)]
+        waves = [
+            [name for name in CASES if name not in ALONE and not name.startswith("big_")],
+            *([name] for name in ALONE),
+        ]
     if not waves or not {name for wave in waves for name in wave} <= set(CASES):
         sys.exit(f"Say `all`, or name some of these cases: {', '.join(CASES)}")
     marks = []

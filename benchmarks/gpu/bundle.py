@@ -10,6 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from huggingface_hub import snapshot_download
+
+from benchmarks.gpu.shrink import shrink
+from tests.support.cpu_engines.servers import MODEL, MODEL_FILES
 from tests.support.parts import PARTS
 
 HERE = Path(__file__).parent
@@ -38,7 +42,7 @@ UNUSED = [
 ]
 
 
-def bundle(folder: Path, engines: list[str]) -> None:
+def bundle(folder: Path, engines: list[str], with_8b: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.glob("*.packages.tar.xz"):
         stale.unlink()
@@ -50,6 +54,8 @@ def bundle(folder: Path, engines: list[str]) -> None:
         install(product, "--reinstall", "--no-binary", "debug-orchestrator", PROJECT)
         shutil.copytree(HERE, product / "benchmarks/gpu")
         pack(product, folder / "product.packages.tar.xz")
+    if with_8b:
+        shrink(Path(snapshot_download(MODEL, allow_patterns=MODEL_FILES)), folder / "smol.tar.gz")
     shutil.copy(HERE / "run.sh", folder)
     megabytes = sum(path.stat().st_size for path in folder.iterdir()) / 2**20
     print(f"{folder} holds {megabytes:.1f} MiB. On the GPU machine: RESULTS=FOLDER bash run.sh CASES")
@@ -92,6 +98,6 @@ def pack(folder: Path, archive: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or not set(sys.argv[2:]) <= {"sglang", "vllm"}:
-        sys.exit("Usage: python -m benchmarks.gpu.bundle FOLDER [sglang] [vllm]")
-    bundle(Path(sys.argv[1]), sys.argv[2:])
+    if len(sys.argv) < 3 or not set(sys.argv[2:]) <= {"sglang", "vllm", "8b"}:
+        sys.exit("Usage: python -m benchmarks.gpu.bundle FOLDER [sglang] [vllm] [8b]")
+    bundle(Path(sys.argv[1]), [name for name in sys.argv[2:] if name != "8b"], "8b" in sys.argv[2:])

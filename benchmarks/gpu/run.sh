@@ -34,16 +34,21 @@ install product orchestrator orchestrator.cli &
 [ ! -f "$bundle/models.tar.xz" ] || tar -xf "$bundle/models.tar.xz" -C "$RIG" &
 [ ! -f "$bundle/kernels.tar.xz" ] || tar -xf "$bundle/kernels.tar.xz" -C ~ &
 wait
+if [ -f "$bundle/smol.tar.gz" ] && [ ! -d "$RIG/models/8b" ]; then
+    mkdir -p "$RIG/smol" && tar -xzf "$bundle/smol.tar.gz" -C "$RIG/smol"
+    "$RIG/product/bin/python" -m benchmarks.gpu.widen "$RIG/smol" "$RIG/models/8b" &
+fi
 # Without bytecode, every process of every start would spend many seconds compiling.
 python3 -m compileall -qq -j 0 -x '/tests?/|/transformers/models/.*/(modeling|modular)_|/jedi/' \
     "$RIG"/*/lib "$RIG/libraries" "$machine"/{torch,triton,torchvision,numpy,sympy,huggingface_hub} || true
+wait
 echo "Installed after $SECONDS s."
 [ $# -gt 0 ] || exit 0
 
 cd "$RIG/cases"
-if [ ! -d "$RIG/models" ]; then
+if [ ! -d "$RIG/models/target" ] && [[ $1 != big_* ]]; then
     "$RIG/product/bin/python" -W ignore -m benchmarks.gpu.train "$RIG/models" | tee train.log
-    tar -C "$RIG" -c models | xz -T4 --block-size=3MiB | split -b 16000000 -d - "$RESULTS/models.tar.xz." &
+    tar -C "$RIG" -c models/target models/draft | xz -T4 --block-size=3MiB | split -b 16000000 -d - "$RESULTS/models.tar.xz." &
 fi
 status=0
 "$RIG/product/bin/python" -m benchmarks.gpu "$@" 2>&1 | tee score.log || status=$?

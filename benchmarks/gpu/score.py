@@ -35,6 +35,7 @@ class Mark:
     seconds: int = 0
     before: dict[str, float] | None = None
     after: dict[str, float] | None = None
+    figure: str = ""  # in place of those, where the rig takes none of its own
     wrong: list[str] = field(default_factory=list)
 
     @property
@@ -44,7 +45,8 @@ class Mark:
             for each in (self.before, self.after)
         )
         run = f"{self.case:<28} {self.outcome:<12} {self.restarts:>2} restarts {self.seconds:>4} s"
-        return f"{'FAIL' if self.wrong else 'ok  '} {run}  {before} -> {after}  {'; '.join(self.wrong)}"
+        figures = self.figure or f"{before} -> {after}"
+        return f"{'FAIL' if self.wrong else 'ok  '} {run}  {figures}  {'; '.join(self.wrong)}"
 
 
 def product(server: Server, label: str, *words: object, least_s: float = 1) -> tuple[int, str]:

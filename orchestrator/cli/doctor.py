@@ -1,6 +1,5 @@
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -96,8 +95,8 @@ def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list
     if urls:
         places = [(typed, at_url(url, "--url").model_copy(update=shared)) for url in urls]
     else:
-        pairs = product([*ports] or [typed.port], [*files] or [typed.target])
-        each = [replace(typed, port=port, target=file) for port, file in pairs]
+        on_ports = [replace(typed, port=port) for port in ports] or [typed]
+        each = [replace(one, target=file) for one in on_ports for file in files] or on_ports
         places = [(one, labs.or_the_lab(resolve(one, takes_url=True))) for one in each]
     names = [target.where for _, target in places]
     if twice := next((name for name in names if names.count(name) > 1), None):

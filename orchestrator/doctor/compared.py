@@ -8,6 +8,7 @@ from orchestrator.doctor.seen import Seen
 from orchestrator_tools.comparing.differences import Difference
 
 AS_FAST = 0.8  # of the reference. Two processes are further apart than one is from its own past.
+OF_A_JUDGEMENT = {"divergence", "like", "where", "likelier", "is_clearly_likelier"}
 
 
 def compared(seen: Seen) -> Compared | None:
@@ -18,7 +19,7 @@ def compared(seen: Seen) -> Compared | None:
     return Compared(
         reference=seen.against.name,
         is_given=seen.against.is_given,
-        **{name: apart.get(name) for name in ("divergence", "like", "where", "likelier", "passage")},
+        **{name: apart.get(name) for name in (*OF_A_JUDGEMENT, "passage")},
         pairs=pairs(seen),
         differences=[Difference.model_validate(each) for each in found],
         sampled_tensors=listed["sampled_tensors"],

@@ -37,6 +37,7 @@ class Compared(BaseModel):
     like: str | None = None
     where: str | None = None
     likelier: str | None = None
+    is_clearly_likelier: bool | None = None
     passage: str | None = None
     pairs: dict[str, tuple[float, float]] = {}  # by figure: ours, and the reference's
     differences: list[Difference] = []

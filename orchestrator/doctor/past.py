@@ -47,11 +47,10 @@ def baseline_after(state: State) -> Record | None:
 
 
 def _supersedes(seen: Seen, own: Record, held: Record) -> bool:
-    if not own["fingerprint"] or not (seen.against and seen.against.past is held):
+    """Only a baseline with no fingerprint to compare gives way unasked, and only to the same model."""
+    if not own["fingerprint"] or seen.has_given_reference or seen.latest("server_compare").get("in_files"):
         return False
-    is_outdated = (held["fingerprint"] or {}).get("edition") != own["fingerprint"]["edition"]
-    is_the_same_model = not seen.latest("server_compare").get("in_files")
-    return (is_outdated and is_the_same_model) or seen.latest("divergence")["worse"] == "reference"
+    return bool((held["fingerprint"] or {}).get("edition") != own["fingerprint"]["edition"])
 
 
 def _checkups(state: State) -> list[str]:

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from statistics import median
 
-from orchestrator.doctor.compared import AS_FAST
+from orchestrator.doctor.compared import AS_FAST, OF_A_JUDGEMENT
 from orchestrator.doctor.findings import Compared, Finding, Report
 from orchestrator.doctor.seen import Seen
 from orchestrator_tools.comparing import judging
@@ -47,6 +47,12 @@ def add_findings(servers: list[Examined]) -> None:
         ]
         if better:
             _blame(one, better[0], others[better[0]], is_alone=not allies[one] and allies[better[0]] > 0)
+        elif apart and not allies[one] and allies[apart[0]]:
+            claim = "It is the odd one out, and better than its replicas."
+            evidence = f"Its divergence from {apart[0].where} is {others[apart[0]].divergence}."
+            one.report.findings.append(
+                Finding(id=ODD_ONE_OUT, severity="note", claim=claim, evidence=evidence)
+            )
         elif allies[one]:
             one.report.fine.append(AGREES)
         _compare_speed(one, list(others))
@@ -99,7 +105,7 @@ def _blame(one: Examined, other: Examined, found: Judgement, is_alone: bool) -> 
     )
     one.report.findings.insert(0, finding)
     if not (one.report.compared and one.report.compared.is_given):
-        shown = found.model_dump(include={"divergence", "like", "where", "likelier"})
+        shown = found.model_dump(include=OF_A_JUDGEMENT)
         one.report.compared = Compared(reference=other.where, is_given=True, differences=listed, **shown)
         one.report.figures |= {"divergence": found.divergence} if found.divergence is not None else {}
 

@@ -82,7 +82,7 @@ def _address(target: Target) -> object:
 
 
 def own_baseline(transcripts: Path, subject: Target, port: int | None) -> Against | None:
-    """The first check-up of this server, until the user accepts another or one is found to be better.
+    """The first check-up of this server, until the user accepts another.
 
     Each run that is given it stores it, so it outlives the run that took it.
     """

@@ -17,11 +17,7 @@ PAIRS = {
     "prefill_tok_s": "prefill {:.0f} tok/s against {:.0f}",
     "accept_length": "accept length {:.1f} against {:.1f}",
 }
-LIKELIER = {
-    "reference": "The reference finds the fixed texts likelier.",
-    "server": "This server finds the fixed texts likelier.",
-    "neither": "Neither finds the fixed texts clearly likelier.",
-}
+SIDES = {"reference": "The reference", "server": "This server"}
 
 
 def is_worth_showing(compared: Compared | None) -> bool:
@@ -42,13 +38,20 @@ def how_far(compared: Compared) -> list[str]:
         opening = (
             f"Divergence {figure(compared.divergence)}{where if compared.likelier else ''}: {compared.like}."
         )
-        lines.append(f"{opening} {LIKELIER.get(compared.likelier or '', '')}".strip())
+        lines.append(f"{opening} {_likelier(compared)}".strip())
     if compared.passage:
         lines.append(f"Where they part most: {compared.passage[0].lower()}{compared.passage[1:]}")
     if compared.pairs:
         speeds = ", ".join(PAIRS[name].format(*pair) for name, pair in compared.pairs.items())
         lines.append(f"{speeds[0].upper()}{speeds[1:]}.")
     return lines
+
+
+def _likelier(compared: Compared) -> str:
+    if compared.likelier not in SIDES:
+        return "Neither finds the fixed texts likelier." if compared.likelier else ""
+    doubt = "" if compared.is_clearly_likelier else ", though not beyond doubt"
+    return f"{SIDES[compared.likelier]} finds the fixed texts likelier{doubt}."
 
 
 def by_group(compared: Compared) -> list[tuple[str, list[str]]]:

@@ -59,12 +59,12 @@ hypotheses:
       playbook: "{{ '' if is_better else 'quality_loss' }}"
 
   - id: reference-is-worse
-    claim: "{{ 'The reference is the worse of the two.' if is_given else 'The server is better than its baseline, and takes its place.' }}"
+    claim: "{{ 'The reference is the worse of the two.' if is_given else 'The server computes differently than it did, and better.' }}"
     when: not is_accepted
     proves_if: is_real and is_better
     because: "{{ figure }} {{ in_files }}"
-    remedy: "{{ 'Examine that one, against this server.' if is_given else '' }}"
-    doctor: {proved: "{{ 'warning' if is_given else 'note' }}"}
+    remedy: "{{ 'Examine that one, against this server.' if is_given else to_accept }}"
+    doctor: {proved: warning}
 
   # A cold prompt never reads the cache, so this is the cache's doing and no other kernel's.
   - id: coarser-cache

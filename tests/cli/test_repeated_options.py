@@ -18,7 +18,7 @@ def options_that_take_one_value(command, words=()):
 def test_no_option_of_any_command_is_dropped_in_silence():
     root = typer.main.get_command(cli.app)
     options = list(options_that_take_one_value(root))
-    assert {(("doctor",), "--url"), (("lab", "up"), "--start-seconds")} <= set(options)
+    assert {(("doctor",), "--against"), (("lab", "up"), "--start-seconds")} <= set(options)
     for words, name in options:
         with pytest.raises(cli.UserError, match=f"^{name} is given 2 times"):
             root.main([*words, name, "1", f"{name}=2"], standalone_mode=False)
@@ -27,7 +27,7 @@ def test_no_option_of_any_command_is_dropped_in_silence():
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ("doctor --url http://127.0.0.1:1/a --url http://127.0.0.1:1/b", "run the command again"),
+        ("doctor --local --against 1 --against 2", "run the command again"),
         ("run high_latency --playbooks --no-playbooks", "--playbooks or --no-playbooks is given 2 times"),
         ("run high_latency --var rate=1 --var rate=2", "The variable rate is given twice"),
         ("doctor --local --var rate=1 --var rate=2", "The variable rate is given twice"),

@@ -1,10 +1,14 @@
 """Real SGLang and vLLM on the CPU, each in a network namespace of its own."""
 
 import json
+import os
 import shlex
 
 import pytest
 
+from orchestrator_tools.comparing.divergence import apart
+from orchestrator_tools.comparing.fingerprint import Fingerprint
+from orchestrator_tools.diagnostics import gpu
 from tests.support.cpu_engines.servers import SGLANG, VLLM, draft_flags, eagle3_models, self_draft, serve
 from tests.support.running import as_json, confirmed, run_playbook
 
@@ -55,3 +59,29 @@ def test_vllm_is_adopted_measured_and_restarted(tmp_path):
         assert (now["engine"], now["context_length"]) == ("vllm", 768)
         slow = as_json(tmp_path, "run", "throughput_regression", "--var", "baseline=1", *target(server))
         assert (slow["outcome"], slow["restarts"]) == ("healthy", 0)
+
+
+@pytest.mark.parametrize("engine", [SGLANG, VLLM], ids=["sglang", "vllm"])
+def test_a_prompt_is_scored_at_once_only_with_memory_to_spare_and_the_two_ways_agree(tmp_path, engine):
+    def fingerprint(used_mib):
+        cells = dict.fromkeys(gpu.FIELDS, "N/A") | {
+            "index": 0,
+            "name": "card",
+            "total_mib": 9000,
+            "used_mib": used_mib,
+        }
+        smi.write_text(f"#!/bin/sh\necho '{', '.join(map(str, cells.values()))}'\n")
+        smi.chmod(0o755)
+        words = ["tool", "divergence", "record=true", *target(server)]
+        result = as_json(tmp_path, *words, PATH=f"{tmp_path}:{os.environ['PATH']}", timeout=900)["result"]
+        return Fingerprint.model_validate(result["fingerprint"])
+
+    smi = tmp_path / "nvidia-smi"
+    with serve(engine, tmp_path) as server:
+        full, roomy = fingerprint(used_mib=8800), fingerprint(used_mib=1000)
+    assert (len(full.passages["story"].cold), len(roomy.passages["story"].cold)) == (2, 48)
+    for passage in roomy.passages.values():
+        passage.cached = passage.cold  # so that each place is held against the other way of scoring it
+    found = apart(full, roomy)
+    assert (len(found.places) > 60, found.figure < 0.0002) == (True, True)
+    assert roomy.chat.endswith("<|im_start|>assistant\n")

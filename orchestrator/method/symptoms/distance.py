@@ -4,7 +4,7 @@ Its figures lie near zero, where ratios say nothing, so a gain must also pass th
 """
 
 from orchestrator.ledger.entries import Trial
-from orchestrator.method.evidence import figures_of
+from orchestrator.method.evidence import Needs, Try, figures_of
 from orchestrator.method.symptom import Cure, Effect, Symptom
 from orchestrator.transcript.actions import Call, Reason, Verdict, because
 
@@ -14,6 +14,14 @@ LEAST_SHARE = 0.2  # of a distance: other kernels move it by less
 class Distance(Symptom):
     is_all_or_nothing = False
     has_shares = True
+
+    def measure(self, changes: list[Call]) -> None:
+        """A lone suspect's trial cannot serve as its control. Made first, that saves the restart back."""
+        arms = self.evidence.spec.arms
+        is_lone = sum(each.stage == arms[0].stage for each in arms) == 1
+        if is_lone and not (self._fresh_starts() or self.evidence.is_quick or self.evidence.trials):
+            raise Needs(Try.on_new_start([]))
+        super().measure(changes)
 
     def score(self, trial: Trial) -> float:
         return -(trial.value or 0)
@@ -34,14 +42,13 @@ class Distance(Symptom):
         if not self._is_nearer(trial, evidence.baseline):
             return "same"
         best = next(each for each in evidence.trials if self._is_nearer(each, evidence.baseline))
-        is_as_good = evidence.healthy(trial) or not (evidence.healthy(best) or self._is_nearer(best, trial))
-        return "gone" if is_as_good else "same"
+        falls_short = self._is_nearer(best, trial) or (evidence.healthy(best) and not evidence.healthy(trial))
+        return "same" if falls_short else "gone"
 
     def proof(self, cure: Cure) -> Reason | None:
         """A fresh start that lacked the cure was further off, so the restart did not do it."""
         evidence, cured = self.evidence, self.evidence.trials_with(cure.changes)[0]
-        fresh = (each for each in evidence.case.trials if each.start > evidence.case.opened)
-        if evidence.rules.strict or not any(self._is_nearer(cured, each) for each in fresh):
+        if evidence.rules.strict or not any(self._is_nearer(cured, each) for each in self._fresh_starts()):
             return None
         return self._closes(cured)
 
@@ -55,6 +62,10 @@ class Distance(Symptom):
 
     def rule_out_chance(self, cure: Cure) -> Reason:
         return self._closes(self.evidence.trials_with(cure.changes)[0])
+
+    def _fresh_starts(self) -> list[Trial]:
+        case = self.evidence.case
+        return [each for each in case.trials if each.start > case.opened and each.figures]
 
     def _closes(self, cured: Trial) -> Reason:
         baseline, first = self.evidence.baseline, self.evidence.case.first

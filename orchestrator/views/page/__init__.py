@@ -34,6 +34,7 @@ SCRIPTS = (
     "steps",
     "plots",
     "pictures",
+    "against",
     "changes",
     "main",
 )

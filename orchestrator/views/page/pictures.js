@@ -5,6 +5,7 @@ const MOST_NUMBERED = 16;
 const MOST_SUSPECTS = 30;
 
 function drawPictures() {
+  drawAgainst();
   byId("experiments-part").hidden = run.experiments.length === 0;
   fill(byId("experiments"), someOf(run.experiments, experiment, MOST_PICTURES));
   const timed = run.measurements.filter((each) => each.waits.length);

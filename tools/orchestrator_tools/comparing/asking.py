@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable
+from statistics import median
 from typing import Any, TypeVar
 
 from orchestrator_tools.engines.http import json_body
@@ -28,7 +29,7 @@ class NotGivenError(ToolError):
 class Asker:
     def __init__(self, api: Api) -> None:
         self.api, self.scoring = api, api.engine.scoring
-        self.seconds = 0.0  # that the quickest request of the last batch took
+        self.seconds = 0.0  # that a request of the last batch took
 
     def tokens(self, text: str, *, is_whole_prompt: bool = True) -> list[int]:
         request = self.scoring.tokenize(text, is_whole_prompt=is_whole_prompt)
@@ -74,7 +75,7 @@ class Asker:
         name = self.api.serving.model_name
         named = [(route, ({"model": name} if name else {}) | body) for route, body in requests]
         replies, answers = self.api.post(named, timeout_s=TIMEOUT_S), []
-        self.seconds = min((reply.seconds for reply in replies), default=0)
+        self.seconds = median([reply.seconds for reply in replies] or [0])
         for (route, _), reply in zip(requests, replies, strict=True):
             if reply.status == 0:
                 raise ToolError(f"The server did not answer {route}: {reply.text}. Check its log.")

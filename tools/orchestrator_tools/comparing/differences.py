@@ -52,7 +52,10 @@ def shown(value: Any) -> str:
 def differences(reference: Description, server: Description) -> list[Difference]:
     """Those that matter most come first."""
     found = list(_in_model(reference, server))
-    found += _each("adapters", "yes", *({"adapters": side.adapters or None} for side in (reference, server)))
+    if reference.adapters is not None and server.adapters is not None:
+        found += _each(
+            "adapters", "yes", *({"adapters": side.adapters or None} for side in (reference, server))
+        )
     if reference.engine == server.engine:
         launch = [
             *_in_flags(reference, server),

@@ -23,6 +23,8 @@ LIKE = (
 )
 ALONE = 2 * REAL  # one text has few places, so by itself it must show more
 FEWEST_PLACES = 8
+SHARPNESSES = [1.05**step for step in range(-48, 15)]  # one over the temperature, from 0.1 to 2
+LEAST_SPREAD = 0.5  # in nats, so that a handful of roundings is no lead
 LEAST_REST = 0.002  # of the probability: the rounding of the listed tokens' own
 
 Way = Literal["cold", "cached", "written"]
@@ -35,6 +37,7 @@ class Place:
 
     passage: str
     way: Way
+    position: int  # in the whole text
     before: list[int]  # the server's last tokens up to here
     reference: Top
     server: Top
@@ -44,19 +47,14 @@ class Place:
     def divergence(self) -> float:
         return divergence(self.reference, self.server)
 
-    @property
-    def gain(self) -> float:
-        """How much likelier the server finds the text's own token, in nats."""
-        tops = filled(self.reference, self.server)
-        return tops[1][self.actual] - tops[0][self.actual] if self.actual in tops[0] else 0
-
 
 @dataclass(frozen=True)
 class Apart:
     places: list[Place]
     figure: float  # the mean over the places where it shows
     where: Where
-    gain: float  # the logarithm of how many times likelier the server finds the fixed texts there
+    lead: float  # how much likelier the server finds the fixed texts there, in standard errors
+    sharpened_lead: float  # the same, with each side at the temperature that suits it best
     worst: Place
 
 
@@ -67,9 +65,30 @@ def apart(reference: Fingerprint, server: Fingerprint) -> Apart | None:
         return None
     where, showing = _where_it_shows(found)
     # A place that was scored in two ways is no second witness.
-    gains = {(each.passage, *each.before): each.gain for each in showing if each.actual is not None}
+    once = {(each.passage, each.position): each for each in showing}
     worst = max(showing, key=lambda each: each.divergence)
-    return Apart(found, mean(showing), where, sum(gains.values()), worst)
+    return Apart(found, mean(showing), where, *_leads(list(once.values())), worst)
+
+
+def _leads(some: list[Place]) -> tuple[float, float]:
+    """A chat model is too sure of itself on plain text, so a fault that only blurs it looks like a gain."""
+    tops = ((each.actual, filled(each.reference, each.server)) for each in some)
+    listed = [(actual, pair) for actual, pair in tops if actual is not None and actual in pair[0]]
+
+    def at(sharpness: float, top: Top, actual: int) -> float:
+        return sharpness * top[actual] - math.log(sum(math.exp(sharpness * each) for each in top.values()))
+
+    def sharpened(side: int) -> list[float]:
+        return max(
+            ([at(each, pair[side], actual) for actual, pair in listed] for each in SHARPNESSES), key=sum
+        )
+
+    def lead(theirs: list[float], ours: list[float]) -> float:
+        gains = [one - other for one, other in zip(ours, theirs, strict=True)]
+        return sum(gains) / math.hypot(*gains, LEAST_SPREAD)
+
+    as_given = ([pair[side][actual] for actual, pair in listed] for side in (0, 1))
+    return lead(*as_given), lead(sharpened(0), sharpened(1))
 
 
 def own_noise(fingerprint: Fingerprint) -> float:
@@ -125,7 +144,14 @@ def _in_passage(name: str, theirs: Passage, ours: Passage) -> Iterator[Place]:
         for there, here in pairs:
             if there in one and here in other:
                 tops = unpacked(one[there]), unpacked(other[here])
-                yield Place(name, way, ours.tokens[:here], *tops, ours.tokens[here])
+                yield Place(
+                    name,
+                    way,
+                    ours.length - len(ours.tokens) + here,
+                    ours.tokens[:here],
+                    *tops,
+                    ours.tokens[here],
+                )
     if theirs.tokens[-2:] != ours.tokens[-2:]:
         return
     for at, packed in enumerate(zip(theirs.writing, ours.writing, strict=False)):
@@ -133,7 +159,7 @@ def _in_passage(name: str, theirs: Passage, ours: Passage) -> Iterator[Place]:
             return  # greedy texts fork even on sound servers
         if all(packed):
             tops = unpacked(packed[0]), unpacked(packed[1])
-            yield Place(name, "written", ours.tokens + ours.written[:at], *tops, None)
+            yield Place(name, "written", ours.length + at, ours.tokens + ours.written[:at], *tops, None)
 
 
 def divergence(one: Top, other: Top) -> float:

@@ -1,5 +1,6 @@
 """What two fingerprints say of each other. It asks no server, so stored ones will do."""
 
+import math
 from difflib import SequenceMatcher
 from typing import Literal
 
@@ -12,8 +13,7 @@ from orchestrator_tools.comparing.fingerprint import Fingerprint
 
 HIGHEST_LINE = 0.1
 NOISE_MARGIN = 1.25  # the passage that is scored twice is the noisiest
-# The logarithms of odds. A few hundred tokens seldom settle it alone, so what is known beforehand counts too.
-CLEAR, FOR_DEPARTING = 2, 3
+SLIGHT, CLEAR = 0.5, 2  # standard errors
 SHOWN_CHARACTERS = 40
 
 
@@ -28,6 +28,7 @@ class Judgement(BaseModel):
     like: str | None = None
     where: str | None = None
     likelier: Side | Literal["neither"] | None = Field(None, description="who finds the fixed texts likelier")
+    is_clearly_likelier: bool = False
     worse: Side | None = Field(None, description="null if they agree, or if it cannot be told")
     cuts_otherwise: bool = Field(False, description="the same model's tokenizers cut one text differently")
     another_model: bool = False
@@ -51,23 +52,28 @@ def judge(reference: Portrait, server: Portrait) -> tuple[Judgement, Apart | Non
         result.divergence, result.like, result.where = round(found.figure, 4), like(found.figure), found.where
         result.line = round(min(max(REAL, NOISE_MARGIN * own_noise(theirs)), HIGHEST_LINE), 4)
         if found.figure >= SAME:
-            result.likelier = _favoured(found.gain) or "neither"
+            result.likelier = (
+                "neither" if abs(found.lead) < SLIGHT else "server" if found.lead > 0 else "reference"
+            )
+            result.is_clearly_likelier = _clearly_worse(found) is not None
     else:
         result.not_compared = (
             "the two have different vocabularies" if not shares_vocabulary else "they share too few places"
         )
     if result.is_real:
-        departing = departing_side(reference.description, server.description)
-        beforehand = {"server": -FOR_DEPARTING, "reference": FOR_DEPARTING, None: 0}[departing]
-        better = _favoured((found.gain if found else 0) + beforehand)
-        result.worse = better and ("server" if better == "reference" else "reference")
+        # A few hundred tokens seldom settle it for a small loss. What is known beforehand then does.
+        result.worse = _clearly_worse(found) or departing_side(reference.description, server.description)
     return result, found
 
 
-def _favoured(odds_for_the_server: float) -> Side | None:
-    if abs(odds_for_the_server) < CLEAR:
+def _clearly_worse(found: Apart | None) -> Side | None:
+    if (
+        found is None
+        or abs(found.lead) < CLEAR
+        or found.sharpened_lead * math.copysign(1, found.lead) < CLEAR / 2
+    ):
         return None
-    return "server" if odds_for_the_server > 0 else "reference"
+    return "reference" if found.lead > 0 else "server"
 
 
 def in_the_chat(reference: Fingerprint, server: Fingerprint) -> list[Difference]:

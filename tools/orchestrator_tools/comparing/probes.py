@@ -22,7 +22,7 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.package import source_root
 from orchestrator_tools.source.repo import Repo, git
 
-NOISE = 0.003  # what other kernels give
+NOISE = 0.004  # other kernels give less
 QUOTED_TOKENS = 10
 CANNOT_TELL = (
     "It cannot be told which of the two is the better, so this server is not moved toward the reference. "
@@ -123,6 +123,7 @@ class Curve(BaseModel):
 
     text: str
     way: str
+    positions: list[int]
     values: list[float]
 
 
@@ -184,10 +185,9 @@ def _add_places(result: Divergence, found: Apart, ask: Asker) -> None:
     )
     texts = [list(group) for _, group in groupby(found.places, lambda each: each.passage)]
     result.samples = {"divergence": [round(mean(places), 4) for places in texts]}
-    result.curves = [
-        Curve(text=text, way=way, values=[round(each.divergence, 4) for each in group])
-        for (text, way), group in groupby(found.places, lambda each: (each.passage, each.way))
-    ]
+    for (text, way), group in groupby(found.places, lambda each: (each.passage, each.way)):
+        values = {each.position: round(each.divergence, 4) for each in group}
+        result.curves.append(Curve(text=text, way=way, positions=[*values], values=[*values.values()]))
     if result.likelier:
         result.passage = _passage(ask, found.worst)
 
@@ -200,7 +200,8 @@ def _passage(ask: Asker, place: Place) -> str:
     )
     token = max(theirs, key=lambda each: abs(theirs[each] - ours[each]))
     before, word = ask.texts([place.before[-QUOTED_TOKENS:], [token]])
-    return f"After {before!r}, this server gives {word!r} {ours[token]:.0%}, and the reference {theirs[token]:.0%}."
+    shares = f"{ours[token]:.0%}, and the reference {theirs[token]:.0%}"
+    return f"After {before!r}, this server gives {word!r} {shares}."
 
 
 def _in_tokens(ask: Asker, theirs: list[int], ours: list[int]) -> Difference:
