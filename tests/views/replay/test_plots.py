@@ -1,12 +1,15 @@
 """The page's plots in real Chromium. Each must be readable with nothing else on the screen."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import PHONE, middle
 from tests.support.recordings import BISECTION, DOCTOR, LATENCY, RECALL, SEARCH, START, SWEEP, WRONG_LAYERS
+from tests.support.running import as_json
 
 pytestmark = pytest.mark.slow
 
@@ -104,3 +107,21 @@ def test_a_server_with_no_draft_has_no_accept_length(open_page):
     page.get_by_role("button", name="accept length").click()
     expect(page.locator("#samples")).to_contain_text("depth 2")
     expect(page.locator("#samples")).not_to_contain_text("speculation off")
+
+
+def test_a_comparison_plots_its_divergence_by_position_and_lists_what_differs(open_page, make_lab, tmp_path):
+    lab, good = make_lab("healthy"), make_lab("healthy")
+    change = json.dumps({"set": {"--json-model-override-args": {"index_topk": 64}}})
+    as_json(tmp_path, "tool", "server_restart", "--args", change, "--lab", lab.folder)
+    result = as_json(tmp_path, "doctor", "--lab", lab.folder, "--against", good.port)
+    page = open_page(Path(result["transcript"]).parent)
+
+    rows = page.locator(".divergence .positions-row")
+    expect(rows).to_have_count(6)
+    bars = rows.last.locator("i.cached")
+    tallest = max(bar.bounding_box()["height"] for bar in bars.all())
+    assert tallest > rows.last.locator(".bars").bounding_box()["height"] / 2  # the line is half way up
+    assert middle(bars.first) < middle(bars.last) < middle(rows.last.locator("i.written").first)
+    expect(page.locator(".differences tr").filter(has_text="override-args.index_topk")).to_contain_text(
+        "64none"
+    )
