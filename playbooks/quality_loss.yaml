@@ -10,7 +10,7 @@ vars:
 symptom:
   measure: {tool: divergence, reference_is_good: "{{ reference_is_good }}"}
   metric: divergence
-  healthy_if: not cuts_otherwise and divergence < line or worse | default('') == 'reference'
+  healthy_if: not cuts_otherwise and (divergence < line or worse | default('') == 'reference')
 
 facts:
   compared_with: {tool: server_compare}
@@ -20,7 +20,7 @@ facts:
     path: "{{ server.source_root if suspects is defined else history.root }}"
     base: "{{ base | default(compared_with.shared_commit) | default(none) }}"
     listed: "{{ suspects | default(none) }}"
-    leave_out: "{{ mended }}"
+    leave_out: "{{ mended + compared_with.shared_edits }}"
 
 let:
   in_files: compared_with.in_files

@@ -86,19 +86,17 @@ def of_one(session: Session, summary: Summary, as_json: bool) -> int:
 
 def of_several(begun: dict[str, Session | UserError], as_json: bool) -> int:
     """Each by where it is. A fault anywhere outranks a server that could not be checked."""
-    ended = {
-        where: Ended(each, each.write_report()) for where, each in begun.items() if isinstance(each, Session)
-    }
+    sessions = {where: each for where, each in begun.items() if isinstance(each, Session)}
+    checked = {where: each for where, each in sessions.items() if each.state.lanes[MAIN].checkup is not None}
+    examined = [
+        replicas.Examined(where, str(each.folder), Seen(each.state, MAIN)) for where, each in checked.items()
+    ]
+    for session, event in zip(checked.values(), replicas.held_against_each_other(examined), strict=True):
+        session.journal.append(event)
+    for session in sessions.values():
+        watching.explain_trouble(session)
+    ended = {where: Ended(each, each.write_report()) for where, each in sessions.items()}
     looked = {where: each for where, each in ended.items() if each.could_look}
-    replicas.add_findings(
-        [
-            replicas.Examined(where, str(each.session.folder), each.found, Seen(each.session.state, MAIN))
-            for where, each in looked.items()
-        ]
-    )
-    for each in ended.values():
-        watching.explain_trouble(each.session)
-        each.session.write_report(each.summary)
     errors = {
         where: ended[where].summary.words if where in ended else str(begun[where])
         for where in begun.keys() - looked

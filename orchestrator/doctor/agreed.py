@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.doctor import baseline
+from orchestrator.doctor.compared import compared
 from orchestrator.doctor.seen import Seen
 from orchestrator.transcript.actions import CheckupFinding
 from orchestrator_tools.measures.answers.probe import OWN_QUESTION
@@ -50,6 +51,6 @@ def figures(seen: Seen) -> dict[str, float]:
     found = baseline.speeds(seen)
     if seen.server.get("running") and not seen.only_scores and seen.server.get("context_length"):
         found["context_length"] = seen.server["context_length"]
-    if (divergence := seen.latest("divergence").get("divergence")) is not None:
-        found["divergence"] = divergence
+    if (against := compared(seen)) and against.divergence is not None:
+        found["divergence"] = against.divergence
     return found

@@ -13,6 +13,8 @@ OF_A_JUDGEMENT = {"divergence", "like", "where", "likelier", "is_clearly_likelie
 
 def compared(seen: Seen) -> Compared | None:
     listed, apart = seen.latest("server_compare"), seen.latest("divergence")
+    if seen.against_a_replica and not seen.has_given_reference:
+        return Compared.model_validate(seen.against_a_replica)
     if seen.against is None or not listed:
         return None
     found = [*apart.get("differences", []), *listed["differences"]]

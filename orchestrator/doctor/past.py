@@ -24,12 +24,14 @@ def of_run(state: State) -> Record | None:
     lanes = _checkups(state)
     if lanes and not (state.config() and state.changed_anything):
         return _of_checkup(state, lanes[-1])
-    facts = list(state.case.facts.get(state.config(), {}).values())
-    inspected = [each for each in facts if each.call.tool == "server_inspect" and each.result]
-    if not inspected or not (server := inspected[-1].result or {}).get("running"):
+    events: list[Any] = [each for each in state.events.values() if isinstance(each, e.Probed)]
+    if state.subject.restarts:
+        events = list(state.case.facts.get(state.config(), {}).values())
+    inspected = [each for each in events if each.call == Call(tool="server_inspect") and each.result]
+    if not inspected or not (server := inspected[-1].result).get("running"):
         return None
-    measured = [state.events[state.baseline.seq]] if state.baseline else []
-    return _record(state, inspected[-1].time, from_inspection(server).model_dump(mode="json"), None, measured)
+    timed = [state.events[state.baseline.seq]] if state.baseline else events
+    return _record(state, inspected[-1].time, from_inspection(server).model_dump(mode="json"), None, timed)
 
 
 def baseline_after(state: State) -> Record | None:

@@ -59,6 +59,8 @@ def _command(finding: CheckupFinding, seen: Seen) -> str:
         f"--var {shlex.quote(f'{name}={value}')}" for name, value in (typed | finding.vars).items()
     ]
     words = ["orchestrator run", shlex.quote(finding.playbook), seen.brief.target_flags, *assignments]
+    if finding.against and not seen.has_given_reference:
+        words.append(f"--against {shlex.quote(finding.against)}")
     return " ".join(filter(None, words))
 
 
@@ -71,11 +73,11 @@ def _server(seen: Seen) -> str:
 
 def _why_no_verdict(seen: Seen) -> str | None:
     answers = seen.latest("answers")
-    if seen.has_given_reference and not (seen.only_watched or seen.only_scores):
+    if seen.has_given_reference and not seen.only_watched:
         why = compared.why_not(seen)
         return why and f"It was not compared with the reference: {why.rstrip('.')}."
     if has_judged_an_answer(answers.get("evidence", {})):
-        error = None if seen.only_scores else seen.error("benchmark")
+        error = None if seen.only_scores else seen.error("benchmark") or seen.error("divergence")
         return f"The check-up broke off. {error.message}" if error else None
     if why := answers.get("not_checked", {}).get("right"):
         advice = "" if seen.only_scores else f" {ASK_YOUR_OWN}"

@@ -21,6 +21,8 @@ class Seen:
         lane = state.lanes[lane_id]
         self.brief = Brief.model_validate((lane.task or state.started).vars)
         self.by_url = bool(state.started.target.get("url"))
+        among = (event.compared for event in lane.events if isinstance(event, e.AmongReplicas))
+        self.against_a_replica = next(among, None)
         self._named_log = state.started.target.get("log")
         probes = (
             event for event in lane.events if isinstance(event, e.Probed) and event.call.server == server

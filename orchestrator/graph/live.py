@@ -67,8 +67,8 @@ class LiveWorld:
         reference = Reference(against.name, self._contexts.get(REFERENCE), against.past, against.is_given)
         self._contexts[SUBJECT] = replace(self._contexts[SUBJECT], reference=reference)
 
-    def port(self) -> int | None:
-        return toolbox.port_of(self._contexts[SUBJECT])
+    def port(self, server: str = SUBJECT) -> int | None:
+        return toolbox.port_of(self._contexts[server])
 
     def probe(self, lane: str, calls: list[Call]) -> list[e.Probed]:
         quiet = [call for call in calls if not registry.sends_load(call.tool)]

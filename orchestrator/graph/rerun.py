@@ -34,6 +34,7 @@ class Rerun:
 
 def same_run(record: list[e.Event], planner: Planner) -> Rerun:
     """Every lane is held to the record, event by event, through any crashes and resumes in it."""
+    record = [event for event in record if not isinstance(event, e.AmongReplicas)]  # other runs made that
     journal = LockstepJournal(record, _difference)
     lanes = _Lanes(journal, RecordedWorld(record, journal), planner)
     while journal.coming and not journal.trouble:

@@ -90,6 +90,8 @@ def _fold_lanes(state: State, lane: Lane, event: e.Event) -> None:
                 lane.joining = a.Join(task=event.id, wait_s=lane.last_step.wait_s)
         case e.Said() | e.Requested():
             lane.heard = event.seq
+        case e.AmongReplicas():
+            lane.checkup = [*event.findings, *(lane.checkup or [])]
         case e.Joined():
             lane.joining = None
         case e.Ended():

@@ -28,17 +28,16 @@ def named(text: str, subject: Target, transcripts: Path) -> Named:
     text = text.strip()
     if live := _live(text, subject):
         live.allow_live |= subject.allow_live
-        if _address(live) == _address(subject):
-            raise UserError(
-                f"--against {text} is the server that is examined. Name another, or an earlier run."
-            )
+        require_another(live, live.port, subject, subject.port)
         return Named(Against(name=live.where.removeprefix(f"{subject.machine}, ")), text, live)
     try:
         folder = store.find_run(text, transcripts)
     except UserError as error:
         raise UserError(f"{TAKES} There is no file {text!r}. {error}") from None
     if (record := past.of_run(_state(folder))) is None:
-        raise UserError(f"Run {folder.name} never saw its server up. Give a run of `orchestrator doctor`.")
+        raise UserError(
+            f"Run {folder.name} does not show its server as it left it. Give a run of `orchestrator doctor`."
+        )
     typed = folder.name if folder.parent == transcripts else str(folder)
     return Named(Against(name=f"run {record['run']} of {record['date']}", past=record), typed)
 
@@ -73,12 +72,22 @@ def _beside(subject: Target, port: int) -> Target:
     return Target(local=not subject.host, port=port, **subject.model_dump(include=OF_THE_HOST))
 
 
-def _address(target: Target) -> object:
+def require_another(reference: Target, its_port: int | None, subject: Target, port: int | None) -> None:
+    """A server agrees with itself, whatever is wrong with it. A port may be known only once it is reached."""
+    theirs, ours = _address(reference, its_port), _address(subject, port)
+    if theirs == ours and theirs[1] is not None:
+        raise UserError(
+            f"The reference, {reference.where}, is the server that is examined. "
+            "Name another, or an earlier run."
+        )
+
+
+def _address(target: Target, port: int | None) -> tuple[str | None, int | None, str]:
+    parts = urlsplit(target.url or f"//{target.host or 'localhost'}")
+    machine = None if parts.hostname in LOOPBACK else parts.hostname
     if target.url:
-        parts = urlsplit(target.url)
-        return None if parts.hostname in LOOPBACK else parts.hostname, parts.port, parts.path
-    names = target.unit or target.container or target.kube or target.exec_prefix
-    return target.host, target.port, names or target.lab or ""
+        return machine, parts.port or {"http": 80, "https": 443}[parts.scheme], parts.path
+    return machine, port, target.kube or target.exec_prefix or ""
 
 
 def own_baseline(transcripts: Path, subject: Target, port: int | None) -> Against | None:

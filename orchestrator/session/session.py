@@ -202,6 +202,9 @@ class Session:
             more["vars"] = labs.bound_vars(self.lab)  # for whichever playbook the planner runs
         if self.named and self.named.live:
             self.add_reference(REFERENCE, self.named.live)
+            against.require_another(
+                self.named.live, self.world.port(REFERENCE), self.target, self.world.port()
+            )
         reference = self.named.against if self.named else None
         if reference is None and (takes_baseline or mode in past.MODES):
             reference = against.own_baseline(self.options.transcripts, self.target, self.world.port())
@@ -256,9 +259,9 @@ class Session:
             if started and self.target.is_same_server(started.target) and not store.is_being_written(folder):
                 yield fold_all(store.Reader(folder).read())
 
-    def write_report(self, summary: Summary | None = None) -> Summary:
+    def write_report(self) -> Summary:
         with self.journal.changed:
-            summary = summary or summarize(self.state, self.folder)
+            summary = summarize(self.state, self.folder)
         path = self.folder / "report.md"
         # On a full disk the terminal still has it.
         with suppress(OSError), open(path, "w", encoding="utf-8", opener=store.owner_only) as file:

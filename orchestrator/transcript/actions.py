@@ -107,6 +107,7 @@ class CheckupFinding(Finding):
     severity: Severity | None = None
     playbook: str | None = None  # the one that goes on from here
     vars: dict[str, Any] = {}  # for that playbook, beside the user's own
+    against: str | None = None  # the run that it is to compare with
     fine: str | None = None  # what it bears on, in the words of the list of what is fine
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from orchestrator.transcript.actions import Call, Reason, Record, Step, Task, Verdict
+from orchestrator.transcript.actions import Call, CheckupFinding, Reason, Record, Step, Task, Verdict
 from orchestrator_tools.contract import Preview, ServerStatus, Verification
 
 FORMAT = 3
@@ -246,6 +246,14 @@ class Ended(Event):
     outcome: Outcome | None = None
 
 
+class AmongReplicas(Event):
+    """After a check-up's end: what it shows beside those of the servers that were checked with it."""
+
+    type: Literal["among_replicas"] = "among_replicas"
+    findings: list[CheckupFinding] = []
+    compared: dict[str, Any] | None = None  # with the replica that a finding names
+
+
 KnownEvent = (
     Started
     | Resumed
@@ -269,5 +277,6 @@ KnownEvent = (
     | TaskStarted
     | Joined
     | Ended
+    | AmongReplicas
 )
 EVENT: TypeAdapter[KnownEvent] = TypeAdapter(Annotated[KnownEvent, Field(discriminator="type")])

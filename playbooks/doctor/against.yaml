@@ -55,7 +55,6 @@ hypotheses:
     because: It gives {{ apart.differences[0].server }} where {{ name }} gives {{ apart.differences[0].reference }}.
     remedy: "{{ to_accept }}"
     doctor:
-      proved: "{{ 'warning' if is_better else 'fault' }}"
       playbook: "{{ '' if is_better else 'quality_loss' }}"
 
   - id: reference-is-worse

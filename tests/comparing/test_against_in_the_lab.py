@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.session.recheck import check_run
 from orchestrator.session.target import Target
 from tests.doctor.test_in_the_lab import clients, doctor
 from tests.support.mcp_client import finish, in_process
@@ -85,6 +86,41 @@ def test_the_odd_one_out_is_named_and_a_dead_server_hides_no_other(tmp_path, mak
     assert "odd one out" in result["servers"][1]["findings"][0]["claim"]
     assert "Nothing answers" in result["servers"][3]["error"]
 
+    run = Path(result["servers"][1]["transcript"]).parent
+    assert check_run(run, None, [], as_json=False) == 0
+    assert "odd one out" in orchestrator(tmp_path, "replay", run).stdout
+    alone = as_json(tmp_path, "doctor", *urls[2:4], "--allow-live")
+    assert alone["against"] is None  # the spoiled one has not become its own baseline
+
+
+def test_a_file_that_the_reference_runs_from_is_not_edited(tmp_path, make_lab):
+    lab, good = make_lab("healthy"), make_lab("healthy")
+    shared = good.source / "srt/layers/attention/token_memory.py"
+    edit = json.dumps({"path": str(shared), "old": "DECAY = 0.86", "new": "DECAY = 0.8"})
+    result = as_json(
+        tmp_path, "tool", "file_edit", "--args", edit, "--lab", lab.folder, "--against", good.port
+    )
+    assert ("The reference runs from" in result["error"], "DECAY = 0.86" in shared.read_text()) == (
+        True,
+        True,
+    )
+
+
+def test_a_server_is_not_compared_with_itself_under_another_name(tmp_path, make_lab):
+    lab = make_lab("healthy")
+    done = orchestrator(tmp_path, "doctor", "--lab", lab.folder, "--against", f"http://127.0.0.1:{lab.port}")
+    assert (done.returncode, "is the server that is examined" in done.stderr) == (2, True)
+
+
+def test_a_check_up_of_an_earlier_release_serves_as_far_as_it_goes(tmp_path, make_lab):
+    old = Path(__file__).parents[1] / "released/format_2/runs/doctor"
+    result, _ = doctor(tmp_path, "--lab", make_lab("healthy").folder, "--against", old)
+    assert (result["status"], "took no fingerprint" in result["error"], bool(result["differences"])) == (
+        3,
+        True,
+        True,
+    )
+
 
 def test_a_reference_under_traffic_gets_nothing_and_there_is_no_verdict(tmp_path, make_lab):
     lab, busy = make_lab("healthy"), make_lab("healthy")
@@ -114,12 +150,22 @@ def test_each_key_goes_only_to_its_own_server(tmp_path, make_lab):
 def test_another_playbook_takes_its_baseline_and_first_suspects_from_the_reference(tmp_path, make_lab):
     lab, good = make_lab("healthy"), make_lab("healthy")
     restart(tmp_path, lab, set={"--speculative-num-steps": 1, "--speculative-num-draft-tokens": 2})
-    restart(tmp_path, good, set={"--trust-remote-code": True, "--api-key": "the-references-own"})
+    restart(
+        tmp_path,
+        good,
+        set={
+            "--json-model-override-args": {"index_topk": 64},
+            "--trust-remote-code": True,
+            "--api-key": "the-references-own",
+        },
+    )
     against = ["--lab", lab.folder, "--against", good.port]
     listed = as_json(tmp_path, "tool", "server_suspects", *against)["result"]
     first = [each["args"] for each in listed["items"] if each["kind"] == "unlike-reference"]
     assert {"set": {"--speculative-num-steps": 4}} in first
     assert not any(word in str(first) for word in ("trust", "key", "port"))
+    for_speed = as_json(tmp_path, "tool", "server_suspects", "for_speed=true", *against)["result"]
+    assert "index_topk" in str(first) and "index_topk" not in str(for_speed)
 
     low_bar = ["--var", "min_accept_length=1.1", "--var", "max_slowdown=1"]
     result, _ = run_playbook(tmp_path, "low_accept_length", *against, *low_bar)

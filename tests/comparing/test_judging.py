@@ -73,7 +73,7 @@ def test_it_says_where_a_loss_shows_and_does_not_dilute_it(server, where):
     assert (found.where, found.divergence > 0.2) == (where, True)
 
 
-def test_where_the_texts_cannot_tell_the_side_that_departs_is_the_worse_or_else_nobody():
+def test_where_the_texts_cannot_tell_only_the_server_is_ever_guessed_to_be_the_worse():
     def decoding_alone(**described):  # what it writes itself has no right answer
         server = portrait("q8", **described)
         for passage in server.fingerprint.passages.values():
@@ -82,9 +82,18 @@ def test_where_the_texts_cannot_tell_the_side_that_departs_is_the_worse_or_else_
 
     plain, overriding = {"arguments": {}}, {"arguments": {"--rope-scale": "2"}}
     assert judge(portrait("q8", **plain), decoding_alone(**overriding))[0].worse == "server"
-    assert judge(portrait("q8", **overriding), decoding_alone(**plain))[0].worse == "reference"
+    assert judge(portrait("q8", **overriding), decoding_alone(**plain))[0].worse is None
     undecided, _ = judge(portrait("q8", **plain), decoding_alone(**plain))
     assert (undecided.is_real, undecided.worse, undecided.likelier) == (True, None, "neither")
+
+
+def test_an_8_bit_cache_does_not_make_the_reference_the_worse_of_a_larger_gap():
+    reference, server = portrait("q8"), portrait("q4")
+    server.description.card, reference.description.settings = (
+        reference.description.card,
+        {"cache_type": "q8_0"},
+    )
+    assert judge(reference, server)[0].worse is None
 
 
 def test_a_clear_lead_outranks_what_is_known_beforehand():

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator_tools import registry, source
+from orchestrator_tools.comparing.reference import require_spared
 from orchestrator_tools.context import SUBJECT, Context, Role, Site
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
@@ -90,6 +91,7 @@ class Change:
         parsed = registry.parse(tool, args)
         with _saying_why(context, tool, args):
             self._plan = registry.mutation(tool).prepare(watched, parsed)
+        require_spared(watched, self._plan.preview.touches)
         return self._plan.preview
 
     def stage(self, context: Context) -> None:

@@ -25,7 +25,7 @@ _WHERE_AND_WHO = (
 )
 _WORDS: dict[Bearing, str] = {
     "yes": r"rope|yarn|dtype|cache-type|quantization|overrides?|template|(?<!no-)jinja|sliding-window"
-    r"|tokenizer-mode",
+    r"|tokenizer-mode|quant|torchao|fp[48]|int[48]|accept-threshold|rejection-sample",
     "sampling": r"^temp|temperature|top-[kpn]|min-p|typical|penalty|repeat|dry|xtc|mirostat|dynatemp"
     r"|samplers?|sampling-(params|defaults|seq)|generation-config|seed|ignore-eos|predict|reasoning|parser",
     "no": r"threads?|batch|ubatch|batching|parallel|mmap|mlock|numa|repack|warmup|poll|prio|flash-attn"
@@ -35,6 +35,7 @@ _WORDS: dict[Bearing, str] = {
     r"|spec|speculation|speculative|draft|gpu-layers|fit|trust|cors|origins?",
 }
 _A_PLACE = re.compile(r"(~|\.\.?)?/[\w.~@+-]")
+_A_FILE = re.compile(r"[\w.~@+/-]+\.[a-z]\w*")
 
 
 def of(name: str) -> Bearing | None:
@@ -50,3 +51,7 @@ def of(name: str) -> Bearing | None:
 def names_a_place(name: str, value: Any) -> bool:
     is_named_so = words_of(name).endswith(("file", "path", "lora"))
     return isinstance(value, str) and (is_named_so or _A_PLACE.match(value) is not None)
+
+
+def may_name_a_file(name: str, value: Any) -> bool:
+    return names_a_place(name, value) or (isinstance(value, str) and _A_FILE.fullmatch(value) is not None)

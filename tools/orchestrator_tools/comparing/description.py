@@ -73,13 +73,15 @@ def describe_launch(api: Api) -> Description:
     launch, requested = api.server.launch, requested_flags(api.context, api)
     flags = {name: part for flag, value in requested.items() for name, part in in_parts(flag, value).items()}
     variables = {k: v for k, v in launch.serving_env().items() if not api.engine.flag_of_variable(k)}
+    files = _named_files(api, _telling(flags))
+    flags |= {flag: posixpath.join(launch.cwd or "/", flags[flag]) for flag in files}
     return Description(
         engine=launch.engine,
         model_path=launch.absolute(api.serving.model_path),
         model_flag=next((flag for flag in ("--model", "--model-path") if flag in requested), None),
         arguments=_telling(flags),
         environment=None if launch.env is None else _telling(variables),
-        files=_named_files(api, _telling(flags)),
+        files=files,
     )
 
 
@@ -146,7 +148,7 @@ def _named_files(api: Api, flags: Values) -> dict[str, str]:
     launch, digests = api.server.launch, {}
     host = launch.files(api.context.host)
     for flag, value in flags.items():
-        if bearing.names_a_place(flag, value):
+        if bearing.may_name_a_file(flag, value):
             path = posixpath.join(launch.cwd or "/", value)
             if content := _or_unknown(lambda: host.read(path, 0, FILE_BYTES)):  # noqa: B023
                 digests[flag] = sha256(content).hexdigest()[:8]

@@ -109,22 +109,18 @@ def has_coarse_weights(side: Description, other: Description) -> bool:
     return bits is not None and bits[0] < min(COARSE_BITS, 0.95 * bits[1])
 
 
-def departing_side(reference: Description, server: Description) -> Side | None:
-    """The one that has less precision, or else alone departs from the model's and the engine's own."""
-    sides: dict[Side, tuple[Description, Description]] = {
-        "server": (server, reference),
-        "reference": (reference, server),
-    }
-    coarser = {name for name, pair in sides.items() if has_coarse_weights(*pair) or _has_coarser_cache(*pair)}
-    chosen = (each for each in differences(reference, server) if each.kind in (*OF_THE_LAUNCH, "edit"))
-    telling = [each for each in chosen if each.matters == "yes" and "cache" not in each.what]
-    departing = coarser or {name for name in sides for each in telling if getattr(each, name) is not None}
-    return departing.pop() if len(departing) == 1 else None
-
-
-def _has_coarser_cache(side: Description, other: Description) -> bool:
+def has_coarse_cache(side: Description, other: Description, under_bits: int) -> bool:
     bits = [cache_bits(each.settings.get("cache_type")) or 16 for each in (side, other)]
-    return bits[0] < min(bits[1], 16)
+    return bits[0] < min(bits[1], under_bits)
+
+
+def departs(side: Description, other: Description) -> bool:
+    """Whether it overrides the model, or edits the engine, where the other does not or does so otherwise."""
+    chosen = (each for each in differences(other, side) if each.kind in (*OF_THE_LAUNCH, "edit"))
+    return any(
+        each.matters == "yes" and "cache" not in each.what.lower() and each.server is not None
+        for each in chosen
+    )
 
 
 def _bits_a_weight(*sides: Description) -> list[float] | None:

@@ -7,7 +7,14 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.comparing.description import Description
-from orchestrator_tools.comparing.differences import Difference, Side, departing_side, is_another_model
+from orchestrator_tools.comparing.differences import (
+    Difference,
+    Side,
+    departs,
+    has_coarse_cache,
+    has_coarse_weights,
+    is_another_model,
+)
 from orchestrator_tools.comparing.divergence import REAL, SAME, Apart, apart, like, own_noise
 from orchestrator_tools.comparing.fingerprint import Fingerprint
 
@@ -30,6 +37,7 @@ class Judgement(BaseModel):
     likelier: Side | Literal["neither"] | None = Field(None, description="who finds the fixed texts likelier")
     is_clearly_likelier: bool = False
     worse: Side | None = Field(None, description="null if they agree, or if it cannot be told")
+    is_guess: bool = Field(False, description="it is called worse only since it departs from the model")
     cuts_otherwise: bool = Field(False, description="the same model's tokenizers cut one text differently")
     another_model: bool = False
     not_compared: str | None = Field(None, description="why there is no divergence")
@@ -61,9 +69,29 @@ def judge(reference: Portrait, server: Portrait) -> tuple[Judgement, Apart | Non
             "the two have different vocabularies" if not shares_vocabulary else "they share too few places"
         )
     if result.is_real:
-        # A few hundred tokens seldom settle it for a small loss. What is known beforehand then does.
-        result.worse = _clearly_worse(found) or departing_side(reference.description, server.description)
+        sides = reference.description, server.description
+        result.worse = _clearly_worse(found) or _coarser(*sides, found)
+        if result.worse is None and _seems_worse(*sides, found):
+            result.worse, result.is_guess = "server", True
     return result, found
+
+
+def _coarser(reference: Description, server: Description, found: Apart | None) -> Side | None:
+    """The side with so few bits that they explain it. That clears the other only if it departs in nothing."""
+    under_bits = 16 if found and found.where == "behind the cache" else 8
+    theirs, ours = (
+        has_coarse_weights(*pair) or has_coarse_cache(*pair, under_bits)
+        for pair in ((reference, server), (server, reference))
+    )
+    if ours and not theirs:
+        return "server"
+    return "reference" if found and theirs and not (ours or departs(server, reference)) else None
+
+
+def _seems_worse(reference: Description, server: Description, found: Apart | None) -> bool:
+    """A few hundred tokens seldom prove a small loss. No such guess is ever made in the server's favour."""
+    leans_to_the_reference = found is not None and found.lead <= -SLIGHT
+    return departs(server, reference) and (leans_to_the_reference or not departs(reference, server))
 
 
 def _clearly_worse(found: Apart | None) -> Side | None:

@@ -1,6 +1,7 @@
 """The two probes that hold a server against its reference: one reads, and one makes both work."""
 
 import math
+import posixpath
 from itertools import groupby
 from typing import Any
 
@@ -9,7 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.comparing import differences as differing
 from orchestrator_tools.comparing import judging, reference
-from orchestrator_tools.comparing.asking import Asker
+from orchestrator_tools.comparing.asking import Asker, NotGivenError
 from orchestrator_tools.comparing.description import Description, describe
 from orchestrator_tools.comparing.differences import OF_THE_FILES, Difference
 from orchestrator_tools.comparing.divergence import Apart, Place, filled, mean
@@ -51,6 +52,7 @@ class Comparison(BaseModel):
     shared_commit: str | None = Field(
         None, description="the reference's, if this checkout has gone on from it"
     )
+    shared_edits: list[str] = Field([], description="files of the source that both have edited alike")
     description: SkipJsonSchema[Description | None] = None
 
 
@@ -63,6 +65,11 @@ def server_compare(context: Context, args: CompareArgs) -> Comparison:
     result = compare(theirs, ours)
     result.reference = reference.required(context).name
     result.shared_commit = _shared_commit(context, theirs, ours)
+    if alike := [
+        name for name, digest in (ours.edits or {}).items() if (theirs.edits or {}).get(name) == digest
+    ]:
+        folder = posixpath.dirname(source_root(context, context.server().launch) or "")
+        result.shared_edits = [posixpath.normpath(f"{folder}/{name}") for name in alike]
     result.description = ours if args.record else None
     return result
 
@@ -132,6 +139,7 @@ class Divergence(Judgement, Block):
     passage: str | None = Field(None, description="where they part most")
     differences: list[Difference] = Field([], description="in the tokens of a text, and the prompt of a chat")
     obstacle: str | None = Field(None, description="why no change may be judged by this")
+    settled: bool = Field(True, description="it has no noise, so one measurement is enough")
     curves: SkipJsonSchema[list[Curve]] = []
     fingerprint: SkipJsonSchema[Fingerprint | None] = None
 
@@ -149,7 +157,12 @@ def divergence(context: Context, args: DivergenceArgs) -> Divergence:
             if not args.record:
                 raise
             result.not_compared = str(error)
-    ours = reference.fingerprint_of(context, theirs.size if theirs else None)
+    try:
+        ours = reference.fingerprint_of(context, theirs.size if theirs else None)
+    except NotGivenError as error:
+        if args.record:
+            return Divergence(workload=result.workload, not_compared=str(error))
+        raise ToolError(f"The server cannot be compared, since {error}.") from None
     if theirs:
         result = _held_against(context, theirs, ours, args.reference_is_good)
     if not args.record and result.agrees is None:
@@ -175,7 +188,7 @@ def _held_against(context: Context, theirs: Fingerprint, ours: Fingerprint, is_g
         result.worse = result.worse or ("server" if is_good else None)
         result.obstacle = {"server": None, "reference": IS_WORSE, None: CANNOT_TELL}[result.worse]
     if found or result.is_real:
-        result.agrees = not result.is_real or result.worse == "reference"
+        result.agrees = not result.is_real or (result.worse == "reference" and not result.cuts_otherwise)
     return result
 
 

@@ -8,8 +8,10 @@ from orchestrator_tools.comparing.fingerprint import Fingerprint, Size
 from orchestrator_tools.context import Context, Reference
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.measures.gently import look_before_sending
+from orchestrator_tools.measures.identity import is_newer_than_its_start
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.package import source_root
 
 NO_REFERENCE = (
     "There is nothing to compare with. Give --against a good server's port, URL or target file, or an "
@@ -41,7 +43,9 @@ def fingerprint_of_reference(context: Context, *, afresh: bool) -> Fingerprint:
     reference = required(context)
     if reference.live is None:
         if not reference.past.get(_FINGERPRINT):
-            raise ToolError(f"The reference, {reference.name}, took no fingerprint.")
+            raise ToolError(
+                f"The reference, {reference.name}, took no fingerprint. A check-up by this version takes one."
+            )
         return Fingerprint.model_validate(reference.past[_FINGERPRINT])
     live = _working_for(context, reference.live)
     if afresh:
@@ -60,6 +64,27 @@ def fingerprint_of(context: Context, size: Size | None) -> Fingerprint:
     if not gently:
         traffic.require_allowed(api, others)
     return fingerprint.take(api, size)
+
+
+def require_spared(context: Context, touches: list[str]) -> None:
+    """Replicas often share an installation. A file that is newer than the reference is not its own."""
+    live = context.reference.live if context.reference else None
+    paths = [path for path in touches if path.startswith("/")]
+    if not (paths and live) or live.site.url or live.host.identity.hostname != context.host.identity.hostname:
+        return
+    api = Api(live, live.server())
+    launch = api.server.launch
+    places = filter(None, [source_root(live, launch), launch.absolute(api.serving.model_path)])
+    its_own = [f"{info.real_path}/" for info in map(live.host.stat, places) if info]
+    for info in filter(None, map(context.host.stat, paths)):
+        is_shared = any(
+            f"{info.real_path}/".startswith(own) or own.startswith(f"{info.real_path}/") for own in its_own
+        )
+        if is_shared and (info.kind == "directory" or not is_newer_than_its_start(api.server, [info])):
+            raise ToolError(
+                f"The reference runs from {info.path} too, and it is never changed. "
+                "Give this server a copy of its own, or compare it with an earlier run."
+            )
 
 
 def _working_for(context: Context, live: Context) -> Context:

@@ -48,6 +48,7 @@ IDLE_SAMPLES = 4  # nvidia-smi averages over up to a second, so the first may st
 LOW_CLOCK = 0.6  # a healthy H200 at its power cap holds 0.74 of its top clock
 SAMPLES, SAMPLE_S = 6, 0.4
 LOAD_TOKENS = 64
+HOLDS_A_MODEL_MIB = 512  # with less in use, the server runs elsewhere
 NOT_INSTALLED = 127
 
 
@@ -158,9 +159,10 @@ def cards_of(context: Context, server: Server) -> list[Gpu]:
 
 
 def least_free_mib(context: Context, server: Server) -> float | None:
-    """Of the server's cards. None unless that is known of each."""
+    """Of the server's cards. None unless that is known of each, and each holds a model."""
     cards = cards_of(context, server)
-    free = [gpu.total_mib - gpu.used_mib for gpu in cards if gpu.total_mib and gpu.used_mib is not None]
+    used = [(gpu.total_mib or 0, gpu.used_mib or 0) for gpu in cards]
+    free = [total - taken for total, taken in used if total and taken >= HOLDS_A_MODEL_MIB]
     return min(free) if free and len(free) == len(cards) else None
 
 

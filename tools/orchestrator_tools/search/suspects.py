@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
+from orchestrator_tools.comparing import bearing
 from orchestrator_tools.comparing.description import describe_launch
-from orchestrator_tools.comparing.differences import differences
+from orchestrator_tools.comparing.differences import OF_THE_FILES, differences
 from orchestrator_tools.comparing.probes import both_descriptions
 from orchestrator_tools.comparing.reference import description_of_reference
 from orchestrator_tools.context import Context
@@ -36,7 +37,7 @@ SINCE_IT_WORKED, LIKELY_DEFAULTS, LAUNCH, DEFAULTS, SLOW_SPECULATION, OWNERS_INT
 BORROWED, ROUNDING = LIKELY_DEFAULTS, LAUNCH  # among the differences from a reference
 LIBRARY_VARIABLES = "CUDA|CUBLAS|CUDNN|NVIDIA|NCCL|HIP|HSA|ROCM|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC"
 PYTHON_VARIABLES = "TORCH[A-Z]*|PYTORCH|TRITON|FLASHINFER|TRANSFORMERS|TOKENIZERS|SAFETENSORS"
-LONGEST_VALUE = 60
+LONGEST_VALUE, MOST_NAMED = 60, 12
 
 
 class ServerSuspectsArgs(Args):
@@ -251,7 +252,10 @@ class _Launch:
             theirs, ours = both_descriptions(self.context)
         found = differences(theirs, ours)
         for step in toward.in_the_launch(found):
-            if step.coarsens_the_cache or not self.may_take(step):
+            # A measure of speed or acceptance would not see what such a flag costs in quality.
+            is_unchecked = self.args.for_speed or self.args.keep_speculation
+            may_cost_quality = is_unchecked and step.theirs is not None and bearing.of(step.name) == "yes"
+            if may_cost_quality or step.coarsens_the_cache or not self.may_take(step):
                 continue
             if step.theirs is None and step.name.startswith("-") and not self.without(step.name):
                 continue
@@ -261,7 +265,9 @@ class _Launch:
             yield self.toward_the_reference("unlike-reference", stage, step)
         if self.args.for_distance and (model := toward.to_its_model(self.context, theirs, ours, found)):
             suspect = self.toward_the_reference("model-files", BORROWED, model)
-            yield suspect.model_copy(update={"label": "this server's model files"})
+            in_files = "; ".join([each.words for each in found if each.kind in OF_THE_FILES][:MOST_NAMED])
+            claim = f"{suspect.claim} This server against the reference: {in_files}."
+            yield suspect.model_copy(update={"label": "this server's model files", "claim": claim})
 
     def toward_the_reference(self, kind: Kind, stage: int, step: toward.Step) -> Suspect:
         ours, theirs = (_as_typed(step.name, value) for value in (step.ours, step.theirs))

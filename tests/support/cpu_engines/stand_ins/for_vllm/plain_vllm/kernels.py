@@ -55,6 +55,13 @@ def post_update_cpu(rows, computed, last_sampled, seen, sampled, counts, _reject
                 seen[row, token] += 1
 
 
+def get_prompt_logprobs_token_ids_cpu(count, bounds, rows, computed, tokens):
+    following = torch.zeros(count, dtype=torch.int64)
+    for row, start, end in _requests(rows, bounds):
+        following[start:end] = tokens[row, computed[row] + 1 + torch.arange(end - start)]
+    return following
+
+
 def gather_block_table_cpu(table, out, rows, block_counts, _padded):
     for request, row in enumerate(rows.tolist()):
         out[request, : block_counts[row]] = table[row, : block_counts[row]]
