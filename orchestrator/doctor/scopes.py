@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.doctor import baseline
+from orchestrator.doctor.brief import EARLIER
 from orchestrator.doctor.seen import Seen
 from orchestrator.playbook.calls import fill, ready_calls
 from orchestrator.playbook.expressions import ExpressionError, UnknownError, paths, split, truth
@@ -72,6 +73,8 @@ def of_every_playbook(seen: Seen) -> list[Applied]:
 def _apply(name: str, playbook: Playbook, seen: Seen) -> Applied:
     applied = Applied(name, playbook, dict(playbook.let), teams_own=seen.brief.teams_own.get(name, []))
     variables = seen.brief.vars.get(name, {})
+    if seen.has_given_reference and EARLIER in variables:  # which takes the baseline's place
+        variables = variables | {EARLIER: None}
     request = own_request(playbook, variables)
     applied.names = {"mended": [], "restarted": False, "confirmed": {}}
     if measured := _measurement(playbook, request, seen):

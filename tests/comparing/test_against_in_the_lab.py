@@ -46,6 +46,7 @@ def test_a_patch_is_seen_against_a_replica_and_traced_and_the_replica_is_left_al
     spoil(tmp_path, lab)
     result, found = doctor(tmp_path, *against)
     assert (result["status"], faults(found)) == (1, {"quality-loss"})
+    assert "changed-since-baseline" not in found  # the reference takes the baseline's place
     assert found["quality-loss"]["next"].endswith(f"--against {good.port}")
     cited = {event.call.tool for event in events_of(result) if event.seq in found["quality-loss"]["events"]}
     assert "divergence" in cited

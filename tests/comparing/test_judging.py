@@ -1,4 +1,7 @@
-"""The fingerprints are of SmolLM2-135M in real llama-server, by their weights and flags."""
+"""The fingerprints are of SmolLM2-135M in real llama-server, by their weights and flags.
+
+Those named 8b are of the GPU rig's large model, in real SGLang on an H200.
+"""
 
 import gzip
 import hashlib
@@ -15,13 +18,13 @@ from orchestrator_tools.comparing.divergence import divergence
 from orchestrator_tools.comparing.fingerprint import Fingerprint
 from orchestrator_tools.comparing.judging import Portrait, in_the_chat, judge
 
-MEGABYTES = {"q8": 143, "q4": 104, "q2": 86}
+MEGABYTES = {"q8": 143, "q4": 104, "q2": 86, "8b": 16000}
 
 
 def portrait(name, **described):
     stored = gzip.decompress((Path(__file__).parent / f"fingerprints/{name}.json.gz").read_bytes())
     card = {"n_embd": 576, "n_vocab": 49152, "n_params": 134_515_008, "size": MEGABYTES[name[:2]] * 10**6}
-    cache = {"cache_type": "q4_0" if "cache-q4" in name else "f16"}
+    cache = {"cache_type": name.partition("-cache-")[2] or "f16"}
     description = Description(engine="llamacpp", card=card, settings=cache, **described)
     return Portrait(description=description, fingerprint=Fingerprint.model_validate_json(stored))
 
@@ -53,6 +56,14 @@ def test_it_says_how_far_apart_they_are_and_which_is_the_worse(reference, server
     assert found.divergence == judge(portrait(server), portrait(reference))[0].divergence
 
 
+@pytest.mark.parametrize(
+    ("name", "where"), [("8b-cache-fp8", "behind the cache"), ("8b-scaled", "everywhere")]
+)
+def test_on_a_gpu_the_many_cold_places_do_not_hide_where_it_shows(name, where):
+    found, _ = judge(portrait("8b"), portrait(name))
+    assert (found.where, found.is_real, found.worse) == (where, True, "server")
+
+
 def test_a_harmless_flag_is_no_loss_though_a_coarse_cache_magnifies_it():
     found, _ = judge(portrait("q8-cache-q4"), portrait("q8-cache-q4-ub8"))
     assert 0.01 < found.divergence < found.line
@@ -65,6 +76,7 @@ def test_a_harmless_flag_is_no_loss_though_a_coarse_cache_magnifies_it():
         (lambda: mixed(["chat"]), "in chats"),
         (lambda: mixed(["long"]), "in long prompts"),
         (lambda: mixed(ways=("cached", "writing")), "behind the cache"),
+        (lambda: mixed(ways=("writing",)), "while decoding"),
         (mixed, "everywhere"),
     ],
 )

@@ -28,7 +28,6 @@ LEAST_SPREAD = 0.5  # in nats, so that a handful of roundings is no lead
 LEAST_REST = 0.002  # of the probability: the rounding of the listed tokens' own
 
 Way = Literal["cold", "cached", "written"]
-Where = Literal["everywhere", "behind the cache", "in long prompts", "in chats", "in chats and long prompts"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Place:
 class Apart:
     places: list[Place]
     figure: float  # the mean over the places where it shows
-    where: Where
+    where: str
     lead: float  # how much likelier the server finds the fixed texts there, in standard errors
     sharpened_lead: float  # the same, with each side at the temperature that suits it best
     worst: Place
@@ -106,21 +105,26 @@ def mean(some: list[Place]) -> float:
     return fmean(each.divergence for each in some) if some else 0
 
 
-def _where_it_shows(found: list[Place]) -> tuple[Where, list[Place]]:
-    short, chat, long = (
-        [each for each in found if each.passage in names]
-        for names in (texts.SHORT, [texts.CHAT], [texts.LONG])
-    )
-    cold = [each for each in found if each.way == "cold"]
-    cached = [each for each in found if each.way != "cold"]
-    in_chat, in_long = (mean(part) >= max(ALONE, 5 * mean(short)) for part in (chat, long))
-    if short and mean(short) < REAL and (in_chat or in_long):
-        if in_chat and in_long:
-            return "in chats and long prompts", chat + long
-        return ("in chats", chat) if in_chat else ("in long prompts", long)
-    if len(cold) >= FEWEST_PLACES and mean(cached) >= max(SAME, 20 * mean(cold)):
-        return "behind the cache", cached
-    return "everywhere", found
+def _where_it_shows(found: list[Place]) -> tuple[str, list[Place]]:
+    """Places at which a fault cannot show would dilute it, so they are left out."""
+    where, cold = "everywhere", [each for each in found if each.way == "cold"]
+    warm = [each for each in found if each.way != "cold"]
+    of_any_text = [each for each in warm if each.way == "cached" and each.passage in texts.SHORT]
+    if len(cold) >= FEWEST_PLACES and mean(of_any_text) >= max(SAME, 20 * mean(cold)):
+        where, found = "behind the cache", warm
+
+    rest = [each for each in found if each.passage in texts.SHORT and each.way != "written"]
+    parts = {
+        "in chats": [each for each in found if each.passage == texts.CHAT],
+        "in long prompts": [each for each in found if each.passage == texts.LONG],
+        "while decoding": [each for each in found if each.passage in texts.SHORT and each.way == "written"],
+    }
+    alone = [name for name, part in parts.items() if mean(part) >= max(ALONE, 5 * mean(rest))]
+    if not (rest and alone) or mean(rest) >= REAL:
+        return where, found
+    if "while decoding" in alone:  # which every text ends with
+        return "while decoding", [each for each in found if each.way == "written"]
+    return " and ".join(alone), [each for name in alone for each in parts[name]]
 
 
 def places(reference: Fingerprint, server: Fingerprint) -> Iterator[Place]:
