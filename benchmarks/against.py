@@ -1,6 +1,6 @@
 """`doctor --against` on sound and on spoiled servers, marked against a key.
 
-Usage: python -m benchmarks.against lab | sound | spoiled
+Usage: python -m benchmarks.against lab | sound [FLAGS...] | spoiled [FLAGS...]
 """
 
 import json
@@ -83,11 +83,11 @@ def in_the_lab(folder: Path) -> Iterator[bool]:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["lab"], ["sound"], ["spoiled"]):
+    if sys.argv[1:2] not in (["lab"], ["sound"], ["spoiled"]):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         kind, place = sys.argv[1], Path(scratch)
-        cases = SPOILED if kind == "spoiled" else SOUND_LLAMA
+        cases = sys.argv[2:] or (SPOILED if kind == "spoiled" else SOUND_LLAMA)
         marks = list(in_the_lab(place) if kind == "lab" else on_llama_server(place, cases, kind == "spoiled"))
     print(f"{sum(marks)} of {len(marks)} ended rightly.")
     sys.exit(not all(marks))

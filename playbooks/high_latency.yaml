@@ -116,7 +116,10 @@ hypotheses:
     experiment:
       - {tool: server_restart, settings: {prefill_batch: "{{ 512 if engine == 'llamacpp' else 2048 }}"}}
     remedy: Raise the prefill batch.
-    doctor: {fine: prefill against decoding}
+    doctor:
+      # A small batch may be meant, to save memory. It is a fault once it gains nothing over decoding.
+      proved: "{{ 'warning' if settings.prefill_batch >= 8 and (prefill_tok_s >= decode_tok_s) | default(false) else 'fault' }}"
+      fine: prefill against decoding
 
   - id: slow-prefill
     claim: Reading a prompt is barely faster than writing a reply.
