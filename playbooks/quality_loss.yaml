@@ -43,17 +43,32 @@ hypotheses:
     claim: The model's files differ from the reference's, and so do its answers.
     tier: 1
     proves_if: is_apart and compared_with.files_explain
-    suspect_if: is_apart and in_files
-    ruled_out_if: not in_files and not compared_with.not_compared | list | matching("files|tensors")
+    suspect_if: is_apart and (in_files or not compared_with.elsewhere)
+    ruled_out_if: not is_apart
     last_resort: true
-    because: "This server against the reference: {{ in_files[:12] | join('; ') }}."
-    cleared_because: Their settings and tensors are the same, as far as {{ compared_with.sampled_tensors }} samples show.
-    remedy: Serve the same files as the reference does, or take the loss as meant with `orchestrator doctor --accept-quality`.
+    because: >-
+      {{ 'This server against the reference: ' ~ in_files[:12] | join('; ') if in_files
+      else 'Nothing else is seen to differ, and samples miss small damage. Compare the checksums of the files' }}.
+    cleared_because: The two agree.
+    remedy: Serve the same files as the reference does. If the loss is meant, give this server's `doctor` --accept-quality.
     examples:
       - {given: {agrees: false, compared_with: {in_files: ["all 30 ffn_down: Q2_K against Q8_0"], files_explain: true}}, status: proved, says: Q2_K}
-      - {given: {agrees: false, compared_with: {in_files: [], files_explain: false, not_compared: {}, sampled_tensors: 9}}, status: ruled_out}
+      - {given: {agrees: false, compared_with: {in_files: [], elsewhere: [], files_explain: false}}, status: suspected, says: checksums}
+      - {given: {agrees: true}, status: ruled_out}
 
   - {id: bad-patch, adapts: bad-patch, tier: 1, claim: "One of the patches to the engine's source changes what the model computes."}
+
+  - id: samples-otherwise
+    claim: Its sampling defaults differ, which log-probabilities do not show.
+    tier: 1
+    suspect_if: compared_with.in_sampling
+    ruled_out_if: not compared_with.in_sampling
+    because: "This server against the reference: {{ compared_with.in_sampling[:12] | join('; ') }}."
+    cleared_because: No sampling default is seen to differ.
+    remedy: If that is not meant, make them alike.
+    examples:
+      - {given: {compared_with.in_sampling: ["--temp 1.5, only here"]}, status: suspected, says: --temp 1.5}
+      - {given: {compared_with.in_sampling: []}, status: ruled_out}
 
   - id: other-differences
     claim: What is left to differ is something that no trial may change.

@@ -152,7 +152,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "doctor": Command(Commands.doctor, "", "check the server for anything that is off"),
+    "doctor": Command(Commands.doctor, "", "check the server, against what `chat --against` named"),
     "run": Command(Commands.run, "PLAYBOOK [NAME=VALUE]", "investigate by a playbook"),
     "tool": Command(Commands.tool, "[NAME [ARG=VALUE]]", "call a tool, or list them"),
     "hypotheses": Command(Commands.hypotheses, "", "show the ledger"),

@@ -1,5 +1,6 @@
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -54,7 +55,6 @@ def doctor(
     from orchestrator.cli import doctors_result
     from orchestrator.doctor.brief import Brief
     from orchestrator.playbook import loader
-    from orchestrator.session import several
 
     places = _places(typed, url or [], port or [], target or [])
     wishes = Brief(fix=fix, accept_speed=accept_speed, accept_quality=accept_quality)
@@ -75,7 +75,7 @@ def doctor(
         reached = [each for each in begun.values() if not isinstance(each, UserError)]
         if not reached:
             raise next(each for each in begun.values() if isinstance(each, UserError))
-        several.drive_all(reached)
+        _examine_all(reached)
         raise typer.Exit(doctors_result.of_several(begun, json))
 
 
@@ -172,6 +172,21 @@ def _examine(session: "Session") -> "Summary":
     with console.status("reading the server") as status:
         session.world.on_progress = lambda lane, line: status.update(plain(one_line(line, 70)))
         return watching.drive(session, TerminalView(console, live_board=False))
+
+
+def _examine_all(sessions: list["Session"]) -> None:
+    from orchestrator.session import several
+    from orchestrator.views import output
+    from orchestrator.views.text import one_line, plain
+
+    with output.console(stderr=True).status(f"reading {len(sessions)} servers") as status:
+
+        def show(where: str, lane: str, line: str) -> None:
+            status.update(plain(one_line(f"{where}: {line}", 70)))
+
+        for session in sessions:
+            session.world.on_progress = partial(show, session.target.where)
+        several.drive_all(sessions)
 
 
 def _fix(session: "Session", as_json: bool) -> "Summary":

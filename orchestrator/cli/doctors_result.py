@@ -136,7 +136,7 @@ def _show(names: list[str], looked: dict[str, Ended], errors: dict[str, str]) ->
     """In full, those with something to act on. Then a line for each."""
     console = output.console()
     for where, each in looked.items():
-        if each.status != "fine" or any(finding.severity != "note" for finding in each.found.findings):
+        if each.status != "fine" or each.found.findings:
             checkup.show(console, each.found, where)
             console.print()
     width = max(map(len, names))
@@ -147,6 +147,7 @@ def _show(names: list[str], looked: dict[str, Ended], errors: dict[str, str]) ->
                 checkup.among_several(looked[where].found),
                 checkup.HEADLINE_STYLES[looked[where].status],
             )
-        console.print(plain(f"{where:<{width}}  ") + plain(words, style), soft_wrap=True)
-    if folders := [str(each.session.folder) for each in looked.values()]:
-        console.print(plain(f"\nReports and transcripts: {', '.join(folders)}"), soft_wrap=True)
+        console.print(plain(f"{where:<{width}}  ") + plain(words, style), soft_wrap=not console.is_terminal)
+    console.print("\nReports and transcripts:" if looked else "")
+    for each in looked.values():
+        console.print(plain(f"  {each.session.folder}"), soft_wrap=True)

@@ -42,6 +42,7 @@ def findings(seen: Seen) -> list[CheckupFinding]:
 def _against(seen: Seen, own: Applied) -> Applied:
     given = {
         "name": seen.against and seen.against.name,
+        "was_spoiled": bool(seen.against and seen.against.past.get("is_spoiled") and seen.against.is_given),
         "is_given": seen.has_given_reference,
         "accept_quality": seen.brief.accept_quality,
         "pairs": compared.pairs(seen),

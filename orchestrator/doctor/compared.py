@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from orchestrator.doctor import baseline
+from orchestrator.doctor import baseline, past
 from orchestrator.doctor.findings import Compared, NotChecked
 from orchestrator.doctor.seen import Seen
+from orchestrator.transcript.actions import Call
 from orchestrator_tools.comparing.differences import Difference
 
 AS_FAST = 0.8  # of the reference. Two processes are further apart than one is from its own past.
@@ -22,7 +23,7 @@ def compared(seen: Seen) -> Compared | None:
         reference=seen.against.name,
         is_given=seen.against.is_given,
         **{name: apart.get(name) for name in (*OF_A_JUDGEMENT, "passage")},
-        pairs=pairs(seen),
+        pairs=pairs(seen) if seen.against.is_given else _beside_its_past(seen, seen.against.past),
         differences=[Difference.model_validate(each) for each in found],
         sampled_tensors=listed["sampled_tensors"],
     )
@@ -32,6 +33,12 @@ def pairs(seen: Seen) -> dict[str, tuple[float, float]]:
     """Each figure that both sides have: ours, and the reference's."""
     ours, theirs = (baseline.speeds(side) for side in (seen, seen.of_the_reference()))
     return {name: (value, theirs[name]) for name, value in ours.items() if name in theirs}
+
+
+def _beside_its_past(seen: Seen, record: past.Record) -> dict[str, tuple[float, float]]:
+    """Shown and not judged, since that may have been another model's speed."""
+    now, then = baseline.speed(seen), (past.answer(record, Call(tool="benchmark")) or {}).get("tok_s")
+    return {"decode_tok_s": (now, then)} if now and then else {}
 
 
 def is_behind(seen: Seen) -> bool:

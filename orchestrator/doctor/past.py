@@ -13,10 +13,10 @@ from orchestrator_tools.context import SUBJECT
 
 MODES = ("doctor", "chat", "mcp")  # those that may hold a check-up
 TIMED = ("benchmark", "latency")
-SPOILS_A_BASELINE = "wrong_output"
+ABOUT_ANSWERS = ("wrong_output", "quality_loss")
 
 Record = dict[str, Any]
-"""`run`, `date`, `description`, `fingerprint` if it took one, and `measures`."""
+"""`run`, `date`, `description`, `fingerprint` if it took one, `measures`, and of a check-up `is_spoiled`."""
 
 
 def of_run(state: State) -> Record | None:
@@ -40,10 +40,8 @@ def baseline_after(state: State) -> Record | None:
     held = against.past if against and not against.is_given else None
     for lane in _checkups(state):
         seen, own = Seen(state, lane), _of_checkup(state, lane)
-        faults = [each for each in state.lanes[lane].checkup or [] if each.severity == "fault"]
-        is_spoiled = any(each.playbook in (SPOILS_A_BASELINE, "quality_loss") for each in faults)
         is_accepted = seen.brief.accept_quality and own["fingerprint"]
-        if is_accepted or (not is_spoiled and (held is None or _supersedes(seen, own, held))):
+        if is_accepted or (not own["is_spoiled"] and (held is None or _supersedes(seen, own, held))):
             held = own
     return held
 
@@ -66,7 +64,10 @@ def _of_checkup(state: State, lane: str) -> Record:
     assert described and described.result
     timed: list[e.Event] = [probe for tool in TIMED for probe in seen.probes(tool)]
     fingerprint = seen.latest("divergence").get("fingerprint")
-    return _record(state, described.time, described.result["description"], fingerprint, timed)
+    faults = [each for each in state.lanes[lane].checkup or [] if each.severity == "fault"]
+    is_spoiled = any(each.playbook in ABOUT_ANSWERS for each in faults)
+    record = _record(state, described.time, described.result["description"], fingerprint, timed)
+    return record | {"is_spoiled": is_spoiled}
 
 
 def _record(

@@ -10,7 +10,7 @@ from orchestrator.doctor.seen import Seen
 from orchestrator.transcript.actions import CheckupFinding, Severity
 from orchestrator.transcript.events import AmongReplicas
 from orchestrator_tools.comparing import judging
-from orchestrator_tools.comparing.differences import OTHER_VALUES, differences, is_another_model
+from orchestrator_tools.comparing.differences import OTHER_VALUES, differences, in_sampling, is_another_model
 from orchestrator_tools.comparing.judging import Judgement, Portrait
 
 ODD_ONE_OUT, SLOW_REPLICA = "odd-one-out", "slow-replica"
@@ -59,7 +59,7 @@ def held_against_each_other(servers: list[Examined]) -> list[AmongReplicas]:
             event = _apart(one, apart[0], others[apart[0]], "note", claim)
         elif allies[one]:
             event.findings.append(CheckupFinding(id=ODD_ONE_OUT, status="ruled_out", fine=AGREES))
-        event.findings += _slower(one, list(others))
+        event.findings += _samples_otherwise(one, list(others)) + _slower(one, list(others))
         events.append(event)
     return events
 
@@ -104,6 +104,28 @@ def _apart(one: Examined, other: Examined, found: Judgement, severity: Severity,
     shown = found.model_dump(include=OF_A_JUDGEMENT)
     compared = Compared(reference=other.where, is_given=True, differences=listed, **shown)
     return AmongReplicas(findings=[finding], compared=compared.model_dump(mode="json"))
+
+
+def _samples_otherwise(one: Examined, replicas: list[Examined]) -> list[CheckupFinding]:
+    """Than most of them."""
+    theirs = [each.portrait.description for each in replicas if each.portrait]
+    unlike = [
+        found
+        for each in theirs
+        if one.portrait and (found := in_sampling(differences(each, one.portrait.description)))
+    ]
+    if 2 * len(unlike) <= len(replicas):
+        return []
+    finding = CheckupFinding(
+        id="samples-unlike-replicas",
+        status="suspected",
+        severity="warning",
+        claim="It samples otherwise than its replicas, which log-probabilities do not show.",
+        reason=f"{'; '.join(unlike[0][:8])}.",
+        evidence=one.events("server_compare"),
+        fine="sampling defaults",
+    )
+    return [finding]
 
 
 def _slower(one: Examined, replicas: list[Examined]) -> list[CheckupFinding]:

@@ -33,10 +33,15 @@ def named(text: str, subject: Target, transcripts: Path) -> Named:
     try:
         folder = store.find_run(text, transcripts)
     except UserError as error:
-        raise UserError(f"{TAKES} There is no file {text!r}. {error}") from None
+        raise UserError(f"{TAKES} {text!r} is none of these. {error}") from None
     if (record := past.of_run(_state(folder))) is None:
         raise UserError(
             f"Run {folder.name} does not show its server as it left it. Give a run of `orchestrator doctor`."
+        )
+    if text == "last" and record.get("is_spoiled"):  # or a gate that has failed would pass at its next try
+        raise UserError(
+            f"The last run, {folder.name}, found a fault in the answers, so it is no reference. "
+            "Name a good run."
         )
     typed = folder.name if folder.parent == transcripts else str(folder)
     return Named(Against(name=f"run {record['run']} of {record['date']}", past=record), typed)

@@ -70,7 +70,9 @@ class Target(BaseModel):
     @classmethod
     def _is_a_variable(cls, name: str | None) -> str | None:
         if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
-            raise ValueError("this takes the name of a variable, in capitals, and not the key itself")
+            raise ValueError(
+                "this takes the name of a variable, in capitals and with no $, and not the key itself"
+            )
         return name
 
     @field_validator("kube")

@@ -57,7 +57,7 @@ def _beside(compared: Compared) -> list[tuple[str, str]]:
         more = f"; and {len(members) - MOST_SHOWN} more in the report" if members[MOST_SHOWN:] else ""
         differing.append(f"{title}: {'; '.join(members[:MOST_SHOWN])}{more}.")
     differing = [
-        *(differing or ["Nothing that could be compared."]),
+        *(differing or ["Nothing, of all that was compared."]),
         *filter(None, [comparison.sampled(compared)]),
     ]
     return lines + [("" if at else "differs", line) for at, line in enumerate(differing)]

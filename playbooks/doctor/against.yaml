@@ -5,6 +5,7 @@ description: What `doctor` says of a server beside its reference, or beside its 
 vars:
   name: {type: text, help: The reference, in words.}
   is_given: {default: false, help: "The user named it. Otherwise it is the server's own baseline."}
+  was_spoiled: {default: false, help: The reference is a run that found a fault in the answers.}
   accept_quality: {default: false, help: The user takes the server as it is for its baseline.}
   pairs: {help: "Each figure that both sides have: ours, and the reference's."}
   competing: {help: Other work on the server's cores or cards.}
@@ -26,7 +27,7 @@ let:
     'Its divergence from ' ~ name ~ ' is ' ~ apart.divergence
     ~ (', ' if apart.where == 'everywhere' else ' ' ~ apart.where ~ ', ') ~ apart.like ~ '.'
   in_files: "'The files of the model differ.' if listed.in_files else ''"
-  to_accept: "'' if is_given else 'If that is meant, run `orchestrator doctor` with --accept-quality.'"
+  to_accept: "'' if is_given else 'If that is meant, run this again with --accept-quality.'"
   speeds: pairs.decode_tok_s
   has_less: listed.differences | selectattr('what', 'matching', '(?i)thread|cards|gpu.layers|ranks|cpu') | list
 
@@ -75,6 +76,12 @@ hypotheses:
     because: "{{ figure }} It has {{ listed.elsewhere | matching('cache.d?type') | list | join('; ') }}."
     doctor: {proved: warning}
 
+  - id: reference-had-a-fault
+    claim: The reference is a run that found a fault in its server's answers.
+    proves_if: was_spoiled
+    because: To agree with {{ name }} shows only that nothing has changed since.
+    doctor: {proved: warning}
+
   - id: unsteady-reference
     claim: A small loss would not show against this reference.
     proves_if: apart.divergence >= 0.01 and not is_real
@@ -97,6 +104,20 @@ hypotheses:
     remedy: "{{ to_accept }}"
     doctor: {proved: "{{ 'note' if is_given and apart.divergence is defined else 'warning' }}"}
 
+  - id: model-replaced
+    claim: The model's files were changed after the server started.
+    proves_if: listed.description.model_is_replaced
+    because: It may still hold the old ones, and then its next start will load another model.
+    doctor: {proved: warning}
+
+  - id: samples-otherwise
+    claim: A request that names no sampling is answered otherwise, which log-probabilities do not show.
+    when: not is_accepted
+    proves_if: listed.in_sampling and not is_another
+    because: "Against {{ name }}: {{ listed.in_sampling[:8] | join('; ') }}."
+    remedy: "{{ to_accept or 'If that is not meant, make them alike.' }}"
+    doctor: {proved: warning, fine: sampling defaults}
+
   - id: another-engine
     claim: The two run different engines, so their launches are not compared.
     proves_if: listed.another_engine
@@ -106,7 +127,7 @@ hypotheses:
   - id: quality-accepted
     claim: The server as it is now is its baseline.
     proves_if: is_accepted
-    because: "{{ figure | default('Later check-ups compare their answers with these.') }}"
+    because: "Later check-ups compare with it.{{ ' It is ' ~ apart.divergence ~ ' from the previous one.' if apart.divergence is defined else '' }}"
     doctor: {proved: note}
 
   # Other hardware, a smaller share of it, or another model may be all that there is to it.

@@ -68,6 +68,9 @@ def test_a_plain_check_up_holds_the_server_to_its_baseline_until_a_change_is_acc
         assert (result["status"], "--accept-quality" in found["quality-loss"]["remedy"]) == (1, True)
         shutil.rmtree(Path(first["transcript"]).parent, ignore_errors=True)
 
+    retried = orchestrator(tmp_path, "doctor", "--lab", lab.folder, "--against", "last")
+    assert (retried.returncode, "is no reference" in retried.stderr) == (2, True)
+
     assert "quality-accepted" in doctor(tmp_path, "--lab", lab.folder, "--accept-quality")[1]
     result, found = doctor(tmp_path, "--lab", lab.folder)
     assert (faults(found), result["figures"]["divergence"]) == (set(), 0)
@@ -105,6 +108,22 @@ def test_a_file_that_the_reference_runs_from_is_not_edited(tmp_path, make_lab):
         True,
         True,
     )
+
+
+def test_what_log_probabilities_cannot_show_is_a_warning_and_is_not_called_fine(tmp_path, make_lab):
+    lab, good = make_lab("healthy"), make_lab("healthy")
+    (lab.target / "generation_config.json").write_text('{"temperature": 1.4}')
+    assert as_json(tmp_path, "tool", "server_restart", "--lab", lab.folder, "--accept-changed")["ok"]
+    against = ["--lab", lab.folder, "--against", good.port]
+    assert "temperature" in doctor(tmp_path, *against)[1]["samples-otherwise"]["evidence"]
+    result, hypotheses = run_playbook(tmp_path, "quality_loss", *against)
+    assert (hypotheses["samples-otherwise"]["status"], "with a lead" in result["report"]) == (
+        "suspected",
+        True,
+    )
+
+    (lab.target / "model.safetensors").touch()
+    assert "model-replaced" in doctor(tmp_path, *against)[1]
 
 
 def test_a_server_is_not_compared_with_itself_under_another_name(tmp_path, make_lab):
@@ -195,7 +214,7 @@ def test_an_agent_gets_the_comparison_and_a_measure_for_its_experiment(tmp_path,
         ("doctor --local --port 9 --against 9", "is the server that is examined"),
         ("doctor --local --port 9 --against http://localhost:9/v1", "is the server that is examined"),
         ("doctor --local --against 99999", "is no port"),
-        ("doctor --local --against good.yaml", "There is no file 'good.yaml'"),
+        ("doctor --local --against good.yaml", "'good.yaml' is none of these"),
         ("doctor --local --against http://me:secret@localhost:9", "Leave credentials"),
         ("doctor --local --port 8 --port 9 --fix", "takes one server"),
         ("doctor --local --port 9 --port 9", "named twice"),

@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -119,3 +121,14 @@ def test_the_placeholders_of_drafted_tokens_are_no_data(tmp_path):
     with pair(tmp_path, draft) as (words, _):
         found = as_json(tmp_path, "tool", "divergence", *words, timeout=900)["result"]
     assert found["divergence"] < 0.002
+
+
+@pytest.mark.heavy
+def test_damage_that_the_samples_miss_is_found_by_trying_the_references_file(tmp_path):
+    damaged = Path(shutil.copy(parts.gguf_model("135M"), tmp_path / "damaged.gguf"))
+    with damaged.open("r+b") as file:
+        file.seek(11000 * 4096)
+        file.write(bytes(48 * 4096))
+    with pair(tmp_path, f"-m {damaged}") as (words, _):
+        result = mend(tmp_path, [*words, "--var", "reference_is_good=true"])
+    assert (result["outcome"], causes(result), result["left_changed"]) == ("diagnosed", {"model-files"}, [])

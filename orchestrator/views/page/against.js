@@ -53,7 +53,7 @@ function differencesTable({ seq, result }, rows) {
   return el(
     "div.panel.plot.differences",
     el("h3", `What differs from ${result.reference} `, cite(seq)),
-    rows.length ? el("div.sideways", el("table", head, rows.map(row))) : el("p", "Nothing that could be compared."),
+    rows.length ? el("div.sideways", el("table", head, rows.map(row))) : el("p", "Nothing, of all that was compared."),
     Object.entries(result.not_compared ?? {}).map(([what, why]) => el("p.muted", `Not compared: ${what}, since ${why}.`)),
   );
 }

@@ -43,6 +43,7 @@ class Description(drift.Record):
     card: Values = {}  # what the server itself tells of its model
     model: Sketch | None = None
     why_no_model: str = ""
+    model_is_replaced: bool = False  # on disk, since the server started
 
 
 def describe(context: Context) -> Description:
@@ -135,7 +136,7 @@ def _add_model(api: Api, found: Description) -> None:
             each for name, each in files.items() if name.endswith((".gguf", ".safetensors", ".json"))
         ]
         if is_newer_than_its_start(api.server, read_at_start or list(files.values())):
-            found.why_no_model = "they were changed after it started, so it may hold others"
+            found.why_no_model, found.model_is_replaced = "they were changed after its start", True
         else:
             found.model = sketch(context, found.model_path)
     except InterruptedStepError:

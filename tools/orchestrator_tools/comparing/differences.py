@@ -73,6 +73,11 @@ def differences(reference: Description, server: Description) -> list[Difference]
     return sorted(found, key=lambda each: MOST_FIRST.index(each.matters))
 
 
+def in_sampling(found: list[Difference]) -> list[str]:
+    """In words. Another seed draws from the same odds."""
+    return [each.words for each in found if each.matters == "sampling" and "seed" not in each.what]
+
+
 def not_compared(reference: Description, server: Description) -> dict[str, str]:
     """Each part, with the reason."""
     found, sides = {}, {"the reference": reference, "this server": server}
@@ -80,7 +85,7 @@ def not_compared(reference: Description, server: Description) -> dict[str, str]:
         if side.arguments is None:
             found["the launch, the source, the cards and the model's files"] = f"{name} has only a URL"
         elif side.model is None:
-            found["the model's files"] = f"as for those of {name}, {side.why_no_model}"
+            found["the model's files"] = f"on {name}, {side.why_no_model}"
         elif not any(group.samples for group in side.model.groups.values()):
             found["the tensors' content"] = f"that of {name} could not be sampled"
     if reference.engine != server.engine:

@@ -46,6 +46,9 @@ class Comparison(BaseModel):
     same_machine: bool = False
     in_files: list[str] = Field([], description="the differences in the model's files, in words")
     elsewhere: list[str] = Field([], description="the others that can matter")
+    in_sampling: list[str] = Field(
+        [], description="those that change which token is drawn, which no divergence shows"
+    )
     files_explain: bool = Field(
         False, description="nothing else that differs could explain a real divergence"
     )
@@ -100,6 +103,7 @@ def compare(theirs: Description, ours: Description) -> Comparison:
         same_machine=len(machines) == 1 and None not in machines and ours.arguments is not None,
         in_files=[each.words for each in in_files],
         elsewhere=[each.words for each in others],
+        in_sampling=differing.in_sampling(found),
         files_explain=bool(in_files) and not rivals,
     )
 

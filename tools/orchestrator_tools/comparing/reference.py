@@ -35,7 +35,8 @@ def description_of_reference(context: Context) -> Description:
     except UserError as error:
         if type(error) is not UserError:
             raise
-        raise UserError(f"The reference, {reference.name}, cannot be read. {error}") from None
+        why = str(error).replace("--port N", "--against PORT")
+        raise UserError(f"The reference, {reference.name}, cannot be read. {why}") from None
 
 
 def fingerprint_of_reference(context: Context, *, afresh: bool) -> Fingerprint:

@@ -263,10 +263,12 @@ class _Launch:
             usual = ROUNDING if is_unlikely else BORROWED if step.is_borrowed else SINCE_IT_WORKED
             stage = max(self.stage(usual, step.name, value) for value in (step.theirs, step.ours))
             yield self.toward_the_reference("unlike-reference", stage, step)
-        if self.args.for_distance and (model := toward.to_its_model(self.context, theirs, ours, found)):
+        if self.args.for_distance and (model := toward.to_its_model(self.context, theirs, ours)):
             suspect = self.toward_the_reference("model-files", BORROWED, model)
             in_files = "; ".join([each.words for each in found if each.kind in OF_THE_FILES][:MOST_NAMED])
-            claim = f"{suspect.claim} This server against the reference: {in_files}."
+            claim = (
+                f"{suspect.claim} This server against the reference: {in_files or 'the samples are alike'}."
+            )
             yield suspect.model_copy(update={"label": "this server's model files", "claim": claim})
 
     def toward_the_reference(self, kind: Kind, stage: int, step: toward.Step) -> Suspect:

@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator_tools.comparing import bearing
 from orchestrator_tools.comparing.description import Description
-from orchestrator_tools.comparing.differences import OF_THE_FILES, OF_THE_LAUNCH, Difference
+from orchestrator_tools.comparing.differences import OF_THE_LAUNCH, Difference
 from orchestrator_tools.context import Context
 from orchestrator_tools.engines.settings import cache_bits
 from orchestrator_tools.errors import InterruptedStepError, ToolError
@@ -45,11 +45,9 @@ def in_the_launch(differences: list[Difference]) -> Iterator[Step]:
             yield Step(each.what, each.server, each.reference, can_matter, is_borrowed)
 
 
-def to_its_model(
-    context: Context, theirs: Description, ours: Description, differences: list[Difference]
-) -> Step | None:
-    """If the files differ, and this host has the reference's under the same path."""
-    if not (theirs.model_path and ours.model_flag and any(each.kind in OF_THE_FILES for each in differences)):
+def to_its_model(context: Context, theirs: Description, ours: Description) -> Step | None:
+    """If this host has the reference's files too. Equal samples clear nothing: they miss small damage."""
+    if not (theirs.model_path and ours.model_flag) or theirs.model_path == ours.model_path:
         return None
     try:
         is_here = sketch(with_the_servers_files(context), theirs.model_path) == theirs.model
