@@ -17,7 +17,7 @@ symptom:
   measure: &workload {tool: benchmark, prompts: "{{ prompts | default(none) }}", temperature: "{{ temperature }}", concurrency: "{{ concurrency }}",
     steady: "{{ max_slowdown < 1 }}"}
   metric: accept_length
-  healthy_if: (accept_length >= min_accept_length or accept_length >= enough) and accept_length >= like_the_reference
+  healthy_if: (accept_length >= min_accept_length or accept_length >= enough) and accept_length >= like_the_reference | default(0)
   doubt_if: log_disagrees
   keep_if: tok_s >= before.tok_s * (1 - max_slowdown)
 

@@ -6,7 +6,7 @@ from orchestrator.doctor import baseline, past
 from orchestrator.doctor.findings import Compared, NotChecked
 from orchestrator.doctor.seen import Seen
 from orchestrator.transcript.actions import Call
-from orchestrator_tools.comparing.differences import Difference
+from orchestrator_tools.values.difference import Difference
 
 AS_FAST = 0.8  # of the reference. Two processes are further apart than one is from its own past.
 OF_A_JUDGEMENT = {"divergence", "like", "where", "likelier", "is_clearly_likelier"}

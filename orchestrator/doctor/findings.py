@@ -5,10 +5,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from orchestrator.transcript.actions import Severity
-from orchestrator_tools.comparing.differences import Difference
+from orchestrator_tools.values.difference import Difference
 
 Status = Literal["fine", "fault", "not_checked"]
 WORST_FIRST: tuple[Severity, ...] = ("fault", "warning", "note")
+ODD_ONE_OUT, AGREES = "odd-one-out", "log-probabilities, against its replicas"
 
 
 class Finding(BaseModel):

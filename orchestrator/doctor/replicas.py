@@ -5,16 +5,13 @@ from statistics import median
 
 from orchestrator.doctor import baseline
 from orchestrator.doctor.compared import AS_FAST, OF_A_JUDGEMENT
-from orchestrator.doctor.findings import Compared
+from orchestrator.doctor.findings import AGREES, ODD_ONE_OUT, Compared
 from orchestrator.doctor.seen import Seen
 from orchestrator.transcript.actions import CheckupFinding, Severity
 from orchestrator.transcript.events import AmongReplicas
 from orchestrator_tools.comparing import judging
 from orchestrator_tools.comparing.differences import OTHER_VALUES, differences, in_sampling, is_another_model
 from orchestrator_tools.comparing.judging import Judgement, Portrait
-
-ODD_ONE_OUT, SLOW_REPLICA = "odd-one-out", "slow-replica"
-AGREES = "log-probabilities, against its replicas"
 
 
 @dataclass(eq=False)
@@ -136,7 +133,7 @@ def _slower(one: Examined, replicas: list[Examined]) -> list[CheckupFinding]:
     if not (ours and theirs and ours < AS_FAST * median(theirs)):
         return []
     slow = CheckupFinding(
-        id=SLOW_REPLICA,
+        id="slow-replica",
         status="suspected",
         severity="warning",
         claim="It is slower than its replicas.",

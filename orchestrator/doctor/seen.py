@@ -114,6 +114,6 @@ class Seen:
         """It runs, is not frozen, and has not crashed or hung on a request of ours."""
         if not self.server.get("running") or self.latest("crash_diagnose").get("frozen"):
             return False
-        if self.latest("latency").get("no_answer"):
+        if any(self.latest(tool).get("no_answer") for tool in ("latency", "divergence")):
             return False
         return "alive" not in self.latest("answers").get("evidence", {})

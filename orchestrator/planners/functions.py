@@ -31,9 +31,7 @@ class Doctor(Args):
 
 
 class Measure(Args):
-    tool: str | None = Field(
-        None, description="server_request, command_check, benchmark, answers, divergence..."
-    )
+    tool: str | None = Field(None, description="server_request, command_check, benchmark, answers...")
     args: dict[str, Any] = {}
     healthy_if: str | None = Field(
         None, description="over its result, as in `cached_tokens > 0` or `tok_s >= 40`; by default `passed`"

@@ -2,8 +2,7 @@
 
 from rich.console import Console
 
-from orchestrator.doctor import replicas
-from orchestrator.doctor.findings import WORST_FIRST, Compared, Report
+from orchestrator.doctor.findings import AGREES, ODD_ONE_OUT, WORST_FIRST, Compared, Report
 from orchestrator.views import comparison
 from orchestrator.views.text import count, plain
 
@@ -32,13 +31,9 @@ def headline(report: Report) -> str:
 
 def among_several(report: Report) -> str:
     """What its replicas say of it, or else its headline."""
-    if odd := next((each for each in report.findings if each.id == replicas.ODD_ONE_OUT), None):
+    if odd := next((each for each in report.findings if each.id == ODD_ONE_OUT), None):
         return f"{headline(report)} {odd.claim}"
-    return (
-        f"{headline(report)} It agrees with a replica."
-        if replicas.AGREES in report.fine
-        else headline(report)
-    )
+    return f"{headline(report)} It agrees with a replica." if AGREES in report.fine else headline(report)
 
 
 def figure_words(report: Report) -> list[str]:

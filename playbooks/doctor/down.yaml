@@ -14,6 +14,7 @@ facts:
   crash: {tool: crash_diagnose}
   latency: {tool: latency}
   answers: {tool: answers}
+  scored: {tool: divergence}
 
 let:
   error: start.error or crash.error or last_error
@@ -37,11 +38,12 @@ hypotheses:
 
   - id: no-answer
     claim: The server listens, and does not answer.
-    proves_if: server.running and (crash.frozen or latency.no_answer or answers.evidence.alive)
+    proves_if: server.running and (crash.frozen or latency.no_answer or scored.no_answer or answers.evidence.alive)
     because: >-
       {{ 'A signal has stopped ' ~ crash.frozen | join(', ') ~ '.' if crash.frozen | default([])
-      else latency.no_answer or answers.evidence.alive }}
+      else latency.no_answer or scored.no_answer or answers.evidence.alive }}
     doctor: {playbook: crash_or_hang}
     examples:
       - {given: {server.running: true, crash.frozen: [process 7]}, status: proved, says: stopped process 7.}
       - {given: {server.running: true, answers.evidence: {alive: It crashed.}}, status: proved, says: It crashed.}
+      - {given: {server.running: true, scored.no_answer: It did not answer.}, status: proved, says: did not answer}

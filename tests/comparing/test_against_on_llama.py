@@ -23,7 +23,9 @@ def pair(folder, ours, theirs=""):
     for name in ("ours", "theirs"):
         (folder / name).mkdir()
     with (
-        llama_server(folder / "ours", *model_flags(), *ours.split()) as server,
+        llama_server(
+            folder / "ours", *model_flags(), *(ours.split() if isinstance(ours, str) else ours)
+        ) as server,
         llama_server(folder / "theirs", *model_flags(), *theirs.split()) as reference,
     ):
         yield ["--local", "--port", server.port, "--against", reference.port], server
@@ -132,3 +134,23 @@ def test_damage_that_the_samples_miss_is_found_by_trying_the_references_file(tmp
     with pair(tmp_path, f"-m {damaged}") as (words, _):
         result = mend(tmp_path, [*words, "--var", "reference_is_good=true"])
     assert (result["outcome"], causes(result), result["left_changed"]) == ("diagnosed", {"model-files"}, [])
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--grammar", 'root ::= "safe" | "unsafe"'],
+        ["--json-schema", '{"type": "boolean"}'],
+        ["--logit-bias", "2+100"],
+        ["--temp", "3", "--top-k", "0", "--repeat-penalty", "3", "--ignore-eos", "-n", "4", "-r", "is"],
+        ["--backend-sampling"],
+        ["-np", "8"],
+    ],
+    ids=lambda flags: flags[0],
+)
+def test_what_shapes_only_the_sampling_neither_ends_a_server_nor_counts_as_divergence(tmp_path, flags):
+    with pair(tmp_path, flags) as (words, server):
+        found = as_json(tmp_path, "tool", "divergence", *words, timeout=900)["result"]
+        assert listeners(server.port) == {server.pid}
+    assert found["divergence"] < 0.002

@@ -27,7 +27,8 @@ function byPosition({ seq, result }) {
           style: { left: percent((at[index] - first) * width), width: percent(0.8 * width), height: height(value) },
         }),
       );
-    const values = own.flatMap((curve) => curve.values);
+    const showing = own.filter((curve) => curve.way !== "cold" || result.where !== "behind the cache");
+    const values = (showing.length ? showing : own).flatMap((curve) => curve.values);
     const mean = values.reduce((sum, value) => sum + value, 0) / values.length;
     return el(
       "div.positions-row",
@@ -38,7 +39,7 @@ function byPosition({ seq, result }) {
   };
   return el(
     "div.panel.plot.divergence",
-    el("h3", `Divergence by position: ${result.divergence}, ${result.like} `, cite(seq)),
+    el("h3", `Divergence by position: ${result.divergence} ${result.where}, ${result.like} `, cite(seq)),
     el("p.muted", `${result.workload}. The scale is logarithmic, from 0.0001 to 1 nat.`),
     result.passage && el("p", result.passage),
     el("p.legend", Object.entries(WAYS).map(([way, words]) => key(way, words)), key("limit", `a real loss, from a mean of ${result.line}`)),

@@ -16,8 +16,8 @@ from tests.support.scripted_model import call
 
 
 def test_the_system_prompt_and_all_schemas_stay_short():
-    # SmolLM2's tokenizer takes 3.6 of these characters a token. test_real_model.py counts with it.
-    assert len(conversation.system_prompt()) + conversation.size(conversation.schemas()) <= 6100 * 3.6
+    # SmolLM2's tokenizer takes 3.64 of these characters a token. test_real_model.py counts with it.
+    assert len(conversation.system_prompt()) + conversation.size(conversation.schemas()) <= 6000 * 3.64
 
 
 def test_a_model_is_told_of_every_shipped_playbook():

@@ -26,6 +26,10 @@ class NotGivenError(ToolError):
     """The server is up, and does not give what was asked for."""
 
 
+class NoAnswerError(ToolError):
+    """The server has crashed or hangs."""
+
+
 class Asker:
     def __init__(self, api: Api) -> None:
         self.api, self.scoring = api, api.engine.scoring
@@ -78,7 +82,7 @@ class Asker:
         self.seconds = median([reply.seconds for reply in replies] or [0])
         for (route, _), reply in zip(requests, replies, strict=True):
             if reply.status == 0:
-                raise ToolError(f"The server did not answer {route}: {reply.text}. Check its log.")
+                raise NoAnswerError(f"The server did not answer {route}: {reply.text}. Check its log.")
             if reply.status != 200:
                 raise NotGivenError(f"{route} answers HTTP {reply.status}: {reply.text[:200]}")
             try:

@@ -4,13 +4,11 @@ It goes by the words in a name. One that we have never seen may matter, and a se
 """
 
 import re
-from typing import Any, Literal
+from typing import Any
 
 from orchestrator_tools.engines.intent import owners_intent
 from orchestrator_tools.engines.names import words_of
-
-Bearing = Literal["yes", "maybe", "sampling", "no"]
-"""`sampling` changes which token is drawn, and not its probability. `no` changes speed, or rounding."""
+from orchestrator_tools.values.difference import Bearing
 
 MOST_FIRST: tuple[Bearing, ...] = ("yes", "maybe", "sampling", "no")
 

@@ -1,52 +1,22 @@
 """What differs between two descriptions, whether it can matter, and what could not be compared."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
-
 from orchestrator_tools.comparing import bearing
-from orchestrator_tools.comparing.bearing import MOST_FIRST, Bearing
+from orchestrator_tools.comparing.bearing import MOST_FIRST
 from orchestrator_tools.comparing.description import Description, Values
 from orchestrator_tools.engines.settings import cache_bits
 from orchestrator_tools.models.config import ALWAYS_STATED, same
 from orchestrator_tools.models.sketch import Group, Sketch, short_name
+from orchestrator_tools.values.difference import Bearing, Difference, Kind
 
 Side = Literal["server", "reference"]
-Kind = Literal[
-    "model", "tensors", "metadata", "tokens", "adapters", "flag", "variable", "setting", "edit", "software",
-    "hardware", "sampling",
-]  # fmt: skip
 OF_THE_FILES = ("model", "tensors", "metadata")
 OF_THE_LAUNCH = ("flag", "variable")
 OTHER_VALUES = "other values"
-LONGEST_VALUE = 180
 COARSE_BITS = 6.5  # a weight. With more than this, rounding alone gives no real divergence.
-
-
-class Difference(BaseModel):
-    what: str
-    reference: Any = Field(description="null where it has none")
-    server: Any
-    kind: Kind
-    matters: Bearing = Field(description="for what the model computes; `no` is speed or rounding alone")
-
-    @property
-    def words(self) -> str:
-        if None not in (self.reference, self.server):
-            return f"{self.what}: {shown(self.server)} against {shown(self.reference)}"
-        value, side = (
-            (self.server, "here") if self.reference is None else (self.reference, "on the reference")
-        )
-        named = self.what if value is True or self.kind == "edit" else f"{self.what} {shown(value)}"
-        return f"{'an edit to ' if self.kind == 'edit' else ''}{named}, only {side}"
-
-
-def shown(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= LONGEST_VALUE else f"{len(text)} characters"  # never a part of a secret
 
 
 def differences(reference: Description, server: Description) -> list[Difference]:

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 
 from orchestrator_tools.comparing.description import Description
 from orchestrator_tools.comparing.differences import (
-    Difference,
     Side,
     departs,
     has_coarse_cache,
@@ -17,6 +16,7 @@ from orchestrator_tools.comparing.differences import (
 )
 from orchestrator_tools.comparing.divergence import REAL, SAME, Apart, apart, like, own_noise
 from orchestrator_tools.comparing.fingerprint import Fingerprint
+from orchestrator_tools.values.difference import Difference
 
 HIGHEST_LINE = 0.1
 NOISE_MARGIN = 1.25  # the passage that is scored twice is the noisiest

@@ -10,9 +10,9 @@ from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.comparing import differences as differing
 from orchestrator_tools.comparing import judging, reference
-from orchestrator_tools.comparing.asking import Asker, NotGivenError
+from orchestrator_tools.comparing.asking import Asker, NoAnswerError, NotGivenError
 from orchestrator_tools.comparing.description import Description, describe
-from orchestrator_tools.comparing.differences import OF_THE_FILES, Difference
+from orchestrator_tools.comparing.differences import OF_THE_FILES
 from orchestrator_tools.comparing.divergence import Apart, Place, filled, mean
 from orchestrator_tools.comparing.fingerprint import Fingerprint
 from orchestrator_tools.comparing.judging import Judgement, Portrait
@@ -22,6 +22,7 @@ from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.package import source_root
 from orchestrator_tools.source.repo import Repo, git
+from orchestrator_tools.values.difference import Difference
 
 NOISE = 0.004  # other kernels give less
 QUOTED_TOKENS = 10
@@ -61,7 +62,7 @@ class Comparison(BaseModel):
 
 @probe()
 def server_compare(context: Context, args: CompareArgs) -> Comparison:
-    """List what differs from the reference: launch, build, edits, cards, and the model's tensors."""
+    """List all that differs from the reference."""
     if args.record and context.reference is None:
         return Comparison(description=describe(context))
     theirs, ours = both_descriptions(context)
@@ -143,6 +144,7 @@ class Divergence(Judgement, Block):
     passage: str | None = Field(None, description="where they part most")
     differences: list[Difference] = Field([], description="in the tokens of a text, and the prompt of a chat")
     obstacle: str | None = Field(None, description="why no change may be judged by this")
+    no_answer: str | None = Field(None, description="in a check-up, if it crashed or hung")
     settled: bool = Field(True, description="it has no noise, so one measurement is enough")
     curves: SkipJsonSchema[list[Curve]] = []
     fingerprint: SkipJsonSchema[Fingerprint | None] = None
@@ -150,7 +152,7 @@ class Divergence(Judgement, Block):
 
 @probe(loads=True, metrics={"divergence": Metric(kind="distance", higher_is_better=False, floor=NOISE)})
 def divergence(context: Context, args: DivergenceArgs) -> Divergence:
-    """Measure how far the log-probabilities are from the reference's. It sees silent loss of quality."""
+    """Measure loss of quality against the reference."""
     result, theirs = Divergence(workload="fixed texts"), None
     if context.reference or not args.record:
         try:
@@ -163,6 +165,10 @@ def divergence(context: Context, args: DivergenceArgs) -> Divergence:
             result.not_compared = str(error)
     try:
         ours = reference.fingerprint_of(context, theirs.size if theirs else None)
+    except NoAnswerError as error:
+        if not args.record:
+            raise
+        return Divergence(workload=result.workload, not_compared="it stopped answering", no_answer=str(error))
     except NotGivenError as error:
         if args.record:
             return Divergence(workload=result.workload, not_compared=str(error))

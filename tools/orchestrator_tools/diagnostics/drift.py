@@ -56,7 +56,7 @@ class Changes(BaseModel):
 
 @probe()
 def server_changes(context: Context, args: ChangesArgs) -> Changes:
-    """Compare the server with a record of it from before."""
+    """Compare the server with an earlier record."""
     return against_baseline(args.earlier, _now(context), args.concurrency)
 
 

@@ -40,8 +40,11 @@ class Scoring:
         return str(reply["prompt"])
 
     def write(self, tokens: list[int], count: int, cache: str, *, is_cold: bool) -> Request:
-        """Requests with one `cache` share their prefixes. A cold one is the first with its `cache`."""
-        body = {"prompt": tokens, "max_tokens": count, "temperature": 0, "ignore_eos": True}
+        """Requests with one `cache` share their prefixes. A cold one is the first with its `cache`.
+
+        It may end early. To ignore the end of a text aborts a llama-server whose grammar has run out.
+        """
+        body = {"prompt": tokens, "max_tokens": count, "temperature": 0}
         return COMPLETION, body | {"logprobs": TOP, "return_tokens_as_token_ids": True, "cache_salt": cache}
 
     def read_written(self, reply: Any) -> Written:

@@ -6,12 +6,13 @@ from typing import Any
 
 from orchestrator_tools.comparing import bearing
 from orchestrator_tools.comparing.description import Description
-from orchestrator_tools.comparing.differences import OF_THE_LAUNCH, Difference
+from orchestrator_tools.comparing.differences import OF_THE_LAUNCH
 from orchestrator_tools.context import Context
 from orchestrator_tools.engines.settings import cache_bits
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.models.sketch import sketch
 from orchestrator_tools.supervisors.inside import with_the_servers_files
+from orchestrator_tools.values.difference import Difference
 
 
 @dataclass(frozen=True)

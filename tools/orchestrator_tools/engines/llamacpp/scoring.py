@@ -17,7 +17,7 @@ class LlamaScoring(Scoring):
         return str(reply["content"])
 
     def write(self, tokens: list[int], count: int, cache: str, *, is_cold: bool) -> Request:
-        body = {"prompt": tokens, "n_predict": count, "temperature": 0, "ignore_eos": True}
+        body = {"prompt": tokens, "n_predict": count, "temperature": 0}
         return "/completion", body | {
             "n_probs": TOP,
             "post_sampling_probs": False,

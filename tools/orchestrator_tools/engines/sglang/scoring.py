@@ -13,7 +13,7 @@ class SGLangScoring(Scoring):
         return str(reply["text"])
 
     def write(self, tokens: list[int], count: int, cache: str, *, is_cold: bool) -> Request:
-        sampling = {"temperature": 0, "max_new_tokens": count, "ignore_eos": True}
+        sampling = {"temperature": 0, "max_new_tokens": count}
         body = {"input_ids": tokens, "sampling_params": sampling, "cache_salt": cache}
         return "/generate", body | {"return_logprob": True, "top_logprobs_num": TOP}
 
