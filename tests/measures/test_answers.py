@@ -44,6 +44,9 @@ def scripted(spoil=lambda body: {}, status=lambda body: 200, continued=continued
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if not self.path.endswith("completions"):
+                self.answer(404, "{}")
+                return
             if (code := status(body)) != 200:
                 self.answer(code, json.dumps({"error": {"message": error}}))
                 return
