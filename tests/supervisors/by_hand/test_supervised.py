@@ -133,6 +133,18 @@ def test_process_trees_that_this_machine_cannot_make(others, parent, cgroup, exp
     assert (found and found.partition(",")[0]) == expected
 
 
+@pytest.mark.parametrize(("our_parent", "expected"), [(6, None), (5, "a loop in process 5")])
+def test_a_loop_around_the_job_that_runs_us_and_the_server_does_not_keep_the_server(our_parent, expected):
+    loop = Process(5, 1, 0, 0, "bash", "root", 0, ["bash", "-c", "while true; do job; done"], 0, 1)
+    server, agent = process(9, 6, "python", 0), process(50, our_parent, "python", 0)
+    census = Census({each.pid: each for each in [*MACHINE, loop, process(6, 5, "job", 0), server, agent]}, [])
+    host = SimpleNamespace(
+        identity=SimpleNamespace(pid=50), run=lambda argv: SimpleNamespace(stdout="same same")
+    )
+    found = Server(None, census, server, SimpleNamespace(cgroup="0::/"))
+    assert custody.supervisor(SimpleNamespace(host=host, memory=Memory()), found) == expected
+
+
 def test_a_stop_command_that_stops_nothing_is_named(rig):
     rig.nohup()
     before = rig.server()

@@ -92,13 +92,15 @@ def supervisor(context: Context, server: Server) -> str | None:
 
 
 def _find(context: Context, server: Server, process: Process) -> str | None:
-    ancestors = server.census.ancestors(process)
-    for ancestor in ancestors:
+    ours, is_users_own = _our_ancestors(context, server.census), False
+    for ancestor in server.census.ancestors(process):
         if named := SUPERVISOR.search(" ".join([ancestor.name, *ancestor.argv[:2]])):
             return named[1]
         if ancestor.session != process.session and not _is_wrapper(ancestor):
             break  # sshd or tmux: what keeps them does not keep the server
-        if is_shell(ancestor) and respawns(script_of(context, ancestor) or ""):
+        # A loop around the job that runs both us and the server waits for that job, not for the server.
+        is_users_own |= ancestor in ours and not _is_wrapper(ancestor)
+        if not is_users_own and is_shell(ancestor) and respawns(script_of(context, ancestor) or ""):
             return f"a loop in process {ancestor.pid}"
     if _holds_up_container(server.census, process):
         return "its container, whose first process it is or was started by"
@@ -111,8 +113,7 @@ def _find(context: Context, server: Server, process: Process) -> str | None:
 
 def _unknown_parent(context: Context, server: Server, process: Process) -> Process | None:
     """The first one, unless it also runs us: then it is the user's own notebook, job or agent."""
-    agent = server.census.processes.get(context.host.identity.pid)
-    ours = server.census.ancestors(agent) if agent else []
+    ours = _our_ancestors(context, server.census)
     for parent in server.census.ancestors(process):
         if parent.pid == 1 or parent in ours or _INDIFFERENT.match(parent.name):
             return None
@@ -122,6 +123,11 @@ def _unknown_parent(context: Context, server: Server, process: Process) -> Proce
             # A prompt gives each job a group of its own. In the same group is a job that goes on, as a loop.
             return parent if parent.group == process.group != parent.session else None
     return None
+
+
+def _our_ancestors(context: Context, census: Census) -> list[Process]:
+    agent = census.processes.get(context.host.identity.pid)
+    return census.ancestors(agent) if agent else []
 
 
 def unit_of(context: Context, server: Server) -> str | None:
