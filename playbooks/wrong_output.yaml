@@ -12,10 +12,11 @@ symptom:
 
 facts:
   model: {tool: model_inspect, path: "{{ server.model_path }}"}
+  weights: {tool: model_inspect, path: "{{ server.model_path }}", find_holes: true}
 
 let:
   answers_checked: evidence.right is defined or 'stops' in failed
-  mangled: failed | matching('^(clean|stream|json|together)$')
+  mangled: failed | matching('^(clean|stream|json|together|tool_stream)$')
   keeps_template: template_holds_system_prompt | default(false)
   blame: layer | default('none')
   miscomputes: blame == 'weights' or 'long' in failed
@@ -24,6 +25,8 @@ let:
   may_miscompute: miscomputes or failed | matching('^question') and needs_context is undefined
   stop_token_missing: "'stops' in failed and turn_end is defined and model is defined and turn_end not in model.stop_tokens"
   rope_base_too_low: model is defined and model.rope_theta | default(10000) < 10000
+  has_holes: weights.holes | default([]) | length > 0
+  has_a_known_cause: rope_base_too_low or overrides.rope is defined or has_holes
   # Sentences of evidence. One that names an unknown is left out.
   seen: >-
     evidence.right if 'right' in failed else evidence.stops if 'stops' in failed
@@ -65,10 +68,11 @@ hypotheses:
     tier: 1
     when: answers_checked
     skipped_because: *unchecked
-    proves_if: blame == 'sampler' or 'defaults' in failed or 'repeats' in failed
+    proves_if: blame == 'sampler' or 'defaults' in failed or 'repeats' in failed or 'copies' in failed
     because: >-
       {{ evidence.defaults if 'defaults' in failed else '' }} {{ how if blame == 'sampler' else '' }}
-      {{ evidence.repeats if 'repeats' in failed else '' }} {{ defaults_from }}
+      {{ evidence.repeats if 'repeats' in failed else '' }} {{ evidence.copies if 'copies' in failed else '' }}
+      {{ defaults_from }}
     cleared_because: "{{ evidence.defaults | default('Neutral sampling in the request changes nothing.') }}"
     experiment: &without_sampling_flags
       - {tool: server_restart, unset: "{{ overrides.sampling.unset }}", env: "{{ overrides.sampling.env }}"}
@@ -149,6 +153,17 @@ hypotheses:
     cleared_because: "{{ 'The base is ' ~ model.rope_theta ~ '.' if miscomputes else 'The model computes rightly.' }}"
     remedy: Put back the value that the model was published with, or download it again.
 
+  - id: hole-in-the-weights
+    claim: The model's file is corrupt, although its size is right.
+    tier: 1
+    when: weights.holes is defined
+    skipped_because: The weights could not be read.
+    proves_if: weights.holes
+    because: "{{ weights.holes[:3] | join('; ') }}."
+    cleared_because: Samples from all over the weights met no run of zeros.
+    remedy: Download the model again, and compare its checksum with the published one.
+    doctor: {fine: sizes of the model's files}
+
   - id: tools-refused
     claim: The server fails every request that offers tools.
     tier: 1
@@ -178,6 +193,8 @@ hypotheses:
     proves_if: "'reasoning' in failed"
     because: "{{ evidence.reasoning }}"
     cleared_because: "{{ evidence.reasoning | default('The model does not think aloud.') }}"
+    experiment:
+      - {tool: server_restart, engines: [llamacpp], when: answer_is_empty, set: {--reasoning: "off"}}
     remedy: >-
       {{ "Turn thinking off, since this model never ends it." if answer_is_empty | default(false)
       else "Launch with the reasoning parser for this model's family." }}
@@ -248,15 +265,15 @@ hypotheses:
     when: computing_checked
     skipped_because: *unchecked
     last_resort: true
-    suspect_if: miscomputes and not rope_base_too_low and overrides.rope is undefined
-    ruled_out_if: not miscomputes or rope_base_too_low or overrides.rope is defined
+    suspect_if: miscomputes and not has_a_known_cause
+    ruled_out_if: not miscomputes or has_a_known_cause
     because: "{{ how }} {{ own_settings | default('') }}"
     cleared_because: *layer
     remedy: Compare its config and the weights' hash with the published model, or try a less quantized one.
     doctor: {suspected: fault}
 
-# The search would take the template away, and the system prompt with it.
-search: {when: not keeps_template}
+# The search would take the template away, and the system prompt with it. No flag mends a corrupt file.
+search: {when: not keeps_template and not has_holes}
 
 notes:
   - "checks that pass, of those that were made: {{ score | percent }}{{ ' → ' ~ now.score | percent if now.score != score else '' }}"

@@ -83,9 +83,10 @@ def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list
     from orchestrator.session import labs
     from orchestrator.session.target import at_url, resolve
 
-    shared = {"allow_live": typed.allow_live, "against": typed.against}
+    via = typed.via and at_url(typed.via, "--via").url
+    shared = {"allow_live": typed.allow_live, "against": typed.against, "via": via}
     if urls and (
-        ports or files or typed != TargetOptions(allow_live=typed.allow_live, against=typed.against)
+        ports or files or replace(typed, allow_live=False, against=None, via=None) != TargetOptions()
     ):
         raise UserError("--url is the whole target. With a login, leave it out and use --host and --port.")
     if len(ports) > 1 and len(files) > 1:
@@ -101,6 +102,8 @@ def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list
     names = [target.where for _, target in places]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UserError(f"The server on {twice} is named twice. Give each server once.")
+    if len(places) > 1 and via:
+        raise UserError("--via is held against one server. Give one of those behind the proxy.")
     if len(places) > MOST_SERVERS:
         raise UserError(
             f"That is {len(places)} servers, and the limit is {MOST_SERVERS}. Check them in groups."

@@ -8,6 +8,7 @@ from orchestrator.doctor.seen import Seen
 from orchestrator.transcript.actions import CheckupFinding
 from orchestrator_tools.measures.answers.probe import OWN_QUESTION
 
+OF_CHECKS = ("answers", "self_check", "proxy_check")
 CHECK_NAMES = {
     "right": "answers",
     "scores": "scores of like and unlike texts",
@@ -21,7 +22,22 @@ CHECK_NAMES = {
     "json": "JSON mode",
     "tools": "tool requests",
     "tool_parser": "tool calls",
+    "tool_stream": "streamed tool calls",
     "reasoning": "reasoning",
+    "copies": "copying",
+    "marks": "the template's marks",
+    "pooling": "pooling",
+    "cache": "warm against cold",
+    "batch": "batching",
+    "scores_in_batch": "batching",
+    "adapter_scale": "adapters",
+    "adapter_works": "adapters",
+    "adapter_cache": "adapters",
+    "pause": "the cache after a pause",
+    "lumps": "streaming",
+    "buffering": "streams through the proxy",
+    "size": "large requests through the proxy",
+    "errors": "errors through the proxy",
 }
 
 
@@ -34,13 +50,14 @@ def fine(seen: Seen, assessed: list[CheckupFinding]) -> list[str]:
 
 def _passed_checks(seen: Seen) -> Iterator[str]:
     answers = seen.latest("answers")
-    passed = set(answers.get("evidence", {})) - set(answers.get("failed", []))
+    failed = {check for tool in OF_CHECKS for check in seen.latest(tool).get("failed", [])}
+    passed = {check for tool in OF_CHECKS for check in seen.latest(tool).get("evidence", {})} - failed
     if any(map(baseline.arrives_in_one_piece, seen.all("benchmark"))):
         passed.discard("stream")
     if answers.get("layer_evidence") or answers.get("answer_is_empty"):
         passed.discard("right")  # a reply that never ends, or that is all reasoning, may hold the right word
     for check, name in CHECK_NAMES.items():
-        if check in passed:
+        if check in passed and name not in map(CHECK_NAMES.get, failed):
             yield name
     own = [check for check in answers.get("evidence", {}) if check.startswith(OWN_QUESTION)]
     if own and passed.issuperset(own):

@@ -33,8 +33,9 @@ def next_action(state: State, lane: Lane) -> a.Action:
     faults = report(state, lane.id).faults
     if (error := seen.error("server_inspect")) and not faults:
         return a.Conclude(words=error.message, failure="stopped")
-    if (error := seen.error("answers")) and error.by == "user":
-        return a.Conclude(words=error.message, failure="stopped")
+    for tool in ("answers", "proxy_check"):
+        if (error := seen.error(tool)) and error.by == "user":
+            return a.Conclude(words=error.message, failure="stopped")
     begun = {step.task.title for step in steps if isinstance(step, a.Spawn)}
     for fault in faults if seen.brief.fix else []:
         name = fault.playbook or ""
@@ -48,7 +49,7 @@ def _next_calls(seen: Seen) -> list[a.Call]:
     """Each wave may depend on the answers to those before it."""
     reference = seen.of_the_reference()
     waves = (_server, _surroundings, _latency, _answers, _speed, _reference_speed, _speed_again, _divergence)
-    for wave in (*waves, _facts, _own_requests):
+    for wave in (*waves, _itself, _proxy, _facts, _own_requests):
         new = (call for call in wave(seen) if not (seen.probe_of(call) or reference.probe_of(call)))
         if calls := {call.key: call for call in new if call.tool in TOOLS}:
             return list(calls.values())
@@ -117,6 +118,17 @@ def _reference_speed(seen: Seen) -> list[a.Call]:
 def _divergence(seen: Seen) -> list[a.Call]:
     can_be_scored = _may_send(seen) and not seen.only_scores and seen.latest("server_compare")
     return [a.Call(tool="divergence", args={"record": True})] if can_be_scored else []
+
+
+def _itself(seen: Seen) -> list[a.Call]:
+    """Garbage differs from other garbage, so the replies must have passed first."""
+    answers = seen.latest("answers")
+    can_be_asked = _may_send(seen) and answers and "right" not in answers["failed"]
+    return [a.Call(tool="self_check", args={"must_judge": False})] if can_be_asked else []
+
+
+def _proxy(seen: Seen) -> list[a.Call]:
+    return [a.Call(tool="proxy_check")] if seen.via and _may_send(seen) else []
 
 
 def _speed_again(seen: Seen) -> list[a.Call]:

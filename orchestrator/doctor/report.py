@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from orchestrator.doctor import agreed, assessment, baseline, compared
-from orchestrator.doctor.agreed import CHECK_NAMES
+from orchestrator.doctor.agreed import CHECK_NAMES, OF_CHECKS
 from orchestrator.doctor.findings import WORST_FIRST, Finding, NotChecked, Report
 from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.state import State
@@ -12,6 +12,13 @@ from orchestrator.transcript.actions import CheckupFinding
 from orchestrator.transcript.events import MAIN
 from orchestrator_tools.measures.answers.probe import has_judged_an_answer
 
+MEASURES = {
+    "latency": "latency",
+    "answers": "replies",
+    "benchmark": "speed",
+    "self_check": "the server against itself",
+    "proxy_check": "the proxy",
+}
 ASK_YOUR_OWN = "Give questions of your own, each with its answer (--var questions=FILE)."
 
 
@@ -73,6 +80,8 @@ def _server(seen: Seen) -> str:
 
 def _why_no_verdict(seen: Seen) -> str | None:
     answers = seen.latest("answers")
+    if seen.via and (error := seen.error("proxy_check")):
+        return f"The proxy could not be checked. {error.message}"
     if seen.has_given_reference and not seen.only_watched:
         why = compared.why_not(seen)
         return why and f"It was not compared with the reference: {why.rstrip('.')}."
@@ -111,9 +120,10 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         why = f"at {latency['decode_tok_s']:g} tok/s they would take minutes; mend the speed first"
         yield NotChecked(what="replies, sampling and tool calls", why=why)
     skipped: dict[str, list[str]] = {}
-    for check, why in seen.latest("answers").get("not_checked", {}).items():
-        skipped.setdefault(why, []).append(CHECK_NAMES.get(check, check))
-    for tool, what in (("latency", "latency"), ("answers", "replies"), ("benchmark", "speed")):
+    for tool in OF_CHECKS:
+        for check, why in seen.latest(tool).get("not_checked", {}).items():
+            skipped.setdefault(why, []).append(CHECK_NAMES.get(check, check))
+    for tool, what in MEASURES.items():
         if error := seen.error(tool):
             skipped.setdefault(error.message[:200], []).append(what)
     for why, checks in skipped.items():

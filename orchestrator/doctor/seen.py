@@ -21,6 +21,7 @@ class Seen:
         lane = state.lanes[lane_id]
         self.brief = Brief.model_validate((lane.task or state.started).vars)
         self.by_url = bool(state.started.target.get("url"))
+        self.via = state.started.target.get("via")
         among = (event.compared for event in lane.events if isinstance(event, e.AmongReplicas))
         self.against_a_replica = next(among, None)
         self._named_log = state.started.target.get("log")
@@ -116,4 +117,4 @@ class Seen:
             return False
         if any(self.latest(tool).get("no_answer") for tool in ("latency", "divergence")):
             return False
-        return "alive" not in self.latest("answers").get("evidence", {})
+        return not any("alive" in self.latest(tool).get("evidence", {}) for tool in ("answers", "self_check"))

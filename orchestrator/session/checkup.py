@@ -41,6 +41,7 @@ def flags_for(options: TargetOptions, target: Target, against: str | None) -> st
         "lab": target.lab if not options.target else options.lab,
         "allow_live": False,
         "against": against,
+        "via": target.via,
     }
     words: list[str] = []
     for name, value in given.items():

@@ -40,6 +40,7 @@ class TargetOptions:
     container: Annotated[str | None, _text("NAME", "Its Docker or Compose container.")] = None
     kube: Annotated[str | None, _text("[NAMESPACE/]KIND/NAME", "Its Kubernetes workload.")] = None
     against: Annotated[str | None, _text("REF", "A good server's port, URL or target file, or a run.")] = None
+    via: Annotated[str | None, _text("URL", "The address that clients use, behind a proxy.")] = None
     ssh_config: Annotated[str | None, _text("FILE", "Instead of ~/.ssh/config.")] = None
     transport: Annotated[str | None, _text("paramiko|openssh", "By default paramiko, where it can.")] = None
     exec_prefix: Annotated[str | None, _text("CMD", "Such as 'docker exec -i web'.")] = None

@@ -33,6 +33,7 @@ class Target(BaseModel):
     url: str | None = None  # with no login, so only for `doctor` and for a reference
     key_variable: str | None = KEY_VARIABLE
     against: str | None = None
+    via: str | None = None
     unit: str | None = None
     container: str | None = None
     kube: str | None = None
@@ -136,7 +137,7 @@ def resolve(options: TargetOptions, *, takes_url: bool = False) -> Target:
         raise UserError(
             f"{options.target} has a `url`, and this needs a login. A URL will do for `doctor` and --against."
         )
-    if filed.get("url") and given.keys() - {"against", "allow_live"}:
+    if filed.get("url") and given.keys() - {"against", "allow_live", "via"}:
         raise UserError(
             f"The `url` in {options.target} is the whole target. Leave out the other target options."
         )
@@ -152,6 +153,8 @@ def resolve(options: TargetOptions, *, takes_url: bool = False) -> Target:
         raise UserError(f"{flag}{problem['msg'].removeprefix('Value error, ')}.") from None
     if (filed or given.keys() - {"against"}) and not any(getattr(target, place) for place in PLACES):
         raise UserError("Say where the server is: --host NAME, --local, or --lab SCENARIO.")
+    if target.via:
+        target.via = at_url(target.via, "--via").url
     if target.ssh_config:
         target.ssh_config = str(Path(target.ssh_config).expanduser().absolute())
     return target
@@ -168,7 +171,9 @@ def read_target(path: Path) -> Target:
         document.data = {spelled[key]: value for key, value in document.data.items() if value is not None}
     target = document.validated(Target)
     if target.url:
-        if beside := sorted(target.model_fields_set - {"url", "key_variable", "against", "allow_live"}):
+        if beside := sorted(
+            target.model_fields_set - {"url", "key_variable", "against", "allow_live", "via"}
+        ):
             document.fail(("url",), f"a URL is the whole target, so leave out `{beside[0]}`, or else `url`.")
         target.url, target.local = at_url(target.url, f"`url` in {path}").url, True
     if target.against and (beside_the_file := path.parent / Path(target.against).expanduser()).exists():

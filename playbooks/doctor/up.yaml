@@ -28,6 +28,7 @@ facts:
   latency: {tool: latency}
   answers: {tool: answers}
   benchmark: {tool: benchmark}
+  itself: {tool: self_check}
 
 let:
   live: latency.live
@@ -50,6 +51,7 @@ let:
     else 'What else runs on its machine could not be seen.' if host is undefined
     else 'Meanwhile ' ~ competing | join('; ') ~ '.' if competing else ''
   errors: ([log.error] if log.error is defined else []) + log.survived | default([])
+  cache_ran_out: errors | map(attribute='line') | list | matching('(?i)context size has been exceeded|space in the KV cache')
   context: server.context_length
   is_divided: context < server.total_context | default(0)
   # llama-server stops at these whatever the file says.
@@ -243,3 +245,54 @@ hypotheses:
     doctor: {proved: warning}
     examples:
       - {given: {gpu.error: The driver is gone.}, status: proved, says: The driver is gone.}
+
+  - id: streams-in-lumps
+    claim: Streamed replies arrive in lumps, so the first token is late.
+    proves_if: "'lumps' in itself.failed"
+    because: "{{ itself.evidence.lumps }}"
+    remedy: >-
+      Turn buffering and compression off in any proxy on the way (in nginx, `proxy_buffering off`).
+      To be sure of the proxy, examine the server itself, with this URL as --via.
+    doctor: {fine: streaming}
+    examples:
+      - {given: {itself: {failed: [lumps], evidence: {lumps: One lump.}}}, status: proved}
+
+  # What an engine does by default, or as it was told, is a note until something shows harm.
+  - id: slots-share-one-cache
+    claim: The slots share one cache, and each is promised all of it.
+    when: not only_scores
+    proves_if: server.total_context < context * server.max_running
+    because: >-
+      {{ server.max_running }} requests of up to {{ context }} tokens have {{ server.total_context }} between them.
+      {{ 'The log says: ' ~ cache_ran_out[0][:200] if cache_ran_out else 'Long ones that come together would fail.' }}
+    remedy: Give the number of slots, so that each has a context of its own.
+    doctor:
+      proved: "{{ 'fault' if cache_ran_out else 'note' }}"
+      playbook: "{{ 'inconsistency' if cache_ran_out else '' }}"
+      vars: {fill_cache: "true"}
+    examples:
+      - {given: {server: {context_length: 512, total_context: 512, max_running: 4}}, status: proved, says: would fail}
+      - {given: {server: {context_length: 512, total_context: 2048, max_running: 4}}, status: ruled_out}
+
+  - id: memory-grows
+    claim: The server's memory grows with each new prompt.
+    proves_if: itself.grows_mib is defined
+    because: Each of our short prompts added {{ itself.grows_mib }} MiB or more.
+    remedy: >-
+      {{ 'That is its prompt cache, which stops at --cache-ram: ' ~ server.requested['--cache-ram'] | default(8192)
+      ~ ' MiB. Lower it if the host or the container has less to spare.' if server.engine == 'llamacpp'
+      else 'A cache that is first touched when it is used does that, and stops. Watch whether this does.' }}
+    doctor: {proved: note}
+    examples:
+      - {given: {itself.grows_mib: 1.5, server: {engine: llamacpp, requested: {}}}, status: proved, says: 8192 MiB}
+
+  - id: sleeps-when-idle
+    claim: The server drops what it holds when it is idle, so the first token after a pause comes late.
+    proves_if: itself.sleep_flag is defined and itself.evidence.pause is undefined
+    because: The launch has {{ itself.sleep_flag }} {{ itself.sleeps_after_s | int }}. We did not wait for that.
+    doctor:
+      proved: note
+      playbook: inconsistency
+      vars: {pause: "{{ itself.sleeps_after_s + 2 }}"}
+    examples:
+      - {given: {itself: {sleep_flag: --sleep-idle-seconds, sleeps_after_s: 300, evidence: {}}}, status: proved, says: "300"}

@@ -16,6 +16,7 @@ from orchestrator_tools.values.server import Server
 T = TypeVar("T")
 
 KEY_VARIABLE = "ORCHESTRATOR_SERVER_KEY"
+VIA_KEY_VARIABLE = "ORCHESTRATOR_VIA_KEY"
 SUBJECT = "subject"  # the name of the server that a run is about
 REFERENCE = "reference"  # and of the one that it is compared with
 Role = Literal["subject", "reference"]
@@ -30,6 +31,7 @@ class Site(BaseModel):
     port: int | None = None
     url: str | None = None  # with no login: all that is known of the server is what it says there
     key_variable: str | None = KEY_VARIABLE  # holds the key for that URL, and for no other
+    via: str | None = None  # the address that clients use, where a proxy stands in front
     unit: str | None = None  # these three name what keeps the server
     container: str | None = None
     kube: str | None = None

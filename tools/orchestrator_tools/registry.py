@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator_tools import comparing, crashes, diagnostics, drafts, measures, models, source
+from orchestrator_tools import comparing, crashes, diagnostics, drafts, itself, measures, models, source
 from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, Tool
 from orchestrator_tools.diagnostics import inspect, log_lines
 from orchestrator_tools.errors import ToolError, did_you_mean
@@ -34,6 +34,7 @@ _DECLARED: list[Tool] = [
     *source.TOOLS,
     *diagnostics.TOOLS,
     *comparing.TOOLS,
+    *itself.TOOLS,
     *crashes.TOOLS,
 ]
 TOOLS: dict[str, Tool] = {tool.name: tool for tool in _DECLARED}

@@ -1,4 +1,4 @@
-"""Asks one server for tokens and log-probabilities, one request at a time."""
+"""Asks one server for tokens and log-probabilities."""
 
 import re
 import secrets
@@ -63,9 +63,10 @@ class Asker:
         return [_first(each) for each in self._ask(requests, self.scoring.read_written)]
 
     def write(self, prefix: list[int], count: int, cache: str) -> Written:
-        return self._ask(
-            [self.scoring.write(prefix, count, cache, is_cold=False)], self.scoring.read_written
-        )[0]
+        return self.written([self.scoring.write(prefix, count, cache, is_cold=False)])[0]
+
+    def written(self, requests: list[Request], concurrency: int = 1) -> list[Written]:
+        return self._ask(requests, self.scoring.read_written, concurrency)
 
     def at_once(self, tokens: list[int], last: int) -> list[Top]:
         """For each of a cold prompt's `last` tokens. Only for a server with memory to spare."""
@@ -75,10 +76,10 @@ class Asker:
         except NotGivenError:
             return []
 
-    def _ask(self, requests: list[Request], read: Callable[[Any], T]) -> list[T]:
+    def _ask(self, requests: list[Request], read: Callable[[Any], T], concurrency: int = 1) -> list[T]:
         name = self.api.serving.model_name
         named = [(route, ({"model": name} if name else {}) | body) for route, body in requests]
-        replies, answers = self.api.post(named, timeout_s=TIMEOUT_S), []
+        replies, answers = self.api.post(named, concurrency, TIMEOUT_S), []
         self.seconds = median([reply.seconds for reply in replies] or [0])
         for (route, _), reply in zip(requests, replies, strict=True):
             if reply.status == 0:

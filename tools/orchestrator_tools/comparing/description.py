@@ -52,6 +52,7 @@ def describe(context: Context) -> Description:
     in_force = api.engine.settings(Running(launch.command, launch.config, serving)).given()
     in_force |= {name: each for name, each in serving.effective.items() if bearing.of(f"--{name}") == "yes"}
     cards = dig(json_body(api.get("/v1/models")), "data")
+    adapters = api.engine.adapters(api.get, api.requested)
     found = Description(
         engine=launch.engine,
         version=serving.version,
@@ -60,7 +61,7 @@ def describe(context: Context) -> Description:
         model_name=posixpath.basename((serving.model_name or serving.model_path or "").rstrip("/")) or None,
         settings=_telling(in_force),
         sampling=api.engine.sampling_defaults(api.get),
-        adapters=api.engine.adapters(api.get),
+        adapters=None if adapters is None else [each.words for each in adapters],
         card=dig(cards[0], "meta") or {} if isinstance(cards, list) and cards else {},
     )
     if not context.site.url:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.engines.activity import Signs
+from orchestrator_tools.engines.adapters import Adapter
 from orchestrator_tools.engines.drafts import Drafting, DraftRules
 from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.load import Load
@@ -228,12 +229,13 @@ class Engine(ABC):
         """Those in force, if a route shows them."""
         return None
 
-    def adapters(self, get: Get) -> list[str] | None:
-        """Those that are loaded, by name."""
+    def adapters(self, get: Get, requested: dict[str, FlagValue]) -> list[Adapter] | None:
+        """Those that are loaded."""
         cards = dig(json_body(get("/v1/models")), "data")
-        return (
-            sorted(card["id"] for card in cards if dig(card, "parent")) if isinstance(cards, list) else None
-        )
+        if not isinstance(cards, list):
+            return None
+        names = sorted(card["id"] for card in cards if dig(card, "parent"))
+        return [Adapter(name, on={self.scoring.adapter_field: name}) for name in names]
 
     @abstractmethod
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:

@@ -25,6 +25,8 @@ class Written:
 class Scoring:
     """A reader is given a reply's JSON, and raises LookupError, TypeError or ValueError for another shape."""
 
+    adapter_field = "model"  # of `write`'s body
+
     def tokenize(self, text: str, *, is_whole_prompt: bool) -> Request:
         """A whole prompt gets the marks that the server adds, such as BOS."""
         return "/tokenize", {"prompt": text, "add_special_tokens": is_whole_prompt}

@@ -97,6 +97,11 @@ class Host:
         """A digest for each: of a file, the pieces that start at these offsets and have this length."""
         return list(self._call("reading.sample", wanted=list(wanted)))
 
+    def runs_of_zeros(self, path: str, stride: int) -> list[tuple[int, int]] | None:
+        """Those that a sample every `stride` bytes meets. None if there are many."""
+        found = self._call("zeros.runs", path=path, stride=stride)
+        return None if found is None else [(start, end) for start, end in found]
+
     def changed_since(self, paths: Sequence[Watched], moment: float) -> list[list[PathChange] | None]:
         """For each, the files, links and folders that were changed since; None if it is closed to us."""
         found = self._call("history.changed_since", paths=list(map(asdict, paths)), moment=moment)

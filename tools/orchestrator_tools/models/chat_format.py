@@ -1,5 +1,7 @@
 """How a model's files say that a chat is written, and where a reply ends."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -11,11 +13,13 @@ from orchestrator_tools.models.files import read_json
 from orchestrator_tools.models.headers import Header, vocabulary_digest
 
 GGUF_STOPS = ("eos_token_id", "eot_token_id", "eom_token_id")
+_MARK = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
 
 
 class ChatFormat(BaseModel):
     vocabulary: str | None = Field(description="a digest of the tokenizer's tokens, in order")
     chat_template: str | None
+    template_marks: list[str] = Field([], description="the marks in it that are tokens of the vocabulary")
     stop_token_ids: list[int]
     stop_tokens: list[str] = Field(description="their texts, where the tokenizer tells")
     generation_config: dict[str, Any] = Field(description="the model's own sampling defaults")
@@ -32,9 +36,11 @@ def format_in_folder(context: Context, files: dict[str, FileInfo]) -> ChatFormat
     end = section(tokenizer_config, "eos_token").get("content") or tokenizer_config.get("eos_token")
     ids = [*_ids(text_config(config).get("eos_token_id")), *_ids(generation.get("eos_token_id"))]
     ids = list(dict.fromkeys([*ids, *(id for id, text in texts.items() if text == end)]))
+    template = _template(context, files, tokenizer_config)
     return ChatFormat(
         vocabulary=digest,
-        chat_template=_template(context, files, tokenizer_config),
+        chat_template=template,
+        template_marks=_marks(template, texts.values()),
         stop_token_ids=ids,
         stop_tokens=[texts[id] for id in ids if id in texts],
         generation_config=generation,
@@ -44,6 +50,7 @@ def format_in_folder(context: Context, files: dict[str, FileInfo]) -> ChatFormat
 def format_in_gguf(header: Header) -> ChatFormat:
     tokens, metadata = header.vocabulary or [], header.metadata
     ids = list(dict.fromkeys(id for key in GGUF_STOPS for id in _ids(metadata.get(f"tokenizer.ggml.{key}"))))
+    template = metadata.get("tokenizer.chat_template")
     sampling = {
         key.removeprefix("general.sampling."): value
         for key, value in metadata.items()
@@ -51,11 +58,16 @@ def format_in_gguf(header: Header) -> ChatFormat:
     }
     return ChatFormat(
         vocabulary=vocabulary_digest(tokens) if tokens else None,
-        chat_template=metadata.get("tokenizer.chat_template"),
+        chat_template=template,
+        template_marks=_marks(template, tokens),
         stop_token_ids=ids,
         stop_tokens=[tokens[id] for id in ids if 0 <= id < len(tokens)],
         generation_config={"temperature" if key == "temp" else key: value for key, value in sampling.items()},
     )
+
+
+def _marks(template: str | None, tokens: Iterable[str]) -> list[str]:
+    return sorted(set(_MARK.findall(template or "")).intersection(tokens))
 
 
 def _ids(value: Any) -> list[int]:

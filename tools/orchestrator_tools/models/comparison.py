@@ -61,7 +61,8 @@ def _compare_settings(result: Comparison, ours: Contents, theirs: Contents) -> N
 
 def _compare_chat_formats(result: Comparison, ours: ChatFormat, theirs: ChatFormat) -> None:
     for name in ChatFormat.model_fields:
-        result.add(name, getattr(ours, name), getattr(theirs, name))
+        if name != "template_marks":  # they follow from the template and the vocabulary
+            result.add(name, getattr(ours, name), getattr(theirs, name))
     if ours.vocabulary is None and theirs.vocabulary is None:
         result.not_compared.append("the vocabulary, since no tokenizer could be read")
 

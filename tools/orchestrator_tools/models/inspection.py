@@ -17,6 +17,7 @@ from orchestrator_tools.models.comparison import Contents, compare
 from orchestrator_tools.models.config import Config, section
 from orchestrator_tools.models.files import PathArgs, files_of, read_json
 from orchestrator_tools.models.headers import Header, Tensor, read_header
+from orchestrator_tools.models.holes import holes_in
 from orchestrator_tools.supervisors.inside import with_the_servers_files
 
 MOST_TENSORS = 64
@@ -26,6 +27,7 @@ _UNPACKED = ("F16", "BF16", "F32", "F8")
 
 class ModelArgs(PathArgs):
     compare_to: str | None = Field(None, description="another model, such as a draft's target")
+    find_holes: bool = Field(False, description="sample the weights for runs of zeros")
 
 
 class ModelReport(ChatFormat):
@@ -41,6 +43,7 @@ class ModelReport(ChatFormat):
     sliding_window: int | None
     quantization: str | None
     damage: list[str] = Field(description="weight files that are missing, cut short or unreadable")
+    holes: list[str] | None = None
     mtp_missing: str | None = Field(description="MTP layers that the config declares and the weights lack")
     differences: dict[str, list[Any]] | None = Field(
         None,
@@ -61,6 +64,8 @@ def model_inspect(context: Context, args: ModelArgs) -> ModelReport:
     """Read a model's config, tokenizer, and tensor names and shapes, without loading weights."""
     context = with_the_servers_files(context)
     report, contents = read_model(context, args.path)
+    if args.find_holes and contents.tensors:
+        report.holes = holes_in(context, contents)
     if args.compare_to:
         _, other = read_model(context, args.compare_to)
         comparison = compare(contents, other)

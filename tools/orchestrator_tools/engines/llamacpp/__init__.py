@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
+from orchestrator_tools.engines.adapters import Adapter
 from orchestrator_tools.engines.base import FlagValue, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, integer, number
@@ -11,6 +12,7 @@ from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.engines.generating import openai_request
 from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.llamacpp import logs, replies, settings
+from orchestrator_tools.engines.llamacpp.adapters import loaded_adapters
 from orchestrator_tools.engines.llamacpp.drafts import LlamaDrafts
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX
 from orchestrator_tools.engines.llamacpp.scoring import LlamaScoring
@@ -105,11 +107,8 @@ class LlamaCpp(TableEngine):
         rounded = {name: round(each, 4) if isinstance(each, float) else each for name, each in params.items()}
         return {name: each for name, each in rounded.items() if not name.startswith(("lora", "speculative"))}
 
-    def adapters(self, get: Get) -> list[str] | None:
-        loaded = json_body(get("/lora-adapters"))
-        if not isinstance(loaded, list):
-            return None
-        return [f"{each['path'].rpartition('/')[2]} at {each['scale']:g}" for each in loaded]
+    def adapters(self, get: Get, requested: dict[str, FlagValue]) -> list[Adapter] | None:
+        return loaded_adapters(get, requested)
 
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
         # Never `cache_prompt: true`, which would hide a server that has its cache off.

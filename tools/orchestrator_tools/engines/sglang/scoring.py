@@ -6,6 +6,8 @@ from orchestrator_tools.engines.scoring import TOP, Request, Scoring, Top, Writt
 
 
 class SGLangScoring(Scoring):
+    adapter_field = "lora_path"
+
     def detokenize(self, tokens: list[int]) -> Request:
         return "/detokenize", {"tokens": tokens, "skip_special_tokens": False}
 

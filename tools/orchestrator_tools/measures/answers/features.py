@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 
 from orchestrator_tools.engines.http import dig
 from orchestrator_tools.engines.reply import Reply
@@ -9,6 +10,7 @@ from orchestrator_tools.measures.answers.questioner import QUESTIONS, Questioner
 
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 _TOOL = {"name": "get_weather", "description": "The weather in a city now.", "parameters": _CITY}
+_WEATHER = "What is the weather in Paris? Use the tool."
 _CALL_AS_TEXT = re.compile(r'"name"\s*:\s*"get_weather"|<function=get_weather|<tool_call>|\[TOOL_CALLS\]')
 _NEEDS_A_FLAG = re.compile(r"(?<!\w)--[a-z]")
 _REASONING_TAG = re.compile(r"</?think(ing)?>|\[/?THINK\]")
@@ -26,7 +28,7 @@ def check_tools(ask: Questioner) -> None:
     offered = None if template is None else "tool" in template
     limit = 1 if offered is False else 2 * ask.limit
     tools = [{"type": "function", "function": _TOOL}]
-    reply = ask.chat("What is the weather in Paris? Use the tool.", tools=tools, max_tokens=limit)
+    reply = ask.chat(_WEATHER, tools=tools, max_tokens=limit)
     error = reply.error or ""
     model_wrote_nonsense = "parse input" in error
     if reply.status >= 500 and not model_wrote_nonsense:
@@ -38,6 +40,28 @@ def check_tools(ask: Questioner) -> None:
     else:
         ask.record("tools", True, "A request with `tools` is taken.")
         _check_call(ask, reply, offered)
+    if reply.tool_calls and _is_json_object(reply.tool_calls[0].arguments):
+        _check_streamed_call(
+            ask, reply, lambda: ask.chat(_WEATHER, tools=tools, max_tokens=limit, stream=True)
+        )
+
+
+def _check_streamed_call(ask: Questioner, whole: Reply, stream: Callable[[], Reply]) -> None:
+    """Engines parse a stream with other code. Greedy text may drift, so it gets a second try."""
+    for _ in range(2):
+        streamed = stream()
+        calls = streamed.tool_calls
+        if calls and calls[0].name == whole.tool_calls[0].name and _is_json_object(calls[0].arguments):
+            ask.record("tool_stream", True, "A tool call comes back whole in a stream too.")
+            return
+    if streamed.finish_reason == "length":
+        ask.skip("the streamed call was not finished within our limit", "tool_stream")
+        return
+    as_sent, as_streamed = (
+        f"{each.tool_calls[0].name}({each.tool_calls[0].arguments[:60]})" if each.tool_calls else quoted(each)
+        for each in (whole, streamed)
+    )
+    ask.record("tool_stream", False, f"Whole, a tool call is {as_sent}; streamed, it is {as_streamed}.")
 
 
 def _check_call(ask: Questioner, reply: Reply, offered: bool | None) -> None:

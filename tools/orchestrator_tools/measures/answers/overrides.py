@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -41,11 +41,15 @@ class Overrides(BaseModel):
     sampling: Override | None = Field(None, description="only harmful values")
 
 
-def overrides_in(launch: Launch) -> Overrides:
+def overrides_in(launch: Launch, seen_to_harm: Sequence[str] = ()) -> Overrides:
+    """`seen_to_harm` are sampling settings as a request names them. Each stands for its sampler's flags."""
+    samplers = {name.partition("_")[0] for name in seen_to_harm}
     return Overrides(
         template=_find(launch, _is_template),
         rope=_find(launch, lambda name, value: _is_about(name, value, _ROPE, "rope")),
-        sampling=_find(launch, _is_harmful),
+        sampling=_find(
+            launch, lambda name, value: _is_harmful(name, value) or name.split("-")[0] in samplers
+        ),
     )
 
 

@@ -7,13 +7,13 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context
-from orchestrator_tools.contract import Args, Block, Metric, probe
+from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.engines import routes
 from orchestrator_tools.engines.http import dig
 from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures import failures
-from orchestrator_tools.measures.answers import blame, features, layers, replies, scores, template
+from orchestrator_tools.measures.answers import blame, copying, features, layers, replies, scores, template
 from orchestrator_tools.measures.answers.overrides import (
     Overrides,
     harmful_defaults,
@@ -33,6 +33,7 @@ from orchestrator_tools.measures.gently import look_before_sending
 from orchestrator_tools.measures.intended import why_answers_are_intended
 from orchestrator_tools.measures.needles import OVERFLOW
 from orchestrator_tools.measures.own_prompts import OwnPrompt, drawn
+from orchestrator_tools.measures.verdicts import SCORE, Checked
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import scoring_work
@@ -61,15 +62,7 @@ class _Diagnosis(BaseModel):
     only_scores: bool = Field(False, description="it embeds or reranks, and writes no replies")
 
 
-class Answers(Block, _Diagnosis):
-    score: float = Field(description="the share of checks that pass")
-    failed: list[str]
-    failure: str | None
-    server_down: bool = False
-    settled: bool = Field(True, description="each check was repeated until sound")
-    summary: str
-    evidence: dict[str, str] = Field(description="for each check that was made")
-    not_checked: dict[str, str]
+class Answers(Checked, _Diagnosis):
     overrides: Overrides
     harmful_defaults: str | None = Field(description="sampling defaults, from the server or the model")
     answer_is_empty: bool = Field(description="all of a reply is filed as reasoning")
@@ -82,7 +75,7 @@ def has_judged_an_answer(checks: Iterable[str]) -> bool:
     return any(check in ("right", "scores") or check.startswith(OWN_QUESTION) for check in checks)
 
 
-@probe(loads=True, metrics={"score": Metric(kind="count")})
+@probe(loads=True, metrics=SCORE)
 def answers(context: Context, args: AnswersArgs) -> Answers:
     """Check that replies are right, stop, and obey sampling, tools and JSON; if not, find the layer."""
     api = Api.of_running_server(context)
@@ -103,26 +96,18 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
         ask.record(
             "alive", False, f"The server {'crashed' if down else 'did not answer'}: {error.reply.error}."
         )
-    failed = [check for check, passed in ask.verdicts.items() if not passed]
     is_judged = has_judged_an_answer(ask.verdicts)
-    if args.must_judge and not (failed or is_judged):
+    if args.must_judge and not (ask.failed or is_judged):
         advice = "" if diagnosis.only_scores else f" {ASK_YOUR_OWN}"
         raise ToolError(f"No answer could be judged, since {ask.not_checked['right']}.{advice}")
     own = f", and {len(args.questions[:MOST_OWN_QUESTIONS])} questions of yours" if args.questions else ""
     return Answers(
         **dict(diagnosis),
+        **ask.as_fields(failures.crash(api) if down else None),
         workload=f"built-in checks on easy questions{own}",
-        samples={"score": [float(passed) for passed in ask.verdicts.values()]},
         # A change that leaves the answers beyond judging has not mended them.
         repeat_with={"must_judge": is_judged},
-        score=round(1 - len(failed) / len(ask.verdicts), 3) if ask.verdicts else 1,
-        failed=failed,
-        failure=failures.crash(api) if down else ", ".join(failed) or None,
-        server_down=down,
-        summary=" ".join(ask.evidence[check] for check in failed[:3]) or f"{len(ask.verdicts)} checks pass.",
-        evidence=ask.evidence,
-        not_checked=ask.not_checked,
-        overrides=overrides_in(api.server.launch),
+        overrides=overrides_in(api.server.launch, ask.spoils_copying),
         harmful_defaults=harmful_defaults(_sampling_defaults(ask)),
         answer_is_empty=ask.answer_is_empty,
         template_holds_system_prompt=template.holds_system_prompt(ask),
@@ -132,8 +117,8 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
 
 def _has_sure_fault(ask: Questioner, diagnosis: _Diagnosis) -> bool:
     """For a check-up that broke off. Unexpected answers are none until they have been looked into."""
-    failed = {check for check, passed in ask.verdicts.items() if not passed}
-    return bool(failed - {"right", "stops"}) or diagnosis.layer_evidence is not None or ask.wrote_garbage
+    others = set(ask.failed) - {"right", "stops"}
+    return bool(others) or diagnosis.layer_evidence is not None or ask.wrote_garbage
 
 
 def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
@@ -178,6 +163,8 @@ def _examine(ask: Questioner, diagnosis: _Diagnosis, gently: bool) -> None:
         replies.check_defaults(ask, thinks)
     if is_right and stops:
         replies.check_repeating(ask)
+        if ask.verdicts.get("repeats", True):
+            copying.check_copying(ask)
         _check_template(ask, diagnosis)
         replies.check_stream(ask, greedy)
         if ask.verdicts.get("uncut") and limits_replies(ask.api.server.launch, _sampling_defaults(ask)):

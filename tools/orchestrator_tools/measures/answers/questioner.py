@@ -10,6 +10,7 @@ from orchestrator_tools.engines.http import dig, json_body
 from orchestrator_tools.engines.reply import Reply, read_reply
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.measures.answers.overrides import overrides_in
+from orchestrator_tools.measures.verdicts import Verdicts
 from orchestrator_tools.models.inspection import ModelArgs, ModelReport, model_inspect
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import named
@@ -58,27 +59,16 @@ class TurnedAwayError(ToolError):
         )
 
 
-class Questioner:
+class Questioner(Verdicts):
     def __init__(self, api: Api) -> None:
+        super().__init__()
         self.api = api
         self.limit = FEWEST_TOKENS
         self.always: dict[str, Any] = {}  # added to every chat
         self.known: list[Question] = []  # those that it answers right alone, at temperature 0
         self.wrote_garbage = False  # in most replies to those questions
         self.answer_is_empty = False  # since all of a reply is filed as reasoning
-        self.verdicts: dict[str, bool] = {}
-        self.evidence: dict[str, str] = {}
-        self.not_checked: dict[str, str] = {}
-
-    def record(self, check: str, passed: bool, evidence: str) -> None:
-        self.verdicts[check], self.evidence[check] = passed, evidence
-
-    def skip(self, why: str, *checks: str) -> None:
-        """A verdict that one of them already has is taken back."""
-        for check in checks:
-            self.verdicts.pop(check, None)
-            self.evidence.pop(check, None)
-            self.not_checked[check] = why
+        self.spoils_copying: list[str] = []  # sampling settings, as a request names them
 
     def fit_limit_to(self, reply: Reply) -> None:
         """Allow as long a reply as the server writes in a moment, and as its context holds."""
