@@ -39,7 +39,7 @@ hypotheses:
     claim: The cache hands what one adapter computed to requests for another, or for the base model.
     tier: 1
     when: evidence.adapter_cache is defined
-    skipped_because: *no_adapter
+    skipped_because: The server shows no adapter whose effect is clear of its own noise.
     proves_if: "'adapter_cache' in failed"
     evidence: "{{ evidence.adapter_cache }}"
     experiment:

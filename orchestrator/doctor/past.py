@@ -13,7 +13,7 @@ from orchestrator_tools.context import SUBJECT
 
 MODES = ("doctor", "chat", "mcp")  # those that may hold a check-up
 TIMED = ("benchmark", "latency")
-ABOUT_ANSWERS = ("wrong_output", "quality_loss")
+ABOUT_ANSWERS = ("wrong_output", "quality_loss", "inconsistency")
 
 Record = dict[str, Any]
 """`run`, `date`, `description`, `fingerprint` if it took one, `measures`, and of a check-up `is_spoiled`."""

@@ -276,11 +276,11 @@ hypotheses:
 
   - id: memory-grows
     claim: The server's memory grows with each new prompt.
-    proves_if: itself.grows_mib is defined
+    proves_if: itself.grows_mib is defined and '--cache-ram' not in server.requested
     because: Each of our short prompts added {{ itself.grows_mib }} MiB or more.
     remedy: >-
-      {{ 'That is its prompt cache, which stops at --cache-ram: ' ~ server.requested['--cache-ram'] | default(8192)
-      ~ ' MiB. Lower it if the host or the container has less to spare.' if server.engine == 'llamacpp'
+      {{ 'That is its prompt cache, which stops at --cache-ram, by default 8192 MiB. Lower that if the host or the
+      container has less to spare.' if server.engine == 'llamacpp'
       else 'A cache that is first touched when it is used does that, and stops. Watch whether this does.' }}
     doctor: {proved: note}
     examples:

@@ -82,6 +82,11 @@ def thinking_in_the_answer(body):
     return {"content": f"<think>Let me see.</think>{sound_message(body)['content']}", "reasoning_content": ""}
 
 
+def call_cut_in_a_stream(body):
+    cut = CALL | {"arguments": CALL["arguments"][:-2]}
+    return {"tool_calls": [{"function": cut}]} if "tools" in body and body.get("stream") else {}
+
+
 def call_as_text(body):
     return (
         {"content": f"<tool_call>{json.dumps(CALL)}</tool_call>", "tool_calls": []} if "tools" in body else {}
@@ -94,6 +99,7 @@ def call_as_text(body):
         (lambda body: {}, []),
         (thinking_in_the_answer, ["reasoning"]),
         (call_as_text, ["tool_parser"]),
+        (call_cut_in_a_stream, ["tool_stream"]),
         (lambda body: {"content": "!!!!"} if body.get("stream") else {}, ["stream"]),
         (lambda body: {"content": "Paris."} if "response_format" in body else {}, ["json"]),
     ],

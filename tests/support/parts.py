@@ -29,6 +29,7 @@ DEBIAN_PACKAGES = {
     "dbus-daemon": "dbus",
     "fish": "fish",
     "ip": "iproute2",
+    "nginx": "nginx-light",
     "openssl": "openssl",
     "ssh": "openssh-client",
     "ssh-keygen": "openssh-client",

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -17,6 +18,7 @@ WRITTEN, NOT_CACHED = 4, 6  # tokens
 # In nats. Another order of summing stays far under the first, and an 8-bit cache under the second.
 APART, BROKEN = 0.03, 0.3
 TIMES_THE_FLOOR = 5
+FAINTEST = 0.006
 MOST_ADAPTERS = 4
 
 
@@ -45,16 +47,16 @@ class Ways:
         """Straight after its prefix, a text shows the server's floor. After others, it has been put away."""
         self._floor = min(self._twice(lambda: self._behind_the_cache(some[:1]), APART))
         if self._floor >= BROKEN:
-            self._record("cache", self._floor, BROKEN, "behind the cache and cold")
+            self._record("cache", self._floor, BROKEN, "read from the cache")
             self._floor = 0
         else:
-            self._judge("cache", lambda: self._behind_the_cache(some), "cached among others, and cold")
+            self._judge("cache", lambda: self._behind_the_cache(some), "cached among others")
 
     def check_together(self, some: list[Scored]) -> None:
         def together() -> float:
             return _apart(some, self._ask.written([self._cold(each.tokens) for each in some], len(some)))
 
-        self._judge("batch", together, f"among {len(some)} at once, and alone")
+        self._judge("batch", together, f"sent among {len(some)} at once")
 
     def check_adapters(self) -> None:
         """Each must change the answers, and leave nothing behind for the base model to read."""
@@ -63,8 +65,11 @@ class Ways:
             effect = _apart([base], self._ask.written([self._cold(base.tokens, adapter.on)]))
             does = "changes the answers" if effect else "changes no log-probability at all"
             self._found.record("adapter_works", effect > 0, f"The adapter {adapter.name} {does}.")
-            how = f"cached under {adapter.name} and then asked of the base model, and cold"
-            self._judge("adapter_cache", lambda used=adapter: self._after_an_adapter(used), how)  # type: ignore[misc]
+            # All that a faint adapter can leave behind is less than other faults give.
+            line = max(FAINTEST, min(APART, effect / 4))
+            if effect > max(line, TIMES_THE_FLOOR * self._floor):
+                how = f"cached under {adapter.name} and then asked of the base model"
+                self._judge("adapter_cache", partial(self._after_an_adapter, adapter), how, line)
             if {"adapter_works", "adapter_cache"} & set(self._found.failed):
                 return
 
@@ -82,12 +87,14 @@ class Ways:
         )
         return _apart([Scored(tokens, cold)], [warm])
 
-    def _judge(self, check: str, measure: Callable[[], float], how: str) -> None:
-        line = max(APART, TIMES_THE_FLOOR * self._floor)
+    def _judge(self, check: str, measure: Callable[[], float], how: str, least: float = APART) -> None:
+        line = max(least, TIMES_THE_FLOOR * self._floor)
         self._record(check, min(self._twice(measure, line)), line, how)
 
     def _record(self, check: str, figure: float, line: float, how: str) -> None:
-        evidence = f"A text scored {how}, has a divergence of {figure:.2g}: {like(figure)}."
+        evidence = (
+            f"A text that is {how} diverges by {figure:.2g} from itself cold and alone: {like(figure)}."
+        )
         self._found.record(check, figure < line, evidence)
 
     @staticmethod

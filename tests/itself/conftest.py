@@ -1,0 +1,1 @@
+from tests.measures.conftest import probe_at  # noqa: F401
