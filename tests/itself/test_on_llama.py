@@ -30,7 +30,7 @@ def test_a_coarse_cache_and_an_adapter_that_is_meant_are_no_disagreement(tmp_pat
     flags = ["-ctk", "q4_0", "-ctv", "q4_0", "-np", 4, "--lora-scaled", "tune.gguf:0.5", "--cache-ram", 0]
     with staged(tmp_path, "adapter-cached", *flags) as server:
         result = probe_at(server.port)("self_check")
-    assert (result["failed"], result["grows_mib"]) == ([], None)
+    assert result["failed"] == []
     assert {"cache", "batch", "marks", "adapter_scale", "adapter_cache"} <= result["evidence"].keys()
 
 

@@ -85,3 +85,13 @@ def test_a_prompt_is_scored_at_once_only_with_memory_to_spare_and_the_two_ways_a
     found = apart(full, roomy)
     assert (len(found.places) > 60, found.figure < 0.0002) == (True, True)
     assert roomy.chat.endswith("<|im_start|>assistant\n")
+
+
+@pytest.mark.parametrize("engine", [SGLANG, VLLM], ids=["sglang", "vllm"])
+def test_a_sound_server_agrees_with_itself_and_gets_no_finding(tmp_path, engine):
+    with serve(engine, tmp_path) as server:
+        result = as_json(tmp_path, "doctor", *target(server)[:-1], timeout=1200)
+    by_the_clock = ("slow-prefill", "warning")  # a busy machine can cause it
+    found = {(each["id"], each["severity"]) for each in result["findings"] if each["severity"] != "note"}
+    assert found - {by_the_clock} == set(), result["findings"]
+    assert {"warm against cold", "batching", "the template's marks", "copying"} <= set(result["fine"])

@@ -62,10 +62,12 @@ def self_check(context: Context, args: SelfCheckArgs) -> SelfCheck:
     seen.sleep_flag, seen.sleeps_after_s = later.sleeps_after(api) or (None, None)
     pause_s = args.pause_s or _short_pause(seen.sleeps_after_s)
     try:
-        if ask.raw("Hello", max_tokens=1).error and (work := scoring_work(api)):
+        generates = not ask.raw("Hello", max_tokens=1).error  # llama-server may do both
+        is_for_scores = not generates or api.engine.only_scores(api.get, api.log or "", api.requested)
+        if work := scoring_work(api) if is_for_scores else None:
             in_force.check_pooling(ask)
             vectors.check_scores(api, ask, work)
-        else:
+        if generates or not work:
             _of_generating(ask, seen, gently)
             _of_what_was_asked_for(ask, pause_s, args.fill_cache and not gently)
     except (NoAnswerError, asking.NoAnswerError) as error:
