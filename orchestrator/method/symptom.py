@@ -85,6 +85,13 @@ class Symptom(ABC):
     def control(self, cure: Cure) -> Effect:
         """What a fresh start without the cure shows: `gone`, `same`, or `different` if it gave nothing."""
 
+    def _without_and_with(self, cure: Cure) -> tuple[Trial, Trial] | None:
+        """A fresh start without the cure, and the first with it. None if that start gave nothing."""
+        self.measure([])
+        if self.evidence.failure([]):
+            return None
+        return self.evidence.trials_with([])[0], self.evidence.trials_with(cure.changes)[0]
+
     @abstractmethod
     def rule_out_chance(self, cure: Cure) -> Reason | Verdict:
         """Why chance does not explain the cure, or the verdict if it may."""

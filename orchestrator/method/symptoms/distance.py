@@ -53,11 +53,9 @@ class Distance(Symptom):
         return self._closes(cured)
 
     def control(self, cure: Cure) -> Effect:
-        evidence = self.evidence
-        self.measure([])
-        if evidence.failure([]):
+        if (trials := self._without_and_with(cure)) is None:
             return "different"
-        control, cured = evidence.trials_with([])[0], evidence.trials_with(cure.changes)[0]
+        control, cured = trials
         return "same" if self._is_nearer(cured, control) else "gone"
 
     def rule_out_chance(self, cure: Cure) -> Reason:

@@ -93,11 +93,9 @@ class Figure(Symptom):
         return self.evidence.healthy(trial) or self._is_plain(trial)
 
     def control(self, cure: Cure) -> Effect:
-        evidence = self.evidence
-        self.measure([])
-        if evidence.failure([]):
+        if (trials := self._without_and_with(cure)) is None:
             return "different"
-        control, cured = evidence.trials_with([])[0], evidence.trials_with(cure.changes)[0]
+        evidence, (control, cured) = self.evidence, trials
         has_healed = evidence.healthy(control) and not evidence.healthy(evidence.baseline)
         return "gone" if has_healed or self._suggests(control, cured) == "none" else "same"
 
