@@ -16,8 +16,17 @@ symptom:
     rate: "{{ rate }}"
     concurrency: "{{ concurrency }}"
     target_s: "{{ target }}"
+    sound_prefill_tok_s: "{{ ceiling.sound_prefill_tok_s if target is undefined and against is undefined else none }}"
   metric: mean_ttft_s
   healthy_if: not wrong_at_any_speed and (within is undefined or ttft_p95_s | default(mean_ttft_s) <= within)
+  cannot_tell_if: cannot_tell
+
+facts:
+  ceiling: {tool: speed_ceiling}
+  # A check-up times its long prompt there, and a run in its measure.
+  curve:
+    tool: speed_curve
+    when: ceiling.sound_prefill_tok_s is defined and not from_log and long_prompt_is_late is undefined and within is undefined
 
 let:
   within: target or 1.5 * against.ttft_p95_s + 0.05
@@ -25,21 +34,31 @@ let:
   converses: not only_scores | default(false)
   cache_is_off: converses and not settings.prefix_cache | default(true)
   cache_misses: converses and not prefix_reused | default(true)
-  tiny_batch: (settings.prefill_batch <= 8 or (settings.prefill_batch <= 64 and slow_prefill)) | default(false)
-  kv_is_full: (live.preemptions > 0 or live.kv_share >= 0.95) | default(false)
+  is_late: long_prompt_is_late | default(curve.prompt_cliff is defined)
+  long_prompt_tok_s: curve.prefill_tok_s or (prefill_tok_s if long_prompt_is_late is defined)
+  cannot_tell: within is undefined and not (long_prompt_is_late is defined and ceiling.is_tight | default(false))
+  tiny_batch: >-
+    (settings.prefill_batch <= 8 or (settings.prefill_batch <= 64 and slow_prefill)
+    or (settings.prefill_batch <= 256 and is_late)) | default(false)
+  waits_for_cache: (waited and ceiling.roomier_cache is defined and live.kv_share >= 0.5) | default(false)
+  kv_is_full: waits_for_cache or (live.preemptions > 0 or live.kv_share >= 0.95) | default(false)
   waits_unexplained: waited | default(false) and not kv_is_full
   saw_overlap: queued is defined and (queued or clients | default(0) > 1)
   wrong_at_any_speed: >-
     cache_is_off or cache_misses or changing_prefix is defined or tiny_batch or slow_prefill | default(false)
     or prompt_refused is defined or queued | default(false) or waits_unexplained or passed_over | default(0) > 0
-    or kv_is_full
+    or kv_is_full or is_late
   # Sentences of evidence. One that names an unknown is left out.
   counts: "'A later turn of a conversation reused ' ~ cached_tokens ~ ' of its ' ~ prompt_tokens ~ ' tokens.'"
   reuse: counts | default('')
   timed: >-
     'Prefill runs at ' ~ prefill_tok_s | round | int ~ ' tok/s, ' ~ (prefill_tok_s / decode_tok_s) | round(1)
     ~ ' times as fast as decoding.'
-  speeds: timed | default('')
+  against_the_ceiling: >-
+    curve.prompt_cliff or 'A long prompt is read at ' ~ long_prompt_tok_s | round | int ~ ' tok/s. The ' ~ ceiling.card
+    ~ ' allows ' ~ (ceiling.prompt_tokens / ceiling.least_prefill_s) | round | int ~ ', and a sound server does at least '
+    ~ ceiling.sound_prefill_tok_s | round | int ~ '.'
+  speeds: (against_the_ceiling if is_late else timed) | default('')
   open_now: >-
     clients ~ (' connections' if live.waiting_by_connections | default(false) else ' requests') ~ ' are open at once'
   why_no_queue_shows: >-
@@ -118,7 +137,7 @@ hypotheses:
     remedy: Raise the prefill batch.
     doctor:
       # A small batch may be meant, to save memory. It is a fault once it gains nothing over decoding.
-      proved: "{{ 'warning' if settings.prefill_batch >= 8 and (prefill_tok_s >= decode_tok_s) | default(false) else 'fault' }}"
+      proved: "{{ 'warning' if settings.prefill_batch >= 8 and not is_late and (prefill_tok_s >= decode_tok_s) | default(false) else 'fault' }}"
       fine: prefill against decoding
 
   - id: slow-prefill
@@ -134,6 +153,21 @@ hypotheses:
       fine: prefill against decoding
       fine_if: not slow_prefill
 
+  # A lead, and never a cause, so that the search goes on.
+  - id: prefill-far-from-ceiling
+    claim: Long prompts are read far more slowly than the GPU allows.
+    when: not tiny_batch and long_prompt_tok_s is defined and ceiling.sound_prefill_tok_s is defined
+    skipped_because: "{{ 'The small prefill batch would hide any other cause.' if tiny_batch else 'No long prompt was held against a ceiling.' }}"
+    suspect_if: is_late
+    ruled_out_if: not is_late
+    because: "{{ against_the_ceiling }}"
+    cleared_because: "{{ against_the_ceiling }}"
+    remedy: Check the dtype, the attention backend and the prefill batch.
+    doctor:
+      suspected: "{{ 'fault' if long_prompt_tok_s < ceiling.sound_prefill_tok_s / 2 else 'warning' }}"
+      fine: prefill against the GPU's ceiling
+      fine_if: ceiling.is_tight and long_prompt_tok_s >= ceiling.sound_prefill_tok_s and not curve.disturbed
+
   - id: kv-cache-full
     claim: The KV cache is full, so requests wait or are preempted.
     tier: 1
@@ -142,10 +176,12 @@ hypotheses:
     proves_if: kv_is_full
     because: >-
       In {{ live.seconds }} s, {{ live.preemptions | default('no') }} requests were preempted, and the cache was
-      {{ live.kv_share | default(1) | percent }} full.
+      {{ live.kv_share | default(1) | percent }} full.{{ ' It holds only ' ~ ceiling.cache_tokens ~ ' tokens, and '
+      ~ live.waiting ~ ' requests waited.' if waits_for_cache else '' }}
     cleared_because: The cache was {{ live.kv_share | percent }} full, and no request was seen to be preempted.
     remedy: Give the cache more memory, or admit fewer requests at once.
     doctor:
+      playbook: "{{ 'throughput_regression' if waits_for_cache else '' }}"  # which can give it more
       fine: KV cache ({{ live.kv_share | percent }} used)
       fine_if: live.kv_share is defined
 
@@ -202,6 +238,18 @@ notes:
   - "first token: median {{ ttft_s | round(2) }} s, 95% within {{ ttft_p95_s | round(2) }} s"
   - when: now.table != table
     say: "now: median {{ now.ttft_s | round(2) }} s, 95% within {{ now.ttft_p95_s | round(2) }} s"
+  - when: outcome in ['fixed', 'improved'] and now.gap_s > 1.25 * gap_s + 0.001
+    say: "The gain has a price: tokens came {{ (1000 * gap_s) | round(1) }} ms apart, and now come {{ (1000 * now.gap_s) | round(1) }} ms apart."
+  - when: outcome in ['fixed', 'improved'] and now.gap_p95_s > 1.5 * gap_p95_s + 0.005
+    say: >-
+      The gain has a price: the longest pauses between tokens (p95) were {{ (1000 * gap_p95_s) | round | int }} ms, and are
+      now {{ (1000 * now.gap_p95_s) | round | int }} ms.
+  - "{{ against_the_ceiling }}"
+  - when: cannot_tell and outcome == 'unexplained' and not wrong_at_any_speed
+    say: >-
+      {{ 'There is no ceiling, since ' ~ ceiling.why_unknown if ceiling.why_unknown is defined
+      else 'The ceiling does not say how soon these first tokens should come' }}. Give the seconds that you need
+      (--var target=SECONDS), or a server that is fast (--against PORT).
   - when: table
     say: |-
       As found:

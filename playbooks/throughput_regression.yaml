@@ -1,5 +1,5 @@
 name: throughput_regression
-description: A server is slower than it was.
+description: A server is slower than it was, or than its GPU allows.
 include: [running-server, bad-patch, stale-state]
 examples: examples/throughput_regression.yaml
 
@@ -23,8 +23,9 @@ symptom:
     requests: "{{ then.workload.requests }}"
     max_tokens: "{{ then.workload.max_tokens }}"
   metric: tok_s
-  healthy_if: tok_s >= (1 - tolerance) * reference
+  healthy_if: tok_s >= enough
   doubt_if: prefill_is_slow
+  cannot_tell_if: cannot_tell
 
 facts:
   host: {tool: host_inspect}
@@ -32,6 +33,14 @@ facts:
   changes: {tool: server_changes, earlier: "{{ earlier | default(none) }}", concurrency: "{{ concurrency | default(none) }}"}
   commits: {tool: git_suspects, path: "{{ history.root }}", base: "{{ last_good }}", commits_only: true}
   prints: {tool: debug_print_find, path: "{{ server.source_root }}"}
+  ceiling:
+    tool: speed_ceiling
+    concurrency: "{{ concurrency | default(none) }}"
+    context: "{{ prompt_tokens | default(none) if prompts is defined and workload else none }}"
+  curve:
+    tool: speed_curve
+    when: has_ceiling
+    concurrency: "{{ concurrency if concurrency | default(1) > 32 else none }}"
   # Short prompts can only hint at slow prefill, since a request's overhead weighs so much in them.
   long_prompt:
     tool: benchmark
@@ -51,15 +60,56 @@ let:
   reference: baseline or against.tok_s or then.tok_s or confirmed['slow-commit']
   load: concurrency or then.workload.concurrency or 1
   last_good: good or (before.commit if changes.commit) or history.previous_head
-  # A limit proves nothing on a server that is as fast as it was.
-  fast_enough: tok_s >= (1 - tolerance) * reference
-  slow: not fast_enough | default(false)
   settings: server.settings
   speculates: server.speculation.active
+
+  has_ceiling: ceiling.least_step_s is defined
+  reached: tok_s / (accept_length if speculates else 1) * ceiling.least_step_s
+  share: reached if load == 1 and reached <= 1  # more would show that the arithmetic is wrong
+  # Under load, tok/s includes the prompts' time, which is allowed for only with our own short ones.
+  sound: >-
+    ceiling.sound_tok_s if load == concurrency | default(1) and (load == 1 or prompts is undefined)
+    and not before.accepted | default(false)
+  is_low: (tok_s < sound and not disturbed | default(false)) | default(false)
+  against_the_ceiling: >-
+    'It decodes ' ~ tok_s | round | int ~ ' tok/s'
+    ~ (', which is ' ~ share | percent ~ ' of the ceiling' if share is defined else ' at a load of ' ~ load)
+    ~ '. A sound server does at least ' ~ sound | round | int ~ ' with this model on the ' ~ ceiling.card ~ '.'
+  if_low: against_the_ceiling if is_low else ''
+  fault_if_low: "'fault' if is_low else 'warning'"
+
+  # What the user gives to compare with takes the ceiling's place.
+  is_given: baseline is defined or against is defined or good is defined or depths is defined
+  as_before: (1 - tolerance) * reference
+  enough: >-
+    as_before if is_given or ceiling is undefined else [as_before | default(0), sound | default(0)] | max
+  can_vouch: sound is defined and ceiling.is_tight and (load > 1 or share is defined)
+  cannot_tell: not is_given and reference is undefined and not can_vouch
+  # A limit proves nothing on a server that is known to be fast enough.
+  fast_enough: tok_s >= enough
+  slow: cannot_tell or not fast_enough | default(false)
+
+  batch: "[load, settings.max_running | default(load)] | min"
+  cliff: curve.cliff
+  largest_timed: curve.batches[-1].size
+  cliff_at_graphs: >-
+    (cliff.kind == 'steps' and cliff.last_good <= settings.graph_max_batch
+    and settings.graph_max_batch < cliff.batch) | default(false)
+  cliff_at_cache: cliff.kind | default('') == 'cache'
+  roomier_cache: >-
+    ceiling.roomier_cache or [ceiling.cache_tokens + ceiling.spare_cache_tokens // 2, 4 * ceiling.cache_tokens] | min
+  is_float32: has_ceiling and server.effective.dtype | default('') in ['float32', 'float']
+  blocks_launches: has_ceiling and 'CUDA_LAUNCH_BLOCKING' in host.debugging | default({})
+  shares_cores: (host.core_rivals and host.spare_cores < 0.5) | default(false)
   depth: settings.draft_depth
   threads: settings.threads
   spare_cores: "[1, host.spare_cores | round | int] | max"
-  graphs_refused: server.requested | string is matching('cuda.?graph|enforce-eager')
+  graphs_refused: >-
+    server.graphs_off_because is undefined and server.requested | string
+    is matching('disable-(decode-)?cuda-graph|cuda-graph.*disabled|cudagraph_mode|enforce-eager')
+  has_a_cause: >-
+    is_float32 or blocks_launches or shares_cores or gpu.busy_others | default([])
+    or (not settings.cuda_graphs | default(true) and (graphs_refused or server.graphs_off_because is defined))
   offloading: >-
     server.requested | list | matching('^--((n-)?cpu-moe|cpu-offload-gb)$')
     + (['--gpu-layers'] if server.requested['--gpu-layers'] | default(99) | int(99) < 99 else [])
@@ -71,11 +121,6 @@ let:
   prefill_is_slow: settings.prefill_batch < 16 or prefill_tok_s < 2 * steps_a_second or first_token_is_late
 
 requires:
-  - that: reference is defined or against is defined or good is defined or depths is defined
-    otherwise: >-
-      There is nothing to compare with: no earlier run of ours measured this model on this machine with this workload.
-      Give the speed that it used to reach (--var baseline=TOK_S), a commit at which it was fast
-      (--var good=COMMIT), or a server that is fast (--against PORT).
   - that: good is undefined or history is defined
     otherwise: >-
       This server does not run from a git checkout of Python source, so --var good cannot be tried.
@@ -89,32 +134,108 @@ hypotheses:
   - id: graphs-off
     claim: CUDA graphs are off, so every step pays for launching each kernel.
     tier: 1
-    when: settings.cuda_graphs is defined
-    skipped_because: The server does not say whether it uses CUDA graphs.
+    when: settings.cuda_graphs is defined and server.graphs_off_because is undefined
+    skipped_because: >-
+      {{ 'The engine turned them off itself.' if server.graphs_off_because is defined
+      else 'The server does not say whether it uses CUDA graphs.' }}
     proves_if: slow and not settings.cuda_graphs and graphs_refused
     gone_if: settings.cuda_graphs
     suspect_if: not settings.cuda_graphs
     ruled_out_if: settings.cuda_graphs
-    because: Decoding runs without graphs{{ ', as the launch asks' if graphs_refused else '' }}.
+    because: Decoding runs without graphs{{ ', as the launch asks' if graphs_refused else '' }}. {{ if_low }}
     cleared_because: Decoding runs with CUDA graphs.
     experiment:
       - {tool: server_restart, when: graphs_refused, settings: {cuda_graphs: true}}
     remedy: Launch with CUDA graphs on.
-    doctor: {proved: warning}
+    doctor: {proved: "{{ fault_if_low }}"}
+
+  - id: graphs-overruled
+    claim: Another setting made the engine turn CUDA graphs off.
+    tier: 1
+    when: server.graphs_off_because is defined
+    skipped_because: The log does not say that the engine turned graphs off.
+    proves_if: slow
+    gone_if: settings.cuda_graphs
+    because: The log says that they are off because {{ server.graphs_off_because }}. {{ if_low }}
+    cleared_because: The server is fast enough without them.
+    experiment:
+      - tool: server_restart
+        when: "'attention backend' in server.graphs_off_because | lower"
+        settings: {attention_backend: triton}  # which every install has
+    remedy: Launch without the setting that the log names.
+    doctor: {proved: "{{ fault_if_low }}"}
 
   - id: graphs-miss-batch
     claim: The batch is larger than any that CUDA graphs were captured for.
     tier: 1
     when: settings.cuda_graphs | default(false)
     skipped_because: The server was not seen to use CUDA graphs.
-    proves_if: slow and [load, settings.max_running | default(load)] | min > settings.graph_max_batch
+    proves_if: (slow or cliff_at_graphs) and batch > settings.graph_max_batch
     gone_if: settings.graph_max_batch >= load
-    ruled_out_if: "[load, settings.max_running | default(load)] | min <= settings.graph_max_batch"
-    because: Graphs cover {{ settings.graph_max_batch | counted('request') }} at once, and the load is {{ load }}.
-    cleared_because: Graphs cover {{ settings.graph_max_batch | counted('request') }} at once, and the batch is {{ [load, settings.max_running | default(load)] | min }}.
+    suspect_if: cliff_at_graphs
+    ruled_out_if: batch <= settings.graph_max_batch and not cliff_at_graphs
+    because: >-
+      Graphs cover {{ settings.graph_max_batch | counted('request') }} at once{{
+      '. ' ~ cliff.evidence if cliff_at_graphs else ', and the load is ' ~ load ~ '.' }}
+    cleared_because: Graphs cover {{ settings.graph_max_batch | counted('request') }} at once, and the batch is {{ batch }}.
     experiment:
-      - {tool: server_restart, settings: {graph_max_batch: "{{ load }}"}}
+      - {tool: server_restart, when: batch > settings.graph_max_batch, settings: {graph_max_batch: "{{ load }}"}}
     remedy: Capture graphs up to the admission limit.
+    doctor: {suspected: fault, vars: {concurrency: "{{ largest_timed }}"}, fine: larger batches}
+
+  - id: small-cache
+    claim: The KV cache is too small for what the launch admits.
+    tier: 1
+    when: ceiling.cache_tokens is defined
+    skipped_because: The size of the KV cache on a GPU is not known.
+    proves_if: (cliff_at_cache and load >= cliff.batch) or (slow and load > 1 and ceiling.roomier_cache is defined)
+    suspect_if: cliff_at_cache or ceiling.roomier_cache is defined
+    ruled_out_if: not cliff_at_cache and ceiling.roomier_cache is undefined
+    because: >-
+      It holds {{ ceiling.cache_tokens }} tokens, for {{ settings.max_running | default('all') }} requests of up to
+      {{ settings.context_length | default('any length') }}{{ ', while ' ~ ceiling.free_gb ~ ' GB are free'
+      if ceiling.free_gb is defined else '' }}. {{ cliff.evidence if cliff_at_cache else '' }}
+    cleared_because: It holds {{ ceiling.cache_tokens }} tokens, and no request was seen to wait for room.
+    experiment:
+      - tool: server_restart
+        when: load > 1 and server.effective.max_total_tokens is defined
+        set: {--max-total-tokens: "{{ roomier_cache }}"}
+    remedy: Give the cache the memory that is free, or admit fewer and shorter requests.
+    doctor:
+      suspected: "{{ 'fault' if cliff_at_cache and ceiling.spare_cache_tokens > ceiling.cache_tokens else 'warning' }}"
+      vars: {concurrency: "{{ largest_timed }}"}
+      fine: larger batches
+
+  - id: batch-cliff
+    claim: A larger batch writes less than a smaller one.
+    tier: 1
+    when: curve.batches is defined and not (cliff_at_graphs or cliff_at_cache)
+    skipped_because: "{{ 'A limit explains it.' if cliff is defined else 'Batches are timed only on an idle server with a known ceiling.' }}"
+    suspect_if: cliff is defined
+    ruled_out_if: cliff is undefined
+    because: "{{ cliff.evidence }}"
+    cleared_because: No batch that was timed wrote much less than a smaller one.
+    remedy: Look for a setting whose limit lies between those two sizes.
+    doctor:
+      suspected: "{{ fault_if_low }}"
+      vars: {concurrency: "{{ largest_timed }}"}
+      fine: larger batches
+      fine_if: largest_timed > 1 and cliff is undefined and not curve.disturbed
+
+  - id: float32
+    claim: The model runs in 32 bits, which doubles what a step reads and leaves the fast matrix units idle.
+    tier: 1
+    when: has_ceiling
+    skipped_because: "The server has no known ceiling: {{ ceiling.why_unknown | default('it could not be worked out') }}."
+    proves_if: slow and is_float32
+    gone_if: not is_float32
+    ruled_out_if: not is_float32
+    because: Its dtype is {{ server.effective.dtype }}. {{ if_low }}
+    cleared_because: Its dtype is not float32.
+    experiment:
+      - {tool: server_restart, set: {--dtype: auto}}
+    remedy: Launch in 16 bits, unless you need the precision.
+    doctor: {proved: "{{ fault_if_low }}"}
 
   - id: admission-limit
     claim: The server admits fewer requests at once than it is sent.
@@ -141,6 +262,19 @@ hypotheses:
     experiment:
       - {tool: server_restart, settings: {threads: "{{ spare_cores }}"}}
     remedy: Set the threads to the CPU allowance, less what other work takes.
+    doctor: {proved: "{{ fault_if_low if has_ceiling else 'fault' }}"}  # beside a GPU they have little to do
+
+  - id: cores-shared
+    claim: The server is pinned to cores that another process keeps busy.
+    tier: 1
+    when: host.core_rivals is defined
+    skipped_because: The host's processes could not be read.
+    proves_if: slow and shares_cores
+    ruled_out_if: not shares_cores
+    because: "It may use {{ host.cores | counted('core') }}, and there {{ host.core_rivals[:3] | join('; ') }}. {{ if_low }}"
+    cleared_because: No process that is pinned beside it leaves it short of CPU.
+    remedy: Pin that process, or the server, to other cores.
+    doctor: {proved: "{{ fault_if_low }}"}
 
   # A neighbour that only holds memory takes no time.
   - id: gpu-shared
@@ -151,10 +285,10 @@ hypotheses:
     proves_if: slow and gpu.busy_others
     suspect_if: gpu.busy_others
     ruled_out_if: not gpu.busy_others
-    because: "Also computing on it: {{ gpu.busy_others | join(', ') }}."
+    because: "Also computing on it: {{ gpu.busy_others | join(', ') }}. {{ if_low }}"
     cleared_because: "{{ 'The other processes on it are idle.' if gpu.others else 'No other process is on it.' }}"
     remedy: Move that process, or the server, to another GPU.
-    doctor: {proved: warning}
+    doctor: {proved: "{{ fault_if_low }}"}
 
   # tok/s leaves prefill out, so no trial here could show a gain.
   - id: slow-prefill
@@ -177,14 +311,15 @@ hypotheses:
   - id: debug-variables
     claim: A variable that was set for debugging slows every step.
     tier: 1
+    proves_if: slow and blocks_launches
     suspect_if: host.debugging
     ruled_out_if: not host.debugging
-    because: The launch sets {{ host.debugging | list | join(', ') }}.
+    because: The launch sets {{ host.debugging | list | join(', ') }}. {{ if_low }}
     cleared_because: The launch sets no variable that is known to slow it.
     experiment:
       - {tool: server_restart, env: "{{ host.debugging }}"}
     remedy: Launch without it.
-    doctor: {suspected: warning}
+    doctor: {proved: "{{ fault_if_low }}", suspected: warning}
 
   - id: debug-prints
     claim: Debug prints left in the source stall the device.
@@ -305,6 +440,22 @@ hypotheses:
     tier: 3
     remedy: Take that change out, or make it cheaper.
 
+  # A lead, and never a cause, so that the search goes on.
+  - id: far-from-ceiling
+    claim: Decoding is far slower than the GPU allows.
+    tier: 3
+    when: sound is defined and not (is_low and has_a_cause)
+    skipped_because: "{{ 'Another finding explains it.' if sound is defined else 'It is not known what a sound server would do here.' }}"
+    suspect_if: is_low
+    ruled_out_if: tok_s >= sound
+    because: "{{ against_the_ceiling }}"
+    cleared_because: "{{ against_the_ceiling }}"
+    remedy: Search the launch and the source for the cause. If there is none, give a profiler's trace to `orchestrator explain`.
+    doctor:
+      suspected: "{{ 'fault' if tok_s < sound / 2 else 'warning' }}"
+      fine: decoding against the GPU's ceiling
+      fine_if: can_vouch and tok_s >= sound
+
   # No restart of ours can test the rest.
   - id: gpu-slowed
     claim: A GPU runs below its speed.
@@ -391,6 +542,26 @@ notes:
       Since run {{ before.run }} of {{ before.date }}, which measured {{ before.tok_s }} tok/s:
       {{ changes.text }}
   - "reference: {{ reference }} tok/s, {{ 'as given' if baseline is defined else 'measured on the reference' if against.tok_s is defined else 'from the earlier run' if then is defined else 'measured without the slow commit' }}"
+  - when: share is defined
+    say: >-
+      ceiling: a step reads {{ ceiling.step_gb | round(2) }} GB, which takes the {{ ceiling.card }} at least
+      {{ (1000 * ceiling.least_step_s) | round(2) }} ms. As found it took
+      {{ (1000 * ceiling.least_step_s / share) | round(2) }} ms, which is {{ share | percent }} of the ceiling{{
+      '. Now it reaches ' ~ now.share | percent if outcome in ['fixed', 'improved'] and now.share is defined else '' }}.
+  - when: now.is_low and outcome in ['unexplained', 'improved']
+    say: >-
+      {{ now.against_the_ceiling }} The rest of the time goes to something that no trial took away. To see
+      what, take a trace with the engine's profiler, and give it to `orchestrator explain`.
+  - when: cannot_tell and not is_low and outcome != 'fixed'
+    say: >-
+      {{ 'There is no ceiling, since ' ~ ceiling.why_unknown if ceiling.why_unknown is defined
+      else 'The ceiling does not say how fast a sound server of this kind is' }}, and no earlier run of ours measured it.
+      Give the speed that it used to reach (--var baseline=TOK_S), a commit at which it was fast
+      (--var good=COMMIT), or a server that is fast (--against PORT).
+  - when: cliff is defined and load < cliff.batch
+    say: "{{ cliff.evidence }} To test that, give --var concurrency={{ largest_timed }}."
+  - when: outcome in ['fixed', 'improved'] and now.ttft_s > 1.25 * ttft_s + 0.01
+    say: "The gain has a price: the first token took {{ ttft_s | round(3) }} s, and now takes {{ now.ttft_s | round(3) }} s."
   - when: load == 1
     say: The reference and these figures are decoding alone. For the wait before the first token, run high_latency.
   - when: load > 1
@@ -409,11 +580,11 @@ notes:
       The old commit is no faster, which clears those commits and nothing more. A checkout does not restore
       compiled packages, installed dependencies or the environment{{ ' (now ' ~ host.packages | list | join(', ') ~ ')'
       if host.packages | default({}) else '' }}.
-  - when: outcome == 'unexplained' and not too_close_to_tell and not unsettled
+  - when: outcome == 'unexplained' and not too_close_to_tell and not unsettled and (is_given or reference is defined)
     say: >-
       No suspect remains, and the remembered baseline does not reproduce. It may have been taken with other
       prompts, concurrency or hardware.
-  - when: outcome == 'unexplained' and not too_close_to_tell and unsettled
+  - when: outcome == 'unexplained' and not too_close_to_tell and unsettled and (is_given or reference is defined)
     say: "The baseline was not reached, and these are still suspect: {{ unsettled | join(', ') }}."
   - when: outcome == 'healthy' and depths is defined
     say: The server reaches the baseline, so no depth was swept. Leave out --var baseline to sweep anyway.

@@ -49,6 +49,8 @@ def _passed_checks(seen: Seen) -> Iterator[str]:
 
 def figures(seen: Seen) -> dict[str, float]:
     found = baseline.speeds(seen)
+    if share := baseline.ceiling_share(seen):
+        found["ceiling_share"] = share
     if seen.server.get("running") and not seen.only_scores and seen.server.get("context_length"):
         found["context_length"] = seen.server["context_length"]
     if (against := compared(seen)) and against.divergence is not None:

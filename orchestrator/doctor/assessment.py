@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any, get_args
 
-from orchestrator.doctor import brief, compared, scopes
+from orchestrator.doctor import baseline, brief, compared, scopes
 from orchestrator.doctor.scopes import Applied
 from orchestrator.doctor.seen import Seen
 from orchestrator.playbook.assess import ByProbes, assess
@@ -14,6 +14,7 @@ from orchestrator.transcript.actions import CheckupFinding, Severity
 
 MENDED_FIRST = "wrong_output"  # wrong replies matter more than any speed
 SPEED_TO_BEAT = 1.25  # times today's: what a remedy should reach, where nobody has given a speed
+MOST_CLIENTS = 256  # that a measure takes
 
 
 def findings(seen: Seen) -> list[CheckupFinding]:
@@ -66,7 +67,9 @@ def _findings_of(applied: Applied, seen: Seen) -> list[CheckupFinding]:
     found = []
     for hypothesis in applied.playbook.hypotheses:
         try:
-            if applies_to_engine(hypothesis, applied.names) and (finding := _finding(hypothesis, applied)):
+            if applies_to_engine(hypothesis, applied.names) and (
+                finding := _finding(hypothesis, applied, seen)
+            ):
                 found.append(finding)
         except ExpressionError as error:
             found.append(_not_assessed(hypothesis.id, str(error)))
@@ -83,7 +86,7 @@ def _not_assessed(what: str, mistake: str) -> CheckupFinding:
     return CheckupFinding(id=what, status="skipped", reason=mistake)
 
 
-def _finding(hypothesis: Hypothesis, applied: Applied) -> CheckupFinding | None:
+def _finding(hypothesis: Hypothesis, applied: Applied, seen: Seen) -> CheckupFinding | None:
     said = assess(hypothesis, applied.names, applied.let, applied.sources)
     finding = CheckupFinding(
         id=hypothesis.id,
@@ -95,7 +98,7 @@ def _finding(hypothesis: Hypothesis, applied: Applied) -> CheckupFinding | None:
         finding.reason, finding.evidence = " ".join(said.reason.split()), said.evidence
         finding.remedy = _words(hypothesis.remedy, applied)
         finding.playbook = _words(hypothesis.doctor.playbook, applied) or applied.name
-        finding.vars = _variables_to_go_on(hypothesis, applied)
+        finding.vars = _variables_to_go_on(hypothesis, applied, seen, finding.playbook)
     elif truth(hypothesis.doctor.fine_if, applied.names):
         finding.status = "ruled_out"
         finding.evidence = applied.events_behind(hypothesis.doctor.fine_if)
@@ -120,14 +123,26 @@ def _severity(hypothesis: Hypothesis, said: ByProbes, applied: Applied) -> Sever
     return None if applied.is_healthy else "fault"
 
 
-def _variables_to_go_on(hypothesis: Hypothesis, applied: Applied) -> dict[str, Any]:
-    variables: dict[str, Any] = {}
+def _variables_to_go_on(
+    hypothesis: Hypothesis, applied: Applied, seen: Seen, playbook: str | None
+) -> dict[str, Any]:
+    own: dict[str, Any] = {}
+    with suppress(UnknownError):
+        own = render(hypothesis.doctor.vars, applied.names)
+    if "concurrency" in own:
+        return own
     speed = applied.names.get("tok_s")
     if speed and applied.is_about_speed and "baseline" in applied.playbook.vars:
-        variables["baseline"] = round(SPEED_TO_BEAT * speed, 1)
-    with suppress(UnknownError):
-        variables |= render(hypothesis.doctor.vars, applied.names)
-    return variables
+        has_its_own_aim = baseline.is_far_from_ceiling(seen)
+        return own if has_its_own_aim else {"baseline": round(SPEED_TO_BEAT * speed, 1)} | own
+    return own if "baseline" in own else _load_seen(seen, playbook) | own
+
+
+def _load_seen(seen: Seen, playbook: str | None) -> dict[str, int]:
+    """Without it, a fault that shows only under load would be looked for on an idle server."""
+    clients, variables = seen.latest("latency").get("clients") or 1, seen.brief.vars.get(playbook or "", {})
+    takes_it = "concurrency" in variables and not (variables["concurrency"] or variables.get("rate"))
+    return {"concurrency": min(clients, MOST_CLIENTS)} if takes_it and clients > 1 else {}
 
 
 def _words(template: str | None, applied: Applied) -> str:

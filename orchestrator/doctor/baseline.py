@@ -1,4 +1,4 @@
-"""How the server compares with its baseline: the best that this model has done on this machine."""
+"""How the server compares with the best that this model has done on this machine, and with its ceiling."""
 
 from typing import Any
 
@@ -64,6 +64,24 @@ def speeds(seen: Seen) -> dict[str, float]:
         "accept_length": benchmark.get("accept_length") if benchmark.get("drafted_per_step") != 0 else None,
     }
     return {name: value for name, value in read.items() if value}
+
+
+def has_ceiling(seen: Seen) -> bool:
+    return bool(seen.latest("speed_ceiling").get("least_step_s"))
+
+
+def ceiling_share(seen: Seen) -> float | None:
+    """Of the steps a second that the GPU's bandwidth allows."""
+    tok_s, tokens_a_step = speed(seen), seen.latest("benchmark").get("accept_length")
+    if not (tok_s and tokens_a_step and has_ceiling(seen)):
+        return None
+    share: float = tok_s / tokens_a_step * seen.latest("speed_ceiling")["least_step_s"]
+    return float(f"{share:.3g}") if share <= 1 else None  # more would show that the arithmetic is wrong
+
+
+def is_far_from_ceiling(seen: Seen) -> bool:
+    sound, now = seen.latest("speed_ceiling").get("sound_tok_s"), speed(seen)
+    return bool(sound and now and now < sound)
 
 
 def is_slower(seen: Seen) -> bool:

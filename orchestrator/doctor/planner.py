@@ -48,7 +48,7 @@ def _next_calls(seen: Seen) -> list[a.Call]:
     """Each wave may depend on the answers to those before it."""
     reference = seen.of_the_reference()
     waves = (_server, _surroundings, _latency, _answers, _speed, _reference_speed, _speed_again, _divergence)
-    for wave in (*waves, _facts, _own_requests):
+    for wave in (*waves, _curve, _facts, _own_requests):
         new = (call for call in wave(seen) if not (seen.probe_of(call) or reference.probe_of(call)))
         if calls := {call.key: call for call in new if call.tool in TOOLS}:
             return list(calls.values())
@@ -70,7 +70,7 @@ def _surroundings(seen: Seen) -> list[a.Call]:
         return [a.Call(tool="crash_diagnose"), a.Call(tool="start_diagnose")]
     calls = [a.Call(tool=tool) for tool in ("crash_diagnose", "host_inspect", "gpu_inspect")]
     if seen.server["model_path"]:
-        calls.append(seen.model_call)
+        calls += [seen.model_call, a.Call(tool="speed_ceiling")]
     return [*calls, changes, COMPARE]
 
 
@@ -129,10 +129,15 @@ def _speed_again(seen: Seen) -> list[a.Call]:
     if compared.is_behind(seen):
         return [a.Call(tool="benchmark", args=QUICK_BENCHMARK | {"steady": True})]
     if not baseline.is_slower(seen):
-        return []
+        return [a.Call(tool="benchmark", args=SECOND_BENCHMARK)] if baseline.is_far_from_ceiling(seen) else []
     as_then = {name: baseline.reference(seen)["workload"].get(name) for name in QUICK_BENCHMARK}
     size = as_then if all(as_then.values()) and as_then != QUICK_BENCHMARK else SECOND_BENCHMARK
     return [a.Call(tool="benchmark", args=size)]
+
+
+def _curve(seen: Seen) -> list[a.Call]:
+    """Only where the ceiling is known, since on a CPU it would take minutes."""
+    return [a.Call(tool="speed_curve")] if _speed(seen) and baseline.has_ceiling(seen) else []
 
 
 def _facts(seen: Seen) -> list[a.Call]:

@@ -103,6 +103,10 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         why = "too little of a chat reaches the model" if is_counted else "the server counts no cached tokens"
         yield NotChecked(what="prefix cache", why=why)
     yield from _speed_not_checked(seen)
+    if seen.latest("gpu_inspect").get("gpus") and (
+        why := seen.latest("speed_ceiling").get("why_unknown", "")
+    ):
+        yield NotChecked(what="speed against the GPU's ceiling", why=why)
     yield from compared.not_checked(seen)
     if latency.get("sent_gently"):
         why = "they need a server that is known to be idle, or --allow-live"
@@ -113,7 +117,12 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
     skipped: dict[str, list[str]] = {}
     for check, why in seen.latest("answers").get("not_checked", {}).items():
         skipped.setdefault(why, []).append(CHECK_NAMES.get(check, check))
-    for tool, what in (("latency", "latency"), ("answers", "replies"), ("benchmark", "speed")):
+    for tool, what in (
+        ("latency", "latency"),
+        ("answers", "replies"),
+        ("benchmark", "speed"),
+        ("speed_curve", "larger batches"),
+    ):
         if error := seen.error(tool):
             skipped.setdefault(error.message[:200], []).append(what)
     for why, checks in skipped.items():

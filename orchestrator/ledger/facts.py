@@ -72,6 +72,14 @@ def is_doubted(state: State) -> bool:
     return state.goal is not None and is_as_found and truth(state.goal.doubt_if, scope(state)) is True
 
 
+def has_no_yardstick(state: State) -> bool:
+    """Whether the server as it was found passed only because nothing says what its figure should be."""
+    first = state.case.first
+    if state.goal is None or not is_healthy(state, first):
+        return False
+    return truth(state.goal.cannot_tell_if, scope(state, first)) is True
+
+
 def missing(state: State, wanted: dict[str, Fact], config: Config, names: Scope) -> Calls | None:
     """The next wave of facts: those not yet read whose arguments are known."""
     known = state.case.facts.get(config, {})

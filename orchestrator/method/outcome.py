@@ -25,8 +25,9 @@ def outcome(state: State) -> Outcome | None:
 
     was_healthy = facts.is_healthy(state, first)
     if was_healthy and not fixed:
-        # A figure over the threshold does not make up for a fault that was proved.
-        return "diagnosed" if causes else "healthy"
+        if causes:  # a figure over the threshold does not make up for a fault that was proved
+            return "diagnosed"
+        return "unexplained" if facts.has_no_yardstick(state) else "healthy"
     nothing_changed = state.config() == first.config
     return "cleared_by_restart" if nothing_changed and not was_healthy else "fixed"
 

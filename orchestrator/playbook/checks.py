@@ -69,7 +69,7 @@ class Checker:
         self.step(symptom.measure, ("symptom", "measure"), changes=False)
         if symptom.otherwise:
             self.step(symptom.otherwise, ("symptom", "otherwise"), changes=False)
-        for key in ("healthy_if", "doubt_if", "keep_if"):
+        for key in ("healthy_if", "doubt_if", "cannot_tell_if", "keep_if"):
             self.expression(getattr(symptom, key), ("symptom", key), before=self._all_names())
         for name, step in playbook.facts.items():
             self.step(step, ("facts", name), changes=False)

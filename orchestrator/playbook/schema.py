@@ -75,6 +75,7 @@ class Symptom(Section):
     metric: str = ""  # without one, the symptom is the yes or no of `healthy_if`
     healthy_if: Expression
     doubt_if: Expression | None = None
+    cannot_tell_if: Expression | None = None
     keep_if: Expression | None = None
 
 

@@ -132,6 +132,8 @@ def _measurement(state: State) -> e.Measured | e.Probed | None:
         return max(alike, key=lambda each: (each.result or {})["tok_s"])
     if state.goal.traits.is_speed and not facts.is_healthy(state, state.baseline):
         return None  # it found the server slow, and left it so
+    if facts.has_no_yardstick(state):
+        return None  # the next run would call it healthy for being as slow as this one
     measured = state.events[state.baseline.seq]
     return measured if isinstance(measured, e.Measured) else None
 

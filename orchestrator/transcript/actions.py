@@ -61,6 +61,7 @@ class Goal(Record):
     traits: Metric = Metric()
     healthy_if: str
     doubt_if: str | None = None  # a healthy figure is not believed while this holds
+    cannot_tell_if: str | None = None  # nothing says what the figure should be, so passing is not health
     keep_if: str | None = None  # a confirmed change is put back unless this holds
     notes: list[Note] = []
     vars: dict[str, Any] = {}

@@ -10,6 +10,7 @@ STYLES = {"fault": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 HEADLINE_STYLES = {"fault": "bold red", "not_checked": "bold yellow", "fine": "bold green"}
 FIGURES = {
     "decode_tok_s": "decoding {:.0f} tok/s",
+    "ceiling_share": "{:.0%} of the GPU's ceiling",
     "prefill_tok_s": "prefill {:.0f} tok/s",
     "accept_length": "accept length {:.1f}",
     "context_length": "context {:.0f} a request",

@@ -48,6 +48,8 @@ def verdict_of_case(summary: Summary, case: CaseSummary, number: int) -> str:
             return "Healthy by this measure, with a lead that was not tested."
         case "diagnosed" if any(not fix.in_force for fix in summary.fixes) and has_confirmed:
             return "Diagnosed: a fix was confirmed, and then put back."
+        case "diagnosed" if case.has_no_yardstick:
+            return "Diagnosed: a fault was proved, though nothing says what the figure should be."
         case "diagnosed" if case.figure_passes:
             return "Diagnosed: the figure is over the threshold, but a fault was proved."
         case "diagnosed" if causes and all(each.guess for each in causes):
@@ -56,6 +58,8 @@ def verdict_of_case(summary: Summary, case: CaseSummary, number: int) -> str:
             return "Cannot tell: it stopped before any reply was judged."
         case "unexplained" if case.too_close_to_tell:
             return "Cannot tell: the figure is too near the threshold for its noise."
+        case "unexplained" if case.has_no_yardstick:
+            return "Cannot tell: no fault was proved, and nothing says what the figure should be."
         case "unexplained" if case.is_doubted:
             return "Unexplained: our measure is healthy, but other evidence shows the symptom."
     return HEADLINES.get(case.outcome or "", "Finished. No symptom was measured.")

@@ -60,6 +60,7 @@ class CaseSummary(BaseModel):
     figure_passes: bool
     too_close_to_tell: bool
     is_doubted: bool = Field(False, exclude=True)  # the figure is healthy, and other evidence says otherwise
+    has_no_yardstick: bool = Field(False, exclude=True)
     metric: str | None
     unit: str
     before: float | None
@@ -169,6 +170,7 @@ def _case(state: State) -> CaseSummary:
         figure_passes=symptom_is_gone(state),
         too_close_to_tell=baseline.is_too_close_to_tell(state),
         is_doubted=facts.is_healthy(state, last) and facts.is_doubted(state),
+        has_no_yardstick=facts.has_no_yardstick(state),
         metric=case.metric,
         unit=case.goal.traits.unit if case.goal and not case.is_check else "",
         before=first.value if first else None,

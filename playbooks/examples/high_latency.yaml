@@ -33,6 +33,21 @@ small-prefill-batch:
   - {given: {server.settings.prefill_batch: 64}, status: ruled_out}
   - {given: {server.settings.prefill_batch: 64, slow_prefill: null}, status: skipped}
   - {given: {server.settings.prefill_batch: null, slow_prefill: true}, status: skipped}
+  # Wherever there is a `ceiling`, it and the speeds are those of SGLang with an 8B on an H200.
+  - given:
+      engine: sglang
+      server.settings.prefill_batch: 64
+      ceiling: &h200 {card: H200, prompt_tokens: 2000, least_prefill_s: 0.0293, sound_prefill_tok_s: 5567, is_tight: true}
+      prefill_tok_s: 1447
+      long_prompt_is_late: true
+    status: proved
+    says: read at 1447 tok/s
+    sets: {prefill_batch: 2048}
+prefill-far-from-ceiling:
+  - {given: {ceiling: *h200, prefill_tok_s: 3135, long_prompt_is_late: true}, status: suspected, says: at least 5567}
+  - {given: {ceiling: *h200, curve: {prefill_tok_s: 3135, prompt_cliff: It takes 638 ms.}}, status: suspected, says: 638 ms}
+  - {given: {ceiling: *h200, prefill_tok_s: 22000, long_prompt_is_late: false}, status: ruled_out}
+  - {given: {ceiling.why_unknown: nvidia-smi shows no GPU}, status: skipped}
 slow-prefill:
   - {given: {slow_prefill: true, prefill_tok_s: 62}, status: proved}
   - {given: {slow_prefill: false}, status: ruled_out, says: 8.2 times}
@@ -41,6 +56,9 @@ kv-cache-full:
   - {given: {live: {seconds: 5, preemptions: 7, kv_share: 0.99}}, status: proved, says: 7 requests}
   - {given: {live: {seconds: 5, preemptions: 0, kv_share: 0.6}}, status: ruled_out}
   - {given: {live: {seconds: 5, preemptions: 0}}, status: skipped}
+  - given: {waited: true, ceiling: {cache_tokens: 2100, roomier_cache: 16384}, live: {seconds: 5, waiting: 16, kv_share: 0.75}}
+    status: proved
+    says: only 2100 tokens, and 16 requests waited
 requests-queue:
   - {given: {queued: true, clients: 4, at_once: 1}, status: proved, sets: {max_running: 4}}
   - {given: {queued: true, live: {preemptions: 7}}, status: skipped}

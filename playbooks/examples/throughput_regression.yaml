@@ -7,7 +7,60 @@ graphs-off:
   # The device has none, so there is nothing to turn on.
   - {given: {server.settings.cuda_graphs: false, server.requested: {}}, status: suspected, tries: []}
   - {given: {server.settings.cuda_graphs: true}, status: ruled_out, says: with CUDA graphs}
+  # Graphs for prefill are another matter.
+  - {given: {server.settings.cuda_graphs: false, server.requested: {--disable-prefill-cuda-graph: true}}, status: suspected, tries: []}
+  - {given: {server.settings.cuda_graphs: false, server.graphs_off_because: of its backend}, status: skipped, says: itself}
+graphs-overruled:
+  - given: {server.graphs_off_because: of using torch native attention backend}
+    status: proved
+    says: torch native
+    sets: {attention_backend: triton}
+  - {given: {server.graphs_off_because: deepep_mode=normal}, status: proved, tries: []}
+  - {given: {server.settings.cuda_graphs: false}, status: skipped}
+# Wherever there is a `ceiling`, it and the speeds are those of SGLang with an 8B on an H200.
+far-from-ceiling:
+  - given: &h200
+      baseline: null
+      tok_s: 114
+      server: {speculation: {active: false}, effective: {dtype: auto}}
+      ceiling: &ceiling {card: H200, least_step_s: 0.00313, sound_tok_s: 156.5, is_tight: true, cache_tokens: 12288}
+    status: suspected
+    says: 114 tok/s, which is 36% of the ceiling
+  - {given: {<<: *h200, tok_s: 144}, status: suspected, says: 45%}
+  - {given: {<<: *h200, tok_s: 198}, status: ruled_out, says: 62%}
+  - {given: {<<: *h200, gpu.busy_others: [train.py]}, status: skipped, says: Another finding}
+  - {given: {<<: *h200, changes.baseline.accepted: true}, status: skipped}
+  - {given: {ceiling.why_unknown: nvidia-smi shows no GPU}, status: skipped}
+float32:
+  - given: {<<: *h200, tok_s: 116, server: {speculation: {active: false}, effective: {dtype: float32}}}
+    status: proved
+    says: 36% of the ceiling
+    sets: {--dtype: auto}
+  - {given: *h200, status: ruled_out}
+  - {given: {server.effective.dtype: float32, ceiling.why_unknown: nvidia-smi shows no GPU}, status: skipped, says: no GPU}
+small-cache:
+  - given: &small_pool
+      ceiling: {<<: *ceiling, cache_tokens: 2100, spare_cache_tokens: 250000, free_gb: 32.8, roomier_cache: 16384}
+      server: {settings: {max_running: 32, context_length: 8192}, effective: {max_total_tokens: 2100}}
+    status: suspected
+    says: 2100 tokens, for 32 requests of up to 8192, while 32.8 GB are free
+    tries: []
+  - {given: {<<: *small_pool, concurrency: 24}, status: proved, sets: {--max-total-tokens: 16384}}
+  - {given: *h200, status: ruled_out}
+batch-cliff:
+  - given: {curve: {batches: [], cliff: &cliff {kind: steps, batch: 8, last_good: 4, evidence: It falls.}}}
+    status: suspected
+    says: It falls.
+  - {given: {curve: {batches: [], cliff: *cliff}, server.settings.graph_max_batch: 4}, status: skipped}
+  - {given: {curve.batches: []}, status: ruled_out}
+cores-shared:
+  - {given: {host: {cores: 1, spare_cores: 0, core_rivals: [process 7 uses 1.0 cores]}}, status: proved, says: process 7}
+  - {given: {host: {cores: 8, spare_cores: 7, core_rivals: [process 7 uses 1.0 cores]}}, status: ruled_out}
 graphs-miss-batch:
+  - given: {curve.cliff: *cliff, server.settings: {cuda_graphs: true, graph_max_batch: 4, max_running: 32}}
+    status: suspected
+    says: cover 4 requests at once. It falls.
+    tries: []
   - given: {concurrency: 20, server.settings: {cuda_graphs: true, graph_max_batch: 8, max_running: 48}}
     status: proved
     sets: {graph_max_batch: 20}
@@ -37,6 +90,7 @@ slow-prefill:
   - {given: {tok_s: 100, prompt_tokens: 45, ttft_s: 0.05}, status: ruled_out, says: 0.05 s}
 debug-variables:
   - {given: {host.debugging: {CUDA_LAUNCH_BLOCKING: null}}, status: suspected, sets: {CUDA_LAUNCH_BLOCKING: null}}
+  - {given: {<<: *h200, tok_s: 124, host.debugging: {CUDA_LAUNCH_BLOCKING: null}}, status: proved, says: 39%}
   - {given: {host.debugging: {}}, status: ruled_out}
 weights-offloaded:
   - {given: {gpu.gpus: [{}], server.requested: {--gpu-layers: 20}}, status: suspected, unsets: [--gpu-layers]}

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator_tools import comparing, crashes, diagnostics, drafts, measures, models, source
+from orchestrator_tools import comparing, crashes, diagnostics, drafts, measures, models, source, speed
 from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, Tool
 from orchestrator_tools.diagnostics import inspect, log_lines
 from orchestrator_tools.errors import ToolError, did_you_mean
@@ -33,6 +33,7 @@ _DECLARED: list[Tool] = [
     suspects.server_suspects,
     *source.TOOLS,
     *diagnostics.TOOLS,
+    *speed.TOOLS,
     *comparing.TOOLS,
     *crashes.TOOLS,
 ]

@@ -16,6 +16,7 @@ from orchestrator.playbook.schema import Hypothesis, Playbook
 from orchestrator.transcript.actions import RESTART, Experiment, Finding, Status
 
 PROVED, SUSPECTED, OPEN = range(3)
+NO_YARDSTICK = "Nothing shows that the symptom is there, so only a proved fault is worth a restart."
 
 
 @dataclass
@@ -57,6 +58,7 @@ class Assessment:
         self.searches = playbook.search is not None and truth(playbook.search.when, names) is not False
         self.healthy = facts.is_healthy(state, state.baseline) or is_too_close_to_tell(state)
         self.gone = symptom_is_gone(state)
+        self.has_no_yardstick = facts.has_no_yardstick(state)
         self.all = [self._assess(spec) for spec in playbook.hypotheses if applies_to_engine(spec, names)]
 
     def _assess(self, spec: Hypothesis) -> Assessed:
@@ -194,7 +196,12 @@ class Assessment:
             return finding
 
         has_restarted = self.state.has_restarted_in_this_case
-        if is_moot and not (self._is_strong_lead(finding) and not has_restarted):
+        if is_moot and self.has_no_yardstick:
+            if finding.status == "suspected":
+                finding.untested = NO_YARDSTICK
+            else:
+                finding.status, finding.reason = "skipped", NO_YARDSTICK
+        elif is_moot and not (self._is_strong_lead(finding) and not has_restarted):
             finding.status = "skipped"
             finding.reason = (
                 "The symptom was gone before its turn." if has_restarted else "The server is healthy."

@@ -162,6 +162,7 @@ def _goal(playbook: Playbook, variables: dict[str, Any]) -> a.Goal:
         traits=traits,
         healthy_if=symptom.healthy_if,
         doubt_if=symptom.doubt_if,
+        cannot_tell_if=symptom.cannot_tell_if,
         keep_if=symptom.keep_if,
         notes=[a.Note(say=note.say, when=note.when) for note in playbook.notes],
         vars=variables,

@@ -16,6 +16,7 @@ from orchestrator_tools.values.server import Census, Server
 
 WATCH_S = 1.0
 NOTABLE_CORES = 0.3  # of all other processes together
+MOST_RIVALS = 16
 _ON = r"(?!(0|false|off|no|)$)"
 DEBUGGING = re.compile(
     r"(?i)(CUDA_LAUNCH_BLOCKING|CUDA_ENABLE_COREDUMP\w*|PYTORCH_NO_CUDA_MEMORY_CACHING|TRITON_INTERPRET"
@@ -38,6 +39,9 @@ class HostReport(BaseModel):
     spare_cores: float | None = Field(description="of the server's, after other processes' load")
     threads: int | None = Field(description="in all of the server's processes")
     other_load: list[str]
+    core_rivals: list[str] = Field(
+        [], description="busy, and pinned to the cores that the server is pinned to"
+    )
     debugging: dict[str, None] | None = Field(description="costly variables, as server_restart removes them")
     slow_links: dict[str, None] | None = Field(description="NCCL variables that turn fast links off")
     nccl_missing: list[str] | None = Field(
@@ -65,12 +69,17 @@ def host_inspect(context: Context, args: Args) -> HostReport:
     cores = _allowance(server.detail)
     host_cores = max(cores or 0, _allowance(agent) or 0) or None
     spare = min(cores, max(0, host_cores - sum(others.values()))) if cores and host_cores else None
+    rivals = _pinned_beside(context, server.detail, agent, busiest[:MOST_RIVALS])
+    if spare and rivals and server.detail:
+        spare = min(spare, max(0, len(server.detail.cpus) - sum(others[pid] for pid in rivals)))
+    loads = {pid: f"{named(census.processes[pid])} uses {others[pid]:.1f} cores" for pid in busiest}
     return HostReport(
         cores=cores,
         host_cores=host_cores,
         spare_cores=None if spare is None else round(spare, 1),
         threads=sum(process.threads for process in server.tree) or None,
-        other_load=[f"{named(census.processes[pid])} uses {others[pid]:.1f} cores" for pid in busiest[:3]],
+        other_load=[loads[pid] for pid in busiest[:3]],
+        core_rivals=[loads[pid] for pid in rivals],
         debugging=_matching(server.launch.env, DEBUGGING),
         slow_links=_matching(server.launch.env, SLOW_LINKS),
         nccl_missing=nccl_missing(server.launch.env, [detail.env for detail in details[1:] if detail]),
@@ -110,6 +119,17 @@ def nccl_missing(launch: dict[str, str] | None, workers: list[dict[str, str] | N
     wanted = {name: value for name, value in launch.items() if name.startswith("NCCL_")}
     missing = [n for n, value in wanted.items() if any(env and env.get(n) != value for env in workers)]
     return None if wanted and not missing and None in workers else missing
+
+
+def _pinned_beside(
+    context: Context, server: ProcessDetail | None, agent: ProcessDetail | None, busy: list[int]
+) -> list[int]:
+    """A process that may run elsewhere is moved there by the kernel, and takes nothing from the server."""
+    if not (server and agent and server.cpus and set(server.cpus) < set(agent.cpus)):
+        return []
+    details = together(*(partial(context.host.process_detail, pid) for pid in busy))
+    cpus = {pid: set(detail.cpus) for pid, detail in zip(busy, details, strict=True) if detail}
+    return [pid for pid, allowed in cpus.items() if allowed and allowed <= set(server.cpus)]
 
 
 def _allowance(detail: ProcessDetail | None) -> int | None:

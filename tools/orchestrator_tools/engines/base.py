@@ -43,6 +43,8 @@ class Serving(BaseModel):
     max_running: int | None = Field(None, description="over all data-parallel workers")
     cuda_graphs: bool | None = None
     cuda_graph_max_batch: int | None = None
+    graphs_off_because: str | None = Field(None, description="as logged, if the engine turned them off")
+    cache_tokens: int | None = Field(None, description="that the KV cache of one worker holds")
     prefix_cache: bool | None = None
     truncates_prompts: bool | None = None
     kv_cache_type: str | None = None

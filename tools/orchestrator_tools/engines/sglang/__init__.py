@@ -42,7 +42,8 @@ class SGLang(TableEngine):
     drafts = SGLangDrafts()
     scoring = SGLangScoring()
     draft_shape = (settings.STEPS, settings.TOPK, settings.TOKENS)
-    first_line = r"server_args=(ServerArgs\(|\{)"
+    # It says why it turns graphs off while it works its arguments out, and so before it prints them.
+    first_line = r"(Cuda graph is disabled (.*\n){1,20}?.*?)?server_args=(ServerArgs\(|\{)"
     serving_frame = "launch_server"
     traits = Traits(worker_title="sglang::")
 

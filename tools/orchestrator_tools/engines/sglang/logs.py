@@ -12,6 +12,8 @@ SERVER_ARGS = Line("server_args={rest}")
 LOADED_CLASS = Line("Load weight end. {}type={word}")
 CONTEXT = Line("context_len={n}")
 MAX_RUNNING = Line("max_prefill_tokens={}max_running_requests={n}")
+CACHE_TOKENS = Line("max_total_num_tokens={n}")
+GRAPHS_OFF = Line("Cuda graph is disabled because {rest}")
 ACCEPT_LENGTH = Line("accept len: {n}")
 OTHER_ACCEPT_LENGTH = Line("block accept len: {n}", NEW)  # DSpark's, before its cap
 CACHE_TYPE = Line("is allocated{}. dtype: {word}", NEW)

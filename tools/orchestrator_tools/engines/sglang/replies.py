@@ -56,6 +56,8 @@ def serving(get: Get, log: str) -> Serving:
         max_running=per_worker * workers if per_worker else args.get("max_running_requests"),
         cuda_graphs=graphs,
         cuda_graph_max_batch=graph_batch * workers if graph_batch else None,
+        graphs_off_because=None if graphs else logs.GRAPHS_OFF.first(log),
+        cache_tokens=integer(args.get("max_total_num_tokens") or logs.CACHE_TOKENS.first(log)),
         prefix_cache=not args["disable_radix_cache"] if "disable_radix_cache" in args else None,
         truncates_prompts=args.get("allow_auto_truncate"),
         kv_cache_type=(logs.fp8_cache(log) or cache_type) if cache_type == "auto" else cache_type,

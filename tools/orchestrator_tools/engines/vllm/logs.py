@@ -13,10 +13,11 @@ AUX_LAYERS = Line("Using Eagle3 auxiliary layers from {}: {rest}")
 ARGUMENTS = Line("non-default args: {rest}")
 ATTENTION = Line("Using {word} attention backend out of potential backends")
 PREFILL_BATCH = Line("Chunked prefill is enabled with max_num_batched_tokens={n}")
+CACHE_TOKENS = Line("KV cache size: {rest}")
 ACCEPT_LENGTH = Line("Mean acceptance length: {n}")
 
 # Names in the printed configuration, where they differ from their flag's.
-PRINTED = {"max_model_len": "max_seq_len"} | {
+PRINTED = {"max_model_len": "max_seq_len", "device": "device_config"} | {
     name: name
     for name in (
         "model",
@@ -46,6 +47,11 @@ def printed_settings(printed: str) -> dict[str, Any]:
         values = {key: _printed_value(draft[1], name) for key, name in PRINTED_SPECULATION.items()}
         settings["speculative_config"] = known(values)
     return settings
+
+
+def cache_tokens(log: str) -> int | None:
+    count = re.match(r"(\d[\d,]*) tokens", CACHE_TOKENS.first(log) or "")
+    return int(count[1].replace(",", "")) if count else None
 
 
 def graphs_on(printed: str, effective: dict[str, Any]) -> bool | None:

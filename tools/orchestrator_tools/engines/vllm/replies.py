@@ -45,6 +45,7 @@ def serving(get: Get, log: str, flags: dict[str, Any]) -> Serving:
         max_running=per_worker * workers if per_worker else None,
         cuda_graphs=graphs,
         cuda_graph_max_batch=graph_batch * workers if graph_batch else None,
+        cache_tokens=logs.cache_tokens(log),
         prefix_cache=effective.get("enable_prefix_caching"),
         truncates_prompts=False,
         kv_cache_type=effective.get("kv_cache_dtype"),

@@ -19,6 +19,7 @@ from orchestrator_tools.measures.latency.workloads import (
     Sender,
     Timed,
     TooLongError,
+    long_prompt_tokens,
 )
 from orchestrator_tools.measures.own_prompts import OwnPrompt
 from orchestrator_tools.server.api import Api
@@ -26,6 +27,7 @@ from orchestrator_tools.server.api import Api
 REUSED = 0.25  # of a conversation's prompt
 SLOW_PREFILL = 2  # times the speed of decoding
 LONG_CHARACTERS, LONG_PROMPT_S = 12_000, 4
+MOSTLY_OVERHEAD_S = 0.15  # a cold prompt that takes less is too short to show the speed of prefill
 QUEUED = 0.25  # of the requests
 FULL = 0.9  # of the limit, since a place is empty for a moment between two requests
 NOTICEABLE_S = 0.2
@@ -38,6 +40,7 @@ class LatencyArgs(Args):
     rate: float | None = Field(None, ge=0.05, le=1000, description="arrivals a second")
     concurrency: int | None = Field(None, ge=1, le=256)
     target_s: float | None = Field(None, gt=0, description="give it if the times will be held against one")
+    sound_prefill_tok_s: float | None = Field(None, gt=0, description="hold a long prompt against this")
 
 
 class Waits(BaseModel):
@@ -59,7 +62,8 @@ class Latency(Block):
     ttft_p95_s: float | None = None
     gap_s: float | None = Field(None, description="median time between tokens")
     gap_p95_s: float | None = None
-    prefill_tok_s: float | None = None
+    prefill_tok_s: float | None = Field(None, description="a prompt's tokens over all its time")
+    long_prompt_is_late: bool | None = Field(None, description="by sound_prefill_tok_s")
     decode_tok_s: float | None = None
     slow_prefill: bool | None = Field(None, description="under twice as fast as decoding, at every try")
     prompt_tokens: int | None = Field(None, description="of the conversation's last turn")
@@ -118,18 +122,21 @@ def _measure(result: Latency, api: Api, args: LatencyArgs) -> None:
     sender, groups = Sender(api), {}
     groups["cold prompts"] = _prefill(result, sender, api)
     groups["a conversation"] = _conversation(result, sender, groups["cold prompts"][-1], api)
+    if long := _long_prompt(result, sender, groups["cold prompts"], api, args.sound_prefill_tok_s):
+        groups["a long prompt"] = [long]
     if args.prompts:
         try:
             groups["your prompts"] = sender.own(args.prompts)
         except TooLongError as error:
             result.prompt_refused = str(error)
         result.prompts_fit = result.prompt_refused is None
+    alone = [] if result.disturbed else list(groups)
     if (args.rate or concurrency) and not (result.sent_gently or result.prompt_refused):
         api.context.progress("your load")
         name = f"{args.rate:g} a second" if args.rate else f"{concurrency} clients"
         groups[name] = sender.under_load(args.prompts, args.rate, result.repeat_with.get("concurrency"))
         _add_queue(result, groups[name], api.serving.max_running)
-    _summarize(result, groups)
+    _summarize(result, groups, alone)
     result.settled = args.target_s is None and not _prefill_is_borderline(result)
 
 
@@ -161,24 +168,44 @@ def _prefill(result: Latency, sender: Sender, api: Api) -> list[Timed]:
     cold = [sender.cold(1), sender.cold(2)]
     if max(each.reply.prompt_tokens or 0 for each in cold) < FEWEST_PROMPT_TOKENS:
         return cold  # a broken template has lost the text, so these times are a request's overhead
-    result.prefill_tok_s = round(max(_prefill_speed(each, short) for each in cold), 1)
+    result.prefill_tok_s = round(max(map(_prefill_speed, cold)), 1)
     decoding = [speed for each in (short, *cold) if (speed := _decode_speed(each))]
     if decoding:
         result.decode_tok_s = round(median(decoding), 1)
         # A draft speeds decoding up, by as much as its depth.
         steps_per_s = min(decoding) / (1 + (api.serving.speculation.depth or 0))
-        result.slow_prefill = result.prefill_tok_s < SLOW_PREFILL * steps_per_s
+        at_best = max(_speed_without_overhead(each, short) for each in cold)
+        result.slow_prefill = at_best < SLOW_PREFILL * steps_per_s
     return cold
 
 
-def _prefill_speed(cold: Timed, short: Timed) -> float:
-    """By the server's clock, or else by what a long prompt takes beyond a short one."""
-    computed, few = (
-        (each.reply.prompt_tokens or 0) - (each.reply.cached_tokens or 0) for each in (cold, short)
-    )
+def _prefill_speed(timed: Timed) -> float:
+    return timed.computed_tokens / (timed.reply.prefill_s or timed.ttft_s)
+
+
+def _speed_without_overhead(cold: Timed, short: Timed) -> float:
+    """By what a prompt takes beyond a short one. That flatters a GPU, which works during the overhead."""
     if cold.reply.prefill_s:
-        return computed / cold.reply.prefill_s
-    return max(computed - few, 1) / max(cold.ttft_s - short.ttft_s, 0.1 * cold.ttft_s)
+        return _prefill_speed(cold)
+    more_tokens = max(cold.computed_tokens - short.computed_tokens, 1)
+    return more_tokens / max(cold.ttft_s - short.ttft_s, 0.1 * cold.ttft_s)
+
+
+def _long_prompt(
+    result: Latency, sender: Sender, cold: list[Timed], api: Api, sound_tok_s: float | None
+) -> Timed | None:
+    """It is part of the workload only if it is judged, so that no trial's speed changes the workload."""
+    is_quick = min(each.ttft_s for each in cold) < MOSTLY_OVERHEAD_S and not cold[0].reply.prefill_s
+    can_be_sent = result.prefill_tok_s and api.serving.context_length and not result.sent_gently
+    if not (can_be_sent and (sound_tok_s or is_quick)):
+        return None
+    api.context.progress("a long prompt")
+    long = sender.best_of_length(long_prompt_tokens(api.serving))
+    result.prefill_tok_s = round(_prefill_speed(long), 1)
+    if sound_tok_s is None:
+        return None
+    result.long_prompt_is_late = None if result.disturbed else result.prefill_tok_s < sound_tok_s
+    return long
 
 
 def _decode_speed(timed: Timed) -> float | None:
@@ -249,7 +276,8 @@ def _overlaps(spans: list[tuple[float, float]]) -> list[int]:
     return [max(1, sum(start <= begins < end for start, end in spans)) for begins, _ in spans]
 
 
-def _summarize(result: Latency, groups: dict[str, list[Timed]]) -> None:
+def _summarize(result: Latency, groups: dict[str, list[Timed]], alone: list[str]) -> None:
+    """The requests of the groups in `alone` had the server to themselves."""
     everything = [timed for group in groups.values() for timed in group]
     waits, gaps = [each.ttft_s for each in everything], [gap for each in everything for gap in each.gaps]
     result.workload = ", ".join(groups)
@@ -261,7 +289,11 @@ def _summarize(result: Latency, groups: dict[str, list[Timed]]) -> None:
     heading = (
         f"{'milliseconds':<16}{'first token':>12}{'p95':>7}{'queue':>7}{'prefill':>9}{'gap':>6}{'p95':>6}"
     )
-    result.waits = [_waits(name, group, result.prefill_tok_s) for name, group in groups.items()]
+    overhead_s = min(waits)
+    result.waits = []
+    for name, group in groups.items():
+        queues = [0 if name in alone else _queue_s(each, result.prefill_tok_s, overhead_s) for each in group]
+        result.waits.append(_waits(name, group, queues))
     result.table = "\n".join([f"{heading}  prompt tokens cached", *map(_row, result.waits)])
 
 
@@ -270,10 +302,9 @@ def _row(each: Waits) -> str:
     return f"{each.name:<16}{first_token}{each.gap:>6}{each.gap_p95:>6}  {each.cached}"
 
 
-def _waits(name: str, group: list[Timed], prefill_tok_s: float | None) -> Waits:
+def _waits(name: str, group: list[Timed], queues: list[float]) -> Waits:
     waits, gaps = [each.ttft_s for each in group], [gap for each in group for gap in each.gaps] or [0]
-    prefills = [_prefill_s(each, prefill_tok_s) for each in group]
-    queue = median(wait - prefill for wait, prefill in zip(waits, prefills, strict=True))
+    prefills = [wait - queue for wait, queue in zip(waits, queues, strict=True)]
     counts = [each.reply.cached_tokens for each in group if each.reply.cached_tokens is not None]
     cached = (
         f"{sum(counts)} of {sum(each.reply.prompt_tokens or 0 for each in group)}" if counts else "not told"
@@ -282,7 +313,7 @@ def _waits(name: str, group: list[Timed], prefill_tok_s: float | None) -> Waits:
         name=name,
         first=round(1000 * median(waits)),
         p95=round(1000 * _p95(waits)),
-        queue=round(1000 * queue),
+        queue=round(1000 * median(queues)),
         prefill=round(1000 * median(prefills)),
         gap=round(1000 * median(gaps)),
         gap_p95=round(1000 * _p95(gaps)),
@@ -290,10 +321,10 @@ def _waits(name: str, group: list[Timed], prefill_tok_s: float | None) -> Waits:
     )
 
 
-def _prefill_s(timed: Timed, prefill_tok_s: float | None) -> float:
-    """By the server's clock, or else by the count of tokens that it computed."""
-    computed = (timed.reply.prompt_tokens or 0) - (timed.reply.cached_tokens or 0)
-    return min(timed.ttft_s, timed.reply.prefill_s or computed / (prefill_tok_s or math.inf))
+def _queue_s(timed: Timed, prefill_tok_s: float | None, overhead_s: float) -> float:
+    """What its first token took beyond its own prefill: by the server's clock, or else by its tokens."""
+    estimate = max(overhead_s, timed.computed_tokens / (prefill_tok_s or math.inf))
+    return max(0, timed.ttft_s - (timed.reply.prefill_s or estimate))
 
 
 def _p95(values: list[float]) -> float:

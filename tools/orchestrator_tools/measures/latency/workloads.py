@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, cycle, islice, pairwise
 
 from orchestrator_tools.engines import load
-from orchestrator_tools.engines.base import Prompt
+from orchestrator_tools.engines.base import Prompt, Serving
 from orchestrator_tools.engines.reply import Reply, read_reply
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply, HttpRequest
@@ -17,6 +17,8 @@ from orchestrator_tools.server.api import GENERATION_TIMEOUT_S, Api
 from orchestrator_tools.server.logs import read_log
 
 COLD_CHARACTERS = 1300
+LONG_PROMPT_TOKENS = 2000
+MOST_CHARACTERS_PER_TOKEN = 6
 REPLY_TOKENS, LOADED_REPLY_TOKENS = 12, 32
 FOLLOW_UPS = ("Go on.", "And then?", "Say more.")
 MOST_OWN = 6
@@ -49,9 +51,19 @@ class Timed:
         return [later - earlier for earlier, later in pairwise(self.reply.arrivals)]
 
     @property
+    def computed_tokens(self) -> int:
+        return (self.reply.prompt_tokens or 0) - (self.reply.cached_tokens or 0)
+
+    @property
     def cached_share(self) -> float | None:
         cached, total = self.reply.cached_tokens, self.reply.prompt_tokens
         return None if cached is None or not total else cached / total
+
+
+def long_prompt_tokens(serving: Serving) -> int:
+    """Enough that a request's overhead weighs little on a GPU, and well within what the server can hold."""
+    room = [tokens * 3 // 4 for tokens in (serving.context_length, serving.cache_tokens) if tokens]
+    return min([LONG_PROMPT_TOKENS, *room])
 
 
 class Sender:
@@ -59,6 +71,7 @@ class Sender:
         self._api = api
         self._like = Prompt("", REPLY_TOKENS, reuse_cache=True)
         self._tag = self._new_tag()
+        self._characters_per_token: float | None = None
 
     def short(self) -> Timed:
         """It warms the server up, and its second sending shows what a request costs beside its prompt."""
@@ -73,7 +86,28 @@ class Sender:
     def cold(self, seed: int, characters: int = COLD_CHARACTERS) -> Timed:
         characters = min(characters, int(1.5 * (self._api.serving.context_length or characters)))
         text = workload.lengthened(workload.PROMPTS[seed % len(workload.PROMPTS)], characters, seed)
-        return self._send(replace(self._like, text=self._new_tag() + text))
+        timed = self._send(replace(self._like, text=self._new_tag() + text))
+        if timed.reply.prompt_tokens:
+            # A template that has lost the text would make it seem that any length fits.
+            self._characters_per_token = min(len(text) / timed.reply.prompt_tokens, MOST_CHARACTERS_PER_TOKEN)
+        return timed
+
+    def best_of_length(self, tokens: int) -> Timed:
+        """The sooner of two cold prompts, since the first of a new length may compile a kernel."""
+        tries = [self._send(self._of_length(tokens, seed, reply_tokens=1)) for seed in (1, 2)]
+        return min(tries, key=lambda each: each.ttft_s)
+
+    def at_once(self, count: int, prompt_tokens: int, reply_tokens: int) -> list[Timed]:
+        """They ask the same, so that a draft does as well in any batch, and share no prefix."""
+        sent = [self._of_length(prompt_tokens, 1, reply_tokens) for _ in range(count)]
+        return self._send_together(sent, [0.0] * count, count)
+
+    def _of_length(self, tokens: int, seed: int, reply_tokens: int) -> Prompt:
+        if self._characters_per_token is None:
+            self.cold(0, min(COLD_CHARACTERS, long_prompt_tokens(self._api.serving)))
+        characters = int(tokens * (self._characters_per_token or 1))
+        text = self._new_tag() + workload.lengthened(workload.PROMPTS[1], characters, seed)
+        return replace(self._like, text=text, max_tokens=reply_tokens, reuse_cache=False)
 
     def conversation(self, opening: Timed, turns: int = len(FOLLOW_UPS)) -> list[Timed]:
         """Each turn repeats all that came before, which the server should not compute again."""
@@ -107,12 +141,15 @@ class Sender:
             delays = [0.0] * max(FEWEST_ARRIVALS, 2 * (concurrency or 1))
         texts = islice(cycle(prompts or workload.PROMPTS), len(delays))
         sent = [self._own(text, LOADED_REPLY_TOKENS) for text in texts]
+        return self._send_together(sent, delays, concurrency or len(sent))
+
+    def _send_together(self, sent: list[Prompt], delays: list[float], concurrency: int) -> list[Timed]:
         routed = [self._api.engine.request(prompt, self._api.serving) for prompt in sent]
         requests = [
             HttpRequest(self._api.base_url + path, body, self._api.headers, GENERATION_TIMEOUT_S, delay)
             for (path, body), delay in zip(routed, delays, strict=True)
         ]
-        replies = self._api.exchange(requests, concurrency or len(requests))
+        replies = self._api.exchange(requests, concurrency)
         return [_timed(*each) for each in zip(sent, (path for path, _ in routed), replies, strict=True)]
 
     def _own(self, prompt: OwnPrompt, tokens: int) -> Prompt:
