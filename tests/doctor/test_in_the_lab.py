@@ -58,7 +58,10 @@ def test_a_healthy_run_is_the_baseline_and_a_later_one_says_what_changed(tmp_pat
     faults = {id for id, each in found.items() if each["severity"] == "fault"}
     assert (result["status"], faults) == (1, {"prefix-cache-off", "requests-queue"})
     assert "--disable-radix-cache" in found["changed-since-baseline"]["evidence"]
-    assert found["requests-queue"]["next"] == f"orchestrator run high_latency --lab {lab.folder}"
+    with_the_load = (
+        rf"orchestrator run high_latency --lab {re.escape(str(lab.folder))} --var concurrency=[234]"
+    )
+    assert re.fullmatch(with_the_load, found["requests-queue"]["next"])
     tools = {event.call.tool for event in events_of(result) if event.type == "probed"}
     assert not tools & {"answers", "benchmark"}
 

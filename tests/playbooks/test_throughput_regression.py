@@ -88,8 +88,8 @@ def test_an_earlier_run_is_the_reference_and_what_differs_is_shown(tmp_path, mak
         Scenario("keyed", "", harmless=(lambda plan: plan.flags.update({"--api-key": "sk-0123456789"}),))
     )
     nothing, _ = investigate(tmp_path, lab)
-    assert (nothing["status"], nothing["restarts"]) == (2, 0)
-    assert "--var baseline=" in nothing["words"]
+    assert (nothing["status"], nothing["restarts"]) == (1, 0)
+    assert "Cannot tell" in nothing["report"] and "--var baseline=" in nothing["report"]
     first, _ = investigate(tmp_path, lab, "--var", "baseline=1")
     slower = '{"set": {"--disable-decode-cuda-graph": true}}'
     assert as_json(tmp_path, "tool", "server_restart", "--args", slower, "--lab", lab.folder)["ok"]

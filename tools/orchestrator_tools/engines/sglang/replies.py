@@ -41,6 +41,9 @@ def serving(get: Get, log: str) -> Serving:
     info = json_body(get("/server_info"))
     args = _public(info if isinstance(info, dict) else logs.logged_args(log))
     graphs, graph_batch = _decode_graphs(args)
+    graphs_off_because = logs.GRAPHS_OFF.first(log)
+    if graphs_off_because and not isinstance(info, dict):  # the logged flags do not show it
+        graphs, graph_batch = False, None
     workers = (args.get("dp_size") or 1) * (args.get("attn_dp_size") or 1)
     state = next(iter(dig(info, "internal_states") or []), None)
     per_worker = dig(state, "effective_max_running_requests_per_dp") or integer(logs.MAX_RUNNING.first(log))
@@ -56,7 +59,7 @@ def serving(get: Get, log: str) -> Serving:
         max_running=per_worker * workers if per_worker else args.get("max_running_requests"),
         cuda_graphs=graphs,
         cuda_graph_max_batch=graph_batch * workers if graph_batch else None,
-        graphs_off_because=None if graphs else logs.GRAPHS_OFF.first(log),
+        graphs_off_because=None if graphs else graphs_off_because,
         cache_tokens=integer(args.get("max_total_num_tokens") or logs.CACHE_TOKENS.first(log)),
         prefix_cache=not args["disable_radix_cache"] if "disable_radix_cache" in args else None,
         truncates_prompts=args.get("allow_auto_truncate"),

@@ -200,7 +200,10 @@ def _long_prompt(
     if not (can_be_sent and (sound_tok_s or is_quick)):
         return None
     api.context.progress("a long prompt")
-    long = sender.best_of_length(long_prompt_tokens(api.serving))
+    try:
+        long = sender.best_of_length(long_prompt_tokens(api.serving))
+    except TooLongError:  # a template can take up much of a small context
+        return None
     result.prefill_tok_s = round(_prefill_speed(long), 1)
     if sound_tok_s is None:
         return None

@@ -1,0 +1,1 @@
+from tests.diagnostics.conftest import install, probe_at  # noqa: F401
