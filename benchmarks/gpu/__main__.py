@@ -8,7 +8,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-from benchmarks.gpu import cases_8b  # noqa: F401 (it adds its cases)
+from benchmarks.gpu import cases_8b, cases_8b_speed  # noqa: F401 (they add their cases)
 from benchmarks.gpu.cases import ALONE, CASES
 from benchmarks.gpu.score import DEADLINE, Mark
 from benchmarks.gpu.servers import RIG, say

@@ -94,18 +94,27 @@ class Server:
         lines = self.log.read_text(errors="replace").splitlines()
         return "\n".join(line[:200] for line in lines[-12:] if "^^^" not in line)
 
-    def stop(self) -> None:
-        """Ends our start, and any successor that the product started: all that work in our folder."""
+    def pids(self) -> list[int]:
+        """Of our start, and of any successor that the product started: all that work in our folder."""
+        found = []
         for entry in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 if (entry / "cwd").readlink() == self.folder:
-                    os.kill(int(entry.name), signal.SIGKILL)
+                    found.append(int(entry.name))
+        return found
+
+    def stop(self) -> None:
+        for pid in self.pids():
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
 
 
 @dataclass
 class Sglang(Server):
     memory: str = "--mem-fraction-static 0.5 --max-total-tokens 16384"
     prefill_graphs: bool = False  # they take 2 GB, which is too much for twenty servers on one card
+    batch: str = "--max-running-requests 8 --cuda-graph-max-bs-decode 8"
+    attention: str = "triton"
 
     READY = "The server is fired up and ready to roll!"
     VARIABLES = {
@@ -117,8 +126,8 @@ class Sglang(Server):
     def command(self) -> str:
         return (
             f"{RIG}/sglang/bin/python -m sglang.launch_server --model-path {self.model} --port {self.port}"
-            " --attention-backend triton --sampling-backend pytorch --grammar-backend none --sleep-on-idle"
-            f" --max-running-requests 8 --cuda-graph-max-bs-decode 8 {self.memory} {self.flags}"
+            f" --attention-backend {self.attention} --sampling-backend pytorch --grammar-backend none"
+            f" --sleep-on-idle {self.batch} {self.memory} {self.flags}"
             f"{'' if self.prefill_graphs else ' --disable-prefill-cuda-graph'}"
         )
 

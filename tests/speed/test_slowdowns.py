@@ -49,7 +49,7 @@ def batch(size, tok_s, at_once=None):
 
 
 def curve(alone=198, loaded=1450, *, graphs_up_to=32, at_once=None):
-    """Between one client and 24, a step grows evenly. Beyond the graphs it takes the 26 ms that were timed."""
+    """From one client to 24, a step grows evenly. Beyond the graphs it takes the 26 ms that were timed."""
     batches = []
     for size in (1, 2, 4, 8, 16, 32):
         running = min(size, at_once or size)
