@@ -244,7 +244,7 @@ notes:
     say: >-
       The gain has a price: the longest pauses between tokens (p95) were {{ (1000 * gap_p95_s) | round | int }} ms, and are
       now {{ (1000 * now.gap_p95_s) | round | int }} ms.
-  - "{{ against_the_ceiling }}"
+  - "ceiling, as found: {{ against_the_ceiling }}"
   - when: cannot_tell and outcome == 'unexplained' and not wrong_at_any_speed
     say: >-
       {{ 'There is no ceiling, since ' ~ ceiling.why_unknown if ceiling.why_unknown is defined

@@ -137,7 +137,8 @@ def _speed_again(seen: Seen) -> list[a.Call]:
 
 def _curve(seen: Seen) -> list[a.Call]:
     """Only where the ceiling is known, since on a CPU it would take minutes."""
-    return [a.Call(tool="speed_curve")] if _speed(seen) and baseline.has_ceiling(seen) else []
+    can_be_timed = _speed(seen) and baseline.speed(seen) and baseline.has_ceiling(seen)
+    return [a.Call(tool="speed_curve")] if can_be_timed else []
 
 
 def _facts(seen: Seen) -> list[a.Call]:

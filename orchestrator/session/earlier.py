@@ -71,6 +71,8 @@ def _with(measured: Record, baselines: list[Record]) -> list[Record]:
     # A server that is broken in a way that we could not judge may well be faster.
     is_outranked = measured["unjudged"] and any(not each.get("unjudged") for each in rivals)
     best = max(rivals if is_outranked else [measured, *rivals], key=lambda each: each["tok_s"])
+    if any(each.get("accepted") for each in rivals):  # however far that is from the GPU's ceiling
+        best = best | {"accepted": True}
     return [best, *(each for each in baselines if each not in rivals)]
 
 

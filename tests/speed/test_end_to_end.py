@@ -89,8 +89,11 @@ def test_a_check_up_times_the_curve_and_gives_the_share(tmp_path, lab_on_a_card)
 def test_with_no_baseline_a_server_far_under_its_ceiling_has_its_edit_found(tmp_path, lab_on_a_card):
     slower = Edit("device.py", "TARGET_PASS_S = 3.0e-3", "TARGET_PASS_S = 3.0e-2")
     lab = lab_on_a_card(slower, max_running_requests=1)
-    result, _ = run_playbook(tmp_path, "throughput_regression", "--lab", lab.folder, *BRIEFLY)
-    assert causes(result) == {"slow-local-change"} and "of the ceiling" in result["report"]
+    result, found = run_playbook(tmp_path, "throughput_regression", "--lab", lab.folder, *BRIEFLY)
+    assert (
+        found["slow-local-change"]["culprit"].endswith("device.py")
+    assert "of the ceiling" in result["report"]
+    )
 
 
 SLOW_WITHOUT_GRAPHS = Edit("device.py", "EAGER = 1.55", "EAGER = 15")

@@ -35,6 +35,7 @@ SCRIPTS = (
     "plots",
     "pictures",
     "against",
+    "ceiling",
     "changes",
     "main",
 )

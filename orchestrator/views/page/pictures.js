@@ -6,6 +6,7 @@ const MOST_SUSPECTS = 30;
 
 function drawPictures() {
   drawAgainst();
+  drawCeiling();
   byId("experiments-part").hidden = run.experiments.length === 0;
   fill(byId("experiments"), someOf(run.experiments, experiment, MOST_PICTURES));
   const timed = run.measurements.filter((each) => each.waits.length);

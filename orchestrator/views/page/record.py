@@ -116,6 +116,7 @@ class Record:
             "scales": charts.scales(self.state),
             "experiments": charts.experiments(summary),
             "measurements": self.measurements,
+            "ceilingShare": summary.checkup.figures.get("ceiling_share") if summary.checkup else None,
             "changes": [
                 {"id": id, "steps": steps, "left": id in left, "fate": left.get(id) or self._fate(id)}
                 | self._patch(id, roots)

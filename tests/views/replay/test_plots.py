@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import measured_8b
 from tests.support.browsing import PHONE, middle
 from tests.support.recordings import BISECTION, DOCTOR, LATENCY, RECALL, SEARCH, START, SWEEP, WRONG_LAYERS
 from tests.support.running import as_json
@@ -125,3 +126,14 @@ def test_a_comparison_plots_its_divergence_by_position_and_lists_what_differs(op
     expect(page.locator(".differences tr").filter(has_text="override-args.index_topk")).to_contain_text(
         "64none"
     )
+
+
+def test_a_check_up_draws_its_share_of_the_ceiling_and_marks_the_cliff(open_page, tmp_path):
+    batches = measured_8b.curve(graphs_up_to=4)
+    page = open_page(measured_8b.recorded_check_up(tmp_path / "run", 114, batches=batches))
+    share = page.locator("#ceiling .share")
+    expect(share.locator(".value")).to_have_text("36%")
+    bar, strip = (share.locator(each).bounding_box() for each in (".strip .fill", ".strip"))
+    assert bar["width"] / strip["width"] == pytest.approx(0.357, abs=0.01)
+    assert share.locator(".strip .threshold").bounding_box()["x"] > bar["x"] + bar["width"]
+    expect(page.locator("#ceiling .curve .arm", has_text="cliff")).to_contain_text("8 requests")

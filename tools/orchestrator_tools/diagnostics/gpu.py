@@ -225,10 +225,17 @@ def _idle_and_loaded(context: Context, server: Server | None) -> tuple[list[list
     others = traffic.look(api)
     if others.state == "live" or not (others.idle or context.site.allow_live):
         return [], _samples(context, SAMPLES)
-    idle = _samples(context, IDLE_SAMPLES)
+    idle = _idle_samples(context)
     if api.others_in_flight():
         return [], _samples(context, SAMPLES)
     return idle, _under_load(context, api)
+
+
+def _idle_samples(context: Context) -> list[list[Gpu]]:
+    """More are needed only to tell a neighbour's work from the end of the server's own."""
+    rounds = [sample(context), *_samples(context, 1)]
+    is_quiet = all(gpu.utilization == 0 for gpus in rounds for gpu in gpus)
+    return rounds if is_quiet else rounds[1:] + _samples(context, IDLE_SAMPLES - 1)
 
 
 def _under_load(context: Context, api: Api) -> list[list[Gpu]]:

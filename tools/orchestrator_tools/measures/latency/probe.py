@@ -137,13 +137,12 @@ def _measure(result: Latency, api: Api, args: LatencyArgs) -> None:
         groups[name] = sender.under_load(args.prompts, args.rate, result.repeat_with.get("concurrency"))
         _add_queue(result, groups[name], api.serving.max_running)
     _summarize(result, groups, alone)
-    result.settled = args.target_s is None and not _prefill_is_borderline(result)
+    result.settled = args.target_s is None and not _prefill_is_borderline(result, args)
 
 
-def _prefill_is_borderline(result: Latency) -> bool:
-    if not (result.prefill_tok_s and result.decode_tok_s):
-        return False
-    return 0.8 < result.prefill_tok_s / (SLOW_PREFILL * result.decode_tok_s) < 1.25
+def _prefill_is_borderline(result: Latency, args: LatencyArgs) -> bool:
+    lines = (SLOW_PREFILL * (result.decode_tok_s or 0), args.sound_prefill_tok_s)
+    return any(0.8 < (result.prefill_tok_s or 0) / line < 1.25 for line in lines if line)
 
 
 def _add_window(result: Latency, live: Window, limit: int | None) -> None:
