@@ -16,6 +16,7 @@ MEASURES = {
     "latency": "latency",
     "answers": "replies",
     "benchmark": "speed",
+    "speed_curve": "larger batches",
     "self_check": "the server against itself",
     "proxy_check": "the proxy",
 }
@@ -112,6 +113,10 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         why = "too little of a chat reaches the model" if is_counted else "the server counts no cached tokens"
         yield NotChecked(what="prefix cache", why=why)
     yield from _speed_not_checked(seen)
+    if seen.latest("gpu_inspect").get("gpus") and (
+        why := seen.latest("speed_ceiling").get("why_unknown", "")
+    ):
+        yield NotChecked(what="speed against the GPU's ceiling", why=why)
     yield from compared.not_checked(seen)
     if latency.get("sent_gently"):
         why = "they need a server that is known to be idle, or --allow-live"
