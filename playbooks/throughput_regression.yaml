@@ -434,6 +434,30 @@ hypotheses:
       - {tool: server_restart, settings: {speculation: "off"}}
     remedy: Leave speculation off or use a lighter draft. If accept length is low, run low_accept_length first.
 
+  # A graph hides its functions, so they are looked for in a prefill.
+  - id: slow-function
+    claim: A function that a local edit touched takes much of a step's time.
+    when: has_ceiling and engine in ['sglang', 'vllm'] and not has_a_cause
+    skipped_because: "{{ 'Another finding explains it.' if has_a_cause else 'A profile takes SGLang or vLLM on a known GPU.' }}"
+    observe:
+      changes:
+        - {tool: server_restart, settings: {profiler: true}}
+      facts:
+        decoding: {tool: speed_profile}
+        reading: {tool: speed_profile, stage: prefill, when: patches.count | default(0) > 0}
+    suspect_if: reading.edited
+    ruled_out_if: decoding.profile is defined and not reading.edited | default([])
+    because: >-
+      {{ reading.edited[0].function }} in {{ reading.edited[0].path }} begins
+      {{ reading.edited[0].gpu_share | percent }} of a prefill's work on the GPU, with {{ reading.edited[0].syncs }} syncs.
+      {{ decoding.summary }}
+    cleared_because: "{{ decoding.summary }} No function that a local edit touched stands out in a prefill."
+    experiment:
+      - {tool: git_revert, path: "{{ history.root }}", ids: ["{{ reading.edited[0].suspect }}"]}
+    remedy: |-
+      Take this out, or make it cheaper:
+      {{ reading.edited[0].diff }}
+
   - id: slow-local-change
     adapts: bad-patch
     claim: An uncommitted change to the engine's source made it slower.

@@ -1,7 +1,9 @@
 """Real SGLang and vLLM on the CPU, each in a network namespace of its own."""
 
+import glob
 import json
 import os
+import re
 import shlex
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from orchestrator_tools.comparing.divergence import apart
 from orchestrator_tools.comparing.fingerprint import Fingerprint
 from orchestrator_tools.diagnostics import gpu
+from orchestrator_tools.engines.profiling import OUR_FOLDERS
 from tests.support.cpu_engines.servers import SGLANG, VLLM, draft_flags, eagle3_models, self_draft, serve
 from tests.support.running import as_json, confirmed, run_playbook
 
@@ -95,3 +98,22 @@ def test_a_sound_server_agrees_with_itself_and_gets_no_finding(tmp_path, engine)
     found = {(each["id"], each["severity"]) for each in result["findings"] if each["severity"] != "note"}
     assert found - {by_the_clock} == set(), result["findings"]
     assert {"warm against cold", "batching", "the template's marks", "copying"} <= set(result["fine"])
+
+
+@pytest.mark.parametrize("engine", [SGLANG, VLLM], ids=["sglang", "vllm"])
+def test_the_profiler_is_switched_on_by_a_setting_and_its_traces_are_deleted(tmp_path, engine):
+    def tool(*words):
+        done = as_json(tmp_path, "tool", *words, *target(server), timeout=900)
+        assert done["ok"], done
+        return done
+
+    before = set(glob.glob(f"{OUR_FOLDERS}*"))
+    with serve(engine, tmp_path) as server:
+        assert tool("speed_profile")["result"]["needs_restart"]
+        restarted = tool("server_restart", "--args", '{"settings": {"profiler": true}}')
+        decoding, reading = (
+            tool("speed_profile", f"stage={each}")["result"] for each in ("decode", "prefill")
+        )
+    assert not re.search("k[0-9a-f]{48}", json.dumps(restarted))
+    assert re.search("trace of [4-6] steps", decoding["summary"]) and "trace of" in reading["summary"]
+    assert set(glob.glob(f"{OUR_FOLDERS}*")) == before

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -36,10 +37,11 @@ def on_a_card(install):
 
 @pytest.fixture
 def lab_on_a_card(make_lab, on_a_card):
-    def make(*edits, **flags):
+    def make(*edits, upstream=(), **flags):
         def plan_it(plan):
             plan.flags = {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
             plan.uncommitted += edits
+            plan.upstream += upstream
 
         lab = make_lab(Scenario("staged", "", harmless=(plan_it,)))
         config = lab.folder / "models/tiny-llama/config.json"
@@ -90,10 +92,8 @@ def test_with_no_baseline_a_server_far_under_its_ceiling_has_its_edit_found(tmp_
     slower = Edit("device.py", "TARGET_PASS_S = 3.0e-3", "TARGET_PASS_S = 3.0e-2")
     lab = lab_on_a_card(slower, max_running_requests=1)
     result, found = run_playbook(tmp_path, "throughput_regression", "--lab", lab.folder, *BRIEFLY)
-    assert (
-        found["slow-local-change"]["culprit"].endswith("device.py")
+    assert found["slow-local-change"]["culprit"].endswith("device.py")
     assert "of the ceiling" in result["report"]
-    )
 
 
 SLOW_WITHOUT_GRAPHS = Edit("device.py", "EAGER = 1.55", "EAGER = 15")
@@ -148,3 +148,49 @@ def test_a_spinner_is_named_only_if_it_is_pinned_beside_the_server(make_lab, pro
         finally:
             spinner.kill()
     assert named == [True, False]
+
+
+# No CPU gives a GPU's trace, so the lab's profiler hands out a real one, of a sync in SGLang's loop.
+TRACE = Path(__file__).parents[1] / "profiles/traces/sync-stack.json.xz"
+WITH_A_PROFILER = [
+    Edit("server_args.py", '    add("--api-key",', '    add("--admin-api-key")\n    add("--api-key",'),
+    Edit("managers/scheduler.py", "def event_loop(self)", "def event_loop_overlap(self)"),
+    Edit("managers/scheduler.py", ".event_loop()", ".event_loop_overlap()"),
+    Edit(
+        "entrypoints/http_server.py",
+        '            elif route == "/flush_cache":',
+        f"""            elif route.endswith("_profile"):
+                import gzip, lzma, pathlib
+                key, body = self.server.manager.server_args.admin_api_key, json.loads(raw)
+                allowed = key and self.headers["Authorization"] == f"Bearer {{key}}"
+                if allowed and body:
+                    trace = pathlib.Path(body["output_dir"], body["profile_id"] + "-TP-0.trace.json.gz")
+                    trace.parent.mkdir(exist_ok=True)
+                    trace.write_bytes(gzip.compress(lzma.open({str(TRACE)!r}).read(), 1))
+                    logger.info(f"Traced to {{trace.parent}}")
+                self.send_body("", 200 if allowed else 403)
+            elif route == "/flush_cache":""",
+    ),
+]
+
+
+@pytest.mark.heavy
+def test_a_profile_names_the_edited_function_and_leaves_no_key_or_trace(tmp_path, lab_on_a_card):
+    step = "                self.decode()\n"
+    slower = Edit("managers/scheduler.py", step, f"{step}                self.device.run(0.03)\n")
+    lab = lab_on_a_card(slower, upstream=WITH_A_PROFILER, max_running_requests=1)
+    result, found = run_playbook(tmp_path, "throughput_regression", "--lab", lab.folder, *BRIEFLY)
+    assert causes(result) == {"slow-function"}, result["report"]
+    assert "Scheduler.event_loop_overlap" in found["slow-function"]["evidence"]
+    assert "+                self.device.run(0.03)" in found["slow-function"]["remedy"]
+    assert "--admin-api-key" not in result["command"]
+    assert not re.search("k[0-9a-f]{48}", Path(result["transcript"]).read_text() + result["stderr"])
+    folders = re.findall(r"Traced to (\S+)", lab.log.read_text())
+    assert len(folders) == 2 and not any(Path(each).exists() for each in folders)
+
+
+def test_with_no_profiler_it_samples_and_says_so(tmp_path, lab_on_a_card):
+    lab = lab_on_a_card(max_running_requests=1)
+    result = as_json(tmp_path, "tool", "speed_profile", "--lab", lab.folder)["result"]
+    assert (result["needs_restart"], result["profile"]) == (True, None)
+    assert "coarser" in result["summary"] and "its GPU is busy 0%" in result["summary"]

@@ -11,6 +11,7 @@ from orchestrator_tools.engines.adapters import Adapter
 from orchestrator_tools.engines.drafts import Drafting, DraftRules
 from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.load import Load
+from orchestrator_tools.engines.profiling import Profiling
 from orchestrator_tools.engines.scoring import Scoring
 from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.engines.traits import Traits
@@ -109,6 +110,7 @@ class Engine(ABC):
     help_flag: ClassVar[str] = "--help"  # lists every flag
     drafts: ClassVar[DraftRules] = DraftRules()
     scoring: ClassVar[Scoring] = Scoring()
+    profiling: ClassVar[Profiling | None] = None
     config_flag: ClassVar[str | None] = None  # names a YAML file of further flags
     draft_shape: ClassVar[tuple[str, ...]] = ()  # flags that it takes all together, or chooses itself
     traits: ClassVar[Traits] = Traits()

@@ -41,6 +41,7 @@ class Settings(BaseModel):
     cache_type: str | None = Field(None, description="f16 is unquantized")
     attention_backend: str | None = None
     ranks: PositiveInt | None = None
+    profiler: Literal[True] | None = None
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)

@@ -1,6 +1,6 @@
 """How near a server comes to what its hardware allows, which takes no earlier figure."""
 
 from orchestrator_tools.contract import Tool
-from orchestrator_tools.speed import ceiling, curve
+from orchestrator_tools.speed import ceiling, curve, profile
 
-TOOLS: list[Tool] = [ceiling.speed_ceiling, curve.speed_curve]
+TOOLS: list[Tool] = [ceiling.speed_ceiling, curve.speed_curve, profile.speed_profile]

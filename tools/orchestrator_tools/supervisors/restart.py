@@ -48,6 +48,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         )
         change = edit(context, base.before if base else before, serving, args)
         after = change.launch
+        launches.hide_secrets(context, after)  # a setting may have made a key
         record = Record(
             before=before,
             after=after,

@@ -18,6 +18,7 @@ from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
 from orchestrator_tools.engines.sglang.drafts import SGLangDrafts
 from orchestrator_tools.engines.sglang.flags import NEW, OLD, SYNTAX
+from orchestrator_tools.engines.sglang.profiling import SGLangProfiling
 from orchestrator_tools.engines.sglang.scoring import SGLangScoring
 from orchestrator_tools.engines.traits import Traits
 
@@ -41,6 +42,7 @@ class SGLang(TableEngine):
     signs = Signs(silencing_flag=re.compile("log-level-http|access-log"))
     drafts = SGLangDrafts()
     scoring = SGLangScoring()
+    profiling = SGLangProfiling()
     draft_shape = (settings.STEPS, settings.TOPK, settings.TOKENS)
     # It says why it turns graphs off while it works its arguments out, and so before it prints them.
     first_line = r"(Cuda graph is disabled (.*\n){1,20}?.*?)?server_args=(ServerArgs\(|\{)"

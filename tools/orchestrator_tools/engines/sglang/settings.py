@@ -1,11 +1,13 @@
 """Settings as SGLang's flags, and its flags as settings."""
 
 import math
+import secrets
 
 from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import THREADS_VARIABLE, integer, round_up, write_cache_type
 from orchestrator_tools.engines.settings import OFF, Settings
+from orchestrator_tools.engines.sglang.profiling import ADMIN_KEY
 
 METHODS = {"standalone": "draft", "nextn": "mtp", "frozen_kv_mtp": "mtp"}
 ALGORITHMS = {"draft": "STANDALONE", "mtp": "NEXTN"}
@@ -53,6 +55,7 @@ def read(line: CommandLine, before: Running) -> Settings:
         cache_type=line.value("--kv-cache-dtype"),
         attention_backend=line.value("--attention-backend"),
         ranks=ranks * _stages(line) if ranks else None,
+        profiler=bool(line.value(ADMIN_KEY)) or None,
     )
 
 
@@ -82,6 +85,8 @@ def write(line: CommandLine, wanted: Settings, before: Running) -> None:
         line.set("--attention-backend", wanted.attention_backend)
     if wanted.ranks:
         line.set("--tp-size", max(wanted.ranks // _stages(line), 1))
+    if wanted.profiler and not line.value(ADMIN_KEY):
+        line.set(ADMIN_KEY, f"k{secrets.token_hex(24)}")
 
 
 def plainer_attention(serving: Serving) -> str | None:

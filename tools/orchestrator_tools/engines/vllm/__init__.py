@@ -19,6 +19,7 @@ from orchestrator_tools.engines.traits import Traits
 from orchestrator_tools.engines.vllm import logs, replies, settings
 from orchestrator_tools.engines.vllm.drafts import VLLMDrafts
 from orchestrator_tools.engines.vllm.flags import SYNTAX, size
+from orchestrator_tools.engines.vllm.profiling import VLLMProfiling
 
 SYNONYMS = {"half": "float16", "float": "float32"}
 RAW_REPLY_LIMITS = {COMPLETION: 16}
@@ -39,6 +40,7 @@ class VLLM(TableEngine):
     syntax = SYNTAX
     signs = Signs(silencing_flag=re.compile("uvicorn-log-level|access-log"))
     drafts = VLLMDrafts()
+    profiling = VLLMProfiling()
     first_line = "non-default args: "
     serving_frame = "run_server"
     traits = Traits(default_host="0.0.0.0", worker_title="vllm::")

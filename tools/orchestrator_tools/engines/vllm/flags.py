@@ -12,7 +12,7 @@ OPTIONS = (
     valued("--pipeline-parallel-size", "-pp"),
     valued("--data-parallel-size", "-dp"),
     valued("--quantization", "-q"),
-    valued("--max-num-batched-tokens"),
+    *map(valued, ["--max-num-batched-tokens", "--profiler-config"]),
     valued("--attention-config", "-ac"),
     valued("--gpu-memory-utilization", "--device-memory-utilization"),
     *map(

@@ -11,7 +11,9 @@ from orchestrator_tools.engines.common import (
     round_up,
     write_cache_type,
 )
+from orchestrator_tools.engines.profiling import new_folder
 from orchestrator_tools.engines.settings import OFF, UNQUANTIZED, Settings
+from orchestrator_tools.engines.vllm import profiling
 from orchestrator_tools.engines.vllm.flags import size
 from orchestrator_tools.errors import ToolError
 
@@ -59,6 +61,7 @@ def read(line: CommandLine, before: Running) -> Settings:
         cache_type=line.value("--kv-cache-dtype"),
         attention_backend=line.value("--attention-backend"),
         ranks=ranks * _stages(line) if ranks else None,
+        profiler=line.value(profiling.KIND) == "torch" or None,
     )
 
 
@@ -88,6 +91,11 @@ def write(line: CommandLine, wanted: Settings, before: Running) -> None:
         line.set("--attention-backend", wanted.attention_backend.upper())
     if wanted.ranks:
         line.set("--tensor-parallel-size", max(wanted.ranks // _stages(line), 1))
+    if wanted.profiler and line.value(profiling.KIND) != "torch":
+        line.set(
+            profiling.CONFIG,
+            {"profiler": "torch", "torch_profiler_dir": new_folder(), "ignore_frontend": True},
+        )
 
 
 def plainer_attention(serving: Serving) -> str | None:
