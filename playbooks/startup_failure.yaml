@@ -18,7 +18,8 @@ let:
   # An error that says how the start died, and not why, proves nothing and rules nothing out.
   unexplained: >-
     last.error.only_how | default(false) or last.cause in ['unknown', 'watchdog', 'kv-cache-full', 'not-a-number',
-    'request-too-long', 'chat-template', 'grammar', 'kv-transfer', 'bad-request', 'media-input', 'output-parsing']
+    'request-too-long', 'chat-template', 'grammar', 'kv-transfer', 'bad-request', 'media-input', 'output-parsing',
+    'stopped-from-outside']
   cause: none if unexplained else last.cause
   said: "'The first error: ' ~ last.error.line"
   otherwise: "'The log has no error.' if cause == 'none' else 'The start fails in another way (' ~ cause ~ ').'"
@@ -306,9 +307,18 @@ hypotheses:
     claim: A package, compiler, library or driver that the engine needs is missing, or does not fit this machine.
     proves_if: >-
       cause in ['import-error', 'no-gpu', 'toolchain', 'driver-mismatch', 'unsupported-gpu', 'illegal-instruction',
-      'gpu-fault', 'start-method']
+      'gpu-fault', 'start-method', 'missing-library']
     because: "{{ said }}"
     cleared_because: "{{ otherwise }}"
+    remedy: *stated
+
+  - id: stale-cache
+    claim: The start loads a stale or damaged entry of a compile cache.
+    proves_if: cause == 'stale-cache'
+    because: "{{ said }}"
+    cleared_because: "{{ otherwise }}"
+    experiment:
+      - {tool: server_restart, engines: [vllm], when: cause is defined, env: {VLLM_DISABLE_COMPILE_CACHE: "1"}}
     remedy: *stated
 
   - id: host-refuses

@@ -44,9 +44,9 @@ def _opened(file: str) -> tuple[Iterator[bytes], bool]:
 def _explain_log(chunks: Iterator[bytes], as_json: bool) -> int:
     from orchestrator.views import output
     from orchestrator.views.explanation import explanation
-    from orchestrator_tools.logs import Reading, read_stream
+    from orchestrator_tools.logs import Reading, explained, read_stream
 
-    masked = output.REDACTOR.redact(read_stream(chunks).model_dump())
+    masked = output.REDACTOR.redact(explained(read_stream(chunks)).model_dump())
     _show(masked, explanation(Reading.model_validate(masked)), as_json)
     return 0 if masked["error"] else NO_ERROR_FOUND
 

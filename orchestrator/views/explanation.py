@@ -1,14 +1,15 @@
 """What `explain` prints."""
 
-from orchestrator_tools.logs import Advice, LogError, Reading
+from orchestrator_tools.logs import Advice, LogError, LogWarning, Reading
 
 ENGINE_NAMES = {"sglang": "SGLang", "vllm": "vLLM", "llamacpp": "llama-server"}
+WITHOUT_AN_ERROR = ("start-hangs", "stopped-from-outside")
 
 
 def explanation(reading: Reading) -> str:
     engine = ENGINE_NAMES[reading.engine] if reading.engine else "not known"
     if reading.error:
-        return _table({"Engine": engine, **_rows(reading.error)})
+        return _with_its_error(engine, reading.error, reading.warnings)
     parts = [
         "No error ended this log." if reading.earlier_error or reading.survived else "No error was found."
     ]
@@ -20,9 +21,27 @@ def explanation(reading: Reading) -> str:
     if reading.survived:
         lines = [f"  line {error.number}: {error.line[:200]}" for error in reading.survived]
         parts.append("\n".join(["The server went on serving after these:", *lines]))
-    if len(parts) == 1:
+    if reading.warnings:
+        parts.append(_listed("It warns of these, which tell of no harm:", reading.warnings))
+    if ending := reading.ending:
+        parts.append(f"It ends at line {ending.number}: {ending.line[:200]}\n{ending.remedy}")
+    elif len(parts) == 1:
         parts.append("If the server is gone or silent all the same: orchestrator run crash_or_hang")
     return "\n\n".join(parts)
+
+
+def _with_its_error(engine: str, error: LogError, warnings: list[LogWarning]) -> str:
+    rows = _rows(error)
+    is_a_warning = not error.fatal and any(each.number == error.number for each in warnings)
+    if is_a_warning or error.cause in WITHOUT_AN_ERROR:
+        rows = {"Line": rows.pop("Error"), **rows, "Effect": None}
+    table = _table({"Engine": engine, **rows})
+    others = [each for each in warnings if each.number != error.number and each.severity != "note"]
+    return f"{table}\n\n{_listed('It also warns:', others)}" if others else table
+
+
+def _listed(title: str, warnings: list[LogWarning]) -> str:
+    return "\n".join([title, *(f"  line {each.number}: {each.line[:200]}" for each in warnings)])
 
 
 def _rows(error: LogError) -> dict[str, str | None]:

@@ -50,6 +50,9 @@ let:
     else 'What else runs on its machine could not be seen.' if host is undefined
     else 'Meanwhile ' ~ competing | join('; ') ~ '.' if competing else ''
   errors: ([log.error] if log.error is defined else []) + log.survived | default([])
+  on_the_cpu: log.warnings | selectattr('cause', 'eq', 'cpu-fallback') | list
+  not_in_force: log.warnings | selectattr('cause', 'eq', 'setting-ignored') | list
+  other_warnings: log.warnings | rejectattr('cause', 'in', ['cpu-fallback', 'setting-ignored']) | list
   context: server.context_length
   is_divided: context < server.total_context | default(0)
   # llama-server stops at these whatever the file says.
@@ -163,6 +166,39 @@ hypotheses:
     examples:
       - {given: {log.survived: [{line: One.}, {line: Two.}, {line: Three.}]}, status: proved, says: One. There are 2 other}
       - {given: {log.survived: []}, status: ruled_out}
+
+  - id: runs-on-cpu
+    claim: "{{ 'The launch asks for GPU layers, and' if on_the_cpu[0].setting | default('') else 'No GPU is used, and' }} all runs on the CPU."
+    proves_if: on_the_cpu
+    because: "Its log says: {{ on_the_cpu[0].line[:200] }}"
+    remedy: "{{ on_the_cpu[0].remedy }}"
+    doctor: {proved: "{{ on_the_cpu[0].severity }}"}
+    examples:
+      - {given: {log.warnings: [{cause: cpu-fallback, line: No GPU.}]}, status: proved, says: No GPU.}
+      - {given: {log.warnings: []}, status: ruled_out}
+
+  - id: setting-ignored
+    claim: The engine ignores something that the launch asks for.
+    proves_if: not_in_force
+    because: "Its log says: {{ not_in_force[:3] | map(attribute='line') | join(' ') }}"
+    remedy: "{{ not_in_force[0].remedy }}"
+    examples:
+      - {given: {log.warnings: [{cause: setting-ignored, line: It is off.}]}, status: proved, says: It is off.}
+      - {given: {log.warnings: [{cause: warning, line: Odd.}]}, status: ruled_out}
+    doctor: {proved: fault}
+
+  - id: warnings-in-log
+    claim: The engine has logged a warning that is not a routine one.
+    proves_if: other_warnings
+    because: >-
+      {{ other_warnings[0].line[:200] }}
+      {{ 'It came ' ~ other_warnings[0].times ~ ' times.' if other_warnings[0].times > 1 else '' }}
+      {{ 'Other kinds: ' ~ (other_warnings | length - 1) ~ '.' if other_warnings | length > 1 else '' }}
+    remedy: "{{ other_warnings[0].remedy }}"
+    doctor: {proved: "{{ other_warnings[0].severity }}"}
+    examples:
+      - {given: {log.warnings: [{cause: warning, line: Odd., times: 4}]}, status: proved, says: It came 4 times.}
+      - {given: {log.warnings: [{cause: cpu-fallback}]}, status: ruled_out}
 
   - id: settings-overridden
     claim: The engine has overridden a setting of the launch.

@@ -117,6 +117,10 @@ broken-installation:
   - {given: {last.cause: toolchain}, status: proved, tries: []}
   - {given: {last.cause: proxy}, status: ruled_out, says: another way}
 
+stale-cache:
+  - {given: {last.cause: stale-cache, server.engine: vllm}, status: proved, sets: {VLLM_DISABLE_COMPILE_CACHE: "1"}}
+  - {given: {last.cause: proxy}, status: ruled_out}
+
 host-refuses:
   - {given: {last.cause: disk-full}, status: proved}
   - {given: {last.cause: proxy}, status: ruled_out, says: another way}

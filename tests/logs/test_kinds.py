@@ -7,6 +7,7 @@ from orchestrator_tools.logs import Cause, read_error
 from orchestrator_tools.logs.kinds import KINDS
 from orchestrator_tools.logs.symptoms import ONLY_HOW
 
+OF_AN_ERROR = set(get_args(Cause)) - {"start-hangs", "cpu-fallback", "setting-ignored", "warning"}
 NAMED = """
 toolchain | RuntimeError: Failed to find C compiler. Please specify via CC environment variable.
 toolchain | /usr/bin/ld: cannot find -lcuda: No such file or directory
@@ -99,7 +100,7 @@ def test_a_message_that_says_little_is_named_by_where_it_was_raised(file, functi
 
 def test_no_cause_ends_a_start_without_a_hypothesis_to_take_it_up():
     playbook = (Path(__file__).parents[2] / "playbooks/startup_failure.yaml").read_text()
-    assert [cause for cause in set(get_args(Cause)) - ONLY_HOW if f"'{cause}'" not in playbook] == []
+    assert [cause for cause in OF_AN_ERROR - ONLY_HOW if f"'{cause}'" not in playbook] == []
 
 
 def test_a_kind_that_says_only_how_it_failed_is_marked():
@@ -108,7 +109,7 @@ def test_a_kind_that_says_only_how_it_failed_is_marked():
 
 
 def test_every_cause_can_be_reached():
-    assert {kind.cause for kind in KINDS} | ONLY_HOW | {"graph-capture", "unknown"} == set(get_args(Cause))
+    assert {kind.cause for kind in KINDS} | ONLY_HOW | {"graph-capture", "unknown"} == OF_AN_ERROR
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.crashes.kernel import Ending, read_kernel_log
 from orchestrator_tools.diagnostics import gpu
 from orchestrator_tools.diagnostics.machine import named
-from orchestrator_tools.logs import LogError, last_line, read_text
+from orchestrator_tools.logs import LogError, LogWarning, last_line, read_text
 from orchestrator_tools.measures.last_words import LastWords, last_words
 from orchestrator_tools.server.logs import log_path, read_log
 from orchestrator_tools.values.server import Server
@@ -23,6 +23,9 @@ class Aftermath(BaseModel):
     died_with_error: bool = Field(description="the log shows the process ending with that error")
     earlier_error: LogError | None = Field(description="what ended the process before this one")
     survived: list[LogError] = Field(description="errors after which it went on")
+    warnings: list[LogWarning] | None = Field(
+        description="the latest start's, less those that healthy servers print; null with no log"
+    )
     was_up: bool | None = Field(description="the latest start got as far as serving; null with no log")
     shut_down: bool | None = Field(description="its log shows an orderly stop")
     in_flight: int | None = Field(description="requests running at the end, by its log")
@@ -43,7 +46,7 @@ def crash_diagnose(context: Context, args: Args) -> Aftermath:
 def aftermath(context: Context, server: Server) -> Aftermath:
     log = read_log(context, server)
     has_log = bool(log and log.strip())
-    reading = read_text(log or "")
+    reading = read_text(log or "", asked={**(server.launch.env or {}), **server.launch.requested()})
     is_a_file = not (server.log or context.site.logs)
     written = context.host.stat(log_path(context, server.launch)) if is_a_file else None
     age_s = context.host.now() - written.modified if written else None
@@ -62,6 +65,7 @@ def aftermath(context: Context, server: Server) -> Aftermath:
         died_with_error=words.ended_it,
         earlier_error=reading.earlier_error,
         survived=sorted([*reading.survived, *outlived], key=lambda error: error.number or 0),
+        warnings=reading.warnings if has_log else None,
         was_up=reading.was_up if has_log else None,
         shut_down=reading.shut_down if has_log else None,
         in_flight=words.in_flight if words.outlived else reading.in_flight,

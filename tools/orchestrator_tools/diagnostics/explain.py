@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.logs import Reading, read_stream, read_text
+from orchestrator_tools.logs import Reading, explained, read_stream, read_text
 from orchestrator_tools.logs.excerpt import BLOCK_BYTES
 from orchestrator_tools.server.logs import read_log
 
@@ -31,11 +31,11 @@ class ExplainArgs(Args):
 def explain(context: Context, args: ExplainArgs) -> Reading:
     """Say why a log ended badly: a file, pasted text, or by default the server's own."""
     if args.path is not None:
-        return read_stream(_chunks(context, args.path))
+        return explained(read_stream(_chunks(context, args.path)))
     text = read_log(context, context.server()) if args.text is None else args.text
     if text is None:
         raise ToolError("The server's log cannot be found. Give its `path`, or its `text`.")
-    return read_text(text)
+    return explained(read_text(text))
 
 
 def _chunks(context: Context, path: str) -> Iterator[bytes]:

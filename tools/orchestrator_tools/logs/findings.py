@@ -10,6 +10,7 @@ from orchestrator_tools.logs import shapes
 from orchestrator_tools.logs.lines import Line
 
 MOST_DETAILS = 12
+MOST_MESSAGE_LINES = 120
 MOST_HINTS = 30
 MOST_TRACEBACK_LINES = 400
 Form = Literal["exception", "native", "exit", "logged"]
@@ -31,6 +32,7 @@ class Finding:
     form: Form
     traceback: Traceback = field(default_factory=Traceback)
     details: list[str] = field(default_factory=list)  # the message's further lines
+    further_down: list[Line] = field(default_factory=list)  # all of a long message, past its blank lines
     raised_after: "Finding | None" = None  # the one before it in a chain of exceptions
     served_before: int = 0  # signs of life in this start so far
     routine_lines_before: int = 0
@@ -69,6 +71,7 @@ class _Speaker:
     below_frame: bool = False
     last: Finding | None = None
     takes_details: bool = False
+    unfinished: Finding | None = None  # an exception whose message may still go on
     chained: bool = False
 
 
@@ -89,7 +92,10 @@ class _Collector:
         text = line.text.strip()
         self._follow_course(line, text)
         speaker = self._speakers.setdefault(line.speaker, _Speaker())
-        if not self._read_traceback(speaker, line, text):
+        if self._read_traceback(speaker, line, text):
+            speaker.unfinished = None
+        else:
+            _read_further_down(speaker, line, text)
             self._read_message(speaker, line, text)
         speaker.previous = text or speaker.previous
         if any(map(str.isalpha, text)):
@@ -172,7 +178,9 @@ class _Collector:
                 last.details.append(line.text)
         if form == "exception":
             raised_after = last if speaker.chained else None
-            self._add(speaker, Finding(line, form, speaker.traceback or Traceback(), [], raised_after))
+            self._add(
+                speaker, Finding(line, form, speaker.traceback or Traceback(), raised_after=raised_after)
+            )
             speaker.traceback, speaker.chained = None, False
         elif form:
             self._add(speaker, Finding(line, form))
@@ -186,10 +194,24 @@ class _Collector:
         finding.routine_lines_before = start.routine_lines
         finding.in_shutdown = start.asked_to_stop or start.cleaning_up
         start.findings.append(finding)
+        if finding.form == "exception" and finding.traceback.frames:
+            speaker.unfinished = finding
         if finding.form in ("exception", "native"):
             is_detail = finding.form == "native" and speaker.takes_details and speaker.last
             if not (is_detail and speaker.last and speaker.last.form == "exception"):
                 speaker.last, speaker.takes_details = finding, True
+
+
+def _read_further_down(speaker: _Speaker, line: Line, text: str) -> None:
+    """An exception's message goes on until its process logs something else, or ends."""
+    exception = speaker.unfinished
+    if exception is None:
+        return
+    is_another_message = line.stamped or line.level not in (None, exception.line.level)
+    if is_another_message or shapes.EXIT.search(text) or len(exception.further_down) >= MOST_MESSAGE_LINES:
+        speaker.unfinished = None
+    else:
+        exception.further_down.append(line)
 
 
 def _quotes_source(line: Line, text: str, below_frame: bool) -> bool:

@@ -5,10 +5,22 @@ import re
 from orchestrator_tools.logs.values import Cause
 
 _FLAG, _LIMIT = r"(?P<flag>[\w-]+)", r"(?P<limit>\d{1,12})"
+_CANNOT_OPEN = r"[\w+.-]{0,60}\.so[\d.]{0,20}): cannot open shared object"
+SIGNAL_REMEDY = (
+    "It did not crash: a signal told it to stop. Find the sender: a health check or a start timeout that "
+    "gave up on it, a deployment, a job's time limit, a closed terminal, or a person."
+)
+DOWNLOAD_REMEDY = (
+    "A download failed, since its server could not be reached. Check DNS, proxies and certificates, or fetch "
+    "the files on another host and give a local path."
+)
 
 
 class Kind:
-    """`flag`, `use` and `limit` in a pattern fill the fields of LogError. Case does not matter."""
+    """`flag`, `use` and `limit` in a pattern fill the fields of LogError. Case does not matter.
+
+    A remedy may quote a group that all of its patterns have, as `{library}`.
+    """
 
     def __init__(self, cause: Cause, remedy: str, *patterns: str, vague: bool = False) -> None:
         self.cause, self.remedy = cause, remedy
@@ -40,7 +52,7 @@ KINDS = [
         rf'error while handling .{{1,30}} "{_FLAG}"',
         rf"error: invalid parameter for argument: {_FLAG}",
         r"invalid (?:tool call|reasoning) parser",
-        r"Unknown quantization method|Unsupported cache type",
+        r"Unsupported cache type",
     ),
     Kind(
         "bad-variable",
@@ -110,7 +122,7 @@ KINDS = [
     ),
     Kind(
         "not-a-number",
-        "The model computed NaN or infinity. Try bfloat16 in place of float16, and an unquantized KV cache.",
+        "The model computed NaN or infinity. Try bfloat16 in place of float16. Try an unquantized KV cache.",
         r"probability tensor contains either|NaN in the logits|Out of range float values are not JSON",
     ),
     Kind(
@@ -129,9 +141,20 @@ KINDS = [
         r"Too large swap space|paging file is too small",
     ),
     Kind(
+        "stopped-from-outside",
+        SIGNAL_REMEDY,
+        r"^KeyboardInterrupt|SignalException: Process \d+ got signal",
+        r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT|\*\*\* SIGTERM received",
+    ),
+    Kind(
+        "killed",
+        "The kernel killed it for want of host memory. Raise the memory limit, or have it keep less there.",
+        r"Out of memory: Kill|OOMKilled|(?<!-)oom[-_]kill|OOM killer",
+        vague=True,
+    ),
+    Kind(
         "killed",
         "The process was killed, most often for want of host memory. Look for the OOM killer in dmesg.",
-        r"Out of memory: Kill|OOMKilled|(?<!-)oom-kill|OOM killer",
         r"(?:^|\d\s+|: )Killed(?:$|:| )|已杀死|Getötet|Убито|signal[=:] ?KILL|proc\(s\): \{.*: -9\b",
         r"exit(?:ed with)? ?(?:code|status) *[:=]? *(?:-9|137)\b|status=9/|SIGKILL",
         vague=True,
@@ -149,12 +172,33 @@ KINDS = [
     ),
     Kind(
         "driver-mismatch",
+        "The libcuda that was loaded is not the host driver's own. In a container, that is the image's CUDA "
+        "compatibility library, loaded in place of the host's newer driver, so upgrading the driver does not "
+        "help. Put the host's libraries first in LD_LIBRARY_PATH (/usr/lib/x86_64-linux-gnu, or "
+        "/usr/local/nvidia/lib64), or take /usr/local/cuda/compat out of it and of /etc/ld.so.conf.d. "
+        "Outside a container, reboot if the driver was just replaced.",
+        r"unsupported display driver|SYSTEM_?DRIVER_?MISMATCH|\b(?:CUDA error|Error|Cuda failure):? 803\b",
+    ),
+    Kind(
+        "driver-mismatch",
+        "The image's CUDA compatibility library was loaded, and this card cannot use one. Take "
+        "/usr/local/cuda/compat out of LD_LIBRARY_PATH and /etc/ld.so.conf.d. If the host's driver is then "
+        "too old, upgrade it. Outside a container, reboot if the driver was just replaced.",
+        r"forward compatibility was attempted|COMPAT_?NOT_?SUPPORTED_?ON_?DEVICE",
+    ),
+    Kind(
+        "driver-mismatch",
+        "The driver's libraries were replaced while its old kernel module stayed loaded. Reboot the host.",
+        r"Driver/library version mismatch|NVMLError_LibRmVersionMismatch",
+    ),
+    Kind(
+        "driver-mismatch",
         "The driver does not fit the CUDA that this build uses. Upgrade the driver, or install a build for "
         "an older CUDA.",
         r"PTX was compiled with an unsupported toolchain",
         r"driver version is insufficient|Unsupported \.version",
-        r"NVIDIA driver on your system is too old|unsupported display driver|Driver/library version mismatch",
-        r"forward compatibility was attempted|unsatisfied condition: cuda>=|UnsupportedPtxVersion",
+        r"NVIDIA driver on your system is too old",
+        r"unsatisfied condition: cuda>=|UnsupportedPtxVersion",
         r"API call is not supported in the installed CUDA driver",
         r"device kernel image is invalid|cudaErrorInsufficientDriver",
     ),
@@ -193,9 +237,15 @@ KINDS = [
     ),
     Kind(
         "no-gpu",
+        "CUDA waits for NVSwitch's fabric. Start nvidia-fabricmanager on the host, in the driver's version.",
+        r"system not yet initialized",
+    ),
+    Kind(
+        "no-gpu",
         "Check the driver, and that the process or its container can see a GPU.",
         r"Failed to infer device type|No (?:CUDA|HIP) GPUs are available|Found no NVIDIA driver",
-        r"no (?:CUDA|ROCm)-capable device is detected|libcuda\.so\.1: cannot open|No accelerator \(",
+        r"no (?:CUDA|ROCm)-capable device is detected|No accelerator \(",
+        r"lib(?:cuda|nvidia-ml)\.so(?:\.1)?: cannot open",
         r"NVML Shared Library Not Found|could not select device driver|\b0 active drivers",
         r"Device string must not be empty|Torch not compiled with CUDA enabled|NVMLError_DriverNotLoaded",
         r"No device of requested type available|ErrorIncompatibleDriver|CUDA driver initialization failed",
@@ -312,7 +362,11 @@ KINDS = [
     ),
     Kind(
         "unknown-architecture",
-        "Upgrade the engine, and Transformers if it uses that, to a version that knows this model.",
+        "The engine is older than this model. Upgrade it, and Transformers if it uses that, to a version "
+        "that knows the model.",
+        r"cannot import name '\w+(?:Config|Processor|Tokenizer\w*|For[A-Z]\w+)' from 'transformers",
+        r"No module named 'transformers\.models\.\w+'",
+        r"(?:model|checkpoint) (?:requires|needs) (?:a newer|(?:transformers|vllm|sglang) ?(?:version )?>)",
         r"does not recognize this architecture",
         r"has no (?:SGlang|vLLM) implementation|are not supported for now",
         r"unknown (?:model architecture|pre-tokenizer type|projector type)|Unsupported architectures?:",
@@ -321,6 +375,13 @@ KINDS = [
         r"Model architectures .{0,200}not supported",
         r"implementation of \w+ is not compatible with (?:vLLM|SGLang)",
         r"Tokenizer class \w+ does not exist|Cannot find model module|unknown (?:rope scaling|tokenizer:)",
+    ),
+    Kind(
+        "unknown-architecture",
+        "The model is stored in a format that this build does not know, so the engine is older than the "
+        "model, or the file was made for a fork. Upgrade the engine, or use another quantization.",
+        r"has invalid ggml type|unrecognized tensor type|Unknown quantization (?:method|type)",
+        r"GGUF file is version \d+ but this software only supports",
     ),
     Kind(
         "quantization-mismatch",
@@ -368,12 +429,11 @@ KINDS = [
     ),
     Kind(
         "weights-mismatch",
-        "The weights are not what the config and this version of the engine expect. Check that they "
-        "come from "
-        "one checkpoint, and that the engine knows its quantization and layout.",
+        "The weights are not what the config and this version of the engine expect. If the model is newer "
+        "than the engine, upgrade the engine. If not, check that the files come from one checkpoint.",
         r"tensor '\S+' (?:has wrong shape|not found)|missing tensor '",
         r"wrong number of tensors|key not found in model",
-        r"unable to find tensor |has invalid ggml type",
+        r"unable to find tensor ",
         r"size mismatch for \S+|weights were not initialized from checkpoint|no module or parameter named",
         r"KeyError: ['\"][\w.]+\.(?:weight|bias|qweight|qzeros|g_idx|scales|\w*weight\w*|\w+_scale\w*)['\"]",
         r"KeyError: ['\"][\w.]*(?:layers|blocks)\.\d+\.",
@@ -399,7 +459,23 @@ KINDS = [
     ),
     Kind(
         "network",
-        "The hub could not be reached. Check DNS, proxies and certificates, or give a local path.",
+        "gpt-oss downloads its vocabulary at the start, even if the model is on disk, and this host could "
+        "not fetch it. Put o200k_base.tiktoken and cl100k_base.tiktoken in a folder, and name that in "
+        "TIKTOKEN_ENCODINGS_BASE.",
+        r"download(?:ing)? or load(?:ing)? vocab file",
+    ),
+    Kind(
+        "network",
+        "Downloads are switched off (HF_HUB_OFFLINE or local_files_only), and a file is not in the cache. "
+        "Fetch it on a host with a network, and check that HF_HOME names the cache that holds it.",
+        r"OfflineModeIsEnabled|offline mode is enabled|outgoing traffic has been disabled",
+    ),
+    Kind(
+        "network",
+        DOWNLOAD_REMEDY,
+        r"Name or service not known|getaddrinfo failed|Could(?: not|n't) resolve host|<urlopen error ",
+        r"HTTPSConnectionPool\(host=.{0,200}(?:Max retries exceeded|timed out)|HTTPLIB failed: ",
+        r"error sending request for url|check your (?:internet connection\)|connection and try again)",
         r"couldn't connect to 'https?://|Temporary failure in name resolution|NameResolutionError",
         r"error from HF API, response code: 5|Network is unreachable|curl_easy_perform\(\) failed",
         r"CERTIFICATE_VERIFY_FAILED|HTTPSConnectionPool\(host='(?:huggingface|hf-|[\w.-]*hf\.co)",
@@ -477,6 +553,36 @@ KINDS = [
         r"Too many open files|can't start new thread|Thread creation failed|pthread_create failed",
     ),
     Kind(
+        "stale-cache",
+        "The compile cache holds a damaged entry. Delete the cache that the message names, and start again.",
+        r"corrupted compil\w+ (?:artifact|cache)|Bytes object is corrupted, checksum does not match",
+    ),
+    Kind(
+        "missing-library",
+        "{library} is a part of the GPU's toolkit, and this build needs that very version. Install it and "
+        "put its folder in LD_LIBRARY_PATH, or install a build for the toolkit that is there.",
+        r"(?P<library>lib(?:cu(?:da|blas|dnn|fft|rand|solver|sparse|pti|file)|nv|nccl|amdhip|hip|roc|rccl)"
+        rf"{_CANNOT_OPEN}",
+    ),
+    Kind(
+        "missing-library",
+        "{library} is a part of llama.cpp. Keep it beside the program, or put its folder in LD_LIBRARY_PATH.",
+        rf"(?P<library>lib(?:llama|ggml|mtmd){_CANNOT_OPEN}",
+    ),
+    Kind(
+        "missing-library",
+        "The system library {library} is missing, so reinstalling a Python package or the engine does not "
+        "help. Install the system's package that holds it, in the image if there is one: `apt-file search "
+        "{library}` or `dnf provides {library}` names it.",
+        rf"(?<![\w.-])(?P<library>lib(?!torch|c10|tvm){_CANNOT_OPEN}",
+    ),
+    Kind(
+        "missing-library",
+        "This build needs {library}, which is newer than the system's C or C++ library. Use a newer image or "
+        "system, or build it here. In a conda environment, upgrade its libstdcxx.",
+        r"version [`'](?P<library>(?:GLIBC|GLIBCXX|CXXABI)_[\d.]{1,12})' not found",
+    ),
+    Kind(
         "import-error",
         "Launch from the environment in which the engine and its libraries are installed.",
         r"python[\d.]*: No module named|Error while finding module specification",
@@ -498,7 +604,7 @@ KINDS = [
     ),
     Kind(
         "nccl",
-        "Start with NCCL_DEBUG=INFO to see which transport fails, then try NCCL_P2P_DISABLE=1.",
+        "Start with NCCL_DEBUG=INFO to see which transport fails. Try NCCL_P2P_DISABLE=1.",
         r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error",
         vague=True,
     ),

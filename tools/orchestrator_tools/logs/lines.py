@@ -50,6 +50,7 @@ _PREFIXES = [
         (False, rf"(?:(?!Error).){{1,120}}?(?<=\s)(?={_ENGINES_OWN})"),
     )
 ]
+_CLOCK = re.compile(r"(?<![\d:])(\d\d?):(\d\d):(\d\d)")
 _RANK = re.compile(r"(?i)(?:[TDPE]P|rank[= ]?|worker[-_]|core_)\d")
 _TRACEBACK_PART = re.compile(r'Traceback \(most recent call last\)|File "[^"]+", line \d+')
 # Where a line break was, in a traceback that was pasted as one line.
@@ -68,6 +69,13 @@ class Line:
     rank: str | None = None
     level: Level | None = None
     stamped: bool = False  # it begins a message of SGLang's, which names no level
+    prefix: str = ""  # all that was taken off
+
+    @property
+    def time_of_day(self) -> int | None:
+        """In seconds."""
+        clock = _CLOCK.search(self.prefix)
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3]) if clock else None
 
 
 def unwrap(numbered: Iterable[tuple[int, str]]) -> Iterator[Line]:
@@ -115,6 +123,7 @@ def _json_text(raw: str) -> str:
 def _without_prefixes(number: int, text: str, learnt: re.Pattern[str] | None) -> Line:
     speakers: list[str] = []
     rank, level, stamped = None, None, False
+    whole = text
     for _ in range(8):
         match = next(filter(None, (prefix.match(text) for prefix in _PREFIXES)), None)
         match = match or (learnt.match(text) if learnt else None)
@@ -129,4 +138,5 @@ def _without_prefixes(number: int, text: str, learnt: re.Pattern[str] | None) ->
         if named.get("level"):
             level = _LEVELS.get(named["level"][0], "info")
         stamped = stamped or "rank" in named
-    return Line(number, text[:LONGEST_MESSAGE], " ".join(speakers), rank, level, stamped)
+    prefix = whole.removesuffix(text)
+    return Line(number, text[:LONGEST_MESSAGE], " ".join(speakers), rank, level, stamped, prefix)

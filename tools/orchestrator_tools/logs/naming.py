@@ -12,6 +12,10 @@ _BY_CAUSE = {kind.cause: kind for kind in KINDS}
 _PLACES_A_WEIGHT = re.compile(r"weight_loader|^_?load_(?:weights?|w13|w2|\w+_weight)$")
 _CHECKS_SETTINGS = re.compile(r"(?:server_args|arg_utils|cli_args)\.py$|/arg_groups/|vllm/config/(?!model)")
 _OWN_CHECK = re.compile(r"(?:ValueError|AssertionError): \S")
+_READS_THE_CONFIG = re.compile(
+    r"(?:vllm/config(?:/model)?|transformers_utils/config|configs/model_config)\.py$"
+)
+_LACKS_A_KEY = re.compile(r"KeyError: '\w+'$|AttributeError: '\w+Config' object has no")
 _DOES_NOT_FIT = re.compile(r"KeyError|AssertionError:?$")
 
 
@@ -19,6 +23,10 @@ _DOES_NOT_FIT = re.compile(r"KeyError|AssertionError:?$")
 class Named:
     kind: Kind
     parts: dict[str, str]
+
+    @property
+    def remedy(self) -> str:
+        return self.kind.remedy.format_map(self.parts)
 
 
 def name(message: str, details: str = "", frames: Sequence[re.Match[str]] = ()) -> Named | None:
@@ -46,6 +54,8 @@ def _by_place(message: str, named: Named | None, innermost: re.Match[str]) -> Na
         return Named(_BY_CAUSE["weights-mismatch"], {})
     if message.startswith("KeyError") and innermost["path"].endswith("auto/configuration_auto.py"):
         return Named(_BY_CAUSE["unknown-architecture"], {})
+    if _LACKS_A_KEY.match(message) and _READS_THE_CONFIG.search(innermost["path"]):
+        return Named(_BY_CAUSE["model-config"], {})
     if named is None and _OWN_CHECK.match(message) and _CHECKS_SETTINGS.search(innermost["path"]):
         return Named(REFUSED_SETTINGS, {})
     return None

@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from orchestrator_tools.logs import advice, naming, shapes
+from orchestrator_tools.logs import advice, circumstances, endings, in_force, naming, shapes
 from orchestrator_tools.logs.client_text import STAMP, Cutter, without_client_text
 from orchestrator_tools.logs.excerpt import BLOCK_BYTES, Block, excerpt
 from orchestrator_tools.logs.findings import Finding, starts_of
-from orchestrator_tools.logs.lines import unwrap
+from orchestrator_tools.logs.latest import latest_process
+from orchestrator_tools.logs.lines import Line, unwrap
 from orchestrator_tools.logs.root import NEARBY_LINES, Candidate, candidates, last_resort, root_of
 from orchestrator_tools.logs.symptoms import ONLY_HOW
 from orchestrator_tools.logs.values import Advice, LogError, Reading, failure_code
+from orchestrator_tools.logs.warned import Asked, warnings_of
 
 MOST_SURVIVED = 5
 MOST_EARLIER_STARTS = 6
@@ -45,15 +47,16 @@ def read_error(log: str) -> LogError | None:
     return read_text(log).error
 
 
-def read_text(log: str) -> Reading:
+def read_text(log: str, asked: Asked | None = None) -> Reading:
     data = log.encode(errors="replace")
-    return read_stream(data[at : at + BLOCK_BYTES] for at in range(0, len(data), BLOCK_BYTES))
+    return read_stream((data[at : at + BLOCK_BYTES] for at in range(0, len(data), BLOCK_BYTES)), asked)
 
 
-def read_stream(chunks: Iterable[bytes]) -> Reading:
-    """`chunks` are UTF-8, of about BLOCK_BYTES each."""
+def read_stream(chunks: Iterable[bytes], asked: Asked | None = None) -> Reading:
+    """`chunks` are UTF-8, of about BLOCK_BYTES each. `asked` is the launch, where that is known."""
     blocks = excerpt(chunks)
-    *before, latest = starts_of(unwrap(_numbered(blocks)))
+    lines = list(unwrap(_numbered(blocks)))
+    *before, latest = starts_of(lines)
     found = candidates(latest)
     root = root_of(found)
     earlier_roots = (root_of(candidates(start)) for start in reversed(before[-MOST_EARLIER_STARTS:]))
@@ -65,11 +68,14 @@ def read_stream(chunks: Iterable[bytes]) -> Reading:
     survived = {each.finding.message: each for each in found if each.was_survived and not each.is_consequence}
     was_up = latest.ready or latest.served > 0
     last_death = root or earlier
+    process = latest_process(lines)
     return Reading(
         engine=_engine(blocks),
-        error=_described(root) if root else None,
-        earlier_error=_described(earlier) if earlier else None,
-        survived=[_described(each) for each in list(survived.values())[-MOST_SURVIVED:]],
+        error=_described(root, lines) if root else None,
+        earlier_error=_described(earlier, lines) if earlier else None,
+        survived=[_described(each, lines) for each in list(survived.values())[-MOST_SURVIVED:]],
+        warnings=warnings_of(process, asked),
+        ending=endings.ending_of(process),
         was_up=was_up if was_up or latest.from_its_beginning else None,
         shut_down=latest.said_farewell,
         in_flight=last_death.finding.in_flight if last_death else latest.in_flight,
@@ -104,8 +110,9 @@ def _engine(blocks: list[Block]) -> Literal["sglang", "vllm", "llamacpp"] | None
     return likeliest if counts[likeliest] else None
 
 
-def _described(root: Candidate) -> LogError:
+def _described(root: Candidate, lines: list[Line]) -> LogError:
     finding, named = root.finding, root.named
+    line = root.deepest_cause or finding.line
     if finding.form == "exit" and finding.in_shutdown:
         named = None  # the engine killed its own workers
     fallback = _CONSEQUENCE_REMEDY if root.is_consequence else naming.UNKNOWN_REMEDY
@@ -113,14 +120,14 @@ def _described(root: Candidate) -> LogError:
     successors = parts.get("use", "").partition(" instead of ")[0]
     error = LogError(
         cause=named.kind.cause if named else "unknown",
-        line=finding.message[:1000],
-        remedy=named.kind.remedy if named else fallback,
-        number=finding.line.number,
+        line=line.text.strip().removeprefix("- ")[:1000],
+        remedy=named.remedy if named else fallback,
+        number=line.number,
         rank=finding.line.rank
         or next((link.traceback.rank for link in root.chain if link.traceback.rank), None),
         frame=_engine_frame(root),
-        traceback=_traceback(finding),
-        failure=failure_code(finding.message),
+        traceback=_traceback(root),
+        failure=failure_code(line.text.strip()),
         fatal=root.ended_process or not (root.served_after or root.start.server_errors) or _others_died(root),
         only_how=named is not None and named.kind.cause in ONLY_HOW,
         only_consequence=root.is_consequence and not named,
@@ -128,9 +135,12 @@ def _described(root: Candidate) -> LogError:
         replacement=list(advice.flags_in(successors)),
         instead=parts.get("use"),
         limit=int(parts["limit"]) if "limit" in parts else None,
-        advice=_advice(finding, parts),
+        advice=advice.advice_in(line.text) if root.deepest_cause else _advice(finding, parts),
     )
-    return _by_stage(error, root) if error.cause == "out-of-memory" else error
+    if error.cause == "out-of-memory":
+        error = _by_stage(error, root)
+    above = latest_process([each for each in lines if each.number <= line.number])
+    return in_force.without_what_was_tried(circumstances.reconsidered(error, root, above), above)
 
 
 def _others_died(root: Candidate) -> bool:
@@ -158,7 +168,7 @@ def _by_stage(error: LogError, root: Candidate) -> LogError:
         text for each in [*root.chain, *after] for text in [*each.traceback.text, each.message]
     )
     if (named := naming.name(around)) and named.kind.cause in ("no-kv-room", "host-memory"):
-        return error.model_copy(update={"cause": named.kind.cause, "remedy": named.kind.remedy})
+        return error.model_copy(update={"cause": named.kind.cause, "remedy": named.remedy})
     if _CAPTURING.search(around):
         return error.model_copy(update={"cause": "graph-capture", "remedy": _CAPTURE_REMEDY})
     if _LOADING_WEIGHTS.search(around):
@@ -179,8 +189,11 @@ def _engine_frame(root: Candidate) -> str | None:
     return place[0] if place else None
 
 
-def _traceback(finding: Finding) -> str | None:
+def _traceback(root: Candidate) -> str | None:
+    finding = root.finding
     above, below = finding.traceback.text[-TRACEBACK_LINES:], finding.details[:TRACEBACK_LINES]
+    if deepest := root.deepest_cause:
+        below = [line.text for line in finding.further_down if line.number <= deepest.number]
     if not above and not below:
         return None
     return "\n".join(line[:400] for line in [*above, finding.line.text, *below])

@@ -6,10 +6,13 @@ from functools import cached_property
 
 from orchestrator_tools.logs import naming, shapes
 from orchestrator_tools.logs.findings import Finding, Start
+from orchestrator_tools.logs.lines import Line
 
 NEARBY_LINES = 15
 SIGNS_OF_LIFE = 3  # a failed request's own stream can still log one or two
 MOST_WEIGHED = 150  # from each end of a start that is full of errors
+_ONLY_INTRODUCES = re.compile(r":$|(?i:see|details) below")
+_QUOTES_AN_ERROR = shapes.any_of(shapes.NAMES_EXCEPTION.pattern, r"(?i:\b(?:error|reason|caused by)\b.*: \S)")
 
 
 @dataclass(eq=False)
@@ -19,6 +22,28 @@ class Candidate:
 
     @cached_property
     def named(self) -> naming.Named | None:
+        return naming.name(self.deepest_cause.text.strip()) if self.deepest_cause else self._named_by_its_top
+
+    @cached_property
+    def deepest_cause(self) -> Line | None:
+        """An error that a long message quotes, if that says more than the message's beginning."""
+        top_is_sure = self._named_by_its_top is not None and not self._named_by_its_top.kind.vague
+        only_introduces = bool(_ONLY_INTRODUCES.search(self.finding.message))
+        if top_is_sure and not only_introduces:
+            return None
+        quoted = [
+            (line, named)
+            for line in self.finding.further_down
+            if _QUOTES_AN_ERROR.search(line.text) and not shapes.HARMLESS.search(line.text.strip())
+            if (named := naming.name(line.text.strip()))
+        ]
+        sure = [line for line, named in quoted if not named.kind.vague]
+        if sure:
+            return sure[0]
+        return quoted[0][0] if quoted and only_introduces and not top_is_sure else None
+
+    @cached_property
+    def _named_by_its_top(self) -> naming.Named | None:
         finding = self.finding
         said_nothing = finding.message.rstrip(":") == "AssertionError"
         source = finding.traceback.text[-3:] if said_nothing else []

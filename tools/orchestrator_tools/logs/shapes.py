@@ -14,7 +14,7 @@ def any_of(*patterns: str) -> re.Pattern[str]:
 START = any_of(
     r"^server_args=(?:ServerArgs\(|\{)",
     r"^non-default args: |^vLLM API server version",
-    r"verbosity = \d+ \(adjust|^build: \d+ \(|^main: build = \d",
+    r"verbosity = \d+ \(adjust|^build: \d+ \(|^main: build = \d|^system_info: n_threads",
     r"^usage: \S",
     # These end a start before it has logged anything else.
     r"^error: invalid argument|^error while handling (?:argument|environment)",
@@ -24,7 +24,7 @@ READY = any_of(
     r"The server is fired up and ready",
     r"Application startup complete",
     r"server is listening on http\S+(?: - starting the main loop)?$|starting the main loop",
-    r"(?:main|llama_server): model loaded",
+    r"(?:main|llama_server): model loaded|llama_server: listening on http",
 )
 SHUTTING_DOWN = any_of(r"Waiting for application shutdown")
 ASKED_TO_STOP = any_of(r"SIGTERM received|received signal=SIG(?:TERM|INT)|^\^C|Received second interrupt")
@@ -63,7 +63,8 @@ ANNOUNCES_DEATH = any_of(
     r"Engine background task failed|Initialization failed",
 )
 ANNOUNCES_SURVIVAL = any_of(
-    r"(?i:failed to import|ignor(?:e|ed|ing)\b|falling back|fall back|will retry|retrying|Logging error)",
+    r"(?i:failed to import|ignor(?:e|ed|ing)\b|will retry|retrying|Logging error)",
+    r"(?i:fall(?:ing)? back(?! to Transformers))",  # that one is a warning by itself
 )
 
 # A death outside Python.
@@ -156,7 +157,7 @@ CONSEQUENCE = any_of(
     r"response already started|Exception in (?:ASGI application|callback)|exception was never retrieved",
     r"Error in (?:chat )?completion stream generator|Error in preprocessing prompt",
     r"(?i:(?:failed|unable) to load (?:the )?(?:\w+ )?model)(?:,? '[^']*'| from (?:(?!: ).)*|\.?)$",
-    r"exiting due to",
+    r"exiting due to|\.service: Failed with result '(?!oom)",
     r"while trying to fit params|(?i:failed to create (?:llama_)?context)|^terminate called ",
     r"\.(?:cu|cpp):\d+: (?:!\")?(?:CUDA|ROCm|MUSA|SYCL|CANN) error\"?$",
     r"^ggml_cuda_compute_forward: \w+ failed",

@@ -4,7 +4,7 @@ from orchestrator_tools.logs.kinds import Kind
 
 _SHRINK = "Try the latest version, and shrink the case for a report: `orchestrator run crash_or_hang`."
 _FIND_THE_KERNEL = (
-    "Run with CUDA_LAUNCH_BLOCKING=1 for the true frame, and try without CUDA graphs or with another backend."
+    "Run with CUDA_LAUNCH_BLOCKING=1 for the true frame. Try without CUDA graphs. Try another backend."
 )
 
 SYMPTOMS = [

@@ -44,6 +44,8 @@ Cause = Literal[
     "killed",
     # The installation and the machine
     "import-error",
+    "missing-library",
+    "stale-cache",
     "toolchain",
     "driver-mismatch",
     "unsupported-gpu",
@@ -61,6 +63,7 @@ Cause = Literal[
     "disk-full",
     "permission",
     "process-limit",
+    "stopped-from-outside",
     # While serving
     "collective-timeout",
     "watchdog",
@@ -83,6 +86,11 @@ Cause = Literal[
     "dtype-mismatch",
     "interface-mismatch",
     "unknown",
+    # Wrong without an error. Only `explain` gives these in an error's place.
+    "start-hangs",
+    "cpu-fallback",
+    "setting-ignored",
+    "warning",
 ]
 
 _VARYING = [
@@ -121,11 +129,25 @@ class LogError(BaseModel):
     advice: Advice | None = Field(None, description="the message's own remedy, unless it lowers security")
 
 
+class LogWarning(BaseModel):
+    cause: Cause
+    severity: Literal["fault", "warning", "note"] = Field(
+        description="fault: what was asked for is not in force; warning: it tells of harm"
+    )
+    line: str
+    number: int
+    times: int = 1
+    setting: str | None = Field(None, description="the flag or variable that is not in force")
+    remedy: str
+
+
 class Reading(BaseModel):
     engine: Literal["sglang", "vllm", "llamacpp"] | None
     error: LogError | None = Field(description="null if the latest start has none")
     earlier_error: LogError | None = Field(description="what ended the process before the latest start")
     survived: list[LogError] = Field(description="errors since the ready line, after which it served on")
+    warnings: list[LogWarning] = Field(description="the latest start's, less routine ones; worst first")
+    ending: LogError | None = Field(description="a signal that it obeyed, or where an unfinished start stops")
     was_up: bool | None = Field(description="the latest start got as far as serving; null if it is cut off")
     shut_down: bool = Field(description="it began an orderly stop")
     in_flight: int | None = Field(description="requests running, as last logged before the error")
