@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import llama
 from tests.support.running import as_json, causes, run_playbook
 from tests.support.staged import staged
 
@@ -34,6 +35,15 @@ def test_a_weak_model_with_odd_but_harmless_flags_gets_a_clean_bill(tmp_path):
         result, found = doctor(tmp_path, server)
     assert (result["status"], found) == (0, {})
     assert {"answers", "stopping", "temperature", "JSON mode", "prefix cache"} <= set(result["fine"])
+
+
+def test_gpu_layers_that_no_gpu_takes_are_a_fault(tmp_path):
+    # With no Vulkan driver to load, this build finds no GPU on any machine.
+    no_driver = {"VK_DRIVER_FILES": "/none.json"}
+    with llama.llama_server(tmp_path, *llama.model_flags(), "-ngl", 99, env=no_driver) as server:
+        result, found = doctor(tmp_path, server)
+    assert (result["status"], list(found), "log" in result["fine"]) == (1, ["runs-on-cpu"], False)
+    assert "--list-devices" in found["runs-on-cpu"]["next"]
 
 
 @pytest.mark.heavy

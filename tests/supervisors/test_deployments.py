@@ -303,6 +303,64 @@ def test_a_container_is_not_stopped_where_data_would_go_with_it(deployed):
     assert "/root/model.gguf" in error and f"--- {Service.path}" in error and context_of(service) == "512"
 
 
+# The paths are from the source of SGLang and of NVIDIA's container toolkit.
+MADE_AGAIN = [
+    "/root/.cache/sglang/triton/AB12/kernel.cubin",
+    "/etc/ld.so.conf.d/00-compat-1234567.conf",
+    "/etc/ld.so.conf.d/00-nvcr-1234567.conf",
+    "/usr/lib/x86_64-linux-gnu/gbm/nvidia-drm_gbm.so",
+    "/usr/lib/x86_64-linux-gnu/libGLX_indirect.so.0",
+    "/usr/lib/x86_64-linux-gnu/nvidia/xorg/libglxserver_nvidia.so",
+    "/usr/lib/x86_64-linux-gnu/vdpau/libvdpau_nvidia.so.580.65.06",
+    "/usr/lib64/xorg/modules/drivers/nvidia_drv.so",
+    "/usr/share/X11/xorg.conf.d/10-nvidia.conf",
+]
+
+
+def test_compose_does_not_take_a_compile_cache_or_the_drivers_files_for_data(deployed):
+    service = serving(deployed, Service)
+    write = 'cd "$(mktemp -d)"; for path; do install -D /etc/hostname ".$path"; done'
+    service.host.run(f"{write}; tar -c . | docker cp - {NAME}:/", *MADE_AGAIN)
+    assert set(MADE_AGAIN) <= set(service.host.run(f"docker diff {NAME}").split())
+    done = service.tool("server_restart", set=LARGER)
+    assert done["ok"] and context_of(service) == "768", done
+
+
+def test_a_trial_pod_can_write_its_locks_and_caches_and_the_volume_is_untouched(deployed):
+    fleet = deployed(Workload)
+    fleet.host.run(
+        "mkdir -p /srv/shared/deep/vllm/graphs; cd /srv/shared; echo beside > notes; cd deep/vllm; "
+        "echo old > graphs/key; touch model.lock; truncate -s 20M weights"
+    )
+    fleet.host.run(
+        "programs=$(ls /usr/bin/{cp,find,ln,mkdir,rm}); docker create --name tools local/llama.cpp; "
+        "tar -ch $programs $(ldd $programs | grep -o '/lib/[^ ]*' | sort -u) | docker cp - tools:/; "
+        "docker commit tools local/llama.cpp:tools; docker rm tools"
+    )
+    contents = partial(fleet.host.run, "find /srv/shared -printf '%p %s %T@\\n' | sort")
+    manifest = fleet.manifest(*SMALL, replicas=2)
+    spec = manifest["spec"]["template"]["spec"]
+    spec["containers"][0]["image"] = "local/llama.cpp:tools"
+    spec["volumes"].append({"name": "shared", "hostPath": {"path": "/srv/shared"}})
+    spec["containers"][0]["volumeMounts"].append({"name": "shared", "mountPath": "/shared"})
+    spec["containers"][0]["env"].append({"name": "VLLM_CACHE_ROOT", "value": "/shared/deep/vllm"})
+    fleet.apply(manifest)
+    fleet.wait_until_up()
+    as_found = contents()
+
+    change = f"/tool server_restart {json.dumps({'set': LARGER})}"
+    tried = fleet.command("chat", *fleet.login, *fleet.named, "--yes", "--allow-live", "-m", change)
+    (trial,) = [pod["metadata"]["name"] for pod in fleet.pods() if "app" not in pod["metadata"]["labels"]]
+    inside = partial(
+        fleet.host.attempt, f'kubectl exec {trial} -c server -- sh -ec "cd /shared/deep/vllm; $1"'
+    )
+    wrote = inside(": > model.lock; mkdir graphs/new; echo new >> graphs/key; cat graphs/key /shared/notes")
+    assert wrote.stdout.split() == ["old", "new", "beside"], wrote.stderr + tried["stderr"]
+    assert "Read-only" in inside("test -s weights; echo more >> weights").stderr
+    assert contents() == as_found
+    fleet.undo(tried)
+
+
 def test_a_models_copy_is_seen_inside_and_the_source_tools_say_why_not(deployed):
     server = serving(deployed, Container)
     as_found = server.definition()

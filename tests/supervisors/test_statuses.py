@@ -59,6 +59,29 @@ def test_a_trial_pod_is_selected_by_nothing_and_shares_nothing():
     assert as_given == TEMPLATE
 
 
+@pytest.mark.parametrize(
+    ("place", "more", "copied"),
+    [
+        ("/w", {"args": ["--model", "m", "--download-dir=/w/hub"]}, ["hub"]),
+        ("/w", {"env": [{"name": "VLLM_CACHE_ROOT", "value": "/w"}]}, ["."]),
+        ("/home/vllm/.cache", {}, ["flashinfer", "huggingface/modules", "sglang", "vllm"]),
+        ("/root/.cache/vllm/torch_compile_cache", {}, ["."]),
+        ("/root/.cache", {"image": "llama.cpp", "args": ["-m", "m.gguf"]}, None),
+        ("/w", {}, None),
+    ],
+)
+def test_a_trial_pod_gets_a_copy_of_the_folders_that_its_engine_writes_in(place, more, copied):
+    server = SERVER | more | {"volumeMounts": [{"name": "weights", "mountPath": place}]}
+    spec = trial_pod.trial_pod({"spec": TEMPLATE["spec"] | {"containers": [server]}}, "t", "run-1", None)[
+        "spec"
+    ]
+    copiers = spec.get("initContainers", [])
+    assert [each["command"][6:] for each in copiers] == ([copied] if copied else [])
+    mounts = [mount for each in [*copiers, *spec["containers"]] for mount in each["volumeMounts"]]
+    assert all(mount.get("readOnly") for mount in mounts if mount["name"] == "weights")
+    assert manifest.fields_of({"spec": spec}) == manifest.fields_of({"spec": {"containers": [server]}})
+
+
 def test_a_trial_pod_that_could_evict_another_is_refused():
     trial_pod.require_harmless({"spec": {"priority": 100, "preemptionPolicy": "Never"}})
     with pytest.raises(CannotChangeError, match="evict"):

@@ -22,7 +22,7 @@ ROUTINE = any_of(
     r"(?i:experimental)|untrusted environments|limited to [\w ]*trusted|embeddings required but some input",
     r"Qwen-VL models require|if you encounter problems with accuracy|more info: https://",
     r"^(?:srv +\w+: )?[-* ]*$",
-    r"possible training context overflow|exceeds the training context of the model",  # the settings show these
+    r"possible training context overflow|exceeds the training context of the model",  # shown as settings
     # vLLM
     r"Enforce eager set|Inductor compilation was disabled by user|libtcmalloc",
     r"Development endpoints are enabled|Casting torch\.",

@@ -17,12 +17,15 @@ FOLDER, SOCKET_OR_PIPE = 1 << 31, 3 << 24  # bits of Go's file mode
 # Made again by the next start: compiled code, an engine's own scratch files, and what a runtime puts in.
 _MADE_AGAIN = re.compile(
     r".*/(__pycache__|\.triton|\.nv|\.tilelang|\.deep_gemm|\.config/vllm)(/|$)"
-    r"|.*/\.cache/(flashinfer|vllm|torch_extensions|torch/kernels|deep_gemm|outlines|tvm-ffi)(/|$)"
+    r"|.*/\.cache/(flashinfer|vllm|sglang|torch_extensions|torch/kernels|deep_gemm|outlines|tvm-ffi)(/|$)"
     r"|/tmp/(torchinductor_\w+|pymp-\w+|tmp\w{8})(/|$)"
-    r"|(/usr)?/sbin/docker-init$|/etc/ld\.so\.(cache|conf\.d/.*nv.*)$|/var/cache/ldconfig/"
+    r"|(/usr)?/sbin/docker-init$|/etc/ld\.so\.(cache|conf\.d/(.*nv.*|00-compat-.*\.conf))$|/var/cache/ldconfig/"
     r"|(/var)?/run/nvidia|/etc/(nvidia|vulkan)/|/usr/share/(nvidia|glvnd|egl|vulkan)/"
     r"|(/usr)?/lib/firmware/nvidia/|/usr/bin/nvidia-[\w-]+$"
-    r"|/usr/lib(64|/[\w-]+)/(lib(cuda|nv)[\w-]*|lib\w+_nvidia)\.so[\d.]*$"
+    # NVIDIA's toolkit mounts the driver's files where the host has them, and links them.
+    r"|(/usr)?/lib(32|64)?/([\w-]+/){0,4}"
+    r"(lib(cuda|nv)[\w-]*|lib\w+_nvidia|libGLX_indirect|nvidia[\w-]*_(drv|gbm))\.so[\d.]*$"
+    r"|/usr/share/X11/xorg\.conf\.d/[\w-]*nvidia[\w-]*\.conf$|/etc/OpenCL/vendors/nvidia\.icd$"
 )
 
 

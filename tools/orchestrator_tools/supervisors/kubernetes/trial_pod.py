@@ -4,6 +4,7 @@ from copy import deepcopy
 
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.kubernetes.kubectl import Kubectl, Resource, name_of
+from orchestrator_tools.supervisors.kubernetes.own_caches import give_own_caches
 
 LABEL = "orchestrator-trial"
 DEADLINE_S = 2 * 60 * 60
@@ -26,6 +27,7 @@ def trial_pod(template: Resource, name: str, run: str, priority_class: str | Non
     if priority_class:
         spec["priorityClassName"] = priority_class
     shared = {volume["name"] for volume in spec.get("volumes", []) if not _POD_LOCAL_VOLUMES & volume.keys()}
+    give_own_caches(spec, shared)
     for volume in spec.get("volumes", []):
         if claim := volume.get("persistentVolumeClaim"):
             claim["readOnly"] = True  # or the kubelet would give its files to the pod's fsGroup

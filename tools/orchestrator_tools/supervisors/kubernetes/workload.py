@@ -4,6 +4,7 @@ import json
 import shlex
 import time
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 
 from orchestrator_tools.context import together
@@ -106,9 +107,10 @@ class Workload(InKubernetes[Patch]):
     def _pod(self, snapshot: Snapshot, fields: Fields) -> Resource:
         name = f"{name_of(snapshot.workload)[:40]}-trial-{time.time_ns() % 16**8:08x}"
         priority_class = trial_pod.harmless_priority_class(self.kubectl)
-        pod = trial_pod.trial_pod(snapshot.template, name, self.trial_label, priority_class)
-        pod["spec"]["containers"][pods.server_index(pod["spec"])] = manifest.container_with(pod, fields)
-        return pod
+        template = deepcopy(snapshot.template)
+        server = pods.server_index(template["spec"])
+        template["spec"]["containers"][server] = manifest.container_with(template, fields)
+        return trial_pod.trial_pod(template, name, self.trial_label, priority_class)
 
     def holds(self, wanted: Patch) -> bool:
         now = self.overlay()
@@ -195,7 +197,7 @@ class Workload(InKubernetes[Patch]):
             return [
                 f"The {snapshot.replicas} replicas are not touched. The launch runs in one extra pod, which "
                 "no Service or controller selects, nor a NetworkPolicy that goes by the workload's labels. "
-                f"It mounts the workload's volumes read-only, and ends within "
+                "It mounts the workload's volumes read-only, with its own copy of caches, and ends within "
                 f"{trial_pod.DEADLINE_S // 3600} hours.",
             ]
         if before.fields == after.fields:
