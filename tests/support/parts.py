@@ -22,6 +22,7 @@ from tests.support import bare_path
 
 PARTS = Path(os.environ.get("ORCHESTRATOR_PARTS") or Path.home() / ".cache/orchestrator-parts").absolute()
 LLAMA_BUILD = "9222"
+OLLAMA_VERSION = "0.24.0"
 WHEELS = [("sglang", "0.5.9"), ("sglang", "1.0.1"), ("vllm", "0.35.0")]
 DEBIAN_PACKAGES = {
     "chromium": "chromium",
@@ -79,6 +80,15 @@ def llama_server():
         _conda_create(prefix, f"llama.cpp={LLAMA_BUILD}=cpu*")
 
     return _part(f"llama-b{LLAMA_BUILD}", install) / "bin/llama-server"
+
+
+def ollama():
+    """The path of a real Ollama."""
+
+    def install(prefix):
+        _conda_create(prefix, f"ollama={OLLAMA_VERSION}=cpu*")
+
+    return _part(f"ollama-{OLLAMA_VERSION}", install) / "bin/ollama"
 
 
 def gguf_model(size):
@@ -143,6 +153,7 @@ def install_all(as_root):
     with ThreadPoolExecutor() as pool:
         jobs = [
             pool.submit(llama_server),
+            pool.submit(ollama),
             *(pool.submit(gguf_model, size) for size in ("135M", "360M")),
             *(pool.submit(wheel_source, *wheel) for wheel in WHEELS),
         ]

@@ -114,6 +114,15 @@ class Engine(ABC):
     def is_python(self) -> bool:
         return self.package is not None
 
+    @property
+    def default_ports(self) -> list[int]:
+        """Of all its builds."""
+        return [port for port in (self.default_port, self.traits.later_port) if port]
+
+    def port_in_help(self, help_text: str) -> int | None:
+        """The installed build's default. Only an engine whose builds differ need read it."""
+        return None
+
     @abstractmethod
     def entry_length(self, argv: list[str]) -> int | None:
         """How many leading words start this engine's server; None if it is something else."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Traits:
     # Its launch
     default_host: str = "127.0.0.1"
+    later_port: int | None = None  # the default of later builds, where that has changed
+    has_one_socket: bool = False  # it listens on its clients' port and on no other
     takes_hub_names: bool = True  # `org/model` may name a model in Hugging Face's cache
     download_flag: str | None = None  # makes the server write the model's file itself
     log_file_flag: str | None = None  # names a log, which each start empties

@@ -33,8 +33,38 @@ def completed(context: Context, launch: Launch) -> Launch:
         except (ToolError, YAMLError):
             pass  # its settings stay unknown
     hide_secrets(context, launch)
+    if launch.port_depends_on_build and launch.default_port is None:
+        launch = launch.model_copy(update={"default_port": _likely_default_port(context, launch)})
     published = launch.place.ports if launch.place else {}
     return launch.model_copy(update={"port": published.get(launch.own_port, launch.own_port)})
+
+
+def with_port_of_its_build(context: Context, launch: Launch) -> Launch:
+    """For a launch that we may start, and that names no port."""
+    if not launch.port_depends_on_build:
+        return launch
+    return launch.model_copy(update={"default_port": _port_in_help(context, launch) or launch.default_port})
+
+
+def _likely_default_port(context: Context, launch: Launch) -> int | None:
+    """Until its socket is seen. A container's never is, since that lies in another network."""
+    if launch.in_container and (port := _port_in_help(context, launch)):
+        return port
+    hints = [*(launch.place.ports if launch.place else ()), context.memory.port, context.site.port]
+    return next((port for port in hints if port in launch.adapter.default_ports), None)
+
+
+def _port_in_help(context: Context, launch: Launch) -> int | None:
+    def ask() -> int | None:
+        try:
+            done = run_like(context, launch, [*launch.entry, launch.adapter.help_flag], timeout_s=30)
+        except InterruptedStepError:
+            raise
+        except ToolError:  # the program is gone, which is for a start to report
+            return None
+        return launch.adapter.port_in_help(done.stdout)
+
+    return context.memory.recall(("default port", launch.place and launch.place.is_up, *launch.entry), ask)
 
 
 def hide_secrets(context: Context, launch: Launch) -> None:
@@ -90,7 +120,7 @@ def from_command_line(context: Context, line: str) -> Launch:
     )
     if log := site.log or typed.log:
         launch.logs = [log if log.startswith(("/", "~")) else f"{launch.cwd}/{log}"]
-    return completed(context, launch)
+    return completed(context, with_port_of_its_build(context, launch))
 
 
 def run_like(context: Context, launch: Launch, argv: list[str], timeout_s: float = 120) -> Completed:

@@ -104,10 +104,12 @@ def _relaunched(context: Context, launch: Launch, argv: list[str], env: dict[str
     old, new = launch.env or {}, {name: value for name, value in env.items() if value is not None}
     changed = {name: new.get(name) for name in sorted(old | new) if old.get(name) != new.get(name)}
     update = {"argv": argv, "env": new, "changed_env": launch.changed_env | changed}
-    result = launches.completed(context, launch.model_copy(update=update))
+    result = launches.with_port_of_its_build(context, launch.model_copy(update=update))
+    result = launches.completed(context, result)
     if result.port != launch.port:
         raise ToolError(
-            f"The server's clients expect it on port {launch.port}, so a restart may not move it."
+            f"The server's clients expect it on port {launch.port}, so a restart may not move it "
+            f"to {result.port}. Give --port {launch.own_port} in its launch."
         )
     return result
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.errors import ContainerDownError, ToolError
-from orchestrator_tools.host.values import Process, ProcessDetail
+from orchestrator_tools.host.values import Listener, Process, ProcessDetail
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.shell.secrecy import secrets_among
 from orchestrator_tools.values.launch import Launch, engine_of
@@ -48,11 +48,26 @@ def _server(context: Context, census: Census, root: Process) -> Server | None:
         return None
     pids = {member.pid for member in census.tree(root)}
     owned = [each for each in census.listeners if pids & set(each.pids)]
-    unseen = [each for each in census.on_port(launch.port) if not each.pids and each.uid == root.uid]
+    unseen = [each for each in census.listeners if not each.pids and each.uid == root.uid]
+    if launch.named_port is None and (port := _port_of_its_socket(launch, root, owned, unseen)):
+        launch = launch.model_copy(update={"port": port, "default_port": port})
     listener = next((each for each in owned + unseen if each.port == launch.port), None)
     if listener is None and len(owned) == 1 and launch.requested().get("--port") in ("0", 0):
         listener, launch = owned[0], launch.model_copy(update={"port": owned[0].port})
     return Server(launch, census, root, detail, listener)
+
+
+def _port_of_its_socket(
+    launch: Launch, root: Process, owned: list[Listener], unseen: list[Listener]
+) -> int | None:
+    """None while it has no socket, and for an engine whose workers listen too."""
+    if not launch.adapter.traits.has_one_socket:
+        return None
+    sockets = [each for each in owned if root.pid in each.pids] or owned  # a router's children have theirs
+    if not sockets and launch.env is None:  # another user's process does not show which are its own
+        sockets = [each for each in unseen if each.port in launch.adapter.default_ports]
+    ports = {each.port for each in sockets}
+    return ports.pop() if len(ports) == 1 else None
 
 
 def _read(context: Context, root: Process) -> tuple[ProcessDetail | None, Launch]:

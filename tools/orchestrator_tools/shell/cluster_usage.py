@@ -15,6 +15,7 @@ _SERVE_HELP = _Tool("--help -h", needs="--help -h", max_operands=0, clusters=Fal
 
 ENGINES = {
     **dict.fromkeys(("llama-server", "llama-cli", "llama-bench"), _LLAMA),
+    "llama": _Tool(_ABOUT, clusters=False, subcommands={"": _Tool(), "serve": _LLAMA}),
     "vllm": _Tool(f"{_ABOUT} -v", clusters=False, subcommands={"": _Tool(), "serve": _SERVE_HELP}),
     "sglang": _Tool(
         _ABOUT,

@@ -14,7 +14,7 @@ from orchestrator_tools.shell.structure import (
     with_assignments,
 )
 
-STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm) serve|llama[-_]server|\$@")
+STARTS_SERVER = re.compile(r"launch_server|api_server|(sglang|vllm|llama) serve|llama[-_]server|\$@")
 _REMOVES = ("rm", "rmdir", "unlink", "shred", "umount", "fusermount", "fusermount3")
 _WAITS = ("", ":", "true", "sleep", "echo", "curl", "wget", "nc", "test", "kill")
 _HARMLESS = (

@@ -31,6 +31,7 @@ class Launch(BaseModel):
     env: dict[str, str] | None  # None: it could not be read
     cwd: str | None
     port: int = 0
+    default_port: int | None = None  # of its build, where the engine's builds differ
     uid: int | None = None
     cpus: list[int] | None = None
     inherited: dict[str, Any] | None = None  # limits, umask, niceness, oom_score_adj and groups
@@ -56,8 +57,18 @@ class Launch(BaseModel):
     @property
     def own_port(self) -> int:
         """The one that it listens on. `port` is where its clients find it, which Docker may publish."""
+        if self.named_port is not None:
+            return self.named_port
+        return self.default_port or self.adapter.default_port
+
+    @property
+    def named_port(self) -> int | None:
         port = str(self.requested().get("--port", ""))
-        return int(port) if port.isdigit() else self.adapter.default_port
+        return int(port) if port.isdigit() else None
+
+    @property
+    def port_depends_on_build(self) -> bool:
+        return self.named_port is None and len(self.adapter.default_ports) > 1
 
     @property
     def own_address(self) -> str:

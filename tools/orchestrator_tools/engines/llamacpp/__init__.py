@@ -1,10 +1,10 @@
-"""llama.cpp's llama-server: b9222, and later builds as far as their formats are known."""
+"""llama.cpp's llama-server, or `llama serve`: b9222, and later builds as far as their formats are known."""
 
 import re
 from typing import Any
 
 from orchestrator_tools.engines.activity import Signs
-from orchestrator_tools.engines.base import FlagValue, Prompt, Running, Serving
+from orchestrator_tools.engines.base import Command, FlagValue, Prompt, Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import TableEngine, integer, number
 from orchestrator_tools.engines.drafts import Drafting
@@ -22,6 +22,7 @@ from orchestrator_tools.engines.traits import Traits
 
 SCORING_FLAGS = ("--embedding", "--embeddings", "--rerank", "--reranking")
 REPLY_LIMIT_FLAGS = ("--predict", "--n-predict", "-n")
+LATER_LOG_VARIABLE = "LLAMA_ARG_LOG_FILE"  # b9222 reads LLAMA_LOG_FILE
 
 
 class LlamaCpp(TableEngine):
@@ -30,8 +31,8 @@ class LlamaCpp(TableEngine):
     variables = "LLAMA|GGML"
     default_port = 8080
     passive_route = "/health"
-    ready_line = "server is listening on"
-    entries = (r"llama[-_](cpp[-_])?server([-_]\w+)*",)
+    ready_line = "listening on http"  # after "server is" in b9222, and "llama_server:" in later builds
+    entries = (r"llama[-_](cpp[-_])?server([-_]\w+)*", "llama server?")
     syntax = SYNTAX
     own_route = "/props"
     signs = Signs(re.compile(r"\| processing task"), re.compile(r"\| stop processing"), slots_route="/slots")
@@ -40,6 +41,8 @@ class LlamaCpp(TableEngine):
     lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks")
     first_line = r"verbosity = \d+ \(adjust|^build: \d+ \("
     traits = Traits(
+        later_port=9931,
+        has_one_socket=True,
         takes_hub_names=False,
         download_flag="--model-url",
         log_file_flag="--log-file",
@@ -52,6 +55,18 @@ class LlamaCpp(TableEngine):
         requests_switch_cache=True,
         template_route="/apply-template",
     )
+
+    def port_in_help(self, help_text: str) -> int | None:
+        default = re.search(r"(?m)^--port .*\(default: (\d+)", help_text)
+        return int(default[1]) if default else None
+
+    def requested(
+        self, command: Command, config: dict[str, Any], help_text: str | None = None
+    ) -> dict[str, FlagValue]:
+        flags = super().requested(command, config, help_text)
+        if help_text is None and LATER_LOG_VARIABLE in command.env:  # a help says which one the build reads
+            flags.setdefault("--log-file", command.env[LATER_LOG_VARIABLE])
+        return flags
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         return replies.serving(get, log, requested)

@@ -57,9 +57,10 @@ class InSystemd(Managed[S]):
             launch = mine[0].launch
             if launch.env is None:  # another user's process
                 found = self.launch_from(launch.argv, route.env, route.cwd, self._place)
-                launch = found.model_copy(
-                    update={"logs": launch.logs or self._log_files(unit), "was_seen": True}
-                )
+                seen = {"logs": launch.logs or self._log_files(unit), "was_seen": True}
+                if found.port_depends_on_build:
+                    seen |= {"port": launch.port, "default_port": launch.port}
+                launch = found.model_copy(update=seen)
             cwd = launch.cwd and launch.cwd.removesuffix(DELETED)  # the next start goes by its name
             launch = launch.model_copy(update={"place": self._place, "cwd": cwd})
             return Sight(status, replace(mine[0], launch=launch), route)
