@@ -255,6 +255,18 @@ hypotheses:
     remedy: Compare its config and the weights' hash with the published model, or try a less quantized one.
     doctor: {suspected: fault}
 
+  - id: prompt-cut
+    claim: The server cuts long prompts, and does not tell the client.
+    when: evidence.cut is defined or evidence.whole is defined
+    skipped_because: No long prompt was sent.
+    proves_if: "'cut' in failed"
+    suspect_if: evidence.cut is defined
+    ruled_out_if: evidence.cut is undefined
+    because: "{{ evidence.cut }}"
+    cleared_because: "{{ evidence.whole }}"
+    remedy: Give the model the context that your prompts need. In Ollama, that is num_ctx or OLLAMA_CONTEXT_LENGTH.
+    doctor: {suspected: note}
+
 # The search would take the template away, and the system prompt with it.
 search: {when: not keeps_template}
 

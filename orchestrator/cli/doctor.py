@@ -81,12 +81,10 @@ def doctor(
 
 def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list[Path]) -> list["Place"]:
     from orchestrator.session import labs
-    from orchestrator.session.target import at_url, resolve
+    from orchestrator.session.target import BESIDE_A_URL, at_url, resolve
 
-    shared = {"allow_live": typed.allow_live, "against": typed.against}
-    if urls and (
-        ports or files or typed != TargetOptions(allow_live=typed.allow_live, against=typed.against)
-    ):
+    shared = {name: getattr(typed, name) for name in BESIDE_A_URL}
+    if urls and (ports or files or typed != TargetOptions(**shared)):
         raise UserError("--url is the whole target. With a login, leave it out and use --host and --port.")
     if len(ports) > 1 and len(files) > 1:
         raise UserError(

@@ -10,6 +10,7 @@ from orchestrator.doctor.seen import Seen
 from orchestrator.ledger.state import State
 from orchestrator.transcript.actions import CheckupFinding
 from orchestrator.transcript.events import MAIN
+from orchestrator_tools.engines.unknown import Unknown
 from orchestrator_tools.measures.answers.probe import has_judged_an_answer
 
 ASK_YOUR_OWN = "Give questions of your own, each with its answer (--var questions=FILE)."
@@ -33,6 +34,8 @@ def report(state: State, lane_id: str = MAIN) -> Report:
 
 
 def _worst_first(assessed: list[CheckupFinding], seen: Seen) -> list[Finding]:
+    if seen.server.get("engine") == Unknown.name:  # no playbook can run on it
+        assessed = [each.model_copy(update={"playbook": None}) for each in assessed]
     by_id: dict[str, Finding] = {}
     for severity in WORST_FIRST:
         for each in assessed:
@@ -68,6 +71,8 @@ def _server(seen: Seen) -> str:
     server = seen.server
     model = (server.get("model_name") or server.get("model_path") or "").rpartition("/")[2]
     engine = f"{server['engine']} {server['version']}" if server.get("version") else ""
+    if server.get("engine") == Unknown.name:
+        engine = "unknown engine"
     return ", ".join(filter(None, [engine, model]))
 
 

@@ -70,6 +70,9 @@ class LiveWorld:
     def port(self, server: str = SUBJECT) -> int | None:
         return toolbox.port_of(self._contexts[server])
 
+    def served_model(self) -> str | None:
+        return toolbox.model_of(self._contexts[SUBJECT])
+
     def probe(self, lane: str, calls: list[Call]) -> list[e.Probed]:
         quiet = [call for call in calls if not registry.sends_load(call.tool)]
         with ThreadPoolExecutor(MOST_PROBES_AT_ONCE) as pool:

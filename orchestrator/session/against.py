@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from orchestrator.doctor import past
@@ -80,7 +80,9 @@ def _beside(subject: Target, port: int) -> Target:
 def require_another(reference: Target, its_port: int | None, subject: Target, port: int | None) -> None:
     """A server agrees with itself, whatever is wrong with it. A port may be known only once it is reached."""
     theirs, ours = _address(reference, its_port), _address(subject, port)
-    if theirs == ours and theirs[1] is not None:
+    models = {reference.served_model, subject.served_model}
+    are_two_models = len(models) == 2 and None not in models
+    if theirs == ours and theirs[1] is not None and not are_two_models:
         raise UserError(
             f"The reference, {reference.where}, is the server that is examined. "
             "Name another, or an earlier run."
@@ -95,8 +97,10 @@ def _address(target: Target, port: int | None) -> tuple[str | None, int | None, 
     return machine, port, target.kube or target.exec_prefix or ""
 
 
-def own_baseline(transcripts: Path, subject: Target, port: int | None) -> Against | None:
-    """The first check-up of this server, until the user accepts another.
+def own_baseline(
+    transcripts: Path, subject: Target, port: int | None, model: str | None = None
+) -> Against | None:
+    """The first check-up of this server, or of this `model` among its several, until the user accepts another.
 
     Each run that is given it stores it, so it outlives the run that took it.
     """
@@ -104,13 +108,18 @@ def own_baseline(transcripts: Path, subject: Target, port: int | None) -> Agains
     here = [(first, folder) for first, folder in begun if first and subject.is_same_server(first.target)]
     checkups = sorted((run for run in here if run[0].mode in past.MODES), key=lambda run: run[0].time)
 
-    def is_of_this_port(record: past.Record | None) -> bool:
-        return record is not None and port in (None, record["description"].get("port"))
+    if model is None:
+        checkups = [run for run in checkups if not run[0].target.get("served_model")]
+
+    def is_ours(record: past.Record | None) -> bool:
+        if record is None or port not in (None, record["description"].get("port")):
+            return False
+        return model is None or record["description"].get("model_name") == PurePosixPath(model).name
 
     holding = (folder for first, folder in reversed(checkups) if _may_hold_one(first))
     for folders in (holding, (folder for _, folder in checkups)):
         records = (past.baseline_after(_state(folder)) for folder in folders)
-        if record := next(filter(is_of_this_port, records), None):
+        if record := next(filter(is_ours, records), None):
             return Against(name=f"its baseline of {record['date']}", past=record, is_given=False)
     return None
 

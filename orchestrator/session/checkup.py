@@ -39,6 +39,7 @@ def flags_for(options: TargetOptions, target: Target, against: str | None) -> st
         options = TargetOptions(local=is_here, host=None if is_here else parts.hostname, port=parts.port)
     given = asdict(options) | {
         "lab": target.lab if not options.target else options.lab,
+        "served_model": target.served_model,
         "allow_live": False,
         "against": against,
     }

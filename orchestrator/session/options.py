@@ -36,6 +36,7 @@ class TargetOptions:
     lab: Annotated[str | None, _text("SCENARIO", "A practice server; see `lab list`.")] = None
     target: Annotated[Path | None, _text("FILE", "A YAML file with any of these target options.")] = None
     port: Annotated[int | None, Option(min=1, max=65535, metavar="N", help="Picks among servers.")] = None
+    served_model: Annotated[str | None, _text("NAME", "Picks among the server's models.")] = None
     unit: Annotated[str | None, _text("NAME", "The server's systemd unit.")] = None
     container: Annotated[str | None, _text("NAME", "Its Docker or Compose container.")] = None
     kube: Annotated[str | None, _text("[NAMESPACE/]KIND/NAME", "Its Kubernetes workload.")] = None

@@ -207,7 +207,8 @@ class Session:
             )
         reference = self.named.against if self.named else None
         if reference is None and (takes_baseline or mode in past.MODES):
-            reference = against.own_baseline(self.options.transcripts, self.target, self.world.port())
+            port, model = self.world.port(), self.world.served_model()
+            reference = against.own_baseline(self.options.transcripts, self.target, port, model)
         if reference:
             self.world.compare_with(reference)
         started = e.Started(

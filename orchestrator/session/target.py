@@ -19,6 +19,7 @@ from orchestrator_tools.host.target import Address
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PLACES = ("host", "local", "lab")
 SUPERVISOR_KEYS = ("unit", "container", "kube")
+BESIDE_A_URL = {"served_model", "against", "allow_live"}
 
 
 class Target(BaseModel):
@@ -32,6 +33,7 @@ class Target(BaseModel):
     port: int | None = Field(None, ge=1, le=65535)
     url: str | None = None  # with no login, so only for `doctor` and for a reference
     key_variable: str | None = KEY_VARIABLE
+    served_model: str | None = Field(None, min_length=1)
     against: str | None = None
     unit: str | None = None
     container: str | None = None
@@ -136,7 +138,7 @@ def resolve(options: TargetOptions, *, takes_url: bool = False) -> Target:
         raise UserError(
             f"{options.target} has a `url`, and this needs a login. A URL will do for `doctor` and --against."
         )
-    if filed.get("url") and given.keys() - {"against", "allow_live"}:
+    if filed.get("url") and given.keys() - BESIDE_A_URL:
         raise UserError(
             f"The `url` in {options.target} is the whole target. Leave out the other target options."
         )
@@ -168,7 +170,7 @@ def read_target(path: Path) -> Target:
         document.data = {spelled[key]: value for key, value in document.data.items() if value is not None}
     target = document.validated(Target)
     if target.url:
-        if beside := sorted(target.model_fields_set - {"url", "key_variable", "against", "allow_live"}):
+        if beside := sorted(target.model_fields_set - {"url", "key_variable", *BESIDE_A_URL}):
             document.fail(("url",), f"a URL is the whole target, so leave out `{beside[0]}`, or else `url`.")
         target.url, target.local = at_url(target.url, f"`url` in {path}").url, True
     if target.against and (beside_the_file := path.parent / Path(target.against).expanduser()).exists():

@@ -96,3 +96,7 @@ model-miscomputes:
   - {given: {evidence: {stops: All stop.}, failed: [question 1], not_checked.right: it may decline}, status: skipped}
   - {given: {failed: [right], layer: weights}, status: suspected, says: rope_theta 100000}
   - {given: {failed: [right], layer: weights, model.rope_theta: 1000}, status: ruled_out}
+prompt-cut:
+  - {given: {failed: [cut], evidence.cut: About 500 are kept.}, status: proved, says: 500 are kept}
+  - {given: {failed: [], evidence.cut: About 4000 are kept.}, status: suspected}
+  - {given: {failed: [], evidence.whole: It is refused.}, status: ruled_out}

@@ -33,6 +33,10 @@ def helps(capture):
         ("python3 -m vllm.entrypoints.openai.api_server --model m", {"vllm": 3}),
         ("./build/bin/llama-server -m m", {"llamacpp": 1}),
         ("llama-server-cuda", {"llamacpp": 1}),
+        ("/root/.local/bin/llama serve -m m", {"llamacpp": 2}),
+        ("llama server", {"llamacpp": 2}),
+        ("llama cli -m m", {}),
+        ("ollama serve", {}),
         ("sglang::scheduler_TP0", {}),
         ("VLLM::EngineCore", {}),
         ("vllm bench serve", {}),
@@ -259,7 +263,7 @@ WORDS = st.sampled_from(
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
-@given(st.sampled_from(list(ENGINES)), st.lists(WORDS | st.text(max_size=4), max_size=8))
+@given(st.sampled_from(list(PROGRAMS)), st.lists(WORDS | st.text(max_size=4), max_size=8))
 def test_any_other_words_survive_an_edit(name, words):
     engine, before = ENGINES[name], Command([*PROGRAMS[name].split(), *words], {})
     edited = engine.edit(before, {"--chat-template": "a b; $(c)"}, [], None)

@@ -30,6 +30,7 @@ class Site(BaseModel):
     port: int | None = None
     url: str | None = None  # with no login: all that is known of the server is what it says there
     key_variable: str | None = KEY_VARIABLE  # holds the key for that URL, and for no other
+    served_model: str | None = None  # the one to ask, where the server offers several
     unit: str | None = None  # these three name what keeps the server
     container: str | None = None
     kube: str | None = None
@@ -51,6 +52,8 @@ class Memory:
 
     def __init__(self) -> None:
         self.port: int | None = None  # a run stays with the server that it first chose
+        self.model: str | None = None  # and with the model, where it has several
+        self.own_prompts: list[Any] = []  # the user's, which the server must take whole
         self.last_up: Launch | None = None  # the launch that was last seen serving, until we stop it for good
         self.is_claimed = False  # this run holds the host-wide lock on it
         self.values: dict[Any, Any] = {}

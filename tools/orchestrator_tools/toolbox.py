@@ -13,6 +13,7 @@ from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
 from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.server import own_writes
+from orchestrator_tools.server.api import Api
 from orchestrator_tools.supervisors.detect import find_server
 from orchestrator_tools.supervisors.finding import port_claim
 from orchestrator_tools.supervisors.inside import why_no_source
@@ -73,6 +74,17 @@ def port_of(context: Context) -> int | None:
         raise
     except UserError:
         return None  # files can be edited on a host that runs no server
+
+
+def model_of(context: Context) -> str | None:
+    """The one that is asked, where the server has several or the user has named one."""
+    try:
+        model = Api(context, context.server()).model
+    except CannotContinueError:
+        raise
+    except (UserError, ToolError):
+        return None  # the first probe will say what is wrong
+    return (context.site.served_model or model.name) if model else None
 
 
 class Change:

@@ -59,6 +59,8 @@ class Fingerprint(BaseModel):
 
 def take(api: Api, size: Size | None = None) -> Fingerprint:
     """Raises NotGivenError for a server that gives no log-probabilities."""
+    if api.engine.traits.is_standard_only:
+        raise NotGivenError("its engine is unknown, and no standard route scores a given text")
     ask, has_room = Asker(api), _has_room(api)
     prompts = {name: ask.tokens(text) for name, text in texts.SHORT.items()}
     found = Fingerprint(

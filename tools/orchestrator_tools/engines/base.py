@@ -11,6 +11,7 @@ from orchestrator_tools.engines.drafts import Drafting, DraftRules
 from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.scoring import Scoring
+from orchestrator_tools.engines.served import ServedModel, cards, distinct
 from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.engines.traits import Traits
 from orchestrator_tools.host.values import HttpReply
@@ -100,6 +101,7 @@ class Engine(ABC):
     default_port: ClassVar[int]
     passive_route: ClassVar[str]  # answers 200 once the server is up, and generates nothing
     own_route: ClassVar[str | None] = None  # answers with JSON on this engine alone
+    own_field: ClassVar[str] = "model_path"  # in that JSON
     signs: ClassVar[Signs]  # how it shows that it served a request
     ready_line: ClassVar[str]
     early_line: ClassVar[str | None] = None  # logged if it answers `passive_route` before its warm-up ends
@@ -239,10 +241,34 @@ class Engine(ABC):
 
     def adapters(self, get: Get) -> list[str] | None:
         """Those that are loaded, by name."""
-        cards = dig(json_body(get("/v1/models")), "data")
-        return (
-            sorted(card["id"] for card in cards if dig(card, "parent")) if isinstance(cards, list) else None
-        )
+        listed = dig(json_body(get("/v1/models")), "data")
+        if not isinstance(listed, list):
+            return None
+        return sorted(card["id"] for card in listed if dig(card, "parent"))
+
+    def models(self, get: Get) -> list[ServedModel]:
+        """Those that it offers. Asking loads none of them."""
+        return [ServedModel(card, True, other_names=names) for card, names in distinct(cards(get))]
+
+    def route_to(self, model: ServedModel, route: str) -> str:
+        """With the query that makes a route one of this model's."""
+        return route
+
+    def log_of(self, model: ServedModel, log: str) -> str:
+        """The part of the server's log that is about this model."""
+        return log
+
+    def flags_of(self, model: ServedModel) -> dict[str, FlagValue]:
+        """Those that the server has given this model, beside its own."""
+        return {}
+
+    def trained_context(self, post: Post, serving: Serving) -> int | None:
+        """The tokens that the model was made for, if the server tells. This sends no work."""
+        return None
+
+    def sendable(self, body: dict[str, Any]) -> dict[str, Any]:
+        """A request to generate, less the fields that must not go to this engine."""
+        return body
 
     @abstractmethod
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:

@@ -20,6 +20,7 @@ class Traits:
     worker_title: str | None = None  # how the title of a worker process begins, in lower case
 
     # Its requests
+    is_standard_only: bool = False  # nothing is known of it but OpenAI's routes and fields
     refuses_limit_beyond_context: bool = True  # with HTTP 400, if a reply of that length would not fit
     reports_cached_tokens: bool = False  # in every reply, however it was launched
     caches_in_blocks: bool = True  # of over 500 tokens for some models, so a short prompt may reuse nothing

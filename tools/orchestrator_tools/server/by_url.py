@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from orchestrator_tools.context import Context, Site
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.http import dig, json_body
+from orchestrator_tools.engines.unknown import Unknown
 from orchestrator_tools.errors import UserError
 from orchestrator_tools.host.values import HttpRequest
 from orchestrator_tools.values.launch import Launch
@@ -38,10 +39,14 @@ def launch_behind(context: Context, url: str) -> Launch:
         raise UserError(f"The server at {url} is not ready: HTTP {models.status}, {models.text[:200]}")
     cards = dig(json_body(models), "data")
     if not isinstance(cards, list):
-        raise UserError(f"{url}/v1/models lists no model (HTTP {models.status}). Give the server's own URL.")
+        raise UserError(
+            f"{url}/v1/models lists no model (HTTP {models.status}). "
+            "Give the server's own URL, or give the server a model."
+        )
     owner = dig(cards[0], "owned_by") if cards else None
-    by_route = (name for name, reply in zip(_OWN_ROUTES, own, strict=True) if json_body(reply))
-    engine = owner if owner in tuple(ENGINES) else next(by_route, "vllm")  # its requests are the plainest
+    answers = zip(_OWN_ROUTES, map(json_body, own), strict=True)
+    by_route = (name for name, answer in answers if dig(answer, ENGINES[name].own_field))
+    engine = owner if owner in tuple(ENGINES) else next(by_route, Unknown.name)
     parts = urlsplit(url)
     port = parts.port or (443 if parts.scheme == "https" else 80)
     return Launch(engine=engine, argv=[], env=None, cwd=None, port=port)

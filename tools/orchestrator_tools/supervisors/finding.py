@@ -1,10 +1,13 @@
 """Picks the run's server among the processes, where no supervisor can say which it is."""
 
 import json
+import shlex
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.errors import UserError
+from orchestrator_tools.host.values import Listener
 from orchestrator_tools.server import launch as launches
+from orchestrator_tools.server.api import MODEL_FLAGS, url_host
 from orchestrator_tools.server.processes import running, shares_namespace, take_census
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Census, Server
@@ -42,7 +45,7 @@ def from_its_process(context: Context) -> Server:
         return chosen[0]
     launch = context.memory.last_up or typed or launches.remembered(context)
     if launch is None or launch.place:  # a copy of a supervised server must never be started by hand
-        raise UserError(_none_found(census, servers, port))
+        raise UserError(_none_found(census, servers, port, context.site.served_model))
     return Server(launch, census)
 
 
@@ -56,8 +59,7 @@ def _is_ours(context: Context, launch: Launch) -> bool:
 
 def _same_model(found: Launch, typed: Launch) -> bool:
     models = [
-        next((v for k, v in each.requested().items() if k in ("--model", "--model-path")), None)
-        for each in (found, typed)
+        next((v for k, v in each.requested().items() if k in MODEL_FLAGS), None) for each in (found, typed)
     ]
     return found.engine == typed.engine and models[0] == models[1]
 
@@ -66,12 +68,16 @@ def _shares_our_network(context: Context, server: Server) -> bool:
     return bool(server.process and shares_namespace(context, server.process.pid, "net"))
 
 
-def _none_found(census: Census, servers: list[Server], port: int | None) -> str:
+def _none_found(census: Census, servers: list[Server], port: int | None, served_model: str | None) -> str:
     holders = {pid for listener in census.on_port(port or 0) for pid in listener.pids}
     for router in (s for s in servers if holders & {each.pid for each in s.tree[1:]}):
         return (
             f"Port {port} belongs to a server that the router on port {router.launch.port} has started, "
             f"and owns. Use --port {router.launch.port}."
+        )
+    if port and (held := census.on_port(port)) and not any(s.launch.port == port for s in servers):
+        return _of_a_stranger(census, held[0], served_model) + "".join(
+            f" There is {s.launch.engine} on port {s.launch.port}." for s in servers if s.listener
         )
     if others := [f"{s.launch.engine} on port {s.launch.port}" for s in servers if s.listener]:
         found = f"Found {', '.join(others)}: pick one with --port N."
@@ -81,14 +87,20 @@ def _none_found(census: Census, servers: list[Server], port: int | None) -> str:
             f"Process {quiet.pid} is a server, but it does not listen here. If it is starting, wait, or name "
             "its --port; if it runs in a container, add --container NAME or --exec-prefix."
         )
-    if port and census.on_port(port):
-        return (
-            f"Port {port} belongs to {census.describe_holder(port)}, which is no server that we know. "
-            "Check --port; for a container, add --container NAME or --exec-prefix."
-        )
     return (
         f"No SGLang, vLLM or llama-server is running on this host{f' at port {port}' if port else ''}. "
-        f"Start it first. {WONT_START}"
+        f"Start it first. {WONT_START} "
+        "For another engine, such as Ollama, run `orchestrator doctor --url URL`."
+    )
+
+
+def _of_a_stranger(census: Census, listener: Listener, served_model: str | None) -> str:
+    words = ["orchestrator", "doctor", "--url", f"http://{url_host(listener.address)}:{listener.port}"]
+    words += ["--served-model", served_model] if served_model else []
+    return (
+        f"Port {listener.port} belongs to {census.describe_holder(listener.port)}, which is no server "
+        f"that we know. If it has OpenAI's routes, as Ollama has, run `{shlex.join(words)}` on that host. "
+        "Otherwise check --port; for a container, add --container NAME or --exec-prefix."
     )
 
 

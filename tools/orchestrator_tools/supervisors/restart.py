@@ -38,7 +38,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
 
     def prepare(self, context: Context, args: RestartArgs) -> Plan[Record]:
         server, supervisor = context.server(), supervisor_of(context)
-        if why := supervisor.obstacle(server):
+        if why := restarting.obstacle(supervisor, server):
             raise ToolError(why)
         before = server.launch.model_copy(update={"changed_env": supervisor.changed_env()})
         base = record_of(context, args.base) if args.base else None

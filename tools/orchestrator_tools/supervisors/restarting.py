@@ -13,9 +13,21 @@ from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Server
 
 
+def obstacle(supervisor: Supervisor, server: Server) -> str | None:
+    """What rules out every restart, and no option lifts."""
+    if why := supervisor.obstacle(server):
+        return why
+    if Api(supervisor.context, server).loads_on_demand:
+        return (
+            "The server loads its models on demand. A restart would unload them all, "
+            "and orchestrator loads none, so it could not check the result. Make the change yourself."
+        )
+    return None
+
+
 def why_not(supervisor: Supervisor, server: Server) -> str | None:
     """Why no restart is possible, as far as can be said before the change is known."""
-    if why := supervisor.obstacle(server):
+    if why := obstacle(supervisor, server):
         return why
     if supervisor.context.site.accept_changed or not Api(supervisor.context, server).answers():
         return None

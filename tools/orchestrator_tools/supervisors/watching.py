@@ -153,6 +153,8 @@ def _own_lines(log: str) -> list[str]:
 
 def work_of(api: Api) -> str:
     """What the server is seen to do: it "generates", "embeds" or "reranks". A ToolError if it does none."""
+    if api.loads_on_demand and not any(model.is_loaded for model in api.models):
+        return "lists its models, of which none is loaded"
     api.context.progress("trying a generation")
     reply = api.send([TEST_PROMPT])[0]
     try:

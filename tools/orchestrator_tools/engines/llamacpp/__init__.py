@@ -10,13 +10,14 @@ from orchestrator_tools.engines.common import TableEngine, integer, number
 from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.engines.generating import openai_request
 from orchestrator_tools.engines.http import Get, Post, dig, json_body
-from orchestrator_tools.engines.llamacpp import logs, replies, settings
+from orchestrator_tools.engines.llamacpp import logs, replies, router, settings
 from orchestrator_tools.engines.llamacpp.drafts import LlamaDrafts
 from orchestrator_tools.engines.llamacpp.flags import SYNTAX
 from orchestrator_tools.engines.llamacpp.scoring import LlamaScoring
 from orchestrator_tools.engines.llamacpp.settings import CONTEXT_PADDING
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.reply import Chunks
+from orchestrator_tools.engines.served import ServedModel, cards
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.traits import Traits
 
@@ -35,6 +36,7 @@ class LlamaCpp(TableEngine):
     entries = (r"llama[-_](cpp[-_])?server([-_]\w+)*", "llama server?")
     syntax = SYNTAX
     own_route = "/props"
+    own_field = "build_info"
     signs = Signs(re.compile(r"\| processing task"), re.compile(r"\| stop processing"), slots_route="/slots")
     drafts = LlamaDrafts()
     scoring = LlamaScoring()
@@ -70,6 +72,18 @@ class LlamaCpp(TableEngine):
 
     def serving(self, get: Get, log: str, requested: dict[str, FlagValue]) -> Serving:
         return replies.serving(get, log, requested)
+
+    def models(self, get: Get) -> list[ServedModel]:
+        return [router.model_on(card) for card in cards(get)]
+
+    def route_to(self, model: ServedModel, route: str) -> str:
+        return router.route_to(model, route) if model.on_demand else route
+
+    def flags_of(self, model: ServedModel) -> dict[str, FlagValue]:
+        return self.requested(Command(router.command_of(model), {}), {})
+
+    def log_of(self, model: ServedModel, log: str) -> str:
+        return router.log_of(self.flags_of(model).get("--port"), log) if model.on_demand else log
 
     def read_settings(self, line: CommandLine, before: Running) -> Settings:
         return settings.read(line, before)

@@ -13,7 +13,7 @@ from orchestrator_tools.engines.http import dig
 from orchestrator_tools.engines.reply import Reply
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.measures import failures
-from orchestrator_tools.measures.answers import blame, features, layers, replies, scores, template
+from orchestrator_tools.measures.answers import blame, features, layers, replies, scores, silent_cut, template
 from orchestrator_tools.measures.answers.overrides import (
     Overrides,
     harmful_defaults,
@@ -94,6 +94,7 @@ def answers(context: Context, args: AnswersArgs) -> Answers:
         _examine(ask, diagnosis, gently)
         if not diagnosis.only_scores or "scores" in ask.verdicts:
             _ask_own(ask, diagnosis, args.questions or [])
+        silent_cut.check(ask, [question.prompt for question in args.questions or []])
     except TurnedAwayError as error:
         if not _has_sure_fault(ask, diagnosis):
             raise

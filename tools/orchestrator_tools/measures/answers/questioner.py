@@ -19,6 +19,7 @@ REPLY_S = 2.5  # an endless reply is cut off after about this long
 FEWEST_TOKENS = 48
 SMALLEST_MODEL_BYTES = 40 << 20  # a smaller one knows no answer
 TURNED_AWAY = (408, 429, 502, 503, 504, 529)  # by a server or a proxy that is busy, or not ready
+REFUSED = (400, 422, 501)
 PAUSES_S = (0.5, 2)  # before asking again
 _THINKING = re.compile(r"</?think(ing)?>|\[THINK\]|<\|channel\|?>|^\s*(Okay|Alright|Hmm|We need|The user)\b")
 
@@ -79,6 +80,13 @@ class Questioner:
             self.verdicts.pop(check, None)
             self.evidence.pop(check, None)
             self.not_checked[check] = why
+
+    def skip_if_refused(self, reply: Reply, what: str, *checks: str) -> bool:
+        """A server of an unknown engine need not take every field, so its refusal is no wrong answer."""
+        is_refused = self.api.engine.traits.is_standard_only and reply.status in REFUSED
+        if is_refused:
+            self.skip(f"{what} gets {quoted(reply)}", *checks)
+        return is_refused
 
     def fit_limit_to(self, reply: Reply) -> None:
         """Allow as long a reply as the server writes in a moment, and as its context holds."""

@@ -71,6 +71,8 @@ def check_defaults(ask: Questioner, thinks: bool) -> None:
     right, wrong = 0, []
     for seed, question in enumerate(islice(cycle(ask.known[:3]), SAMPLED_TRIES), start=1):
         reply = ask.chat(question.text, temperature=None, max_tokens=limit, seed=seed)
+        if ask.skip_if_refused(reply, "a request with a seed", "defaults"):
+            return
         if question.is_answered_in(reply):
             right += 1
         else:
@@ -154,6 +156,8 @@ def check_stream(ask: Questioner, whole: list[Reply]) -> None:
     stopped = [pair for pair in zip(QUESTIONS, whole, strict=True) if pair[1].finish_reason == "stop"]
     for question, reply in stopped[:2]:
         streamed = ask.chat(question.text, stream=True, max_tokens=None)
+        if ask.skip_if_refused(streamed, "a streamed request with no limit", "stream"):
+            return
         is_cut = streamed.finish_reason == "length" and len(streamed.text) < len(reply.text)
         ending = f"With no limit in the request, {quoted(reply)} was cut to {quoted(streamed)}."
         ask.record("uncut", not is_cut, ending if is_cut else "A reply with no limit is complete.")

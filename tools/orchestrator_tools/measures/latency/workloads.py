@@ -94,6 +94,7 @@ class Sender:
         longest = max(prompts, key=lambda prompt: len(str(prompt)))
         if longest not in chosen:
             chosen.append(longest)
+        self._api.context.memory.own_prompts = [longest]
         return [self._send_counting(self._own(prompt, REPLY_TOKENS)) for prompt in chosen]
 
     def under_load(
