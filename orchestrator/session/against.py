@@ -100,7 +100,7 @@ def _address(target: Target, port: int | None) -> tuple[str | None, int | None, 
 def own_baseline(
     transcripts: Path, subject: Target, port: int | None, model: str | None = None
 ) -> Against | None:
-    """The first check-up of this server, or of this `model` among its several, until the user accepts another.
+    """The first check-up of this server, or of this `model` of its, until the user accepts another.
 
     Each run that is given it stores it, so it outlives the run that took it.
     """

@@ -11,8 +11,8 @@ import pytest
 
 from orchestrator_tools.measures import workload
 from tests.support import llama
+from tests.support.launching import invoke
 from tests.support.ollama import ollama
-from tests.support.running import as_json
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1200)]
 
@@ -24,7 +24,8 @@ OPENAI_FIELDS = {
 
 
 def doctor(folder, *words):
-    result = as_json(folder, "doctor", *words, timeout=1100)
+    done = invoke("doctor", *words, "--transcripts", folder / "runs", "--json")
+    result = json.loads(done.stdout) | {"status": done.returncode}
     found = {each["id"]: each for each in result["findings"] if each["id"] != "slow-prefill"}  # by the clock
     return result, found
 

@@ -1,6 +1,6 @@
-"""`llama serve`, with no --port. No package has such a build, so the real llama-server stands behind the name.
+"""`llama serve`, with no --port. No package has such a build, so the real llama-server stands behind it.
 
-`llama` is a shell, and `serve` its script. That gives the process a later build's words, default port and log.
+`llama` is a shell, and `serve` its script. That gives it a later build's words, default port and log.
 """
 
 import json

@@ -79,9 +79,13 @@ def test_a_router_is_asked_for_its_loaded_model_and_never_made_to_load_one(route
     assert "None of the server's models is loaded" in said(router.tool("server_inspect"))
     router.order("load", "one")
     assert "two is not loaded" in said(router.tool("server_inspect", "--served-model", "two"))
-    request = {"prompt": "Hello", "max_tokens": 1}
-    assert json.loads(router.tool("server_request", body=request).stdout)["result"]["status"] == 200
-    assert "two is not loaded" in said(router.tool("server_request", body=request | {"model": "two"}))
+    route, request = "/v1/completions", {"prompt": "Hello", "max_tokens": 1}
+    assert (
+        json.loads(router.tool("server_request", path=route, body=request).stdout)["result"]["status"] == 200
+    )
+    assert "two is not loaded" in said(
+        router.tool("server_request", path=route, body=request | {"model": "two"})
+    )
     assert "would unload them all" in said(router.tool("server_restart", "--yes"))
     assert router.statuses() == {"one": "loaded", "two": "unloaded"}
 

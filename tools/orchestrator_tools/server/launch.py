@@ -48,7 +48,8 @@ def with_port_of_its_build(context: Context, launch: Launch) -> Launch:
 
 def _likely_default_port(context: Context, launch: Launch) -> int | None:
     """Until its socket is seen. A container's never is, since that lies in another network."""
-    if launch.in_container and (port := _port_in_help(context, launch)):
+    can_be_asked = launch.place and (launch.place.is_up or not launch.in_container)
+    if can_be_asked and (port := _port_in_help(context, launch)):
         return port
     hints = [*(launch.place.ports if launch.place else ()), context.memory.port, context.site.port]
     return next((port for port in hints if port in launch.adapter.default_ports), None)
