@@ -91,6 +91,7 @@ def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list
             "Give several --port or several --target, and not both. A target file can name its port."
         )
     if urls:
+        shared["via"] = typed.via and at_url(typed.via, "--via").url
         places = [(typed, at_url(url, "--url").model_copy(update=shared)) for url in urls]
     else:
         on_ports = [replace(typed, port=port) for port in ports] or [typed]
@@ -99,6 +100,8 @@ def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list
     names = [target.where for _, target in places]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UserError(f"The server on {twice} is named twice. Give each server once.")
+    if len(places) > 1 and typed.via:
+        raise UserError("--via is held against one server. Give one of those behind the proxy.")
     if len(places) > MOST_SERVERS:
         raise UserError(
             f"That is {len(places)} servers, and the limit is {MOST_SERVERS}. Check them in groups."

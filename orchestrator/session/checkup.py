@@ -42,6 +42,7 @@ def flags_for(options: TargetOptions, target: Target, against: str | None) -> st
         "served_model": target.served_model,
         "allow_live": False,
         "against": against,
+        "via": target.via,
     }
     words: list[str] = []
     for name, value in given.items():

@@ -71,6 +71,8 @@ def _with(measured: Record, baselines: list[Record]) -> list[Record]:
     # A server that is broken in a way that we could not judge may well be faster.
     is_outranked = measured["unjudged"] and any(not each.get("unjudged") for each in rivals)
     best = max(rivals if is_outranked else [measured, *rivals], key=lambda each: each["tok_s"])
+    if any(each.get("accepted") for each in rivals):  # however far that is from the GPU's ceiling
+        best = best | {"accepted": True}
     return [best, *(each for each in baselines if each not in rivals)]
 
 
@@ -132,6 +134,8 @@ def _measurement(state: State) -> e.Measured | e.Probed | None:
         return max(alike, key=lambda each: (each.result or {})["tok_s"])
     if state.goal.traits.is_speed and not facts.is_healthy(state, state.baseline):
         return None  # it found the server slow, and left it so
+    if facts.has_no_yardstick(state):
+        return None  # the next run would call it healthy for being as slow as this one
     measured = state.events[state.baseline.seq]
     return measured if isinstance(measured, e.Measured) else None
 

@@ -19,7 +19,7 @@ from orchestrator_tools.host.target import Address
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PLACES = ("host", "local", "lab")
 SUPERVISOR_KEYS = ("unit", "container", "kube")
-BESIDE_A_URL = {"served_model", "against", "allow_live"}
+BESIDE_A_URL = {"served_model", "against", "allow_live", "via"}
 
 
 class Target(BaseModel):
@@ -35,6 +35,7 @@ class Target(BaseModel):
     key_variable: str | None = KEY_VARIABLE
     served_model: str | None = Field(None, min_length=1)
     against: str | None = None
+    via: str | None = None
     unit: str | None = None
     container: str | None = None
     kube: str | None = None
@@ -154,6 +155,8 @@ def resolve(options: TargetOptions, *, takes_url: bool = False) -> Target:
         raise UserError(f"{flag}{problem['msg'].removeprefix('Value error, ')}.") from None
     if (filed or given.keys() - {"against"}) and not any(getattr(target, place) for place in PLACES):
         raise UserError("Say where the server is: --host NAME, --local, or --lab SCENARIO.")
+    if target.via:
+        target.via = at_url(target.via, "--via").url
     if target.ssh_config:
         target.ssh_config = str(Path(target.ssh_config).expanduser().absolute())
     return target

@@ -20,12 +20,14 @@ from tests.support.running import as_json
 CAPTURES = Path(__file__).parents[1] / "engines/captures"
 
 
-@pytest.mark.parametrize("capture", ["vllm-0.35.0", "sglang-1.0.1"])
-def test_adapters_and_aliases_are_no_second_model(capture):
+@pytest.mark.parametrize(("capture", "asked_as"), [("vllm-0.35.0", "sql"), ("sglang-1.0.1", "{}:sql")])
+def test_adapters_and_aliases_are_no_second_model(capture, asked_as):
     (base,) = json.loads((CAPTURES / capture / "models.json").read_text())["data"]
     cards = [base, base | {"id": "alias"}, {"id": "sql", "root": "/adapters/sql", "parent": base["id"]}]
     reply = HttpReply(200, json.dumps({"data": cards}), [], 0, 0)
-    (model,) = ENGINES[capture.partition("-")[0]].models(lambda route: reply)
+    engine = ENGINES[capture.partition("-")[0]]
+    (model,) = engine.models(lambda route: reply)
+    assert engine.name_in_requests(model, "sql") == asked_as.format(base["id"])
     assert (model.name, model.other_names, model.on_demand) == (base["id"], ["alias", "sql"], False)
 
 

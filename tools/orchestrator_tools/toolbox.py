@@ -79,12 +79,12 @@ def port_of(context: Context) -> int | None:
 def model_of(context: Context) -> str | None:
     """The one that is asked, where the server has several or the user has named one."""
     try:
-        model = Api(context, context.server()).model
+        api = Api(context, context.server())
+        return api.serving.model_name if api.model else None
     except CannotContinueError:
         raise
     except (UserError, ToolError):
         return None  # the first probe will say what is wrong
-    return (context.site.served_model or model.name) if model else None
 
 
 class Change:

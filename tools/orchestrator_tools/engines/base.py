@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.engines.activity import Signs
+from orchestrator_tools.engines.adapters import Adapter
 from orchestrator_tools.engines.drafts import Drafting, DraftRules
 from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.load import Load
@@ -44,6 +45,8 @@ class Serving(BaseModel):
     max_running: int | None = Field(None, description="over all data-parallel workers")
     cuda_graphs: bool | None = None
     cuda_graph_max_batch: int | None = None
+    graphs_off_because: str | None = Field(None, description="as logged, if the engine turned them off")
+    cache_tokens: int | None = Field(None, description="that the KV cache of one worker holds")
     prefix_cache: bool | None = None
     truncates_prompts: bool | None = None
     kv_cache_type: str | None = None
@@ -239,16 +242,21 @@ class Engine(ABC):
         """Those in force, if a route shows them."""
         return None
 
-    def adapters(self, get: Get) -> list[str] | None:
-        """Those that are loaded, by name."""
+    def adapters(self, get: Get, requested: dict[str, FlagValue]) -> list[Adapter] | None:
+        """Those that are loaded."""
         listed = dig(json_body(get("/v1/models")), "data")
         if not isinstance(listed, list):
             return None
-        return sorted(card["id"] for card in listed if dig(card, "parent"))
+        names = sorted(card["id"] for card in listed if dig(card, "parent"))
+        return [Adapter(name, on={self.scoring.adapter_field: name}) for name in names]
 
     def models(self, get: Get) -> list[ServedModel]:
         """Those that it offers. Asking loads none of them."""
         return [ServedModel(card, True, other_names=names) for card, names in distinct(cards(get))]
+
+    def name_in_requests(self, model: ServedModel, name: str) -> str:
+        """For one of the model's listed names."""
+        return name
 
     def route_to(self, model: ServedModel, route: str) -> str:
         """With the query that makes a route one of this model's."""

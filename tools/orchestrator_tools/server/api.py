@@ -66,6 +66,9 @@ class Api:
         """A launch that names its model has no other, so it is asked only about --served-model."""
         if not self.context.site.served_model and any(flag in self.requested for flag in MODEL_FLAGS):
             return []
+        return self.list_models()
+
+    def list_models(self) -> list[ServedModel]:
         return self.engine.models(self._get)
 
     @property
@@ -122,7 +125,9 @@ class Api:
         flags = self.requested | self.engine.flags_of(model) if model else self.requested
         serving = self.engine.serving(self.get, self.log or "", flags)
         if model:
-            serving.model_name = self.context.site.served_model or model.name
+            serving.model_name = self.engine.name_in_requests(
+                model, self.context.site.served_model or model.name
+            )
         return serving
 
     def load(self) -> Load:
@@ -151,7 +156,7 @@ class Api:
     def exchange(self, requests: Sequence[HttpRequest], concurrency: int = 1) -> list[HttpReply]:
         """All the work that we ask of the server goes through here, so that it is not taken for traffic."""
         if self.loads_on_demand:  # somebody else's request may have evicted ours since we last looked
-            self.models = self.engine.models(self._get) or self.models
+            self.models = self.list_models() or self.models
         replies = self.context.host.http([self._addressed(each) for each in requests], concurrency)
         served = [
             request

@@ -15,7 +15,7 @@ from orchestrator_tools.engines.traits import Traits
 from orchestrator_tools.engines.unknown import replies
 
 STANDARD_FIELDS = {
-    *("model", "messages", "prompt", "max_tokens", "max_completion_tokens", "n", "stop"),
+    *("model", "messages", "prompt", "max_tokens", "max_completion_tokens", "n", "stop", "user"),
     *("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "logit_bias"),
     *("stream", "stream_options", "logprobs", "top_logprobs", "echo"),
     *("tools", "tool_choice", "parallel_tool_calls", "response_format"),
