@@ -81,19 +81,17 @@ def doctor(
 
 def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list[Path]) -> list["Place"]:
     from orchestrator.session import labs
-    from orchestrator.session.target import at_url, resolve
+    from orchestrator.session.target import BESIDE_A_URL, at_url, resolve
 
-    via = typed.via and at_url(typed.via, "--via").url
-    shared = {"allow_live": typed.allow_live, "against": typed.against, "via": via}
-    if urls and (
-        ports or files or replace(typed, allow_live=False, against=None, via=None) != TargetOptions()
-    ):
+    shared = {name: getattr(typed, name) for name in BESIDE_A_URL}
+    if urls and (ports or files or typed != TargetOptions(**shared)):
         raise UserError("--url is the whole target. With a login, leave it out and use --host and --port.")
     if len(ports) > 1 and len(files) > 1:
         raise UserError(
             "Give several --port or several --target, and not both. A target file can name its port."
         )
     if urls:
+        shared["via"] = typed.via and at_url(typed.via, "--via").url
         places = [(typed, at_url(url, "--url").model_copy(update=shared)) for url in urls]
     else:
         on_ports = [replace(typed, port=port) for port in ports] or [typed]
@@ -102,7 +100,7 @@ def _places(typed: TargetOptions, urls: list[str], ports: list[int], files: list
     names = [target.where for _, target in places]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UserError(f"The server on {twice} is named twice. Give each server once.")
-    if len(places) > 1 and via:
+    if len(places) > 1 and typed.via:
         raise UserError("--via is held against one server. Give one of those behind the proxy.")
     if len(places) > MOST_SERVERS:
         raise UserError(

@@ -77,6 +77,8 @@ class Asker:
             return []
 
     def _ask(self, requests: list[Request], read: Callable[[Any], T], concurrency: int = 1) -> list[T]:
+        if self.api.engine.traits.is_standard_only:
+            raise NotGivenError("its engine is unknown, and no standard route scores a given text")
         name = self.api.serving.model_name
         named = [(route, ({"model": name} if name else {}) | body) for route, body in requests]
         replies, answers = self.api.post(named, concurrency, TIMEOUT_S), []

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Traits:
     # Its launch
     default_host: str = "127.0.0.1"
+    later_port: int | None = None  # the default of later builds, where that has changed
+    has_one_socket: bool = False  # it listens on its clients' port and on no other
     takes_hub_names: bool = True  # `org/model` may name a model in Hugging Face's cache
     download_flag: str | None = None  # makes the server write the model's file itself
     log_file_flag: str | None = None  # names a log, which each start empties
@@ -18,6 +20,7 @@ class Traits:
     worker_title: str | None = None  # how the title of a worker process begins, in lower case
 
     # Its requests
+    is_standard_only: bool = False  # nothing is known of it but OpenAI's routes and fields
     refuses_limit_beyond_context: bool = True  # with HTTP 400, if a reply of that length would not fit
     reports_cached_tokens: bool = False  # in every reply, however it was launched
     caches_in_blocks: bool = True  # of over 500 tokens for some models, so a short prompt may reuse nothing

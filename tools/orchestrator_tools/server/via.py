@@ -3,6 +3,7 @@
 import os
 
 from orchestrator_tools.context import VIA_KEY_VARIABLE
+from orchestrator_tools.engines.served import ServedModel
 from orchestrator_tools.server.api import Api
 
 
@@ -14,3 +15,8 @@ class ThroughProxy(Api):
         key = os.environ.get(VIA_KEY_VARIABLE, "").strip()
         self.base_url, self.serving = str(direct.context.site.via), direct.serving
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._direct, self.models = direct, direct.models
+
+    def list_models(self) -> list[ServedModel]:
+        """Only the server itself knows which are loaded."""
+        return self._direct.list_models()

@@ -14,6 +14,7 @@ from orchestrator_tools.engines.http import Get, dig, json_body
 from orchestrator_tools.engines.load import Load
 from orchestrator_tools.engines.reply import Chunks
 from orchestrator_tools.engines.routes import COMPLETION
+from orchestrator_tools.engines.served import ServedModel
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.engines.sglang import legacy, logs, replies, settings
 from orchestrator_tools.engines.sglang.drafts import SGLangDrafts
@@ -79,6 +80,10 @@ class SGLang(TableEngine):
 
     def own_reply_limit(self, route: str, requested: dict[str, FlagValue]) -> int | None:
         return RAW_REPLY_LIMITS.get(route)
+
+    def name_in_requests(self, model: ServedModel, name: str) -> str:
+        """It lists an adapter by a name that, given alone, gets the base model."""
+        return name if name == model.name else f"{model.name}:{name}"
 
     def request(self, prompt: Prompt, serving: Serving) -> tuple[str, dict[str, Any]]:
         if (serving.version or "").startswith("0."):

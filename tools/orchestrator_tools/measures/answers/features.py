@@ -50,6 +50,8 @@ def _check_streamed_call(ask: Questioner, whole: Reply, stream: Callable[[], Rep
     """Engines parse a stream with other code. Greedy text may drift, so it gets a second try."""
     for _ in range(2):
         streamed = stream()
+        if ask.skip_if_refused(streamed, "a streamed request with `tools`", "tool_stream"):
+            return
         calls = streamed.tool_calls
         if calls and calls[0].name == whole.tool_calls[0].name and _is_json_object(calls[0].arguments):
             ask.record("tool_stream", True, "A tool call comes back whole in a stream too.")
