@@ -1,6 +1,6 @@
 name: crash_or_hang
 description: A server that was up has died, hangs, or fails a request.
-include: [supervisor]
+include: [supervisor, malformed-request]
 disable: [slow-start-killed, image-pull, no-gpu-to-run-on, never-started]
 examples: examples/crash_or_hang.yaml
 
@@ -38,6 +38,9 @@ let:
   has_reproducer: request is defined or prompts is defined
   after_the_fact: not last.running and not has_reproducer
   as_found: trigger is undefined
+  can_vary: request is defined and state == 'failing' and not as_found
+  wanted_reply: "''"
+  is_shrunk: true
   can_tell: state | default('') != 'silent'
   has_log: death.error is defined or death.shut_down is defined
   # Nobody saw it die, and its log does not show it ending with its last error.
@@ -255,5 +258,5 @@ notes:
       engine's, and it is still there.
   - when: outcome == 'healthy' and not has_reproducer
     say: Nothing failed. If a certain request brings it down, give that as the variable `request`.
-  - when: not survives
+  - when: not survives and not varied.malformed | default(false)
     say: "For the engine's maintainers: orchestrator replay last --bug-report bug.md"

@@ -1,13 +1,13 @@
 name: failing_check
 description: A check of your own fails. This is `git bisect run` for a server.
-include: [running-server]
+include: [running-server, malformed-request]
 
 vars:
   check: {type: text, help: "A command to run on the host, which gets $ORCHESTRATOR_URL. Exit status 0 passes."}
   at_least: {type: number, help: "The command's last line is a figure, and passes from this value up."}
   at_most: {type: number, help: "The command's last line is a figure, and passes up to this value."}
   request: {type: request_file, help: "Or a file with one request: its JSON body, or a curl command."}
-  expect: {type: text, help: "A regular expression that the reply must match, beside HTTP 200."}
+  expect: {type: text, help: "A regular expression that the reply must match. Without it, the request's own schema and tools decide."}
   timeout: {default: 120, help: The seconds that one run of the check may take.}
   earlier: {help: "Filled in for you: what our last run on this server saw."}
 
@@ -37,10 +37,17 @@ requires:
   - that: check is defined or (at_least is undefined and at_most is undefined)
     otherwise: --var at_least and --var at_most are for a command that prints a figure, and not for a request.
 
+let:
+  can_vary: request is defined and not passed and not server_down and failure != 'hang'
+  wanted_reply: expect | default('')
+  is_shrunk: false
+
 search:
   earlier: "{{ earlier }}"
 
 notes:
+  - when: outcome != 'healthy' and not varied.malformed | default(false)
+    say: "As found: {{ why }}"
   - when: outcome == 'unexplained' and status.search == 'ruled_out'
     say: >-
       Nothing that the search may take away is to blame. What is left is the model's files, the engine's version,

@@ -10,7 +10,10 @@ from orchestrator.session.options import Json, MethodOptions, RunOptions, Target
 from orchestrator_tools.errors import ToolError, UserError
 
 if TYPE_CHECKING:
+    from threading import Event
+
     from orchestrator.doctor.brief import Brief
+    from orchestrator.ledger.entries import Change
     from orchestrator.session.session import Session
     from orchestrator.session.target import Target
     from orchestrator.views.summary import Summary
@@ -18,7 +21,10 @@ if TYPE_CHECKING:
     Place = tuple[TargetOptions, Target]  # a server, as it was typed and as it was understood
 
 MOST_SERVERS = 32
-VAR_HELP = "Your own load: prompts=FILE, questions=FILE, rate=N or concurrency=N."
+VAR_HELP = (
+    "Your own load: prompts=FILE, questions=FILE, rate=N or concurrency=N. "
+    "What fails: request=FILE or check=COMMAND, as for the failing_check playbook."
+)
 Urls = Annotated[
     list[str] | None, typer.Option("--url", metavar="URL", help="Look over HTTP, with no login.")
 ]
@@ -60,10 +66,12 @@ def doctor(
     wishes = Brief(fix=fix, accept_speed=accept_speed, accept_quality=accept_quality)
     _check_wishes(wishes, places, options)
     given = loader.split_assignments(var or [])
+    if "check" in given:
+        _check_command(places, options)
     with ExitStack() as sessions:
         if len(places) == 1:
             session = _begin(sessions, places[0], options, method, given, wishes)
-            summary = _fix(session, json) if fix else _examine(session)
+            summary = _fix(session, json) if fix else _examine(session, may_ask="check" in given)
             raise typer.Exit(doctors_result.of_one(session, summary, json))
 
         begun: dict[str, Session | UserError] = {}
@@ -130,6 +138,22 @@ def _check_wishes(wishes: "Brief", places: list["Place"], options: RunOptions) -
         )
 
 
+def _check_command(places: list["Place"], options: RunOptions) -> None:
+    from orchestrator.session.asking import at_terminal
+
+    if any(target.url for _, target in places):
+        raise UserError(
+            "--var check runs on the server's host, and --url gives no login. "
+            "Use --host or --local, or give a request with --var request=FILE."
+        )
+    can_ask = at_terminal() and len(places) == 1
+    if options.read_only or not (options.yes or can_ask or places[0][1].lab):
+        raise UserError(
+            "--var check runs your command, which needs an approval. "
+            "Give --yes, or check one server at a terminal, and leave out --read-only."
+        )
+
+
 def _begin(
     sessions: ExitStack,
     place: "Place",
@@ -147,7 +171,7 @@ def _begin(
     _check_load(brief.vars.get("high_latency", {}))
     session = sessions.enter_context(Session(target, options))
     brief.target_flags = checkup.flags_for(typed, target, session.named.typed if session.named else None)
-    consent = session.consent(at_terminal()) if wishes.fix else "read_only"
+    consent = session.consent(at_terminal()) if wishes.fix or "check" in given else "read_only"
     session.begin("doctor", consent, method, vars=brief.model_dump())
     return session
 
@@ -161,17 +185,26 @@ def _check_load(given: dict[str, Any]) -> None:
         raise UserError(f"Correct --var. {error}") from None
 
 
-def _examine(session: "Session") -> "Summary":
+def _examine(session: "Session", may_ask: bool) -> "Summary":
     """The findings are the whole output, so the steps show only as a line that passes."""
     from orchestrator.session import watching
+    from orchestrator.session.asking import TerminalApprovals, at_terminal
     from orchestrator.views import output
     from orchestrator.views.terminal import TerminalView
     from orchestrator.views.text import one_line, plain
 
     console = output.console(stderr=True)
+    view = TerminalView(console, live_board=False)
     with console.status("reading the server") as status:
+
+        def ask(change: "Change", stop: "Event") -> tuple[bool, str]:
+            status.stop()  # it would draw over the question
+            return TerminalApprovals(view)(change, stop)
+
+        if may_ask and at_terminal():
+            session.world.ask = ask
         session.world.on_progress = lambda lane, line: status.update(plain(one_line(line, 70)))
-        return watching.drive(session, TerminalView(console, live_board=False))
+        return watching.drive(session, view)
 
 
 def _examine_all(sessions: list["Session"]) -> None:

@@ -6,10 +6,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from orchestrator.playbook import library, loader
+from orchestrator.playbook.calls import fill
+from orchestrator.playbook.expressions import paths, split, truth
 from orchestrator.playbook.schema import InACheckup, Playbook
+from orchestrator.transcript.actions import Call
 from orchestrator_tools.errors import UserError
 
 EARLIER = "earlier"
+CHECKS = "failing_check"  # the playbook that takes the user's own request or command
 
 
 class Brief(BaseModel):
@@ -30,10 +34,25 @@ class Brief(BaseModel):
         """A shipped name always means the shipped playbook."""
         return _shipped()[name].text if name in _shipped() else self.playbooks.get(name)
 
+    @property
+    def own_check(self) -> Call | None:
+        """The request or the command that the user gave, as its playbook would run it."""
+        given = {name: value for name, value in self.vars.get(CHECKS, {}).items() if value is not None}
+        symptom = _shipped()[CHECKS].playbook.symptom
+        measure = symptom.measure if "check" in given else symptom.otherwise if "request" in given else None
+        if measure is None:
+            return None
+        args = {name: each for name, each in measure.call.args.items() if _is_known(each, given)}
+        return fill(Call(tool=measure.tool, args=args), given)
+
     def every_playbook(self) -> dict[str, Playbook]:
         ours = {name: checked.playbook for name, checked in _shipped().items()}
         theirs = {name: _the_teams(text) for name, text in self.playbooks.items() if name not in ours}
         return ours | theirs
+
+
+def _is_known(template: str, variables: dict[str, Any]) -> bool:
+    return all(path[0] in variables for hole in split(template)[1] for path in paths(hole))
 
 
 @cache
@@ -72,4 +91,8 @@ def with_playbooks(brief: Brief, typed_vars: dict[str, dict[str, str]]) -> Brief
             brief.vars[name][EARLIER] = brief.earlier
         if name not in _shipped():
             brief.playbooks[name], brief.teams_own[name] = checked.text, sorted(checked.own)
+    if CHECKS in typed_vars:
+        for requirement in _shipped()[CHECKS].playbook.requires:
+            if truth(requirement.that, brief.vars[CHECKS]) is False:
+                raise UserError(requirement.otherwise)
     return brief

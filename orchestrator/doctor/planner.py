@@ -48,7 +48,7 @@ def _next_calls(seen: Seen) -> list[a.Call]:
     """Each wave may depend on the answers to those before it."""
     reference = seen.of_the_reference()
     waves = (_server, _surroundings, _latency, _answers, _speed, _reference_speed, _speed_again, _divergence)
-    for wave in (*waves, _facts, _own_requests):
+    for wave in (*waves, _facts, _own_requests, _users_check):
         new = (call for call in wave(seen) if not (seen.probe_of(call) or reference.probe_of(call)))
         if calls := {call.key: call for call in new if call.tool in TOOLS}:
             return list(calls.values())
@@ -144,3 +144,9 @@ def _facts(seen: Seen) -> list[a.Call]:
 def _own_requests(seen: Seen) -> list[a.Call]:
     can_send = _speed(seen) and not seen.by_url
     return [each.request for each in scopes.of_every_playbook(seen) if each.request] if can_send else []
+
+
+def _users_check(seen: Seen) -> list[a.Call]:
+    """It comes last, since it may be what brings the server down."""
+    check = seen.brief.own_check
+    return [check] if check and seen.is_up and not seen.only_watched else []

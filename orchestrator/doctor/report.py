@@ -72,7 +72,9 @@ def _server(seen: Seen) -> str:
 
 
 def _why_no_verdict(seen: Seen) -> str | None:
-    answers = seen.latest("answers")
+    answers, check = seen.latest("answers"), seen.brief.own_check
+    if check and (probe := seen.probe_of(check)) and probe.error:
+        return f"What you gave with --var was not tried. {probe.error.message}"
     if seen.has_given_reference and not seen.only_watched:
         why = compared.why_not(seen)
         return why and f"It was not compared with the reference: {why.rstrip('.')}."

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.doctor import baseline
-from orchestrator.doctor.brief import EARLIER
+from orchestrator.doctor.brief import CHECKS, EARLIER, doctors_own
 from orchestrator.doctor.seen import Seen
 from orchestrator.playbook.calls import fill, ready_calls
 from orchestrator.playbook.expressions import ExpressionError, UnknownError, paths, split, truth
@@ -67,6 +67,17 @@ def of_every_playbook(seen: Seen) -> list[Applied]:
                 applied.append(each)
         except (ExpressionError, ToolError) as error:
             applied.append(Applied(name, playbook, {}, mistake=str(error)))
+    if check := seen.brief.own_check:
+        applied.append(_of_the_users_check(check, seen))
+    return applied
+
+
+def _of_the_users_check(check: Call, seen: Seen) -> Applied:
+    applied = Applied(CHECKS, doctors_own("given"), {})
+    applied.names = {"what": "request" if check.tool == server_request.name else "check"}
+    if probe := seen.probe_of(check):
+        for name, value in (probe.result or {}).items():
+            applied.learn(name, value, probe)
     return applied
 
 

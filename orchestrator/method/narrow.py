@@ -1,13 +1,15 @@
 """Narrows suspects down to those that cause the symptom, by taking them away.
 
 1. Take away many suspects at once. If the same symptom stays, they are all cleared.
-   If the trial fails in another way, split them and try each half. One that cannot be taken away is skipped.
+   If the trial fails in another way, split them and try each half. One that cannot be taken away is skipped,
+   as is an added flag with which the server does not start.
 2. Once the symptom goes, halve down to the fewest suspects that cure it. The rest are put back.
 3. Confirm that like any other change.
 
 Any of a set can be taken away together. Suspects in order, such as commits, go from the first one on.
 """
 
+import re
 from dataclasses import dataclass
 
 from orchestrator.ledger.entries import Trial
@@ -17,6 +19,7 @@ from orchestrator.method.evidence import PLAIN_RESTART, Needs, Try
 from orchestrator.method.symptom import Cure, Effect, Symptom
 from orchestrator.transcript.actions import RESTART, Arm, Call, Verdict, because
 from orchestrator_tools.search.halving import boundary, smallest
+from orchestrator_tools.search.suspects import ADDED
 
 MOST_UNPREPARED = 2
 
@@ -66,6 +69,10 @@ class Narrowing:
                 self.skipped += [(each, refused) for each in skipped]
                 rest = [each for each in suspects if each not in skipped]
                 return self.find_cure(rest, harmless) if rest else None
+        elif unusable := self.unusable_additions(suspects, harmless):
+            self.skipped += unusable
+            rest = [each for each in suspects if all(each is not skipped for skipped, _ in unusable)]
+            return self.find_cure(rest, harmless) if rest else None
         elif self.symptom.is_only_from_a_log():
             self.try_plain_restart()
         if len(suspects) == 1:
@@ -123,6 +130,15 @@ class Narrowing:
         changes = self.changes_without(suspects)
         failure = self.evidence.failure(changes) if changes else None
         return failure if failure and failure.problem == "not_prepared" else None
+
+    def unusable_additions(self, suspects: list[Arm], harmless: list[Arm]) -> list[tuple[Arm, Trial]]:
+        """If their trial did not start: the added flags that its error names, or the only one that it had."""
+        failure = self.evidence.failure(self.changes_without([*harmless, *suspects]) or [])
+        if failure is None:
+            return []
+        added = [each for each in suspects if each.stage == ADDED and _added_flags(each)]
+        named = [each for each in added if any(_names(failure.detail, flag) for flag in _added_flags(each))]
+        return [(each, failure) for each in (added if len(suspects) == 1 else named)]
 
     def keeps_being_refused(self, trial: Trial) -> bool:
         """A refusal that keeps coming is about the host, unless it says that it is about some flags."""
@@ -206,6 +222,16 @@ class NarrowingInOrder(Narrowing):
 
 def labels(suspects: list[Arm]) -> list[str]:
     return list(dict.fromkeys(each.label for each in suspects))
+
+
+def _added_flags(suspect: Arm) -> list[str]:
+    return [flag for call in suspect.changes for flag in call.args.get("set", {})]
+
+
+def _names(error: str, flag: str) -> bool:
+    """Only its last line: an engine may print its usage first, and that names every flag."""
+    last = error.strip().rpartition("\n")[2].replace("_", "-")
+    return re.search(rf"(?<![\w]){re.escape(flag.lstrip('-'))}(?![\w-])", last) is not None
 
 
 def _fixes(suspects: list[Arm]) -> list[Call]:

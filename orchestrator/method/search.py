@@ -12,6 +12,7 @@ from orchestrator.method.evidence import Evidence, Needs, figures_of
 from orchestrator.method.narrow import CannotGoOn, Narrowing, NarrowingInOrder, OutOfRestarts, labels
 from orchestrator.method.symptom import Symptom
 from orchestrator.transcript.actions import (
+    ADDITIONS,
     SEARCH,
     STALE_STATE,
     SUSPECTS,
@@ -180,14 +181,20 @@ def _nothing_found(narrowing: Narrowing) -> Verdict:
         why.append(overrides.why_not_cleared(evidence.state, overridden))
     if unseen:
         why.append(because("unseen_not_cleared", settings=unseen))
-    listed = evidence.case.facts.get(evidence.baseline.config, {}).get(SUSPECTS)
-    if listed and listed.result and listed.result.get("kept"):
-        why.append(because("never_suspects", labels=listed.result["kept"]))
+    if kept := _left_alone(evidence, SUSPECTS):
+        why.append(because("never_suspects", labels=kept))
+    if named := _left_alone(evidence, ADDITIONS):
+        why.append(because("named_and_left", labels=named))
     is_open = bool(left or skipped or overridden or unseen)
     verdict = evidence.verdict(
         "inconclusive" if is_open else "ruled_out", *why, after=_last_measured(narrowing)
     )
     return _with_cleared(narrowing, verdict)
+
+
+def _left_alone(evidence: Evidence, fact: str) -> list[str]:
+    listed = evidence.case.facts.get(evidence.baseline.config, {}).get(fact)
+    return list(listed.result.get("kept", [])) if listed and listed.result else []
 
 
 def _last_measured(narrowing: Narrowing) -> Trial | None:

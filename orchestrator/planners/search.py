@@ -10,9 +10,11 @@ from orchestrator_tools.contract import Metric
 from orchestrator_tools.engines.intent import owners_intent
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.search import never
-from orchestrator_tools.search.suspects import LAUNCH, ServerSuspects, server_suspects
+from orchestrator_tools.search.additions import server_additions
+from orchestrator_tools.search.suspects import LAUNCH, ServerSuspects, Suspect, server_suspects
 
-FACT = "search_suspects"
+FACT, ADDITIONS = a.SUSPECTS, a.ADDITIONS
+MOST_SAID = 2000
 
 
 def suspects_fact(measure: str, traits: Metric, likeliest: list[str], earlier: Any = None) -> a.Fact:
@@ -30,10 +32,26 @@ def suspects_fact(measure: str, traits: Metric, likeliest: list[str], earlier: A
 
 
 def unread_suspects(state: State) -> a.Calls | None:
-    if state.goal is None or FACT in state.case.facts.get(state.config(), {}):
+    if state.goal is None:
         return None
+    if FACT in state.case.facts.get(state.config(), {}):
+        return unread_additions(state)
     fact = suspects_fact(state.goal.measure.tool, state.goal.traits, [])
     return a.Calls(calls=[a.Call(tool=fact.tool, args=fact.args)], facts=[FACT])
+
+
+def unread_additions(state: State) -> a.Calls | None:
+    """They are read last, since the errors that name them are logged only once the symptom is measured."""
+    known = state.case.facts.get(state.config(), {})
+    may_add = FACT in known and (known[FACT].result or {}).get("may_add")
+    if not may_add or ADDITIONS in known or state.baseline is None or symptom_is_gone(state):
+        return None
+    result = state.baseline.result or {}
+    said = "\n".join(
+        text for name in ("error", "evidence", "output") if isinstance(text := result.get(name), str)
+    )
+    call = a.Call(tool=server_additions.name, args={"said": said[-MOST_SAID:]} if said else {})
+    return a.Calls(calls=[call], facts=[ADDITIONS])
 
 
 def on_request(state: State, quick: bool) -> a.Experiment:
@@ -57,7 +75,7 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
     verdicts = [each.verdict for each in state.case.hypotheses.values() if each.verdict]
     cleared = {label for verdict in verdicts if verdict.names is None for label in verdict.cleared}
     kept = edited_names(state.subject.kept_launch)
-    for suspect in ServerSuspects.model_validate(listed.result).items:
+    for suspect in _with_additions(state, ServerSuspects.model_validate(listed.result).items):
         call = a.Call(tool=suspect.tool, args=suspect.args)
         is_our_own_fix = bool(kept & (edited_names([call]) | set(suspect.settings)))
         is_edited_by_us = suspect.kind == "local-edit" and _holds_our_edit(state, listed.seq, suspect.label)
@@ -78,6 +96,15 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
     return a.Experiment(
         hypothesis=a.SEARCH, design="search", arms=_guesses(untested, arms) + arms, quick=quick
     )
+
+
+def _with_additions(state: State, suspects: list[Suspect]) -> list[Suspect]:
+    listed = state.case.facts.get(state.config(), {}).get(ADDITIONS)
+    if listed is None or listed.result is None:
+        return suspects
+    changes = [each.args for each in suspects]
+    added = [each for each in ServerSuspects.model_validate(listed.result).items if each.args not in changes]
+    return sorted([*suspects, *added], key=lambda each: each.stage)
 
 
 def _guesses(untested: list[a.Experiment], suspects: list[a.Arm]) -> list[a.Arm]:

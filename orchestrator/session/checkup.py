@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from orchestrator.doctor.brief import Brief, with_playbooks
+from orchestrator.doctor.brief import CHECKS, Brief, with_playbooks
 from orchestrator.session.earlier import VARIABLE, with_earlier
 from orchestrator.session.options import TargetOptions
 from orchestrator.session.target import LOOPBACK, Target
@@ -17,6 +17,7 @@ VARIABLES = {
     "rate": ("high_latency", "rate"),
     "concurrency": ("high_latency", "concurrency"),
     "questions": ("wrong_output", "prompts"),
+    **{name: (CHECKS, name) for name in ("request", "expect", "check", "at_least", "at_most", "timeout")},
 }
 
 

@@ -12,6 +12,7 @@ RESTART = "server_restart"
 SEARCH = "search"  # stands for the hypothesis of a search, until it has found something to name
 STALE_STATE = "stale-state"  # the hypothesis of a search that a restart alone cured
 SUSPECTS = "search_suspects"  # the fact that lists what a search may take away
+ADDITIONS = "search_additions"  # and the one that lists what it may add
 COMMAND_CHECK, REQUEST_CHECK = "command_check", "server_request"  # the measures that the user writes
 PASSED = "passed"  # the metric of a check: the share of its runs that passed
 

@@ -9,7 +9,7 @@ from orchestrator.transcript.actions import Arm, Ask
 from orchestrator.transcript.events import Verified
 from orchestrator.views.figures import count, some_of
 from orchestrator_tools.contract import Preview
-from orchestrator_tools.search.suspects import OWNERS_INTENT
+from orchestrator_tools.search.suspects import ADDED, OWNERS_INTENT
 
 GUESSED_START_S = 60
 
@@ -26,6 +26,10 @@ def preview(state: State, question: Ask) -> Preview:
     ]
     if settings := dict.fromkeys(name.replace("_", " ") for each in suspects for name in each.settings):
         warnings.append(f"Meanwhile, clients meet a server with other settings: {', '.join(settings)}.")
+    if any(each.stage == ADDED and each.changes[0].args.get("set") for each in suspects):
+        warnings.append(
+            "Some are taken away by adding a flag. None of those changes access, logging or routes."
+        )
     if intent := labels([each for each in suspects if each.stage >= OWNERS_INTENT]):
         last = "If nothing else cures, clients also get answers without these, one at a time"
         warnings.append(f"{last}: {some_of(intent)}.")

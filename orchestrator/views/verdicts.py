@@ -156,6 +156,7 @@ SENTENCES = {
         "This measure cannot see the {{ settings | join(' or ') | replace('_', ' ') }}, which is not cleared."
     ),
     "never_suspects": "A search never takes these away, so they are untested: {{ labels | join(', ') }}.",
+    "named_and_left": "Its errors name these, which are yours to change: {{ labels | join(', ') }}.",
     "skipped_suspects": (
         "These could not be taken away, so they were skipped: {{ some_of(labels, 20) }}. {{ detail }}"
     ),

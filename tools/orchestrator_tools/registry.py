@@ -12,7 +12,7 @@ from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, 
 from orchestrator_tools.diagnostics import inspect, log_lines
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.files import access, shell_exec
-from orchestrator_tools.search import suspects
+from orchestrator_tools.search import additions, suspects
 from orchestrator_tools.supervisors import restart
 from orchestrator_tools.supervisors.report import supervisor_inspect
 
@@ -31,6 +31,7 @@ _DECLARED: list[Tool] = [
     models.ModelCopy(),
     drafts.draft_check,
     suspects.server_suspects,
+    additions.server_additions,
     *source.TOOLS,
     *diagnostics.TOOLS,
     *comparing.TOOLS,

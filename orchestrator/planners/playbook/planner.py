@@ -113,6 +113,8 @@ def _investigate(playbook: Playbook, state: State) -> a.Action:
         # A search takes edits out and puts them back, so nothing else may touch the source meanwhile.
         chores = [] if experiment.design == "search" else trials.chores(playbook, names)
         work = experiment.model_copy(update={"while_restarting": chores})
+        if experiment.design == "search" and (probes := search.unread_additions(state)):
+            work = _as_kept(state, probes)
     if findings := assessment.findings(final=work is None):
         return a.Update(findings=findings)
     return work or _comparison(playbook, state, names) or a.Conclude()

@@ -52,7 +52,7 @@ def with_request(api: Api, whole: RequestArgs) -> Failed | None:
         if time.monotonic() > deadline:
             break
     failed = _one(api, whole)
-    return _cut_down(api, whole, failed) if failed and failed.is_survived else failed
+    return cut_down(api, whole, failed) if failed and failed.is_survived else failed
 
 
 def with_prompts(api: Api, prompts: list[OwnPrompt], timeout_s: float) -> Failed | None:
@@ -124,7 +124,7 @@ def _judged(api: Api, path: str, http: HttpReply, trigger: str) -> Failed | None
     return Failed(reply, trigger, died=not was_turned_down and failures.went_down(api))
 
 
-def _cut_down(api: Api, whole: RequestArgs, failed: Failed) -> Failed:
+def cut_down(api: Api, whole: RequestArgs, failed: Failed) -> Failed:
     deadline, tried = time.monotonic() + BUDGET_S, 0
     fatal: Failed | None = None
 

@@ -9,18 +9,18 @@ from copy import deepcopy
 from itertools import combinations, islice
 from typing import Any
 
-from orchestrator_tools.engines.routes import GENERATING, Body
+from orchestrator_tools.engines.routes import GENERATING, LIMITS, Body
 from orchestrator_tools.search.halving import smallest
 
 PLAIN_TEXT = "Hello"
 FEW_TOKENS = 8
 MOST_GROWN, MOST_PAIRS = 120, 60
 LENGTH_STEPS = 6
+LONG_TEXT = 200
 _INPUTS = ("messages", "prompt", "input", "text", "content", "query", "documents", "input_ids", "tokens")
 # Without these a request is malformed, and would not show whether a fix works.
 _NEEDED = {*_INPUTS, "model", "role", "type", "function", "name", "image_url", "url", "tool_call_id"}
 _PROSE = {"content", "prompt", "input", "text", "query", "documents", "description", "system"}
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict")
 
 Fails = Callable[[Body], bool | None]
 """Whether this request fails as the whole one did. None: it fails in another way."""
@@ -67,6 +67,28 @@ def what_matters(path: str, body: Body) -> list[str]:
     ]
 
 
+def optional_fields(body: Body) -> list[str]:
+    """Those that a request can do without. A limit is not one: without it the reply might never end."""
+    return [name for name in body if name not in _NEEDED and name not in LIMITS]
+
+
+def with_plain_texts(body: Body) -> Body:
+    return dict(_with_texts(body, "", lambda text: PLAIN_TEXT if text else text))
+
+
+def with_shorter_texts(body: Body, share: int) -> Body:
+    """Each long text keeps its end, where the question usually is."""
+    return dict(_with_texts(body, "", lambda text: text[-max(len(text) // share, LONG_TEXT) :]))
+
+
+def _with_texts(value: Any, name: str, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts(each, key, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(each, name, change) for each in value]
+    return change(value) if isinstance(value, str) and name in _PROSE else value
+
+
 def _cut(body: Body, place: Place, fails: Fails) -> Body:
     value = _at(body, place)
     if isinstance(value, str):
@@ -88,7 +110,7 @@ def _cut(body: Body, place: Place, fails: Fails) -> Body:
         optional: list[Any] = list(range(len(value)))
         fewest = optional[-1:]  # a chat must end with its last message
     else:
-        own_limits = [key for key in _LIMITS if value.get(key) == FEW_TOKENS]
+        own_limits = [key for key in LIMITS if value.get(key) == FEW_TOKENS]
         optional = [key for key in value if key not in _NEEDED and key not in own_limits]
         fewest = []
     if optional != fewest:
@@ -140,7 +162,7 @@ def _with_few_tokens(path: str, body: Body) -> Body:
     if path not in GENERATING:
         return body
     outer, _, name = GENERATING[path].rpartition(".")
-    name = next((limit for limit in _LIMITS if limit in body), name)
+    name = next((limit for limit in LIMITS if limit in body), name)
     return _merged(body, {outer: {name: FEW_TOKENS}} if outer else {name: FEW_TOKENS})
 
 

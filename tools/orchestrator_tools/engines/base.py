@@ -10,6 +10,7 @@ from orchestrator_tools.engines.activity import Signs
 from orchestrator_tools.engines.drafts import Drafting, DraftRules
 from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.load import Load
+from orchestrator_tools.engines.options import Option
 from orchestrator_tools.engines.scoring import Scoring
 from orchestrator_tools.engines.settings import Method, Settings
 from orchestrator_tools.engines.traits import Traits
@@ -121,6 +122,10 @@ class Engine(ABC):
     @abstractmethod
     def known_flags(self, help_text: str) -> dict[str, str]:
         """Each spelling in the installed version's `--help`, mapped to its main spelling."""
+
+    def described_flags(self, help_text: str) -> dict[str, Option]:
+        """Each spelling in the installed version's `--help`, with what that says of it."""
+        return {}
 
     @abstractmethod
     def usual_flags(self) -> list[str]:

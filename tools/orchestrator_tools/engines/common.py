@@ -13,7 +13,7 @@ from orchestrator_tools.engines.command_line import CommandLine, typed
 from orchestrator_tools.engines.drafts import Drafting
 from orchestrator_tools.engines.generating import read_generation
 from orchestrator_tools.engines.http import dig
-from orchestrator_tools.engines.options import Catalog, Name, Syntax, polarity
+from orchestrator_tools.engines.options import Catalog, Name, Option, Syntax, polarity
 from orchestrator_tools.engines.reply import Chunks, chunks_of
 from orchestrator_tools.engines.settings import METHODS, OFF, UNQUANTIZED, Settings, cache_bits
 from orchestrator_tools.errors import ToolError, did_you_mean
@@ -44,8 +44,11 @@ class TableEngine(Engine):
         return None
 
     def known_flags(self, help_text: str) -> dict[str, str]:
+        return {spelling: option.main for spelling, option in self.described_flags(help_text).items()}
+
+    def described_flags(self, help_text: str) -> dict[str, Option]:
         installed = Catalog(self.syntax, help_text).installed
-        return {spelling: option.main for spelling, option in installed.items() if not option.removed}
+        return {spelling: option for spelling, option in reversed(installed.items()) if not option.removed}
 
     def usual_flags(self) -> list[str]:
         return [option.main for option in self.syntax.options if not option.removed]

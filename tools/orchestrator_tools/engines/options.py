@@ -17,6 +17,7 @@ class Option:
     words: int | None = None  # how many values follow it; None is several, or unknown
     env: str | None = None
     removed: str | None = None  # the advice of the version that dropped it
+    description: str = ""  # as the installed version's help gives it
 
     @property
     def main(self) -> str:
@@ -140,6 +141,7 @@ def _read_help(text: str) -> list[Option]:
                 words=placeholders if placeholders < 2 else None,
                 env=variable[1] if variable and index == 0 else None,
                 removed=removed[1] if removed else None,
+                description=description,
             )
             for index, group in enumerate(_split_opposites([match[1] for match in spellings]))
         ]

@@ -38,7 +38,7 @@ ROUTES = (*GENERATING, *SCORING, *TOKENIZING)
 
 MOST_TOKENS = 2048
 MOST_REPLIES = 16
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict")
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict")
 _REPLY_COUNTS = ("n", "n_cmpl", "best_of")
 _REFUSED_FIELDS = {
     "loads an adapter": r"lora(_\w+)?|adapters?(_\w+)?",
@@ -77,7 +77,7 @@ def check_request(path: str, body: Body) -> None:
 
 
 def has_limit(body: Body) -> bool:
-    return any(settings.get(name) is not None for settings in _settings_of(body) for name in _LIMITS)
+    return any(settings.get(name) is not None for settings in _settings_of(body) for name in LIMITS)
 
 
 def with_limit(path: str, body: Body) -> Body:
@@ -92,7 +92,7 @@ def with_limits_lowered(body: Body) -> Body:
     """A negative limit means none to llama-server, so it is lowered too."""
     lowered = dict(body)
     for name, value in body.items():
-        if name in (*_LIMITS, "min_tokens", "min_new_tokens") and not _is_within_limit(value):
+        if name in (*LIMITS, "min_tokens", "min_new_tokens") and not _is_within_limit(value):
             lowered[name] = MOST_TOKENS
         elif name == "sampling_params" and isinstance(value, dict):
             lowered[name] = with_limits_lowered(value)

@@ -31,6 +31,7 @@ class CommandResult(Block):
     figure: float | None = None
     output: str = ""
     failure: str | None = Field(None, description="a code that is equal for the same failure")
+    why: str | None = Field(None, description="the failure, in words")
     server_down: bool = False
 
 
@@ -51,6 +52,7 @@ def command_check(context: Context, args: CommandArgs) -> CommandResult:
     result = CommandResult(workload=f"the check `{args.command[:200]}`", samples={"passed": [0]})
     if api.server.listener is None:
         result.server_down, result.failure = True, failures.crash(api)
+        result.why = "The server is not running."
         return result
     traffic.require_idle(api)
     script = f"export ORCHESTRATOR_URL={shlex.quote(api.base_url)}\n{args.command}"
@@ -71,8 +73,20 @@ def command_check(context: Context, args: CommandArgs) -> CommandResult:
         result.failure = _out_of_bounds(result.figure, args)
         result.samples["figure"] = [result.figure]
     result.passed = result.failure is None
+    result.why = None if result.passed else _why(result, args)
     result.samples["passed"] = [float(result.passed)]
     return result
+
+
+def _why(result: CommandResult, args: CommandArgs) -> str:
+    if result.server_down:
+        return "The server went down while it ran."
+    if result.exit_status is None:
+        return f"It did not end in {args.timeout_s:g} s."
+    if result.figure is not None:
+        return f"Its figure is {result.figure:g}, which is {result.failure}."
+    last = "".join(result.output.strip().splitlines()[-1:])[-300:]
+    return f"It ends with exit status {result.exit_status}" + (f", after: {last}" if last else ".")
 
 
 def _figure(done: Completed) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -13,7 +14,7 @@ from orchestrator_tools.engines.reply import Reply, read_reply
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.output import capped, pattern_of
 from orchestrator_tools.host.values import HttpReply
-from orchestrator_tools.measures import failures
+from orchestrator_tools.measures import demands, failures
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import named
@@ -37,9 +38,19 @@ class RequestArgs(Args):
 
 
 class RequestResult(Reply, Block):
-    passed: bool = Field(description="HTTP 200, a complete reply, and a match for `expect`")
+    passed: bool = Field(
+        description="HTTP 200, a complete reply, and a match for `expect` or else its own schema and tools"
+    )
     failure: str | None = Field(None, description="a code that is equal for the same failure")
+    why: str | None = Field(None, description="the failure, in words")
     server_down: bool = False
+
+
+@dataclass(frozen=True)
+class Judged:
+    reply: Reply
+    failure: str | None = None  # a code that is equal for the same failure
+    why: str | None = None
 
 
 def _warning(args: RequestArgs) -> Preview | None:
@@ -55,27 +66,63 @@ def _warning(args: RequestArgs) -> Preview | None:
 @probe(loads=True, metrics={"passed": Metric(kind="yes_no")}, needs_approval=_warning)
 def server_request(context: Context, args: RequestArgs) -> RequestResult:
     """Send one request to the server. An HTTP error, a hang or a crash is a result."""
-    expected = pattern_of(args.expect or "")
-    crashed_before = ("crashed", args.path, json.dumps(args.body, sort_keys=True))
+    pattern_of(args.expect or "")  # a bad one is refused before anything is sent
     api = Api(context, context.server())
     if api.server.listener is None:
-        return _result(
-            args, Reply(status=0, error="the server is not running"), failures.crash(api), down=True
-        )
-    if crashed_before in context.memory.values and not args.may_crash:
+        reply = Reply(status=0, error="the server is not running")
+        return _result(args, Judged(reply, failures.crash(api), "The server is not running."), down=True)
+    if has_crashed(context, args) and not args.may_crash:
         raise ToolError("This request has crashed the server. To send it again, add may_crash: true.")
     traffic.require_idle(api)
     http = send(api, args)
     if args.warm_up and http.status == 200:
         http = send(api, args)
+    judged = judge(api, args, http)
+    was_turned_down = 400 <= http.status < 500
+    if judged.reply.error and not was_turned_down and failures.went_down(api):
+        context.memory.values[_crash_key(args)] = True
+        return _result(args, Judged(judged.reply, failures.crash(api), "The server went down."), down=True)
+    return _result(args, judged)
+
+
+def has_crashed(context: Context, args: RequestArgs) -> bool:
+    return _crash_key(args) in context.memory.values
+
+
+def _crash_key(args: RequestArgs) -> tuple[str, ...]:
+    return ("crashed", args.path, json.dumps(args.body, sort_keys=True))
+
+
+def judge(api: Api, args: RequestArgs, http: HttpReply, intent: routes.Body | None = None) -> Judged:
+    """By `expect` if there is one, and else by what the request itself demands.
+
+    `intent` is the request of which this one is a rewrite. A rewrite is held to both, since it may pass
+    only because the server has dropped the field that it moved.
+    """
     reply = read_reply(args.path, http)
-    was_turned_down = 400 <= reply.status < 500
-    if reply.error and not was_turned_down and failures.went_down(api):
-        context.memory.values[crashed_before] = True
-        return _result(args, reply, failures.crash(api), down=True)
     if reply.error:
-        return _result(args, reply, code_of(reply))
-    return _result(args, reply, None if _matches(expected, reply, http) else "no match")
+        status = f"HTTP {reply.status}" if reply.status else "No answer"
+        return Judged(reply, code_of(reply), f"{status}: {' '.join(reply.error.split())}")
+    if not _matches(pattern_of(args.expect or ""), reply, http):
+        return Judged(reply, "no match", f"The reply does not match {args.expect!r}.")
+    is_rewrite = intent not in (None, args.body)
+    if args.path not in routes.GENERATING or (args.expect and not is_rewrite):
+        return Judged(reply)
+    unmet = demands.unmet(intent or args.body, reply) or _dropped_tools(api, args, reply)
+    return Judged(reply, unmet.code, unmet.words) if unmet else Judged(reply)
+
+
+def _dropped_tools(api: Api, args: RequestArgs, reply: Reply) -> demands.Unmet | None:
+    """A model need not call a tool. But it was never shown any if its prompt is as long without them."""
+    if reply.tool_calls or not reply.prompt_tokens or not demands.offered_tools(args.body):
+        return None
+    bare = {name: value for name, value in args.body.items() if name not in demands.TOOL_FIELDS}
+    one_token = {name: 1 for name in routes.LIMITS if name in (*bare, routes.GENERATING[args.path])}
+    http = send(api, args.model_copy(update={"body": bare | one_token}))
+    if read_reply(args.path, http).prompt_tokens != reply.prompt_tokens:
+        return None
+    words = f"The tools never reach the model: its prompt has {reply.prompt_tokens} tokens without them too."
+    return demands.Unmet("tools dropped", words)
 
 
 def send(api: Api, args: RequestArgs) -> HttpReply:
@@ -111,7 +158,8 @@ def code_of(reply: Reply) -> str:
     return f"http {reply.status}: {failures.steady(error)}"
 
 
-def _result(args: RequestArgs, reply: Reply, failure: str | None, down: bool = False) -> RequestResult:
+def _result(args: RequestArgs, judged: Judged, down: bool = False) -> RequestResult:
+    reply, failure = judged.reply, judged.failure
     shown = {"text": capped(reply.text, MOST_SHOWN), "reasoning": capped(reply.reasoning, MOST_SHOWN)}
     return RequestResult(
         **dict(reply) | shown,
@@ -120,5 +168,6 @@ def _result(args: RequestArgs, reply: Reply, failure: str | None, down: bool = F
         repeat_with={"may_crash": True} if down else {},
         passed=failure is None,
         failure=failure,
+        why=judged.why,
         server_down=down,
     )

@@ -1,4 +1,4 @@
-"""What a search never takes away, not even for one trial.
+"""What a search never takes away, not even for one trial, and what it never adds.
 
 It goes by the words in a name, so that it also holds for flags and variables that we have never seen.
 """
@@ -6,6 +6,7 @@ It goes by the words in a name, so that it also holds for flags and variables th
 import re
 from typing import Any
 
+from orchestrator_tools.engines.intent import owners_intent
 from orchestrator_tools.engines.names import words_of
 from orchestrator_tools.shell.secrecy import secrets_among
 
@@ -42,6 +43,20 @@ _NEVER_AS_KEY = re.compile(rf"\b({_ADDRESSES}|{_KEYS}|trust|revision|^model$|kv-
 _GRANTS = re.compile(r"\b(allow|tools|agent|mcp|custom-logit|embeds|media|return|expose)\b")
 _PATH_OR_ADDRESS = re.compile(r"(~|\.\.?)?/[\w.~@+-]|\w+://")
 
+# A flag that is to be added is also known by the words of its help.
+_ACCESS_LOGS_OR_ROUTES = re.compile(
+    r"\b(endpoints?|routes?|router|apis?|https?|rest|grpc|cors|ui|serve[sd]?|expos\w*|listen\w*|urls?|auth\w*"
+    r"|\w*trust\w*|secur\w*|download\w*|remote|log(s|ged|ging)?|metrics?|timings|progress|dump\w*|trac(e|es|ing)"
+    r"|profil\w*|debug\w*|exit)\b|\s/\w",
+    re.IGNORECASE,
+)
+_WHAT_IT_SERVES = re.compile(  # or where its weights and cache lie
+    r"template|escape|sampl|penal|normaliz|multimodal|sliding.window|offload|memory-map|warmup|deprecated",
+    re.IGNORECASE,
+)
+_LINK = re.compile(r"\(https?://\S+\)")
+
+_HOLDS_DRAFTS_BACK = re.compile(r"^spec.*\b(min|disable|max-model-len)\b")
 _SPECULATES = re.compile(
     r"^spec.*(algorithm|method|type$|config|num-steps|num-draft|topk|n-max|n-min|p-min|num-speculative)"
 )
@@ -64,5 +79,21 @@ def grants_access(name: str) -> bool:
     return _GRANTS.search(words_of(name)) is not None
 
 
-def shapes_speculation(name: str) -> bool:
-    return _SPECULATES.search(words_of(name)) is not None
+def may_add(flag: str, description: str) -> bool:
+    """An error can quote a client's words, so that it names a flag is no reason to trust that flag."""
+    is_guarded = is_off_limits(flag, None) or grants_access(flag) or owners_intent({flag: None})
+    return not (is_guarded or _ACCESS_LOGS_OR_ROUTES.search(f"{flag} {_LINK.sub('', description)}"))
+
+
+def may_switch_off(flag: str, description: str) -> bool:
+    """With no error to ask for it, only how the server computes may change, and not what it serves."""
+    return may_add(flag, description) and not _WHAT_IT_SERVES.search(f"{flag} {description}")
+
+
+def shapes_speculation(name: str, value: Any) -> bool:
+    """Another shape raises accept length under any fault, so it is no cause of a low one.
+
+    A setting that only holds drafts back can be one, as can a length of none.
+    """
+    words = words_of(name)
+    return bool(_SPECULATES.search(words)) and not (_HOLDS_DRAFTS_BACK.search(words) or value == 0)

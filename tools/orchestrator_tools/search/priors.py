@@ -12,6 +12,7 @@ Kind = Literal[
     "launch-setting",
     "local-edit",
     "feature-bug",
+    "named-by-error",
 ]
 
 CLAIMS: dict[Kind, str] = {
@@ -23,6 +24,7 @@ CLAIMS: dict[Kind, str] = {
     "launch-setting": "A flag or variable of the launch causes the symptom.",
     "local-edit": "An uncommitted change to the engine's source causes the symptom.",
     "feature-bug": "The symptom is tied to a feature that is on by default, which points to a bug in it.",
+    "named-by-error": "A setting that the server's errors name does not suit this use.",
 }
 
 _BY_NAME: dict[Kind, str] = {

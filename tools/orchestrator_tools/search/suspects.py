@@ -34,6 +34,7 @@ from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects
 from orchestrator_tools.supervisors.base import records
 
 SINCE_IT_WORKED, LIKELY_DEFAULTS, LAUNCH, DEFAULTS, SLOW_SPECULATION, OWNERS_INTENT = range(6)
+ADDED = SLOW_SPECULATION  # a search for speed adds nothing, so the two never meet
 BORROWED, ROUNDING = LIKELY_DEFAULTS, LAUNCH  # among the differences from a reference
 LIBRARY_VARIABLES = "CUDA|CUBLAS|CUDNN|NVIDIA|NCCL|HIP|HSA|ROCM|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC"
 PYTHON_VARIABLES = "TORCH[A-Z]*|PYTORCH|TRITON|FLASHINFER|TRANSFORMERS|TOKENIZERS|SAFETENSORS"
@@ -69,6 +70,7 @@ class Suspect(BaseModel):
 class ServerSuspects(BaseModel):
     items: list[Suspect]
     kept: list[str] = Field(description="flags and variables that are never taken away")
+    may_add: SkipJsonSchema[bool] = False  # server_additions has more, once the symptom has been seen
 
 
 @probe()
@@ -85,7 +87,24 @@ def server_suspects(context: Context, args: ServerSuspectsArgs) -> ServerSuspect
     items.sort(key=lambda suspect: (suspect.stage, order.index(suspect.kind)))
     for turn, suspect in enumerate(each for each in items if each.stage == OWNERS_INTENT):
         suspect.stage += turn  # each is tried alone
-    return ServerSuspects(items=items, kept=list(dict.fromkeys(found.kept)))
+    # To switch a default off is tuning where a figure is the symptom, and a failed start names its own cause.
+    may_add = not (args.for_speed or args.keep_speculation or args.for_distance or args.for_start)
+    return ServerSuspects(items=items, kept=list(dict.fromkeys(found.kept)), may_add=may_add)
+
+
+def changed_by_this_run(api: Api, help_text: str | None) -> set[str]:
+    """Flags, variables and settings. None of them can be why the server that we found was faulty."""
+    restarts = records(api.context)
+    if not restarts:
+        return set()
+    running = Running(api.server.launch.command, api.server.launch.config, api.serving)
+    sides = []
+    for launch in (restarts[0].before, api.server.launch):
+        settings = api.engine.expected(launch.command, running).given()
+        whole_flags = api.engine.requested(launch.command, launch.config, help_text)
+        sides.append(settings | whole_flags | launch.flags(help_text) | (launch.env or {}))
+    found, now = sides
+    return {name for name in found.keys() | now.keys() if found.get(name) != now.get(name)}
 
 
 class _Launch:
@@ -97,26 +116,13 @@ class _Launch:
         self.running = Running(self.launch.command, self.launch.config, self.api.serving)
         self.kept: list[str] = []
         self.has_reference = args.for_distance or bool(context.reference and context.reference.is_given)
-        self.ours = self.changed_by_this_run()
+        self.ours = changed_by_this_run(self.api, self.help_text)
 
     @property
     def help_text(self) -> str | None:
         """If it has been asked for already."""
         text: str | None = self.context.memory.values.get(("help", *self.launch.entry))
         return text
-
-    def changed_by_this_run(self) -> set[str]:
-        """Flags, variables and settings. None of them can be why the server that we found was faulty."""
-        restarts = records(self.context)
-        if not restarts:
-            return set()
-        sides = []
-        for launch in (restarts[0].before, self.launch):
-            settings = self.engine.expected(launch.command, self.running).given()
-            whole_flags = self.engine.requested(launch.command, launch.config, self.help_text)
-            sides.append(settings | whole_flags | launch.flags(self.help_text) | (launch.env or {}))
-        found, now = sides
-        return {name for name in found.keys() | now.keys() if found.get(name) != now.get(name)}
 
     def intent_in(self, name: str, value: Any) -> set[str]:
         """The names that say what the owner wants. A template does, if it holds a system prompt."""
@@ -134,7 +140,7 @@ class _Launch:
         elif name in intent:
             is_kept = False  # even if it names a file, as an adapter does
         else:
-            needed_by_measure = self.args.keep_speculation and never.shapes_speculation(name)
+            needed_by_measure = self.args.keep_speculation and never.shapes_speculation(name, value)
             is_kept = needed_by_measure or never.is_off_limits(name, value)
         if is_kept:
             self.kept.append(name)
@@ -172,7 +178,7 @@ class _Launch:
                 continue
             for name, part in in_parts(flag, value).items():
                 if self.may_go(name, part) and (without := self.without(name)):
-                    label, stage = _as_typed(name, part), self.stage(LAUNCH, name, part)
+                    label, stage = as_typed(name, part), self.stage(LAUNCH, name, part)
                     yield self.in_launch(name, label, stage, {"unset": [name]}, without)
 
     def draft_shape(self) -> Iterator[Suspect]:
@@ -181,7 +187,7 @@ class _Launch:
         if self.args.for_speed or self.args.keep_speculation or self.ours & set(flags):
             self.kept += flags
         elif flags and (without := self.without(*flags)):
-            label = " ".join(_as_typed(flag, self.requested[flag]) for flag in flags)
+            label = " ".join(as_typed(flag, self.requested[flag]) for flag in flags)
             yield self.in_launch(flags[0], label, LAUNCH, {"unset": flags}, without)
 
     def is_typed(self, flag: str) -> bool:
@@ -227,12 +233,12 @@ class _Launch:
                 continue
             if old is None:
                 label, remedy = (
-                    _as_typed(name, step.ours),
-                    f"Launch without {_as_typed(name, step.ours)}, as before.",
+                    as_typed(name, step.ours),
+                    f"Launch without {as_typed(name, step.ours)}, as before.",
                 )
             else:
-                label = f"the {'removal' if step.ours is None else 'change'} of {_as_typed(name, old)}"
-                remedy = f"Go back to {_as_typed(name, old)}."
+                label = f"the {'removal' if step.ours is None else 'change'} of {as_typed(name, old)}"
+                remedy = f"Go back to {as_typed(name, old)}."
             stage = max(self.stage(SINCE_IT_WORKED, name, value) for value in (old, step.ours))
             yield _suspect("launch-changed", stage, label, remedy, args=step.change)
 
@@ -272,7 +278,7 @@ class _Launch:
             yield suspect.model_copy(update={"label": "this server's model files", "claim": claim})
 
     def toward_the_reference(self, kind: Kind, stage: int, step: toward.Step) -> Suspect:
-        ours, theirs = (_as_typed(step.name, value) for value in (step.ours, step.theirs))
+        ours, theirs = (as_typed(step.name, value) for value in (step.ours, step.theirs))
         label = f"the lack of {theirs}" if step.ours is None else ours
         remedy = (
             f"Launch {f'without {ours}' if step.theirs is None else f'with {theirs}'}, as the reference is."
@@ -344,17 +350,18 @@ class _Launch:
         for label, flags in self.engine.other_caches(self.requested):
             help_text = installed_help(self.context, self.launch) or ""
             if all(flag in help_text and flag not in self.ours for flag in flags):
-                typed = " ".join(_as_typed(flag, value) for flag, value in flags.items())
+                typed = " ".join(as_typed(flag, value) for flag, value in flags.items())
                 remedy = (
-                    f"As a workaround, launch with {typed}. Report it, or try another version of the engine."
+                    f"Launch with {typed}. If memory was growing, that is no leak: the cache fills up to "
+                    "this limit, and a small one will do. If replies were wrong, report it as a bug."
                 )
-                change = {"set": flags}
-                yield _suspect(
-                    "feature-bug",
-                    self.stage_of_defaults,
-                    label,
-                    remedy,
-                    args=change,
+                yield Suspect(
+                    kind="feature-bug",
+                    stage=self.stage_of_defaults,
+                    label=label,
+                    claim="The symptom is tied to a default cache: to its size, or to a bug in it.",
+                    remedy=remedy,
+                    args={"set": flags},
                     settings=["prefix_cache"],
                 )
 
@@ -367,7 +374,7 @@ def _suspect(kind: Kind, stage: int, label: str, remedy: str, **more: Any) -> Su
     return Suspect(kind=kind, stage=stage, label=label, claim=CLAIMS[kind], remedy=remedy, **more)
 
 
-def _as_typed(name: str, value: Any) -> str:
+def as_typed(name: str, value: Any) -> str:
     if value is True:
         return name
     return f"{name}{' ' if name.startswith('-') else '='}{_short(value)}"
