@@ -104,7 +104,7 @@ def _with_additions(state: State, suspects: list[Suspect]) -> list[Suspect]:
         return suspects
     changes = [each.args for each in suspects]
     added = [each for each in ServerSuspects.model_validate(listed.result).items if each.args not in changes]
-    return sorted([*suspects, *added], key=lambda each: each.stage)
+    return sorted([*added, *suspects], key=lambda each: each.stage)  # in its stage, what an error names leads
 
 
 def _guesses(untested: list[a.Experiment], suspects: list[a.Arm]) -> list[a.Arm]:

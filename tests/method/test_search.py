@@ -254,3 +254,23 @@ def test_a_benchmark_that_avoids_the_cache_does_not_clear_the_cache():
     (search,) = investigate(Simulated(noisy_speed(1, 0)), SPEED % 200).hypotheses
     assert "cuda_graphs" in search.cleared and "prefix_cache" not in search.cleared
     assert "cannot see the prefix cache" in search.reason and search.status == "inconclusive"
+
+
+ADDITIONS = [f"--no-{letter}" for letter in "stuvwxyz"]
+
+
+def test_added_flags_are_tried_as_one_group_after_all_else_and_only_the_cure_stays():
+    world = failing_if(lambda on: "--no-x" not in on, additions=ADDITIONS)
+    summary = investigate(world, REQUEST)
+    assert (summary.outcome, world.gone, world.on & set(ADDITIONS)) == ("fixed", set(), {"--no-x"})
+    assert [len(launch & set(ADDITIONS)) for launch in world.launches[:3]] == [0, 0, len(ADDITIONS)]
+
+
+@pytest.mark.parametrize(("error", "most_failed_starts"), [("argument --no-t: not allowed", 1), ("boom", 4)])
+def test_an_added_flag_that_stops_the_start_is_skipped_and_the_search_goes_on(error, most_failed_starts):
+    world = failing_if(
+        lambda on: "--no-x" not in on, error=lambda on: error if "--no-t" in on else None, additions=ADDITIONS
+    )
+    summary = investigate(world, REQUEST)
+    assert (summary.outcome, world.on & set(ADDITIONS)) == ("fixed", {"--no-x"})
+    assert 0 < sum("--no-t" in launch for launch in world.launches) <= most_failed_starts

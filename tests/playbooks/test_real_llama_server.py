@@ -70,6 +70,13 @@ def test_a_server_that_drafts_nothing_is_not_cleared_of_what_only_drafting_could
     assert {found[id]["status"] for id in unseen} == {"skipped"}
 
 
+@pytest.mark.heavy
+def test_a_least_length_that_no_draft_reaches_is_found_by_the_search(tmp_path):
+    result, found = with_draft(tmp_path, {}, "--yes", more_flags=["--spec-draft-n-min", 8])
+    assert (result["outcome"], found["launch-setting"]["culprit"]) == ("fixed", "--spec-draft-n-min 8")
+    assert result["restarts"] <= 3
+
+
 def test_a_draft_that_differs_and_costs_too_much_is_not_called_undertrained(tmp_path):
     result, found = with_draft(tmp_path, {"llama.rope.freq_base": 10}, "--read-only")
     assert (causes(result), found["draft-rope"]["status"]) == (set(), "suspected")

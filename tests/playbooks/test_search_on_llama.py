@@ -53,7 +53,7 @@ def test_a_grammar_that_fails_the_users_request_is_tried_last_and_alone(tmp_path
     assert result["restarts"] <= 7
     assert found["launch-setting"]["culprit"].startswith("--grammar")
     removed = [each.call.args.get("unset", []) for each in events_of(result) if each.type == "prepared"]
-    assert "--grammar" not in removed[0] + removed[1] and removed[2] == ["--grammar"]
+    assert not any("--grammar" in each for each in removed[:3]) and removed[3] == ["--grammar"]
     assert result["server"]["launch_changes"] == ["--grammar is gone"] and KEY not in result["report"]
 
 
@@ -91,8 +91,8 @@ def test_with_none_guilty_one_trial_clears_all_twelve(tmp_path, host):
         words = ["--var", f"request={tmp_path / 'ask.json'}", "--var", "expect=Lyon", "--port", server.port]
         result = as_json(tmp_path, "run", "failing_check", *host, *words, "--yes", timeout=850)
         assert now_running(server.port) == server.argv[1:]
-    (search,) = result["hypotheses"]
-    assert (result["outcome"], search["status"], result["restarts"]) == ("unexplained", "ruled_out", 3)
+    (search,) = [each for each in result["hypotheses"] if each["id"] == "search"]
+    assert (result["outcome"], search["status"], result["restarts"]) == ("unexplained", "ruled_out", 4)
     assert len([label for label in search["cleared"] if label.startswith("--")]) == 12
 
 
@@ -186,3 +186,23 @@ def test_a_cache_that_outlasts_no_cache_prompt_is_a_suspect_of_its_own(tmp_path)
         "fixed",
         "the prompt cache in host memory",
     )
+
+
+TWO_AT_ONCE = """
+one() {
+  curl -s --noproxy '*' -o /dev/null -w '%{http_code}' $ORCHESTRATOR_URL/completion -d "{\\"n_predict\\": 24,
+    \\"ignore_eos\\": true, \\"cache_prompt\\": false, \\"prompt\\": \\"$(printf " $1%.0s" $(seq 140))\\"}"
+}
+[ "$(one red & one blue & wait)" = 200200 ]
+"""
+
+
+@pytest.mark.heavy
+def test_slots_that_overfill_one_context_are_named_by_the_log_and_the_context_is_left_alone(tmp_path):
+    (tmp_path / "pair.sh").write_text(TWO_AT_ONCE)
+    with llama.llama_server(tmp_path, "-m", parts.gguf_model("135M"), "-t", 1, "-c", 256) as server:
+        words = ["--var", f"check=bash {tmp_path / 'pair.sh'}", "--port", server.port, "--quick"]
+        result, found = run_playbook(tmp_path, "failing_check", "--local", *words, "--yes", timeout=850)
+        assert now_running(server.port) == [*server.argv[1:], "--kv-unified", "--parallel", "1"]
+    assert result["outcome"] == "fixed"
+    assert "raise the context to 1024" in found["named-by-error"]["remedy"]

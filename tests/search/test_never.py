@@ -1,6 +1,11 @@
 import pytest
 
-from orchestrator_tools.search.never import grants_access, is_off_limits, shapes_speculation
+from orchestrator_tools.search.never import (
+    grants_access,
+    holds_drafts_back,
+    is_off_limits,
+    shapes_speculation,
+)
 
 NEVER = """
 --host --port --uds --api-prefix --root-path --reuse-port VLLM_PORT VLLM_HOST_IP NCCL_SOCKET_IFNAME
@@ -61,3 +66,11 @@ def test_a_template_in_a_file_is_a_suspect():
 def test_accept_length_needs_the_depth_of_the_draft_and_not_its_cache():
     assert shapes_speculation("--speculative-num-steps") and shapes_speculation("--spec-draft-n-max")
     assert not shapes_speculation("--special") and not shapes_speculation("--spec-draft-type-k")
+
+
+def test_what_only_holds_drafts_back_may_be_why_none_is_made():
+    holding = {"--spec-draft-n-min": 8, "--spec-draft-p-min": 1, "--spec-ngram-mod-n-max": 0}
+    holding |= {"--speculative-config.prompt_lookup_min": 40, "--speculative-config.disable_by_batch_size": 1}
+    assert all(holds_drafts_back(*each) for each in holding.items())
+    others = {"--spec-draft-p-min": 0, "--spec-draft-n-max": 2, "--speculative-accept-threshold-acc": 0.5}
+    assert not any(holds_drafts_back(*each) for each in others.items())

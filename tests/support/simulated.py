@@ -14,7 +14,7 @@ from orchestrator.planners import dispatch
 from orchestrator.transcript import events as e
 from orchestrator.views.summary import summarize
 from orchestrator_tools.contract import Preview, ServerStatus, Verification
-from orchestrator_tools.search.suspects import DEFAULTS, LAUNCH
+from orchestrator_tools.search.suspects import ADDED, DEFAULTS, LAUNCH
 
 FLAGS = [f"--{letter}" for letter in "abcdefghijkl"]
 FEATURES = ["cuda_graphs", "prefix_cache"]
@@ -48,9 +48,11 @@ class Simulated:
     """`measure(on, start)` gives a result from the flags and features that are on, and the start's number.
 
     `error(on)` gives the error with which such a launch fails to start, if it does.
+    `additions` are the flags that the engine's help offers. One that has been added counts as on.
     """
 
-    def __init__(self, measure, error=lambda on: None, approves=True):
+    def __init__(self, measure, error=lambda on: None, approves=True, additions=()):
+        self.additions = additions
         self.measure, self.error, self.approves = measure, error, approves
         self.on, self.starts, self.before = {*FLAGS, *FEATURES}, 0, {}
         self.found_down = error(self.on) is not None
@@ -62,6 +64,9 @@ class Simulated:
     def _result(self, call):
         if call.tool == "start_check":
             return {"started": self.error(self.on) is None, "failure": self.error(self.on)}
+        if call.tool == "server_additions":
+            items = [_suspect(flag, "feature-bug", ADDED, {"set": {flag: True}}) for flag in self.additions]
+            return {"items": items, "kept": []}
         if call.tool != "server_suspects":
             return self.measure(self.on, self.starts)
         items = [
@@ -71,7 +76,8 @@ class Simulated:
             _suspect(name, "feature-bug", DEFAULTS, {"settings": {name: False}}) | {"settings": [name]}
             for name in FEATURES
         ]
-        return {"items": [item for item in items if item["label"] in self.on], "kept": []}
+        items = [item for item in items if item["label"] in self.on]
+        return {"items": items, "kept": [], "may_add": bool(self.additions)}
 
     def prepare(self, lane, change, call):
         is_down = self.found_down and (not self.starts or self.error(self.on) is not None)
@@ -93,7 +99,7 @@ class Simulated:
     def apply(self, lane, change):
         args = change.call.args
         base = self.before.get(args.get("base"), self.on)
-        self._start(base - {*args.get("unset", []), *args.get("settings", {})})
+        self._start(base - {*args.get("unset", []), *args.get("settings", {})} | set(args.get("set", {})))
         return e.Applied(change=change.id)
 
     def _start(self, on):

@@ -21,7 +21,14 @@ from orchestrator_tools.logs import read_error
 from orchestrator_tools.logs.lines import unwrap
 from orchestrator_tools.search import never
 from orchestrator_tools.search.priors import CLAIMS, Kind
-from orchestrator_tools.search.suspects import ADDED, ServerSuspects, Suspect, as_typed, changed_by_this_run
+from orchestrator_tools.search.suspects import (
+    ADDED,
+    DEFAULTS,
+    ServerSuspects,
+    Suspect,
+    as_typed,
+    changed_by_this_run,
+)
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import in_flags, installed_help
 
@@ -41,8 +48,10 @@ class AdditionsArgs(Args):
 def server_additions(context: Context, args: AdditionsArgs) -> ServerSuspects:
     """List what the search would add to the launch: settings that errors name, and defaults turned off."""
     found = _Additions(Api(context, context.server()), args.said)
-    by_change = {str(each.args): each for each in reversed([*found.named(), *found.on_by_default()])}
-    return ServerSuspects(items=list(reversed(by_change.values())), kept=list(dict.fromkeys(found.kept)))
+    by_change: dict[str, Suspect] = {}
+    for suspect in [*found.named(), *found.on_by_default()]:
+        by_change.setdefault(str(suspect.args), suspect)
+    return ServerSuspects(items=list(by_change.values()), kept=list(dict.fromkeys(found.kept)))
 
 
 class _Additions:
@@ -102,7 +111,7 @@ class _Additions:
         if typed and not self.ours & wanted.given().keys():
             yield Suspect(
                 kind="named-by-error",
-                stage=ADDED,
+                stage=DEFAULTS,
                 label=label,
                 claim=claim,
                 remedy=f"Launch with {typed}.{other_way}",
@@ -163,7 +172,7 @@ class _Additions:
 def _adding(kind: Kind, flag: str, value: Any, label: str, remedy: str, settings: list[str]) -> Suspect:
     return Suspect(
         kind=kind,
-        stage=ADDED,
+        stage=DEFAULTS if kind == "named-by-error" else ADDED,
         label=label,
         claim=CLAIMS[kind],
         remedy=remedy,

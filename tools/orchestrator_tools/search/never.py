@@ -90,10 +90,13 @@ def may_switch_off(flag: str, description: str) -> bool:
     return may_add(flag, description) and not _WHAT_IT_SERVES.search(f"{flag} {description}")
 
 
-def shapes_speculation(name: str, value: Any) -> bool:
-    """Another shape raises accept length under any fault, so it is no cause of a low one.
+def shapes_speculation(name: str) -> bool:
+    """A deeper draft raises accept length under any fault, so its shape is seldom the cause of a low one."""
+    return _SPECULATES.search(words_of(name)) is not None
 
-    A setting that only holds drafts back can be one, as can a length of none.
-    """
-    words = words_of(name)
-    return bool(_SPECULATES.search(words)) and not (_HOLDS_DRAFTS_BACK.search(words) or value == 0)
+
+def holds_drafts_back(name: str, value: Any) -> bool:
+    """A least length, a threshold or a cut-off, or a length of none."""
+    if _HOLDS_DRAFTS_BACK.search(words_of(name)):
+        return bool(value)
+    return shapes_speculation(name) and value == 0

@@ -35,6 +35,7 @@ from orchestrator_tools.supervisors.base import records
 
 SINCE_IT_WORKED, LIKELY_DEFAULTS, LAUNCH, DEFAULTS, SLOW_SPECULATION, OWNERS_INTENT = range(6)
 ADDED = SLOW_SPECULATION  # a search for speed adds nothing, so the two never meet
+HOLDS_DRAFTS_BACK = SINCE_IT_WORKED  # under low accept length, nothing is likelier
 BORROWED, ROUNDING = LIKELY_DEFAULTS, LAUNCH  # among the differences from a reference
 LIBRARY_VARIABLES = "CUDA|CUBLAS|CUDNN|NVIDIA|NCCL|HIP|HSA|ROCM|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC"
 PYTHON_VARIABLES = "TORCH[A-Z]*|PYTORCH|TRITON|FLASHINFER|TRANSFORMERS|TOKENIZERS|SAFETENSORS"
@@ -131,6 +132,8 @@ class _Launch:
         return set(owners_intent({name: value}))
 
     def stage(self, usual: int, name: str, value: Any) -> int:
+        if self.args.keep_speculation and never.holds_drafts_back(name, value):
+            return HOLDS_DRAFTS_BACK
         return OWNERS_INTENT if self.intent_in(name, value) else usual
 
     def may_go(self, name: str, value: Any) -> bool:
@@ -140,8 +143,8 @@ class _Launch:
         elif name in intent:
             is_kept = False  # even if it names a file, as an adapter does
         else:
-            needed_by_measure = self.args.keep_speculation and never.shapes_speculation(name, value)
-            is_kept = needed_by_measure or never.is_off_limits(name, value)
+            is_its_shape = never.shapes_speculation(name) and not never.holds_drafts_back(name, value)
+            is_kept = (self.args.keep_speculation and is_its_shape) or never.is_off_limits(name, value)
         if is_kept:
             self.kept.append(name)
         return not is_kept
