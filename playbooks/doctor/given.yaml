@@ -13,5 +13,11 @@ hypotheses:
     claim: Your {{ what }} fails.
     proves_if: not passed
     because: "{{ why }}"
-    remedy: Vary the request, and search the launch, with the failing_check playbook.
-    doctor: {proved: fault, fine: "your {{ what }}", fine_if: passed}
+    remedy: >-
+      {{ 'Find what it died of.' if server_down else 'Search the launch for the cause.' if what == 'check'
+      else 'Try other forms of it, and then search the launch for the cause.' }}
+    doctor:
+      proved: fault
+      playbook: "{{ 'crash_or_hang' if server_down else 'failing_check' }}"
+      fine: your {{ what }}
+      fine_if: passed

@@ -11,7 +11,7 @@ hypotheses:
         shrink: "{{ not is_shrunk }}", timeout_s: "{{ timeout }}"}
     proves_if: varied.malformed
     because: >-
-      {{ varied.why }} In another form, the same request {{ 'is answered' if varied.right_form.still is defined else 'passes' }}
+      {{ varied.why }} In another form, the same request {{ 'gets past that' if varied.right_form.still is defined else 'passes' }}
       every time. {{ 'But then: ' ~ varied.right_form.still if varied.right_form.still is defined else '' }}
     cleared_because: >-
       {{ 'No other form of it mends the fault.' if varied.forms_tried else 'We know no other form of it.' }}

@@ -47,7 +47,7 @@ def called(name, arguments):
         (TOOLS, said("It is sunny."), None),
         (TOOLS, said('{"name": "weather", "arguments": {}}'), "no tool call"),
         (TOOLS | {"tool_choice": "required"}, said("It is sunny."), "no tool call"),
-        (TOOLS | {"tool_choice": "required"}, said("Let me", "length"), None),
+        (TOOLS | {"tool_choice": "required"}, said("", "length", reasoning="Let me"), None),
         ({"functions": [WEATHER], "function_call": {"name": "weather"}}, said("Sunny."), "no tool call"),
         (TOOLS | SCHEMA, called("weather", '{"town": "Paris"}'), None),
         (TOOLS, called("weather", '{"town": 3}'), "wrong arguments"),

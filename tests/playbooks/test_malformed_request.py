@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from orchestrator_tools import toolbox
+from orchestrator_tools.context import Site
+from orchestrator_tools.host.target import Address, connect
 from tests.support import llama
 from tests.support.running import as_json, causes, orchestrator, run_playbook
 
@@ -47,12 +50,12 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def vary(server, tmp_path):
-    def ask(body, path=CHAT, **more):
-        args = json.dumps({"path": path, "body": body, **more})
-        words = ["tool", "request_vary", "--local", "--port", server.port, "--allow-live", "--args", args]
-        return as_json(tmp_path, *words)["result"]
-
-    return ask
+    host = connect(Address(state_dir=str(tmp_path / "state")))
+    context = toolbox.context_for(host, host, Site(port=server.port, allow_live=True), "run")
+    yield lambda body, **more: toolbox.run_probe(
+        context, "request_vary", {"path": CHAT, "body": body, **more}
+    )
+    host.close()
 
 
 def given(tmp_path, server, body):
@@ -64,7 +67,7 @@ def given(tmp_path, server, body):
     ("playbook", "body", "advice"),
     [
         ("failing_check", MISPLACED_SCHEMA, "at `response_format.json_schema.schema`"),
-        ("crash_or_hang", chat(*LATE_SYSTEM), "merge all system messages"),
+        pytest.param("crash_or_hang", chat(*LATE_SYSTEM), "merge all system", marks=pytest.mark.heavy),
     ],
 )
 def test_a_malformed_request_is_diagnosed_with_no_restart(tmp_path, server, playbook, body, advice):

@@ -24,6 +24,7 @@ class Rewrite:
     advice: str  # what the client should do, to follow "It works if you"
     apply: Callable[[Body], Body]  # gives an equal body where there is nothing to rewrite
     changes_prompt: bool = False  # the model then reads another text, so its answer may differ by chance
+    drops_parts: bool = False  # so it may end an error only by dropping the part that brings it
 
 
 def forms(path: str) -> list[Rewrite]:
@@ -35,7 +36,11 @@ def forms(path: str) -> list[Rewrite]:
         Rewrite(f"give the limit as `{limit}`", partial(_limit_as, limit)),
         Rewrite("send `tools` and `tool_choice` in place of `functions` and `function_call`", _as_tools),
         Rewrite('wrap each tool as {"type": "function", "function": …}', partial(_wrapped_tools, path)),
-        Rewrite("offer only the tool that you name, with `tool_choice` required", _only_the_named_tool),
+        Rewrite(
+            "offer only the tool that you name, with `tool_choice` required",
+            _only_the_named_tool,
+            drops_parts=True,
+        ),
         _of_messages("send each message's text as one string, and not as parts or null", _as_strings),
         _of_messages("use the role system in place of developer", _developer_as_system),
         _of_messages("merge all system messages into one, at the start", _system_first),
@@ -78,6 +83,7 @@ def leaves_the_standard(path: str, body: Body, rewritten: Body) -> bool:
 def detours(body: Body, switches_cache: bool) -> Iterator[Rewrite]:
     if switches_cache:
         yield Rewrite("send `cache_prompt: false`", lambda body: body | {"cache_prompt": False})
+    yield Rewrite("allow eight times as many tokens", _with_higher_limit)
     for name in shrinking.optional_fields(body)[:MOST_FIELDS]:
         yield Rewrite(f"leave out `{name}`", partial(_without, name))
     for share, words in ((2, "half"), (8, "an eighth")):
@@ -111,6 +117,10 @@ def _limit_as(own: str, body: Body) -> Body:
     if not others or own not in LIMITS:
         return body
     return {name: value for name, value in body.items() if name not in others} | {own: body[others[0]]}
+
+
+def _with_higher_limit(body: Body) -> Body:
+    return body | {name: 8 * body[name] for name in LIMITS if isinstance(body.get(name), int)}
 
 
 def _as_tools(body: Body) -> Body:

@@ -14,7 +14,7 @@ from orchestrator_tools.crashes import reproducing, rewrites, shrinking
 from orchestrator_tools.crashes.rewrites import Rewrite
 from orchestrator_tools.engines.routes import Body, check_request
 from orchestrator_tools.errors import ToolError
-from orchestrator_tools.measures import failures
+from orchestrator_tools.measures import demands, failures
 from orchestrator_tools.measures.request import MOST_SHOWN, Judged, RequestArgs, has_crashed, judge, send
 from orchestrator_tools.search.halving import smallest
 from orchestrator_tools.server import traffic
@@ -105,8 +105,8 @@ def _in_other_forms(trials: "_Trials") -> Iterator[list[Rewrite]]:
     moves = [[each] for each in rewrites.constraint_forms(trials.whole.body)]
     yield from trials.that_work([*([each] for each in forms), *moves], trials.passes)
     yield from trials.that_work([[*forms, *move] for move in [[], *moves]], trials.passes)
-    if trials.found.reply.error:  # mending its messages may end the refusal, and bare a second fault
-        yield from trials.that_work([[each for each in forms if each.changes_prompt]], trials.is_answered)
+    if trials.found.reply.error or trials.found.failure == demands.TOOLS_DROPPED:
+        yield from trials.that_work([forms], trials.gets_further)
 
 
 def _detour(trials: "_Trials") -> Working | None:
@@ -140,6 +140,10 @@ class _Trials:
     def is_answered(judged: Judged) -> bool:
         return judged.reply.error is None
 
+    def gets_further(self, judged: Judged) -> bool:
+        """The server now takes the request in, which may bare a second fault."""
+        return self.is_answered(judged) and judged.failure != self.found.failure
+
     def rewritten(self, chosen: Sequence[Rewrite]) -> Body:
         body = self.whole.body
         for rewrite in chosen:
@@ -167,6 +171,8 @@ class _Trials:
         """Whether these rewrites work because of the request's form, and not by a side effect."""
         body, found = self.whole.body, self.found
         if rewrites.leaves_the_standard(self.whole.path, body, self.rewritten(cure)):
+            return False
+        if found.reply.error and any(each.drops_parts for each in cure):
             return False
         if not any(each.changes_prompt for each in cure):
             return True

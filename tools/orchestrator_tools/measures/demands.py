@@ -26,6 +26,7 @@ PLACES = {
     "regex": ("structured_outputs.regex", "guided_regex", "regex", "sampling_params.regex"),
 }
 TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
+TOOLS_DROPPED = "tools dropped"
 OVERSHOOT = 4  # tokens past a limit: an engine may finish a character first
 _CERTAIN_IN_A_BEGINNING = ("type", "additionalProperties")  # what more text could not mend
 
@@ -114,10 +115,11 @@ def _tools(body: Body, reply: Reply) -> Unmet | None:
         schema = tools[call.name]
         if call.arguments and isinstance(schema, dict) and (why := _misfit(call.arguments, schema, was_cut)):
             return Unmet("wrong arguments", f"The arguments of the call to {call.name} are wrong: {why}")
-    if reply.tool_calls or was_cut:  # a model may speak before it calls
+    if reply.tool_calls or (was_cut and not reply.text.strip()):
         return None
     if named or _tool_choice(body) in ("required", "any"):
-        return Unmet("no tool call", "The request demands a tool call, and the reply has none.")
+        ending = " when it reaches its limit" if was_cut else ""
+        return Unmet("no tool call", f"The request demands a tool call, and the reply has none{ending}.")
     names = "|".join(map(re.escape, tools))
     if re.search(rf'"name": ?"({names})",\s*"(arguments|parameters)"|<function=({names})>', reply.text):
         return Unmet("no tool call", "The reply holds a tool call as plain text.")

@@ -108,7 +108,9 @@ def judge(api: Api, args: RequestArgs, http: HttpReply, intent: routes.Body | No
     is_rewrite = intent not in (None, args.body)
     if args.path not in routes.GENERATING or (args.expect and not is_rewrite):
         return Judged(reply)
-    unmet = demands.unmet(intent or args.body, reply) or _dropped_tools(api, args, reply)
+    if demands.offered_tools(intent or {}) and not demands.offered_tools(args.body):
+        return Judged(reply, demands.TOOLS_DROPPED, "It offers no tools.")
+    unmet = _dropped_tools(api, args, reply) or demands.unmet(intent or args.body, reply)
     return Judged(reply, unmet.code, unmet.words) if unmet else Judged(reply)
 
 
@@ -116,13 +118,15 @@ def _dropped_tools(api: Api, args: RequestArgs, reply: Reply) -> demands.Unmet |
     """A model need not call a tool. But it was never shown any if its prompt is as long without them."""
     if reply.tool_calls or not reply.prompt_tokens or not demands.offered_tools(args.body):
         return None
-    bare = {name: value for name, value in args.body.items() if name not in demands.TOOL_FIELDS}
+    bare = {
+        name: value for name, value in args.body.items() if name not in (*demands.TOOL_FIELDS, "extra_body")
+    }
     one_token = {name: 1 for name in routes.LIMITS if name in (*bare, routes.GENERATING[args.path])}
     http = send(api, args.model_copy(update={"body": bare | one_token}))
     if read_reply(args.path, http).prompt_tokens != reply.prompt_tokens:
         return None
     words = f"The tools never reach the model: its prompt has {reply.prompt_tokens} tokens without them too."
-    return demands.Unmet("tools dropped", words)
+    return demands.Unmet(demands.TOOLS_DROPPED, words)
 
 
 def send(api: Api, args: RequestArgs) -> HttpReply:
