@@ -11,6 +11,7 @@ from orchestrator_tools.engines.adapters import Adapter
 from orchestrator_tools.engines.drafts import Drafting, DraftRules
 from orchestrator_tools.engines.http import Get, Post, dig, json_body
 from orchestrator_tools.engines.load import Load
+from orchestrator_tools.engines.options import Option
 from orchestrator_tools.engines.profiling import Profiling
 from orchestrator_tools.engines.scoring import Scoring
 from orchestrator_tools.engines.served import ServedModel, cards, distinct
@@ -137,6 +138,10 @@ class Engine(ABC):
     @abstractmethod
     def known_flags(self, help_text: str) -> dict[str, str]:
         """Each spelling in the installed version's `--help`, mapped to its main spelling."""
+
+    def described_flags(self, help_text: str) -> dict[str, Option]:
+        """Each spelling in the installed version's `--help`, with what that says of it."""
+        return {}
 
     @abstractmethod
     def usual_flags(self) -> list[str]:
