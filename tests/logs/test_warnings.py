@@ -38,7 +38,10 @@ def test_the_cpu_is_a_fault_only_if_the_launch_asks_for_a_gpu(asked, found):
         ("srv load_model: ctx_shift is not supported by multimodal, it will be disabled", "--context-shift"),
         ("init: warning: vocab does not have an EOS token, ignoring --ignore-eos", "--ignore-eos"),
         ("--enable-lora is set to False, any provided lora_paths will be ignored.", "--lora-paths"),
-        ("VLLM_PP_LAYER_PARTITION is ignored because pipeline parallelism is off.", "VLLM_PP_LAYER_PARTITION"),
+        (
+            "VLLM_PP_LAYER_PARTITION is ignored because pipeline parallelism is off.",
+            "VLLM_PP_LAYER_PARTITION",
+        ),
     ],
 )
 def test_what_is_ignored_is_a_fault_only_if_it_was_asked_for(text, setting):
@@ -67,7 +70,9 @@ def test_an_earlier_starts_warnings_are_not_the_latest_ones(end):
 
 
 def test_once_it_serves_a_warning_counts_only_if_it_is_repeated():
-    full = [warning(f"srv update_slots: failed to find free space in the KV cache, i = {n}") for n in range(4)]
+    full = [
+        warning(f"srv update_slots: failed to find free space in the KV cache, i = {n}") for n in range(4)
+    ]
     assert warned(BEGAN + READY + full[0], {}) == []
     (found,) = read_text(BEGAN + READY + "".join(full), {}).warnings
     assert (found.severity, found.cause, found.times) == ("warning", "kv-cache-full", 4)
