@@ -38,11 +38,26 @@ requires:
     otherwise: --var at_least and --var at_most are for a command that prints a figure, and not for a request.
 
 let:
-  can_vary: request is defined and not passed and not server_down and failure != 'hang'
+  can_vary: request is defined and not passed and not server_down and failure != 'hang' and not proxy_is_to_blame
+  proxy_is_to_blame: only_via_proxy | default(false)
   wanted_reply: expect | default('')
   is_shrunk: false
 
+hypotheses:
+  - id: proxy-fails-it
+    claim: The proxy is why your request fails.
+    tier: 1
+    when: proxy_is_to_blame
+    skipped_because: No request was seen to fail only through a proxy (--via URL).
+    proves_if: only_via_proxy
+    because: Five times in turn, it passed directly and failed through the proxy.
+    remedy: No restart of the server mends that. `orchestrator run bad_proxy` looks for the proxy's setting.
+    examples:
+      - {given: {only_via_proxy: true}, status: proved, tries: []}
+      - {given: {only_via_proxy: false}, status: skipped}
+
 search:
+  when: not proxy_is_to_blame
   earlier: "{{ earlier }}"
 
 notes:

@@ -19,7 +19,7 @@ symptom:
     sound_prefill_tok_s: "{{ ceiling.sound_prefill_tok_s if target is undefined and against is undefined else none }}"
   metric: mean_ttft_s
   healthy_if: not wrong_at_any_speed and (within is undefined or ttft_p95_s | default(mean_ttft_s) <= within)
-  cannot_tell_if: cannot_tell
+  cannot_tell_if: cannot_tell or server.sleeps_after_s is defined  # our requests come with no pause
 
 facts:
   ceiling: {tool: speed_ceiling}
@@ -250,6 +250,9 @@ notes:
       {{ 'There is no ceiling, since ' ~ ceiling.why_unknown if ceiling.why_unknown is defined
       else 'The ceiling does not say how soon these first tokens should come' }}. Give the seconds that you need
       (--var target=SECONDS), or a server that is fast (--against PORT).
+  - >-
+    It sleeps after {{ server.sleeps_after_s | int }} idle seconds, and we timed it awake. For the first token after a
+    pause: orchestrator run inconsistency --var pause={{ server.sleeps_after_s | int + 2 }}
   - when: table
     say: |-
       As found:

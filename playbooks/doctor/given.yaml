@@ -14,7 +14,8 @@ hypotheses:
     proves_if: not passed
     because: "{{ why }}"
     remedy: >-
-      {{ 'Find what it died of.' if server_down else 'Search the launch for the cause.' if what == 'check'
+      {{ 'Find what it died of.' if server_down else 'It passes directly, so mend the proxy.' if only_via_proxy | default(false)
+      else 'Search the launch for the cause.' if what == 'check'
       else 'Try other forms of it, and then search the launch for the cause.' }}
     doctor:
       proved: fault

@@ -51,7 +51,9 @@ let:
     else 'What else runs on its machine could not be seen.' if host is undefined
     else 'Meanwhile ' ~ competing | join('; ') ~ '.' if competing else ''
   errors: ([log.error] if log.error is defined else []) + log.survived | default([])
-  cache_ran_out: errors | map(attribute='line') | list | matching('(?i)context size has been exceeded|space in the KV cache')
+  cache_ran_out: >-
+    (errors + log.warnings | default([])) | map(attribute='line') | list
+    | matching('(?i)context size has been exceeded|space in the KV cache')
   on_the_cpu: log.warnings | selectattr('cause', 'eq', 'cpu-fallback') | list
   not_in_force: log.warnings | selectattr('cause', 'eq', 'setting-ignored') | list
   other_warnings: log.warnings | rejectattr('cause', 'in', ['cpu-fallback', 'setting-ignored']) | list

@@ -66,6 +66,16 @@ def test_buffering_is_diagnosed_with_no_restart_and_shows_by_url_alone(
     assert KEY not in json.dumps(result) + Path(result["transcript"]).read_text()
 
 
+def test_a_request_that_fails_only_through_the_proxy_is_the_proxys_fault(tmp_path, server):
+    request = tmp_path / "request.json"
+    request.write_text(json.dumps({"prompt": "Paris is", "max_tokens": 2, "user": "x" * 5000}))
+    target = ["--local", "--port", server.port, "--allow-live", "--yes", "--var", f"request={request}"]
+    with nginx(tmp_path, server.url, "client_max_body_size 4k;") as via:
+        result, _ = run_playbook(tmp_path, "failing_check", *target, "--via", via)
+    assert (result["outcome"], causes(result), result["restarts"]) == ("diagnosed", {"proxy-fails-it"}, 0)
+    assert "HTTP 413" in result["report"]
+
+
 def test_the_servers_own_key_never_goes_to_the_proxy(tmp_path, probe_at, server, monkeypatch):
     monkeypatch.delenv(VIA_KEY_VARIABLE)
     with nginx(tmp_path, server.url, SOUND) as via, pytest.raises(UserError, match=VIA_KEY_VARIABLE):

@@ -10,6 +10,7 @@ from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.engines import EngineName
 from orchestrator_tools.engines.base import Running, Serving
+from orchestrator_tools.engines.idling import sleeps_after
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.flags import requested_flags
@@ -36,6 +37,7 @@ class ServerReport(Serving):
     requested: dict[str, Any]
     overridden: dict[str, Any] = Field(description="requested flags, with the other value that is in force")
     fakes: list[str] = Field(description="settings that fake acceptance")
+    sleeps_after_s: float | None = Field(None, description="idle seconds until it drops what it holds")
     log_path: str | None
     start_warnings: list[str] | None
     logged_accept_length: float | None = Field(description="median of the latest that the server logged")
@@ -80,6 +82,7 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         requested=requested,
         overridden=api.engine.overridden(requested, serving),
         fakes=api.engine.fakes(requested, launch.env or {}),
+        sleeps_after_s=sleeps_after(api.requested)[1],
         log_path=launch.logs[0] if launch.logs else None,
         start_warnings=None if api.log is None else warnings[:30],
         logged_accept_length=round(statistics.median(logged), 2) if logged else None,

@@ -4,8 +4,6 @@ import re
 import secrets
 from itertools import pairwise
 
-from orchestrator_tools.engines.common import number
-from orchestrator_tools.engines.names import words_of
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.measures import workload
 from orchestrator_tools.measures.answers.questioner import Questioner
@@ -13,7 +11,6 @@ from orchestrator_tools.server.api import Api
 
 LEAST_GROWTH_MIB = 0.5
 PROMPT_CHARACTERS = 400
-_IDLE_TIME = re.compile(r"(?=.*(sleep|unload)).*-(seconds|timeout|after)$")
 
 
 def memory_mib(api: Api) -> float | None:
@@ -33,14 +30,6 @@ def growth_mib(readings: list[float | None]) -> float | None:
     known = [each for each in readings if each is not None]
     least = min((after - before for before, after in pairwise(known)), default=0)
     return round(least, 1) if len(known) > 2 and least >= LEAST_GROWTH_MIB else None
-
-
-def sleeps_after(api: Api) -> tuple[str, float] | None:
-    """The flag by which the launch lets an idle server drop what it holds, with its seconds."""
-    timed = (
-        (flag, number(value)) for flag, value in api.requested.items() if _IDLE_TIME.match(words_of(flag))
-    )
-    return next(((flag, seconds) for flag, seconds in timed if seconds and seconds > 0), None)
 
 
 def check_pause(ask: Questioner, seconds: float) -> None:

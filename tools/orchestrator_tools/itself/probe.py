@@ -9,6 +9,7 @@ from orchestrator_tools.comparing.asking import Asker, NotGivenError
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Preview, probe
 from orchestrator_tools.engines.adapters import Adapter
+from orchestrator_tools.engines.idling import sleeps_after
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.itself import capacity, in_force, later, streams, vectors
 from orchestrator_tools.itself.ways import Ways
@@ -59,7 +60,7 @@ def self_check(context: Context, args: SelfCheckArgs) -> SelfCheck:
     if not gently:
         traffic.require_allowed(api, others)
     ask, seen, crash = Questioner(api), _Seen(), None
-    seen.sleep_flag, seen.sleeps_after_s = later.sleeps_after(api) or (None, None)
+    seen.sleep_flag, seen.sleeps_after_s = sleeps_after(api.requested)
     pause_s = args.pause_s or _short_pause(seen.sleeps_after_s)
     try:
         generates = not ask.raw("Hello", max_tokens=1).error  # llama-server may do both

@@ -14,11 +14,11 @@ from orchestrator_tools.measures.verdicts import SCORE, Checked, Verdicts
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import named, scoring_work
-from orchestrator_tools.server.via import ThroughProxy
+from orchestrator_tools.server.via import WANTS_A_KEY, ThroughProxy
 
 BYTES_A_TOKEN = 6  # of text in JSON, where other scripts than ours are escaped
 LARGEST_BODY = 8 << 20
-WANTS_A_KEY, TOO_MANY = (401, 403), 429
+TOO_MANY = 429
 
 Request = tuple[str, routes.Body]
 

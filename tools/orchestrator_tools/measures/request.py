@@ -2,24 +2,28 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from orchestrator_tools.context import Context
+from orchestrator_tools.context import VIA_KEY_VARIABLE, Context
 from orchestrator_tools.contract import Args, Block, Metric, Preview, probe
 from orchestrator_tools.engines import routes
 from orchestrator_tools.engines.reply import Reply, read_reply
-from orchestrator_tools.errors import ToolError
+from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.host.output import capped, pattern_of
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.measures import demands, failures
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import named
+from orchestrator_tools.server.via import WANTS_A_KEY, ThroughProxy
 
 MOST_SHOWN = 4000
+BOTH_WAYS = (
+    5  # rounds in which it passes directly and fails by the proxy. Chance does that once in a thousand.
+)
 _NAMES_A_FIELD = re.compile(r"finish_reason|stop_reason|tool_calls|reasoning_content|logprobs|_tokens")
 
 
@@ -44,6 +48,7 @@ class RequestResult(Reply, Block):
     failure: str | None = Field(None, description="a code that is equal for the same failure")
     why: str | None = Field(None, description="the failure, in words")
     server_down: bool = False
+    only_via_proxy: bool = Field(False, description="it fails through --via, and passes directly")
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,25 @@ def server_request(context: Context, args: RequestArgs) -> RequestResult:
     if judged.reply.error and not was_turned_down and failures.went_down(api):
         context.memory.values[_crash_key(args)] = True
         return _result(args, Judged(judged.reply, failures.crash(api), "The server went down."), down=True)
+    if context.site.via and judged.failure is None and (proxied := _fails_only_via_proxy(api, args)):
+        return _result(args, proxied).model_copy(update={"only_via_proxy": True})
     return _result(args, judged)
+
+
+def _fails_only_via_proxy(api: Api, args: RequestArgs) -> Judged | None:
+    proxy = ThroughProxy(api)
+    for round_ in range(BOTH_WAYS):
+        if round_ and judge(api, args, send(api, args)).failure:
+            return None
+        proxied = judge(proxy, args, send(proxy, args))
+        if proxied.reply.status in WANTS_A_KEY:
+            raise UserError(
+                f"{proxy.base_url} refuses the request ({proxied.why}). Put the key that clients use in "
+                f"{VIA_KEY_VARIABLE}. If it is there, `orchestrator run bad_proxy` looks into it."
+            )
+        if proxied.failure is None:
+            return None
+    return replace(proxied, failure=f"proxy: {proxied.failure}", why=f"Through the proxy: {proxied.why}")
 
 
 def has_crashed(context: Context, args: RequestArgs) -> bool:

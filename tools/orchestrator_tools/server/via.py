@@ -6,6 +6,8 @@ from orchestrator_tools.context import VIA_KEY_VARIABLE
 from orchestrator_tools.engines.served import ServedModel
 from orchestrator_tools.server.api import Api
 
+WANTS_A_KEY = (401, 403)
+
 
 class ThroughProxy(Api):
     """It has a key of its own: the server's must not go to an address that may be mistyped."""
