@@ -38,8 +38,8 @@ requires:
     otherwise: --var at_least and --var at_most are for a command that prints a figure, and not for a request.
 
 let:
+  proxy_is_to_blame: failure | default('') is matching('^via the proxy')
   can_vary: request is defined and not passed and not server_down and failure != 'hang' and not proxy_is_to_blame
-  proxy_is_to_blame: only_via_proxy | default(false)
   wanted_reply: expect | default('')
   is_shrunk: false
 
@@ -49,12 +49,12 @@ hypotheses:
     tier: 1
     when: proxy_is_to_blame
     skipped_because: No request was seen to fail only through a proxy (--via URL).
-    proves_if: only_via_proxy
+    proves_if: proxy_is_to_blame
     because: Five times in turn, it passed directly and failed through the proxy.
     remedy: No restart of the server mends that. `orchestrator run bad_proxy` looks for the proxy's setting.
     examples:
-      - {given: {only_via_proxy: true}, status: proved, tries: []}
-      - {given: {only_via_proxy: false}, status: skipped}
+      - {given: {failure: via the proxy http 413}, status: proved, tries: []}
+      - {given: {failure: http 500}, status: skipped}
 
 search:
   when: not proxy_is_to_blame

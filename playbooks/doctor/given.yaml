@@ -14,7 +14,7 @@ hypotheses:
     proves_if: not passed
     because: "{{ why }}"
     remedy: >-
-      {{ 'Find what it died of.' if server_down else 'It passes directly, so mend the proxy.' if only_via_proxy | default(false)
+      {{ 'Find what it died of.' if server_down else 'It passes directly, so mend the proxy.' if failure | default('') is matching('^via the proxy')
       else 'Search the launch for the cause.' if what == 'check'
       else 'Try other forms of it, and then search the launch for the cause.' }}
     doctor:

@@ -48,7 +48,6 @@ class RequestResult(Reply, Block):
     failure: str | None = Field(None, description="a code that is equal for the same failure")
     why: str | None = Field(None, description="the failure, in words")
     server_down: bool = False
-    only_via_proxy: bool = Field(False, description="it fails through --via, and passes directly")
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ def server_request(context: Context, args: RequestArgs) -> RequestResult:
         context.memory.values[_crash_key(args)] = True
         return _result(args, Judged(judged.reply, failures.crash(api), "The server went down."), down=True)
     if context.site.via and judged.failure is None and (proxied := _fails_only_via_proxy(api, args)):
-        return _result(args, proxied).model_copy(update={"only_via_proxy": True})
+        return _result(args, proxied)
     return _result(args, judged)
 
 
@@ -105,7 +104,9 @@ def _fails_only_via_proxy(api: Api, args: RequestArgs) -> Judged | None:
             )
         if proxied.failure is None:
             return None
-    return replace(proxied, failure=f"proxy: {proxied.failure}", why=f"Through the proxy: {proxied.why}")
+    return replace(
+        proxied, failure=f"via the proxy, {proxied.failure}", why=f"Through the proxy: {proxied.why}"
+    )
 
 
 def has_crashed(context: Context, args: RequestArgs) -> bool:
