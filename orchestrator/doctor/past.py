@@ -30,7 +30,9 @@ def of_run(state: State) -> Record | None:
     inspected = [each for each in events if each.call == Call(tool="server_inspect") and each.result]
     if not inspected or not (server := inspected[-1].result).get("running"):
         return None
-    timed = [state.events[state.baseline.seq]] if state.baseline else events
+    timed = (
+        [state.events[state.baseline.seq]] if state.baseline and state.baseline.server == SUBJECT else events
+    )
     return _record(state, inspected[-1].time, from_inspection(server).model_dump(mode="json"), None, timed)
 
 

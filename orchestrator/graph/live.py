@@ -6,8 +6,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from threading import Event, Lock
 from typing import Any
 
@@ -24,8 +25,10 @@ from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import RESTART, Call
 from orchestrator.transcript.redaction import MASK
 from orchestrator_tools import registry, toolbox
-from orchestrator_tools.context import REFERENCE, SUBJECT, Context, Reference
+from orchestrator_tools.context import REFERENCE, SUBJECT, Context, Reference, together
 from orchestrator_tools.contract import Verification
+from orchestrator_tools.copies.room import Room
+from orchestrator_tools.copies.starting import Copies, Copy
 from orchestrator_tools.errors import (
     CannotContinueError,
     InterruptedStepError,
@@ -35,6 +38,7 @@ from orchestrator_tools.errors import (
 )
 from orchestrator_tools.files.command_output import without_logged_prompts
 from orchestrator_tools.server.processes import hide_host_secrets
+from orchestrator_tools.server.traffic import LiveTrafficError
 from orchestrator_tools.supervisors import status
 
 MOST_PROBES_AT_ONCE = 16
@@ -54,6 +58,7 @@ class LiveWorld:
         self._contexts: dict[str, Context] = {}
         self.add_server(subject)
         self._locks = Locks()
+        self._copies = Copies()
         self._one_prompt = Lock()
         self._prepared: dict[str, toolbox.Change] = {}
         self._stops: dict[str, Event] = defaultdict(Event)
@@ -74,13 +79,18 @@ class LiveWorld:
         return toolbox.model_of(self._contexts[SUBJECT])
 
     def probe(self, lane: str, calls: list[Call]) -> list[e.Probed]:
+        """Those that load a server go one by one, after the others. Only copies are loaded side by side."""
         quiet = [call for call in calls if not registry.sends_load(call.tool)]
+        if len({call.server for call in calls} & self._copies.running.keys()) == len(calls):
+            quiet = calls
         with ThreadPoolExecutor(MOST_PROBES_AT_ONCE) as pool:
             results = pool.map(lambda call: self._probe(lane, call), quiet)
             done = {id(call): result for call, result in zip(quiet, results, strict=True)}
         return [done.get(id(call)) or self._probe(lane, call) for call in calls]
 
     def _probe(self, lane: str, call: Call) -> e.Probed:
+        if copy := self._copies.running.get(call.server):
+            return self._run_on(copy, lane, call)
         if call.server not in self._contexts:
             return self._from_the_record(call)
         with self.turn_to_load if registry.sends_load(call.tool) else nullcontext():
@@ -112,6 +122,45 @@ class LiveWorld:
         event.seconds = round(time.monotonic() - began, 3)
         log.debug("probed", tool=call.tool, lane=lane, seconds=event.seconds, ok=event.error is None)
         return event
+
+    def _run_on(self, copy: Copy, lane: str, call: Call) -> e.Probed:
+        event, began = e.Probed(call=call), time.monotonic()
+        try:
+            args = self._journal.redactor.reveal(call.args)
+            event.result = toolbox.run_probe_on(copy, self._in_lane(lane, copy.context), call.tool, args)
+        except (ToolError, UserError) as error:
+            event.error = _failure(error)
+        event.seconds = round(time.monotonic() - began, 3)
+        return event
+
+    def start_copies(self, lane: str, starts: list[a.CopyStart]) -> list[e.Copied]:
+        subject, room = self._for(lane, SUBJECT), self._journal.state.copies.room
+        assert room is not None
+        fitting, places = Room.model_validate(room.result), {each.server: _place(each) for each in starts}
+
+        def start(wanted: a.CopyStart) -> e.Copied:
+            event, began = e.Copied(start=wanted), time.monotonic()
+            try:
+                calls = [(call.tool, self._real_arguments(call)) for call in wanted.calls]
+                made = toolbox.start_copy(
+                    self._copies, subject, wanted.server, fitting, _place(wanted), calls
+                )
+                event.previews, event.check = made.previews, made.check
+            except (ToolError, UserError) as error:
+                event.error = _failure(error)
+            event.seconds = round(time.monotonic() - began, 3)
+            return event
+
+        try:
+            self._claim(subject)
+            self._copies.make_way(subject, fitting, places)
+        except (ToolError, UserError) as error:
+            return [e.Copied(start=each, error=_failure(error)) for each in starts]
+        return together(*(partial(start, each) for each in starts))
+
+    def end_copies(self, lane: str) -> None:
+        with suppress(ToolError):  # the host goes on ending them
+            self._copies.end_all(self._contexts[SUBJECT])
 
     def prepare(self, lane: str, change: str, call: Call) -> e.Prepared:
         context, event = self._for(lane, call.server), e.Prepared(change=change, call=call)
@@ -159,7 +208,11 @@ class LiveWorld:
         restarts = self._journal.state.restarts_made
         variables = [name for change in restarts for name in change.call.args.get("env", {})]
         context = replace(self._for(lane, SUBJECT), stop=Event())
-        return e.Looked(server=status.look(context, restarts[0].id if restarts else None, variables))
+        looked = e.Looked(server=status.look(context, restarts[0].id if restarts else None, variables))
+        if not self._journal.state.rules.copies and self._journal.state.met_live_traffic:
+            with suppress(ToolError, UserError):
+                looked.room = toolbox.run_probe(context, a.ROOM, {})
+        return looked
 
     def stage(self, lane: str, change: Change) -> None:
         self._prepared.pop(change.id).stage(self._for_step(lane, change))
@@ -220,10 +273,13 @@ class LiveWorld:
         self._journal.wait(until, timeout_s)
 
     def _for(self, lane: str, server: str) -> Context:
+        return self._in_lane(lane, self._contexts[server])
+
+    def _in_lane(self, lane: str, context: Context) -> Context:
         def progress(line: str) -> None:
             self.on_progress(lane, self._journal.redactor.redact(line))
 
-        return replace(self._contexts[server], stop=self._stops[lane], progress=progress)
+        return replace(context, stop=self._stops[lane], progress=progress)
 
     def _for_step(self, lane: str, change: Change) -> Context:
         # By the clock: after a full disk has lost a transcript's end, its numbers are used again.
@@ -275,6 +331,10 @@ class LiveWorld:
                 self._stops[lane.id].clear()
 
 
+def _place(start: a.CopyStart) -> int:
+    return int(start.server.removeprefix("copy")) - 1
+
+
 def _with_output_cut(context: Context, command: str | None, result: dict[str, Any]) -> dict[str, Any]:
     """A shell command may print the middle of a prompt, which the journal could not tell from other text."""
     streams = [name for name in ("stdout", "stderr") if command and name in result]
@@ -288,4 +348,6 @@ def _failure(error: ToolError | UserError) -> e.Failure:
         return e.Failure(message=str(error), by="interruption")
     if isinstance(error, UnchangeableError):
         return e.Failure(message=str(error), unchangeable=error.names)
+    if isinstance(error, LiveTrafficError):
+        return e.Failure(message=str(error), in_use=True)
     return e.Failure(message=str(error), by="user" if isinstance(error, UserError) else "planner")

@@ -1,7 +1,7 @@
 """The graph's nodes. Each does one step in one lane, appends what happened, and names the next node."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Literal, TypedDict, TypeVar
 
@@ -13,7 +13,7 @@ from orchestrator.graph.world import World
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Change
 from orchestrator.ledger.state import State
-from orchestrator.method import baseline, rules
+from orchestrator.method import baseline, copies, rules
 from orchestrator.method.moves import restart_from_kept
 from orchestrator.method.outcome import outcome
 from orchestrator.method.planner import Decision, Planner
@@ -22,6 +22,7 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views import verdicts
 from orchestrator_tools import registry
+from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.server import launch_edit
 
 E = TypeVar("E", bound=e.Event)
@@ -57,7 +58,7 @@ class Worker:
 
 AfterPlan = Literal[
     "plan", "ask", "probe", "measure", "approve", "verify", "roll_back", "judge",
-    "spawn", "join", "consult", "look", "wrap_up", "__end__",
+    "spawn", "join", "consult", "copy", "look", "wrap_up", "__end__",
 ]  # fmt: skip
 NODE_FOR: dict[type[a.Step], AfterPlan] = {
     a.Ask: "ask",
@@ -68,6 +69,8 @@ NODE_FOR: dict[type[a.Step], AfterPlan] = {
     a.Spawn: "spawn",
     a.Join: "join",
     a.Consult: "consult",
+    a.StartCopies: "copy",
+    a.EndCopies: "copy",
     a.Look: "look",
     a.Finish: "wrap_up",
     a.Pause: "__end__",
@@ -103,12 +106,18 @@ def _decide(ledger: State, worker: Worker) -> Decision:
         return Decision("method", verdicts.in_words(ledger, step))
     if lane.task and lane.task.steps:
         return Decision("task", verdicts.in_words(ledger, rules.scripted_step(lane)))
-    return worker.planner(ledger, lane)
+    decision = worker.planner(ledger, lane)
+    step, is_the_planners = copies.routed(ledger, lane, decision.step)
+    return (
+        replace(decision, step=step)
+        if is_the_planners
+        else Decision("method", verdicts.in_words(ledger, step))
+    )
 
 
 def _probes_of(ledger: State, step: a.Step) -> list[a.Call]:
     if isinstance(step, a.Measure):
-        return [facts.measurement(ledger, step.server)]
+        return [facts.measurement(ledger, server) for server in (step.server, *step.beside)]
     if isinstance(step, a.Calls) and (
         step.facts or registry.probe_for(step.calls[0].tool, step.calls[0].args)
     ):
@@ -123,10 +132,19 @@ def _reader_of(step: a.Step) -> Literal["probe", "measure"]:
 def _to_approve(ledger: State, calls: list[a.Call]) -> list[a.Ask]:
     """One approval serves for the whole run, unless the run goes on read-only."""
     granted = set() if ledger.consent == "read_only" else ledger.permitted
+    asked = {each.key: each for each in (_as_approved(ledger, call) for call in calls)}
     previews = [
-        (call, registry.approval_for(call.tool, call.args)) for call in calls if call.key not in granted
+        (call, registry.approval_for(call.tool, call.args))
+        for key, call in asked.items()
+        if key not in granted
     ]
     return [a.Ask(about=call, preview=preview) for call, preview in previews if preview]
+
+
+def _as_approved(ledger: State, call: a.Call) -> a.Call:
+    """One answer serves for every copy."""
+    server = ledger.servers.get(call.server)
+    return call.model_copy(update={"server": SUBJECT}) if server and server.role == "copy" else call
 
 
 def ask(state: Turn, runtime: Runtime[Worker]) -> Command[Literal["plan", "probe", "measure"]]:
@@ -150,26 +168,31 @@ def probe(state: Turn, runtime: Runtime[Worker]) -> None:
 
 def measure(state: Turn, runtime: Runtime[Worker]) -> None:
     worker = runtime.context
-    (done,) = _run_probes(worker, state)
-    with worker.journal.turn(worker.lane) as ledger:
-        passed = baseline.passed(ledger, done.result)
-        worker.record(
-            e.Measured(
-                call=done.call, result=done.result, error=done.error, seconds=done.seconds, passed=passed
+    for done in _run_probes(worker, state):
+        with worker.journal.turn(worker.lane) as ledger:
+            passed = baseline.passed(ledger, done.result, done.call.server)
+            worker.record(
+                e.Measured(
+                    call=done.call, result=done.result, error=done.error, seconds=done.seconds, passed=passed
+                )
             )
-        )
 
 
 def _run_probes(worker: Worker, turn: Turn) -> list[e.Probed]:
     """In the order asked. One that needs an approval which it did not get is not run."""
-    calls, refused = turn["calls"], turn["refused"]
-    done = iter(worker.world.probe(worker.lane, [call for call in calls if call.key not in refused]))
-    return [_not_run(refused[call.key]) if call.key in refused else next(done) for call in calls]
+    calls = turn["calls"]
+    refusals = [turn["refused"].get(_as_approved(worker.journal.state, call).key) for call in calls]
+    allowed = [call for call, refused in zip(calls, refusals, strict=True) if refused is None]
+    done = iter(worker.world.probe(worker.lane, allowed))
+    return [
+        _not_run(call, refused) if refused else next(done)
+        for call, refused in zip(calls, refusals, strict=True)
+    ]
 
 
-def _not_run(answer: e.Permission) -> e.Probed:
+def _not_run(call: a.Call, answer: e.Permission) -> e.Probed:
     why = f"{answer.about.tool} needs an approval, and was not run: {answer.reason}"
-    return e.Probed(call=answer.about, error=e.Failure(message=why, by="user"))
+    return e.Probed(call=call, error=e.Failure(message=why, by="user"))
 
 
 def judge(state: Turn, runtime: Runtime[Worker]) -> None:
@@ -256,6 +279,15 @@ def join(state: Turn, runtime: Runtime[Worker]) -> None:
 def consult(state: Turn, runtime: Runtime[Worker]) -> None:
     worker = runtime.context
     worker.record(worker.world.consult(worker.lane))
+
+
+def copy(state: Turn, runtime: Runtime[Worker]) -> None:
+    worker, step = runtime.context, state["decided"].step
+    if not isinstance(step, a.StartCopies):
+        worker.world.end_copies(worker.lane)
+        return
+    for event in worker.world.start_copies(worker.lane, step.starts):
+        worker.record(event)
 
 
 def look(state: Turn, runtime: Runtime[Worker]) -> None:

@@ -10,7 +10,7 @@ from orchestrator.ledger.entries import Change
 from orchestrator.ledger.fold import fold
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
-from orchestrator.transcript.actions import Ask, Call
+from orchestrator.transcript.actions import Ask, Call, CopyStart
 from orchestrator.transcript.redaction import Redactor
 from orchestrator_tools.contract import ServerStatus, Verification
 
@@ -109,7 +109,9 @@ class RecordedWorld:
         state = State()
         for event in record:
             if isinstance(event, e.Probed | e.Measured):
-                self._answers["probe", event.call.key, state.config_in_force()].append(event)
+                self._answers["probe", event.call.key, state.config_of(event.call.server)].append(event)
+            elif isinstance(event, e.Copied):
+                self._answers[event.type, *(call.key for call in event.start.calls)].append(event)
             elif isinstance(event, e.Permission):
                 self._answers[event.type, event.about.key].append(event)
             elif isinstance(event, e.Prepared):
@@ -122,8 +124,10 @@ class RecordedWorld:
 
     def probe(self, lane: str, calls: list[Call]) -> list[e.Probed]:
         with self._journal.turn(lane) as state:
-            config = state.config_in_force()
-            found = [self._take(lane, ("probe", call.key, config), call.key) for call in calls]
+            found = [
+                self._take(lane, ("probe", call.key, state.config_of(call.server)), call.key)
+                for call in calls
+            ]
         return [
             e.Probed(call=each.call, result=each.result, error=each.error, seconds=each.seconds)
             for each in found
@@ -162,6 +166,14 @@ class RecordedWorld:
             if not self._journal.expects(e.Undone):  # a look after a crash, which found it not yet undone
                 return Verification(ok=False, detail="")
         return cast(e.Undone, self._about(lane, "undone", change)).check
+
+    def start_copies(self, lane: str, starts: list[CopyStart]) -> list[e.Copied]:
+        keys = [[call.key for call in start.calls] for start in starts]
+        found = [self._take(lane, ("copied", *each), f"a copy with {', '.join(each)}") for each in keys]
+        return [event.model_copy(update={"start": start}) for event, start in zip(found, starts, strict=True)]
+
+    def end_copies(self, lane: str) -> None:
+        """None runs."""
 
     def release(self, lane: str) -> None:
         """There are no locks to release."""

@@ -18,7 +18,7 @@ def compiled() -> CompiledStateGraph[Turn, Worker, Turn, Turn]:
         graph.add_node(chooser)
     for node in (
         *(nodes.probe, nodes.measure, nodes.judge, nodes.roll_back),
-        *(nodes.spawn, nodes.join, nodes.consult, nodes.look),
+        *(nodes.spawn, nodes.join, nodes.consult, nodes.copy, nodes.look),
     ):
         graph.add_node(node).add_edge(node.__name__, "plan")
     graph.add_edge(START, "plan")

@@ -5,10 +5,11 @@ from typing import Protocol
 
 from orchestrator.ledger.entries import Change
 from orchestrator.ledger.state import State
-from orchestrator.transcript.actions import Ask, Call
+from orchestrator.transcript.actions import Ask, Call, CopyStart
 from orchestrator.transcript.events import (
     Applied,
     Approval,
+    Copied,
     Looked,
     Permission,
     Prepared,
@@ -43,6 +44,11 @@ class World(Protocol):
         """Returns what went wrong, if anything did."""
 
     def verify_undo(self, lane: str, change: Change) -> Verification: ...
+
+    def start_copies(self, lane: str, starts: list[CopyStart]) -> list[Copied]:
+        """Side by side. Results in the order asked."""
+
+    def end_copies(self, lane: str) -> None: ...
 
     def release(self, lane: str) -> None: ...
 

@@ -16,6 +16,7 @@ class Case:
     hypotheses: dict[str, Hypothesis] = field(default_factory=dict)
     facts: dict[Config, dict[str, Probed]] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)  # of the subject's launch, with or without changes
+    healthy_copy: Trial | None = None  # as found. It lacked the symptom, so the subject itself was asked.
     reference_trials: list[Trial] = field(default_factory=list)
     compared: dict[str, dict[str, Any] | None] = field(default_factory=dict)
     searched: set[Config] = field(default_factory=set)  # the baselines from which a search has been made

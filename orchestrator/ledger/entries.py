@@ -17,7 +17,7 @@ from orchestrator.transcript.actions import (
     Task,
     Verdict,
 )
-from orchestrator.transcript.events import Decided, Event, Permission, Request, StopAsked
+from orchestrator.transcript.events import Decided, Event, Permission, Probed, Request, StopAsked
 from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.contract import Preview, Verification
 
@@ -143,6 +143,10 @@ class Running:
     wanted: list[Call] = field(default_factory=list)
     permission: Permission | None = None  # one answer for all of a search's changes
 
+    @property
+    def is_on_copies(self) -> bool:
+        return self.baseline.server != SUBJECT
+
 
 @dataclass
 class Provisional:
@@ -151,6 +155,29 @@ class Provisional:
     hypotheses: list[Hypothesis]
     launch_before: list[Call]
     baseline_before: Trial
+    proved_before: list[Call]
+
+
+@dataclass
+class Copies:
+    """What a run has done on copies. Each copy is one of its servers."""
+
+    room: Probed | None = None
+    permission: Permission | None = None
+    changes: list[Change] = field(default_factory=list)  # those of every start. None was made to the subject.
+    proved: list[Call] = field(default_factory=list)  # fixes that are kept, and that only copies have
+    to_make: list[Call] = field(default_factory=list)  # the same, once the run has concluded
+    not_made: str | None = None  # why the subject did not get them
+    started: int = 0
+    rounds: int = 0
+    last_round: int = 0  # the event that began it
+
+    def room_has(self, name: str) -> Any:
+        return (self.room.result or {}).get(name) if self.room else None
+
+    @property
+    def fits(self) -> int:
+        return int(self.room_has("fits") or 0)
 
 
 @dataclass

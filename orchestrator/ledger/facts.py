@@ -68,8 +68,17 @@ def is_doubted(state: State) -> bool:
     baseline = state.baseline
     if baseline and any(verdict.by_luck and baseline.seq in verdict.evidence for verdict in verdicts):
         return True
+    if is_healthy_only_as_a_copy(state):
+        return True
     is_as_found = not state.has_restarted_in_this_case
     return state.goal is not None and is_as_found and truth(state.goal.doubt_if, scope(state)) is True
+
+
+def is_healthy_only_as_a_copy(state: State) -> bool:
+    """That says nothing of the process that serves."""
+    first = state.case.first
+    is_of_a_copy = first is not None and first is state.baseline and first.server != SUBJECT
+    return is_of_a_copy and is_healthy(state, first) and not has_no_yardstick(state)
 
 
 def has_no_yardstick(state: State) -> bool:

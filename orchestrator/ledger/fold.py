@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from orchestrator.ledger import fold_case as fold_case
-from orchestrator.ledger import fold_changes
+from orchestrator.ledger import fold_changes, fold_copies
 from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.servers import Server
 from orchestrator.ledger.state import State
@@ -22,7 +22,10 @@ def fold_all(events: Iterable[e.Event]) -> State:
 def as_each_case_ended(state: State) -> list[State]:
     """The run as it stood at the end of each case but the current one."""
     ends = [case.opened for case in state.cases[1:]]
-    return [fold_all(event for event in state.events.values() if event.seq < end) for end in ends]
+    earlier = [fold_all(event for event in state.events.values() if event.seq < end) for end in ends]
+    for each in earlier:  # a fix that was proved on a copy counts only if the subject got it in the end
+        each.copies.proved = [call for call in each.copies.proved if call.key in state.config()]
+    return earlier
 
 
 def fold(state: State, event: e.Event) -> None:
@@ -34,6 +37,7 @@ def fold(state: State, event: e.Event) -> None:
     _fold_lanes(state, lane, event)
     fold_changes.fold(state, lane, event)
     fold_case.fold(state, lane, event)
+    fold_copies.fold(state, lane, event)
 
 
 def _fold_exchanges(state: State, lane: Lane, event: e.Event) -> None:

@@ -8,6 +8,7 @@ from orchestrator.ledger.entries import Lane, Running, Trial
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator_tools.context import SUBJECT
 
 
 def fold(state: State, lane: Lane, event: e.Event) -> None:
@@ -20,7 +21,7 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
             pass  # not a fact about the host: it is asked again once the user has acted
         case e.Probed(fact=str(name)):
             testing = state.experiment is not None and state.experiment.spec.design != "observe"
-            config = state.config_in_force() if testing else state.config()
+            config = state.config_of(event.call.server) if testing else state.config()
             state.case.facts.setdefault(config, {})[name] = event
         case e.Measured() if state.servers[event.call.server].role == "reference":
             state.case.reference_trials.append(replace(_trial(state, event), config=()))
@@ -64,11 +65,14 @@ def _open_case(state: State, lane: Lane, goal: a.Goal, opened: int) -> None:
 def _measured(state: State, lane: Lane, event: e.Measured) -> None:
     case, before = state.case, state.baseline
     trial = _trial(state, event)
-    last = case.trials[-1] if case.trials else None
+    last = next((each for each in reversed(case.trials) if each.server == trial.server), None)
     is_repeat = isinstance(lane.last_step, a.Measure) and lane.last_step.again
     if is_repeat and last and last.result is not None and trial.result is not None:
         _pool(last, trial)
         return
+    if before and before.server != SUBJECT == trial.server and state.lanes[e.MAIN].conclusion is None:
+        # Only a copy that lacks the symptom sends us to the subject, and from here on the case is about that.
+        case.healthy_copy, case.trials, before = before, [], None
     case.trials.append(trial)
     if before and before.value is not None and trial is state.baseline and trial.value is not None:
         has_moved = abs(trial.value - before.value) > state.rules.min_gain * before.value
@@ -79,7 +83,9 @@ def _measured(state: State, lane: Lane, event: e.Measured) -> None:
 
 def _trial(state: State, event: e.Measured) -> Trial:
     server = state.servers[event.call.server]
-    trial = Trial(event.seq, state.config_in_force(), None, server.start, server.name, seconds=event.seconds)
+    trial = Trial(
+        event.seq, state.config_of(server.name), None, server.start, server.name, seconds=event.seconds
+    )
     result = event.result or {}
     figure = result.get(state.goal.metric) if state.goal else None
     if event.error:

@@ -54,8 +54,16 @@ def release(state: State, change_id: str | None = None) -> None:
                 change.status = "failed"
             if change.is_restart:
                 state.subject.kept_launch = change.kept_before if change_id else []
+    if change_id is None:
+        state.copies.proved, state.copies.to_make = [], []
     state.provisional = None
     state.case.baseline_number += 1
+
+
+def keep_what_is_in_force(state: State) -> None:
+    for change in state.unkept_edits():
+        change.kept = True
+    state.subject.kept_launch = state.subject.launch or []
 
 
 def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
@@ -63,7 +71,7 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
     trial = step.trial if isinstance(step, a.Apply) else None
     if event.preview is None:
         if event.error and event.error.by != "interruption":
-            _gave_up(state, lane, trial, event, "not_prepared", event.error.message)
+            gave_up(state, lane, trial, event, "not_prepared", event.error.message)
         return
     keep = trial is None and isinstance(step, a.Calls | a.Apply) and step.keep
     keep |= not event.preview.undoable  # it is part of every later baseline, like it or not
@@ -80,7 +88,7 @@ def _prepared(state: State, lane: Lane, event: e.Prepared) -> None:
         if trial is None:
             lane.outcomes.append(True)
         else:
-            _gave_up(state, lane, trial, event, "not_needed", event.preview.summary)
+            gave_up(state, lane, trial, event, "not_needed", event.preview.summary)
 
 
 def _advance(state: State, lane: Lane, change: Change, event: e.Event) -> None:
@@ -88,7 +96,7 @@ def _advance(state: State, lane: Lane, change: Change, event: e.Event) -> None:
     match event:
         case e.Approval(granted=False):
             change.status = "dropped"
-            _gave_up(state, lane, change.trial, event, "declined", event.reason)
+            gave_up(state, lane, change.trial, event, "declined", event.reason)
         case e.Intent(undo=undo):
             change.status, change.step = "undoing" if undo else "applying", event.seq
             if change.is_restart:
@@ -100,7 +108,7 @@ def _advance(state: State, lane: Lane, change: Change, event: e.Event) -> None:
         case e.Verified(check=check) if change.status == "in_force":  # checked again in a new container
             if not check.ok:
                 change.status, change.check = "lost", check
-                _gave_up(state, lane, change.trial, event, "edit_lost", check.detail)
+                gave_up(state, lane, change.trial, event, "edit_lost", check.detail)
         case e.Verified():
             _verified(state, lane, change, event)
         case e.Undone(check=check):
@@ -134,7 +142,7 @@ def _verified(state: State, lane: Lane, change: Change, event: e.Verified) -> No
     can_be_made_anew = change.preview.undoable or check.untouched
     if not (was_cut_short and can_be_made_anew):
         problem: Problem = "not_prepared" if check.untouched else "failed"
-        _gave_up(state, lane, change.trial, event, problem, check.detail)
+        gave_up(state, lane, change.trial, event, problem, check.detail)
 
 
 def _never_started(server: Server, change: Change) -> None:
@@ -150,17 +158,22 @@ def _server_started(state: State, server: Server, launch: list[a.Call], found: d
             change.status = "undone"  # whatever it left running has been replaced
 
 
-def _gave_up(
+def gave_up(
     state: State, lane: Lane, trial: list[a.Call] | None, event: e.Event, problem: Problem, detail: str
 ) -> None:
     if trial is None:
         lane.outcomes.append(False)
         return
     failed = Trial(event.seq, state.config(trial), start=state.subject.start, problem=problem, detail=detail)
-    failed.failure = event.check.result.get("failure") if isinstance(event, e.Verified) else None
-    if isinstance(event, e.Prepared) and event.error:
+    if isinstance(event, e.Verified | e.Copied) and event.check:
+        failed.failure = event.check.result.get("failure")
+    if isinstance(event, e.Prepared | e.Copied) and event.error:
         failed.unchangeable = event.error.unchangeable
+    if isinstance(event, e.Copied):
+        failed.server, failed.start = event.start.server, event.seq
     state.case.trials.append(failed)
+    if state.copies.to_make:
+        state.copies.to_make, state.copies.not_made = [], detail
 
 
 def _concluded(state: State, lane: Lane, failed: bool) -> None:

@@ -1,5 +1,6 @@
 """The part of the fold that writes findings and verdicts into hypotheses, and keeps their fixes."""
 
+from orchestrator.ledger import fold_changes
 from orchestrator.ledger.entries import Hypothesis, Provisional, Running
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
@@ -48,17 +49,20 @@ def judged(state: State, running: Running, verdict: a.Verdict) -> None:
     if spec.design == "search" and verdict.status is not None:
         case.searched.add(running.baseline.config)
     hypothesis = _described(state, verdict.names or a.Finding(id=spec.hypothesis))
+    ran_on = (running.is_on_copies and state.copy_with(state.config(running.wanted))) or state.subject
     if verdict.keep != "no":
         _keep(state, running, hypothesis, provisionally=verdict.keep == "for_now")
     if spec.design == "observe":
         hypothesis.observed_against = case.baseline_number
     if verdict.status is not None:
-        _tested(state, running, hypothesis, verdict)
+        _tested(state, running, hypothesis, verdict, ran_on.command)
     elif spec.design != "observe":
         hypothesis.untested = verdict.reason  # stopped part-way: as good as never tried
 
 
-def _tested(state: State, running: Running, hypothesis: Hypothesis, verdict: a.Verdict) -> None:
+def _tested(
+    state: State, running: Running, hypothesis: Hypothesis, verdict: a.Verdict, command: str | None
+) -> None:
     update(state, verdict.also, by="method")
     for each in [hypothesis, *(entry(state, finding.id) for finding in verdict.also)]:
         each.tested.append(running.spec)
@@ -74,7 +78,7 @@ def _tested(state: State, running: Running, hypothesis: Hypothesis, verdict: a.V
             if other.id in running.spec.along:
                 _set_status(other, verdict)
     if is_confirmed or verdict.keep != "no":
-        hypothesis.fix, hypothesis.command = running.wanted, state.subject.command
+        hypothesis.fix, hypothesis.command = running.wanted, command
     if hypothesis.fix and not running.by_playbook:
         # The judge confirms changes. A model's own words for them may be about something else.
         hypothesis.remedy = _what_was_tested(state, running)
@@ -82,7 +86,7 @@ def _tested(state: State, running: Running, hypothesis: Hypothesis, verdict: a.V
 
 
 def _what_was_tested(state: State, running: Running) -> str:
-    made = [c for c in state.changes.values() if c.trial == running.wanted and c.step > running.began]
+    made = [c for c in state.changes_anywhere() if c.trial == running.wanted and c.step > running.began]
     summaries = {"" if change.is_restart else change.call.key: change.preview.summary for change in made}
     return "; ".join(summaries.values())
 
@@ -102,15 +106,19 @@ def _set_status(hypothesis: Hypothesis, verdict: a.Verdict) -> None:
 
 def _keep(state: State, running: Running, hypothesis: Hypothesis, provisionally: bool) -> None:
     if provisionally:
-        state.provisional = state.provisional or Provisional([], state.subject.kept_launch, running.baseline)
+        before = Provisional([], state.subject.kept_launch, running.baseline, state.copies.proved)
+        state.provisional = state.provisional or before
         state.provisional.hypotheses.append(hypothesis)
     elif state.provisional:
         for masked in state.provisional.hypotheses:
             masked.stays_for = hypothesis.id
         state.provisional = None
-    for change in state.unkept_edits():
-        change.kept = True
-    state.subject.kept_launch = state.subject.launch or []
+    if running.is_on_copies:
+        state.copies.proved = state.copies.proved + [call for call in running.wanted if call.args]
+        for copy in state.running_copies():
+            copy.trial = [] if copy.config == state.config() else copy.trial
+    else:
+        fold_changes.keep_what_is_in_force(state)
     state.case.baseline_number += 1
 
 
@@ -122,4 +130,5 @@ def drop_provisional_fixes(state: State) -> None:
         hypothesis.dropped = True
         for change in state.edits():
             change.kept &= change.call not in hypothesis.fix
+    state.copies.proved = [call for call in state.copies.proved if call in state.provisional.proved_before]
     state.subject.kept_launch, state.provisional = state.provisional.launch_before, None

@@ -24,6 +24,8 @@ class Server:
     cannot_restart: Probed | None = None  # the first inspection that gave the reason now in force
     is_down: bool = False  # our last measurement found it dead
     looked: Looked | None = None  # None once anything may have changed since
+    config: tuple[str, ...] | None = None  # of a copy: the changes that it runs with. None: it has ended
+    trial: list[Call] = field(default_factory=list)  # those of them that are not kept
 
     @property
     def start(self) -> int:

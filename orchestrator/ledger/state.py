@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field
 
 from orchestrator.ledger.case import Case
-from orchestrator.ledger.entries import Change, Config, Hypothesis, Lane, Provisional, Running, Trial
+from orchestrator.ledger.entries import Change, Config, Copies, Hypothesis, Lane, Provisional, Running, Trial
 from orchestrator.ledger.servers import Server
 from orchestrator.transcript.actions import RESTART, Call, Goal
 from orchestrator.transcript.events import (
     MAIN,
     Consent,
     Event,
+    Measured,
     ModelLimits,
+    Prepared,
     Rules,
     Started,
 )
@@ -45,6 +47,7 @@ class State:
     standing: dict[str, Change] = field(default_factory=dict)  # those not yet put back or dropped
     provisional: Provisional | None = None
     servers: dict[str, Server] = field(default_factory=lambda: {SUBJECT: Server(SUBJECT, "subject")})
+    copies: Copies = field(default_factory=Copies)
 
     @property
     def subject(self) -> Server:
@@ -53,7 +56,14 @@ class State:
 
     @property
     def has_restarted_in_this_case(self) -> bool:
-        return self.subject.start > self.case.opened
+        return self.subject.start > self.case.opened or bool(self.copies.proved)
+
+    def copy_with(self, config: Config) -> Server | None:
+        """One that is up with just these changes."""
+        return next((each for each in self.running_copies() if each.config == config), None)
+
+    def running_copies(self) -> list[Server]:
+        return [each for each in self.servers.values() if each.config is not None and not each.is_down]
 
     @property
     def case(self) -> Case:
@@ -82,6 +92,11 @@ class State:
     def mended_files(self) -> list[str]:
         """Those that hold a fix of ours. To git they look like anybody's uncommitted work."""
         kept = [change for change in self.edits() if change.kept and not change.chore]
+        kept += [
+            change
+            for change in self.copies.changes
+            if change.call in self.copies.proved and not change.is_restart
+        ]
         # Reverting a file that has lost its debug prints does not bring them back.
         fixes = [change for change in kept if change.call.tool != "debug_print_cleanup"]
         return sorted({path for change in fixes for path in change.preview.touches})
@@ -97,9 +112,25 @@ class State:
 
     def config(self, trial: list[Call] | None = None) -> Config:
         """The changes that are kept, plus those of a trial. Chores do not count."""
+        return self._with_kept(self.copies.proved + (trial or []))
+
+    def _with_kept(self, more: list[Call]) -> Config:
         calls = [change.call for change in self.edits() if change.kept and not change.chore]
-        calls += [call for call in trial or [] if call.tool != RESTART]
-        return _config(calls, self.subject.kept_launch + launch_changes(trial or []))
+        calls += [call for call in more if call.tool != RESTART]
+        return _config(calls, self.subject.kept_launch + launch_changes(more))
+
+    @property
+    def is_on_an_experiment(self) -> bool:
+        """Whether the subject has changes that are to be put back."""
+        return self.config_in_force() != self._with_kept([])
+
+    def config_of(self, server: str) -> Config:
+        own = self.servers[server].config
+        return self.config_in_force() if own is None else own
+
+    def changes_anywhere(self) -> list[Change]:
+        """To the subject, and on copies."""
+        return [*self.changes.values(), *self.copies.changes]
 
     def config_in_force(self) -> Config:
         return _config(
@@ -118,6 +149,13 @@ class State:
     def last_known(self) -> Trial | None:
         """The baseline or, after a change that nobody has measured, the latest figure."""
         return self.baseline or next((trial for trial in reversed(self.case.trials) if trial.result), None)
+
+    @property
+    def met_live_traffic(self) -> bool:
+        """Whether it kept the symptom from being measured, or a change from being tried."""
+        steps = (event for event in self.events.values() if isinstance(event, Measured | Prepared))
+        was_refused = any(event.error and event.error.in_use for event in steps)
+        return was_refused or any((trial.result or {}).get("from_log") for trial in self.case.trials)
 
     @property
     def changed_anything(self) -> bool:

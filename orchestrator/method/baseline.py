@@ -18,12 +18,12 @@ SHORT_MARGIN = 0.15  # on a GPU, two short measurements of one process have been
 PERFECT = 1e12
 
 
-def passed(state: State, result: dict[str, Any] | None) -> bool | None:
+def passed(state: State, result: dict[str, Any] | None, server: str) -> bool | None:
     """Whether a new result passes, if the symptom is a check. None leaves it to the goal's metric."""
     goal = state.goal
     if goal is None or result is None:
         return None
-    trial = Trial(0, state.config_in_force(), result, state.subject.start)
+    trial = Trial(0, state.config_of(server), result, state.servers[server].start)
     if not (state.case.is_check or _fails_whatever_the_metric(state, trial)):
         return None
     found = facts.meets_goal(state, trial)
@@ -45,9 +45,9 @@ def needs_another_run(state: State, lane: Lane) -> bool:
         (event for event in reversed(lane.events) if not isinstance(event, e.Requested | e.Said)), None
     )
     has_just_measured = isinstance(last, e.Measured) and last.error is None
-    if not has_just_measured or trial is None or trial is not state.case.trials[-1] or state.subject.is_down:
+    if not has_just_measured or trial is None or trial is not state.case.trials[-1]:
         return False
-    if trial.is_settled:
+    if trial.is_settled or state.servers[trial.server].is_down:
         return False
     has_time = trial.seconds < BUDGET_S
     if not trial.passes:

@@ -32,7 +32,7 @@ def confirm(symptom: Symptom, cure: Cure) -> Verdict:
 def _keep(evidence: Evidence, cure: Cure, why: Reason, is_proved: bool) -> Verdict:
     """What is kept is what is in force, so the server goes back to the cure first."""
     if not evidence.in_force(cure.changes):
-        raise Needs(Try(cure.changes))
+        raise Needs(Try(cure.changes, repeat=evidence.running.is_on_copies))
     last = evidence.trials_with(cure.changes)[-1]
     if is_proved:
         return evidence.works("confirmed", why, after=last)

@@ -5,6 +5,7 @@ from itertools import takewhile
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
+from orchestrator.method import copies
 from orchestrator.method.moves import put_back
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -19,6 +20,8 @@ def next_step(state: State, lane: Lane) -> a.Step:
     if not (ends_run or ends_playbook):
         return _take_back_own_edits(state, lane) or a.Finish()
 
+    if ends_run and (last_step := copies.hand_over(state, lane)):
+        return last_step
     if step := _clear_defects_without_effect(state) or put_back(state) or _finish_the_fix(state, lane):
         return step
     if ends_run and _concerns_the_server(state):
@@ -80,7 +83,8 @@ def _bring_back(state: State, lane: Lane, looked: e.Looked) -> a.Apply | None:
 
 def _last_load(state: State) -> e.Probed | e.Measured | None:
     asked = (event for event in reversed(state.events.values()) if isinstance(event, e.Probed | e.Measured))
-    return next((event for event in asked if registry.sends_load(event.call.tool)), None)
+    own = (event for event in asked if state.servers[event.call.server].role != "copy")
+    return next((event for event in own if registry.sends_load(event.call.tool)), None)
 
 
 def _once(lane: Lane, step: a.Apply) -> a.Apply | None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Change, Running, Trial
+from orchestrator.ledger.servers import Server
 from orchestrator.ledger.state import State
 from orchestrator.method import overrides
 from orchestrator.method.judge import Judge, Reading
@@ -14,6 +15,7 @@ from orchestrator.transcript.actions import RESTART, Ask, Call, Calls, Reason, S
 from orchestrator_tools.context import SUBJECT
 
 COLLAPSED_VARIETY = 0.5  # output this much more repetitive than before is broken, however fast
+MOST_ROUNDS = 20  # of copies, in one run
 PLAIN_RESTART = Call(tool=RESTART)
 
 
@@ -74,7 +76,30 @@ class Evidence:
         return bool(self.trials_with(changes) or self.failure(changes))
 
     def in_force(self, changes: list[Call]) -> bool:
-        return self.state.config(changes) == self.state.config_in_force()
+        """On the subject, or on the copy that the experiment turned to last."""
+        state, config = self.state, self.state.config(changes)
+        if self.running.is_on_copies:
+            return config == state.config(self.running.wanted) and state.copy_with(config) is not None
+        return config == state.config_in_force()
+
+    @property
+    def width(self) -> int:
+        """So many trials can be made at once."""
+        return self.state.copies.fits if self.running.is_on_copies else 1
+
+    @property
+    def unmeasured_copies(self) -> list[Server]:
+        measured = {trial.start for trial in self.trials}
+        fresh = (each for each in self.state.running_copies() if each.start > self.running.began)
+        return [each for each in fresh if each.start not in measured]
+
+    @property
+    def latest_trials(self) -> list[Trial]:
+        """The last that gave a result, with those of the same round."""
+        measured = [trial for trial in self.trials if trial.result is not None]
+        if not self.running.is_on_copies:
+            return measured[-1:]
+        return [trial for trial in measured if trial.start > self.state.copies.last_round]
 
     @property
     def is_on_last_trial(self) -> bool:
@@ -84,16 +109,34 @@ class Evidence:
 
     @property
     def has_restarted_since_last_trial(self) -> bool:
+        if self.running.is_on_copies:
+            return bool(self.unmeasured_copies)
         return self.state.subject.restarts > self.restarts_at_last_trial
 
     @property
     def restarts_at_last_trial(self) -> int:
+        """On copies, here and below, a round counts as one."""
+        if self.running.is_on_copies:
+            return self.state.copies.rounds
         last = self.trials[-1].seq if self.trials else self.running.began
         return sum(start < last for start in self.state.subject.starts)
 
     @property
+    def most_restarts(self) -> int:
+        return MOST_ROUNDS if self.running.is_on_copies else self.rules.max_restarts
+
+    @property
     def restarts_left(self) -> int:
-        return self.rules.max_restarts - self.state.subject.restarts
+        state = self.state
+        return self.most_restarts - (
+            state.copies.rounds if self.running.is_on_copies else state.subject.restarts
+        )
+
+    @property
+    def limit_reached(self) -> Reason:
+        if self.running.is_on_copies:
+            return because("round_limit", most=self.most_restarts)
+        return because("restart_limit", most=self.most_restarts)
 
     @property
     def is_quick(self) -> bool:
@@ -139,7 +182,9 @@ class Evidence:
 
     def changes_made(self, changes: list[Call] | None = None) -> list[Change]:
         """Those of one trial, or of all."""
-        own = [c for c in self.state.changes.values() if c.trial is not None and c.step > self.running.began]
+        own = [
+            c for c in self.state.changes_anywhere() if c.trial is not None and c.step > self.running.began
+        ]
         if changes is None:
             return own
         return [c for c in own if self.state.config(c.trial) == self.state.config(changes)]

@@ -20,6 +20,8 @@ def advance(evidence: Evidence) -> Need | Verdict:
 
 
 def _verdict(evidence: Evidence) -> Verdict:
+    if evidence.case.healthy_copy:
+        return evidence.verdict("skipped", because("not_on_a_copy"))
     if (evidence.baseline.result or {}).get("from_log"):
         return evidence.verdict("skipped", because("live_traffic"))
     if obstacle := (evidence.baseline.result or {}).get("obstacle"):

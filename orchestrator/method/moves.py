@@ -57,6 +57,13 @@ def put_back(state: State) -> Revert | None:
 
 def restart_from_kept(state: State, calls: list[Call]) -> Call:
     """One restart with all these changes, made to the kept launch and not to an experiment's."""
+    restart = one_restart(calls)
+    if state.subject.launch != state.subject.kept_launch and (way_back := _left_kept_launch(state)):
+        restart.args["base"] = way_back.id
+    return restart
+
+
+def one_restart(calls: list[Call]) -> Call:
     merged: dict[str, Any] = {"set": {}, "unset": [], "env": {}, "settings": {}}
     for call in calls:
         unset = call.args.get("unset", [])
@@ -64,8 +71,6 @@ def restart_from_kept(state: State, calls: list[Call]) -> Call:
         merged["unset"] += unset
         merged["env"] |= call.args.get("env", {})
         merged["settings"] |= call.args.get("settings", {})
-    if state.subject.launch != state.subject.kept_launch and (way_back := _left_kept_launch(state)):
-        merged["base"] = way_back.id
     return Call(tool=RESTART, args={name: value for name, value in merged.items() if value})
 
 

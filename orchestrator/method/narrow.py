@@ -6,11 +6,14 @@
 2. Once the symptom goes, halve down to the fewest suspects that cure it. The rest are put back.
 3. Confirm that like any other change.
 
+On copies, a round takes away several parts at once, where one server can only try a half.
+
 Any of a set can be taken away together. Suspects in order, such as commits, go from the first one on.
 """
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from orchestrator.ledger.entries import Trial
 from orchestrator.method.compare import restart_alone
@@ -57,9 +60,11 @@ class Narrowing:
 
     def find_cure(self, suspects: list[Arm], harmless: list[Arm]) -> list[Arm] | None:
         """Suspects that cure when they go along with the harmless ones. Those that do not join them."""
+        parts = self.parts(suspects, self.evidence.width - 1)
+        self.side_by_side([[*harmless, *part] for part in [suspects, *parts]])
         effect = self.effect_without([*harmless, *suspects])
         if effect == "gone":
-            return suspects
+            return self.closer(suspects, harmless, parts)
         if effect == "same":
             harmless += suspects
             self.cleared += suspects
@@ -79,8 +84,32 @@ class Narrowing:
             if effect == "worse":
                 self.cleared += suspects  # it does good, so it stays in later trials
             return None
-        half = len(suspects) // 2
-        return self.find_cure(suspects[:half], harmless) or self.find_cure(suspects[half:], harmless)
+        cures = (self.find_cure(part, harmless) for part in parts or _split(suspects, 2))
+        return next(filter(None, cures), None)
+
+    def parts(self, suspects: list[Arm], count: int) -> list[list[Arm]]:
+        """Those to try at once. None on one server, where `fewest` halves with fewer trials."""
+        return _split(suspects, max(count, 2)) if self.evidence.width > 1 and len(suspects) > 1 else []
+
+    def side_by_side(self, sets: list[list[Arm]]) -> None:
+        """If the first of these trials is still to be made, others come along with it."""
+        trials = [changes for each in sets if (changes := self.changes_without(each))]
+        untried = [Try(changes) for changes in trials if not self.evidence.is_tried(changes)]
+        is_needed = bool(untried) and untried[0].changes == self.changes_without(sets[0])
+        if is_needed and self.evidence.width > 1 and self.evidence.restarts_left > 0:
+            raise Needs(untried)
+
+    def closer(self, curing: list[Arm], harmless: list[Arm], parts: list[list[Arm]]) -> list[Arm]:
+        """The smallest part that cures by itself, as far as splitting finds one."""
+        sets, found = [[*harmless, *part] for part in parts], None
+        for at, part in enumerate(parts):
+            if found is None:
+                self.side_by_side(sets[at:])
+            # A part that was tried anyway is read, since it is a witness.
+            is_tried = self.evidence.is_tried(self.changes_without(sets[at]) or [])
+            if (found is None or is_tried) and self.cures(sets[at]):
+                found = found or part
+        return self.closer(found, harmless, self.parts(found, self.evidence.width)) if found else curing
 
     def fewest(self, harmless: list[Arm], curing: list[Arm]) -> list[Arm]:
         return smallest([*harmless, *curing], self.cures, too_few=len(harmless))
@@ -155,7 +184,7 @@ class Narrowing:
             raise CannotGoOn(restart_alone(self.evidence, self.evidence.trials_with([])[-1]))
 
     def out_of_restarts(self) -> Verdict:
-        why = [because("restart_limit", most=self.evidence.rules.max_restarts)]
+        why = [self.evidence.limit_reached]
         if cures := [each.without for each in self.tried if each.effect == "gone"]:
             why.append(because("went_without", labels=labels(min(cures, key=len))))
         return self.evidence.verdict("inconclusive" if self.tried else "skipped", *why)
@@ -179,6 +208,14 @@ class NarrowingInOrder(Narrowing):
         effect = super().effect_of(changes, without)
         return "same" if effect == "worse" else effect  # patches and commits are there to do good
 
+    def parts(self, suspects: list[Arm], count: int) -> list[list[Arm]]:
+        return []  # only the first so many can go together
+
+    def find_cure(self, suspects: list[Arm], harmless: list[Arm]) -> list[Arm] | None:
+        steps = _steps(0, len(suspects), self.evidence.width - 1)
+        self.side_by_side([[*harmless, *suspects[:count]] for count in [len(suspects), *steps]])
+        return super().find_cure(suspects, harmless)
+
     def keeps_being_refused(self, trial: Trial) -> bool:
         return False  # any number of reverts may conflict
 
@@ -192,7 +229,18 @@ class NarrowingInOrder(Narrowing):
     def deciding(self, harmless: list[Arm], curing: list[Arm]) -> tuple[list[Arm], list[Arm]]:
         """The suspects before the one that decides, and that one. Several, if no trial can part them."""
         suspects = [*harmless, *curing]
-        too_few, enough = boundary(len(harmless), len(suspects), lambda n: self.cures(suspects[:n]))
+        too_few, enough = len(harmless), len(suspects)
+        counts = _steps(too_few, enough, self.evidence.width - 1)
+        while counts and self.evidence.width > 1:
+            gap = too_few, enough
+            for at, count in enumerate(counts):
+                self.side_by_side([suspects[:each] for each in counts[at:]])
+                if cures := self.cures(suspects[:count]):
+                    enough = count
+                    break
+                too_few = too_few if cures is None else count
+            counts = _steps(too_few, enough, self.evidence.width) if (too_few, enough) != gap else []
+        too_few, enough = boundary(too_few, enough, lambda n: self.cures(suspects[:n]))
         return suspects[:too_few], suspects[too_few:enough]
 
     def without_the_innocent(self, before: list[Arm], deciding: list[Arm]) -> list[Arm] | None:
@@ -222,6 +270,16 @@ class NarrowingInOrder(Narrowing):
 
 def labels(suspects: list[Arm]) -> list[str]:
     return list(dict.fromkeys(each.label for each in suspects))
+
+
+def _steps(low: int, high: int, most: int) -> list[int]:
+    """Evenly spread between the two."""
+    return sorted({low + (high - low) * at // (most + 1) for at in range(1, most + 1)} - {low, high})
+
+
+def _split(suspects: list[Arm], count: int) -> list[list[Arm]]:
+    cuts = [0, *_steps(0, len(suspects), count - 1), len(suspects)]
+    return [suspects[start:end] for start, end in pairwise(cuts)]
 
 
 def _added_flags(suspect: Arm) -> list[str]:

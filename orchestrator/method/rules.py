@@ -2,7 +2,7 @@
 
 from orchestrator.ledger.entries import Change, Lane, Running
 from orchestrator.ledger.state import State
-from orchestrator.method import baseline, ending, experiment
+from orchestrator.method import baseline, copies, ending, experiment
 from orchestrator.method.evidence import Evidence, Try
 from orchestrator.method.moves import next_move, put_back
 from orchestrator.transcript import actions as a
@@ -34,7 +34,9 @@ def required_step(state: State, lane: Lane) -> a.Step | None:
         return lane.joining
     if running:
         return _experiment_step(state, lane, running)
-    return a.Measure(again=True) if baseline.needs_another_run(state, lane) else None
+    if state.baseline and baseline.needs_another_run(state, lane):
+        return a.Measure(again=True, server=state.baseline.server)
+    return copies.ask_the_subject(state, lane)
 
 
 def _unfinished_change(state: State, lane: Lane) -> a.Step | None:
@@ -67,6 +69,10 @@ def _experiment_step(state: State, lane: Lane, running: Running) -> a.Step:
     step = experiment.advance(evidence)
     if isinstance(step, a.Verdict):
         return a.Judge(verdict=step)
+    if running.is_on_copies and isinstance(step, a.Calls):
+        return copies.on_the_copy_in_hand(evidence, step)
+    if running.is_on_copies and isinstance(step, list | Try):
+        return copies.reach(evidence, step if isinstance(step, list) else [step])
     if isinstance(step, list):
         step = _first_of(evidence, step)
     if not isinstance(step, Try):
@@ -105,8 +111,8 @@ def _cannot_move(
 
     is_another_restart = isinstance(move, a.Apply)
     if evidence.restarts_left <= 0 and (is_another_restart or not has_restarted):
-        why = a.because("restart_limit", most=state.rules.max_restarts)
-        return evidence.verdict("inconclusive" if evidence.trials else "skipped", why, a.because("way_back"))
+        status: a.Status = "inconclusive" if evidence.trials else "skipped"
+        return evidence.verdict(status, evidence.limit_reached, a.because("way_back"))
     return None
 
 

@@ -54,6 +54,8 @@ def search_in_order(symptom: Symptom) -> Verdict:
 def _not_allowed(narrowing: Narrowing) -> Verdict | None:
     """One approval serves for all of a search's restarts."""
     evidence = narrowing.evidence
+    if evidence.running.is_on_copies:  # which have had theirs
+        return None
     if obstacle := evidence.state.subject.restart_obstacle:
         return evidence.verdict("skipped", because("cannot_restart", obstacle=obstacle), cannot_restart=True)
     if evidence.restarts_left <= 0 and not evidence.trials:

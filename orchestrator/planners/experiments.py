@@ -76,8 +76,11 @@ def groundwork(state: State, lane: Lane, exchange: Exchange, args: object) -> a.
     steps = [event.step for event in since if isinstance(event, e.Decided) and not event.requests]
     suspects = search.unread_suspects(state) if isinstance(args, f.Search) else None
     needs_host_as_kept = isinstance(args, f.MeasureSymptom) or state.baseline is None or suspects is not None
-    is_on_experiment = state.config_in_force() != state.config()
-    if needs_host_as_kept and is_on_experiment and not any(isinstance(step, a.PutBack) for step in steps):
+    if (
+        needs_host_as_kept
+        and state.is_on_an_experiment
+        and not any(isinstance(step, a.PutBack) for step in steps)
+    ):
         return a.PutBack(only_experiments=True)
     if isinstance(args, f.MeasureSymptom):
         return None

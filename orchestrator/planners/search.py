@@ -3,7 +3,7 @@
 from typing import Any
 
 from orchestrator.ledger.restart_edits import edited_names, launch_edits
-from orchestrator.ledger.state import State
+from orchestrator.ledger.state import State, launch_changes
 from orchestrator.method.outcome import symptom_is_gone
 from orchestrator.transcript import actions as a
 from orchestrator_tools.contract import Metric
@@ -74,7 +74,7 @@ def experiment(state: State, untested: list[a.Experiment], *, quick: bool = Fals
     arms: list[a.Arm] = []
     verdicts = [each.verdict for each in state.case.hypotheses.values() if each.verdict]
     cleared = {label for verdict in verdicts if verdict.names is None for label in verdict.cleared}
-    kept = edited_names(state.subject.kept_launch)
+    kept = edited_names(state.subject.kept_launch + launch_changes(state.copies.proved))
     for suspect in _with_additions(state, ServerSuspects.model_validate(listed.result).items):
         call = a.Call(tool=suspect.tool, args=suspect.args)
         is_our_own_fix = bool(kept & (edited_names([call]) | set(suspect.settings)))

@@ -137,7 +137,7 @@ def _measurement(state: State) -> e.Measured | e.Probed | None:
     if facts.has_no_yardstick(state):
         return None  # the next run would call it healthy for being as slow as this one
     measured = state.events[state.baseline.seq]
-    return measured if isinstance(measured, e.Measured) else None
+    return measured if isinstance(measured, e.Measured) and measured.call.server == SUBJECT else None
 
 
 def _is_a_speed(measured: e.Measured | e.Probed) -> bool:

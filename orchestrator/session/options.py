@@ -69,6 +69,10 @@ class MethodOptions:
     strict: Annotated[bool, Option("--strict", help="Revert and repeat even a proved fix.")] = False
     quick: Annotated[bool, Option("--quick", help="Keep a cure after one restart, unproved.")] = False
     restore: Annotated[bool, Option("--restore", help="Put back everything at the end.")] = False
+    copies: Annotated[
+        int, Option(min=0, max=16, metavar="N", help="Make trials on up to N copies at once.")
+    ] = 0
+    share_card: Annotated[bool, Option("--share-card", help="Let copies use the server's own GPU.")] = False
 
 
 @dataclass

@@ -196,6 +196,8 @@ class Session:
         """With `takes_baseline`, a server for which no reference was named is compared with its own past."""
         if method.quick and method.strict:
             raise UserError("--quick and --strict contradict each other. Give one.")
+        if method.share_card and not method.copies:
+            raise UserError("--share-card is for copies. Add --copies N.")
         self._mention_unfinished_runs()
         lab = labs.name_of(self.lab) if self.lab else None
         if self.lab and mode in ("chat", "mcp"):

@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,16 +15,17 @@ from orchestrator.session.options import BAD_INPUT, COULD_NOT_FINISH, SYMPTOM_GO
 from orchestrator.session.session import Session
 from orchestrator.transcript import store
 from orchestrator.transcript.events import MAIN, WELL
-from orchestrator.views import output, report
+from orchestrator.views import copies, output, report
 from orchestrator.views.server_state import server_words
 from orchestrator.views.summary import Summary
 from orchestrator.views.terminal import TerminalView
+from orchestrator.views.text import plain
 from orchestrator_tools.errors import UserError
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 JSON_KEYS = {"run", "outcome", "metric", "before", "after", "restarts", "hypotheses", "left_changed"}
 JSON_KEYS |= {"lab", "words", "workload", "before_tok_s", "after_tok_s"}
-JSON_KEYS |= {"notes", "command", "not_loaded", "tokens", "server", "cases"}
+JSON_KEYS |= {"notes", "command", "not_loaded", "tokens", "server", "cases", "copies", "rounds"}
 OF_A_CHECK_UP = {"fine": SYMPTOM_GONE, "fault": SYMPTOM_REMAINS, "not_checked": COULD_NOT_FINISH}
 
 
@@ -135,6 +137,9 @@ def finish(session: Session, summary: Summary, as_json: bool) -> int:
             console = output.console()
             report.show(console, summary, just_undone=summary.undone)
             console.print(f"\nReport and transcript: {session.folder}", soft_wrap=True)
+            if fits := copies.room_found(session.state):
+                again = shlex.join(["orchestrator", *sys.argv[1:], "--copies", str(fits)])
+                console.print(plain(f"On copies: {session.journal.redactor.redact(again)}"), soft_wrap=True)
     return BAD_INPUT if bad_input else exit_status(summary)
 
 

@@ -11,6 +11,8 @@ from orchestrator_tools.contract import Metric, Preview
 RESTART = "server_restart"
 SEARCH = "search"  # stands for the hypothesis of a search, until it has found something to name
 STALE_STATE = "stale-state"  # the hypothesis of a search that a restart alone cured
+ROOM = "copy_room"
+COPIES = "copies"  # what the one approval for a run's copies is about
 SUSPECTS = "search_suspects"  # the fact that lists what a search may take away
 ADDITIONS = "search_additions"  # and the one that lists what it may add
 COMMAND_CHECK, REQUEST_CHECK = "command_check", "server_request"  # the measures that the user writes
@@ -169,6 +171,9 @@ class Measure(Record):
     kind: Literal["measure"] = "measure"
     again: bool = False  # one more run on the same start, pooled with the last
     server: ServerName = SUBJECT
+    beside: list[str] = Field(
+        [], exclude_if=lambda names: not names
+    )  # copies that are measured at the same time
 
 
 class Update(Record):
@@ -293,6 +298,29 @@ class Ask(Record):
     most_restarts: int = 0
 
 
+class CopyStart(Record):
+    server: str
+    trial: list[Call]  # its changes, beyond those that are kept
+    calls: list[Call]  # all that it has and the subject lacks: the edits, and then one restart
+
+
+class StartCopies(Record):
+    """One round. Each takes the place of any copy of that name."""
+
+    kind: Literal["start_copies"] = "start_copies"
+    starts: list[CopyStart]
+
+
+class EndCopies(Record):
+    kind: Literal["end_copies"] = "end_copies"
+
+
+class Keep(Record):
+    """The subject now has the fixes that copies have proved, and keeps them."""
+
+    kind: Literal["keep"] = "keep"
+
+
 class Look(Record):
     """See whether the server is up, and how its launch differs from the one that was found."""
 
@@ -321,5 +349,5 @@ Action = (
 )
 """What a planner may propose."""
 
-Step = Action | Apply | Verify | Revert | Judge | Ask | Look | Finish
+Step = Action | Apply | Verify | Revert | Judge | Ask | StartCopies | EndCopies | Keep | Look | Finish
 """The rest are the method's alone."""

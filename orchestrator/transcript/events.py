@@ -4,7 +4,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from orchestrator.transcript.actions import Call, CheckupFinding, Reason, Record, Step, Task, Verdict
+from orchestrator.transcript.actions import (
+    Call,
+    CheckupFinding,
+    CopyStart,
+    Reason,
+    Record,
+    Step,
+    Task,
+    Verdict,
+)
 from orchestrator_tools.contract import Preview, ServerStatus, Verification
 
 FORMAT = 3
@@ -27,6 +36,8 @@ class Rules(Record):
     restore: bool = False
     max_restarts: int = 20
     quick: bool = False
+    copies: int = 0
+    share_card: bool = False
 
 
 class ModelLimits(Record):
@@ -43,6 +54,7 @@ class Failure(Record):
     message: str
     by: Literal["planner", "user", "interruption"] = "planner"  # who must act, or that nobody must
     unchangeable: list[str] | None = None  # a restart was refused for these flags alone; empty if unknown
+    in_use: bool = False  # it was refused because other people use the server
 
 
 class Request(Record):
@@ -166,6 +178,7 @@ class Measured(Event):
 class Looked(Event):
     type: Literal["looked"] = "looked"
     server: ServerStatus
+    room: dict[str, Any] | None = None  # for copies, where live traffic stood in the run's way
 
 
 class Permission(Event):
@@ -222,6 +235,17 @@ class Undone(Event):
     check: Verification
 
 
+class Copied(Event):
+    """How the start of one copy went. It leaves nothing to undo, since a copy ends with the run."""
+
+    type: Literal["copied"] = "copied"
+    start: CopyStart
+    previews: list[Preview] = []  # of each of its calls, as if made to the subject
+    check: Verification | None = None
+    error: Failure | None = None  # it was not started
+    seconds: float = 0
+
+
 class Judged(Event):
     type: Literal["judged"] = "judged"
     hypothesis: str
@@ -273,6 +297,7 @@ KnownEvent = (
     | Applied
     | Verified
     | Undone
+    | Copied
     | Judged
     | TaskStarted
     | Joined

@@ -101,7 +101,11 @@ def _keys(hypothesis: Hypothesis) -> set[str]:
 
 
 def _edits(state: State, keys: set[str]) -> list[Edit]:
-    made = [change for change in state.changes.values() if change.step and not change.is_restart]
+    made = [
+        change
+        for change in [*state.copies.changes, *state.changes.values()]
+        if change.step and not change.is_restart
+    ]
     wanted = list({change.call.key: change for change in made if change.call.key in keys}.values())
     # A diff of a file that had been cleaned up applies only after that clean-up.
     for chore in (change for change in made if change.chore and change.status == "undone"):

@@ -47,6 +47,8 @@ def verdict_of_case(summary: Summary, case: CaseSummary, number: int) -> str:
         case "healthy" if any(each.status == "suspected" for each in hypotheses):
             return "Healthy by this measure, with a lead that was not tested."
         case "diagnosed" if any(not fix.in_force for fix in summary.fixes) and has_confirmed:
+            if summary.copies and not summary.restarts:
+                return "Diagnosed: a fix was confirmed on a copy. The server itself is unchanged."
             return "Diagnosed: a fix was confirmed, and then put back."
         case "diagnosed" if case.has_no_yardstick:
             return "Diagnosed: a fault was proved, though nothing says what the figure should be."

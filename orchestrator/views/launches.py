@@ -17,7 +17,7 @@ class Difference(NamedTuple):
 
 def launch_as_found(state: State) -> TypedLaunch | None:
     """The record holds it once a restart has been prepared."""
-    launches = (change.preview.launch_before for change in state.changes.values())
+    launches = (change.preview.launch_before for change in state.changes_anywhere())
     return next(filter(None, launches), None)
 
 
@@ -26,7 +26,11 @@ def launch_started(state: State, command: str | None) -> TypedLaunch | None:
     if not command:
         return None
     for event in state.events.values():
-        launch = event.check.launch if isinstance(event, e.Verified | e.Undone) else None
+        launch = (
+            event.check.launch
+            if isinstance(event, e.Verified | e.Undone | e.Copied) and event.check
+            else None
+        )
         if launch and launch.line == command:
             return launch
     return TypedLaunch(line=command)
@@ -35,7 +39,7 @@ def launch_started(state: State, command: str | None) -> TypedLaunch | None:
 def unlisted_variables(state: State) -> dict[str, str]:
     """Each that a restart took away, as it was typed. A launch lists some only once we have touched them."""
     as_found: dict[str, str] = {}
-    for change in state.restarts_made:
+    for change in [*state.copies.changes, *state.restarts_made]:
         for variable in change.preview.old_variables:
             as_found.setdefault(variable.name, variable.typed)
     return {name: typed for name, typed in as_found.items() if typed}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views.copies import how_many
 from orchestrator.views.measures import measured_words
 from orchestrator.views.reasons import claim_of, standing_of
 from orchestrator.views.server_state import status_words
@@ -72,6 +73,8 @@ def narrate(event: e.Event, state: State) -> list[Line]:
             return [Line("declined", f"{event.preview.summary}: {event.reason}", "yellow")]
         case e.Permission():
             return [Line("approved", " ".join([f"{event.preview.summary}.", *event.preview.warnings[:1]]))]
+        case e.Copied():
+            return [_copied(event)]
         case e.Looked(server=server) if server.state in ("down", "not_answering"):
             return [Line("server", status_words(server), "red")]
         case e.TaskStarted():
@@ -112,9 +115,22 @@ def _decided(step: a.Step, state: State) -> list[Line]:
             verb, design = ("observe", "") if step.design == "observe" else ("test", design)
             known = state.case.hypotheses.get(step.hypothesis)
             return [Line(verb, step.hypothesis + design + (f": {claim_of(known)}" if known else ""), "bold")]
+        case a.StartCopies(starts=starts):
+            return [Line("round", f"{state.copies.rounds}: starting {how_many(len(starts))}", "bold")]
         case a.Answer(ok=False):
             return [Line("refused", step.text, "red")]
     return []
+
+
+def _copied(event: e.Copied) -> Line:
+    name, check = event.start.server, event.check
+    if check is None:
+        return Line(name, f"not started: {event.error.message if event.error else ''}", "yellow")
+    made = [
+        each.summary.removeprefix("Restart the server ") for each in event.previews if not each.same_launch
+    ]
+    words = "; ".join(made) or "as found"
+    return Line(name, words) if check.ok else Line(name, f"{words}. {check.detail}", "red")
 
 
 def _size(experiment: a.Experiment) -> str:
@@ -132,7 +148,13 @@ def _probed(event: e.Probed | e.Measured, state: State) -> list[Line]:
     if isinstance(event, e.Measured) and event.passed is not None:
         return _checked(event, state)
     if isinstance(event, e.Measured):
-        return [Line(verb, measured_words(event.result or {}, state.goal.metric if state.goal else None))]
+        return [
+            Line(
+                verb,
+                _where(event, state)
+                + measured_words(event.result or {}, state.goal.metric if state.goal else None),
+            )
+        ]
     figures = measured_words(event.result or {}, None)
     lines = [Line(verb, call_words(event.call) + (f": {figures}" if figures else ""), "dim")]
     if (
@@ -144,13 +166,19 @@ def _probed(event: e.Probed | e.Measured, state: State) -> list[Line]:
     return lines
 
 
+def _where(event: e.Measured, state: State) -> str:
+    return f"{event.call.server}: " if state.servers[event.call.server].role == "copy" else ""
+
+
 def _checked(event: e.Measured, state: State) -> list[Line]:
     """A check is run many times. Only its first run on a start, and its first other result, are news."""
-    runs = state.case.trials[-1].passes if state.case.trials else []
+    own = (trial for trial in reversed(state.case.trials) if trial.server == event.call.server)
+    runs = next((trial.passes for trial in own), [])
     if runs.count(bool(event.passed)) > 1:
         return []
     how = (event.result or {}).get("failure")
     words = "passes" if event.passed else f"fails: {one_line(str(how), 200)}" if how else "fails"
+    words = _where(event, state) + words
     return [Line("check", words if len(runs) < 2 else f"{words} (run {len(runs)})")]
 
 
@@ -196,6 +224,8 @@ def activity(state: State, lane_id: str) -> str | None:
             return ", ".join(dict.fromkeys(call.tool for call in calls))
         case a.Apply(call=call):
             return f"Preparing {call.tool}"
+        case a.StartCopies(starts=starts):
+            return f"Starting {how_many(len(starts))}"
         case a.Join(task=task):
             return f"Waiting for {task}"
     return (

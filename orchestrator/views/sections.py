@@ -4,6 +4,7 @@ from itertools import groupby
 
 from orchestrator.doctor.findings import Compared, Report
 from orchestrator.views import checkup, comparison, host_sections, patches
+from orchestrator.views.copies import how_many
 from orchestrator.views.figures import metric_name
 from orchestrator.views.headlines import headline, verdict_of_case
 from orchestrator.views.measures import value_words
@@ -72,7 +73,10 @@ def closing_words(summary: Summary) -> str:
 
 def cost(summary: Summary) -> str:
     tokens = f", {summary.tokens:,} model tokens" if summary.tokens else ""
-    return f"{count(summary.restarts, 'restart')} in {duration(summary.seconds)}{tokens}"
+    beside = (
+        f", and {how_many(summary.copies)} in {count(summary.rounds, 'round')}," if summary.rounds else ""
+    )
+    return f"{count(summary.restarts, 'restart')}{beside} in {duration(summary.seconds)}{tokens}"
 
 
 def before_and_after(case: CaseSummary, has_changed: bool) -> dict[str, list[float | None]]:

@@ -16,7 +16,7 @@ from orchestrator.method.outcome import outcome, symptom_is_gone
 from orchestrator.playbook.expressions import sentence, truth
 from orchestrator.transcript.actions import Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
-from orchestrator.views import claims, patches
+from orchestrator.views import claims, copies, patches
 from orchestrator.views.figures import count, figure
 from orchestrator.views.fixes import Fix, fixes
 from orchestrator.views.measures import recall_words
@@ -92,7 +92,9 @@ class Summary(CaseSummary):
     changed_anything: bool
     words: str
     quoted: bool = False  # the words are a model's or an agent's
-    restarts: int
+    restarts: int  # of the subject
+    copies: int = 0
+    rounds: int = 0
     seconds: float
     tokens: int
     command: str | None
@@ -121,7 +123,9 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
     """With the `folder` in which the run is kept, its undo command works from anywhere on this machine."""
     main, earlier = state.lanes[MAIN], as_each_case_ended(state)
     last = _case(state)
-    last.notes = claims.caveats(state, earlier, last.outcome) + _mismatches(state) + last.notes
+    last.notes = (
+        claims.caveats(state, earlier, last.outcome) + _mismatches(state) + copies.notes(state) + last.notes
+    )
     ended = [event.outcome for event in main.events if isinstance(event, Ended)]
     last.outcome = ended[-1] if main.ended else None
     cases = [*map(_case, earlier), last]
@@ -138,6 +142,8 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
         words=main.conclusion.words if main.conclusion else "",
         quoted=bool(main.conclusion and main.conclusion.words == claims.closing_words(state)),
         restarts=state.subject.restarts,
+        copies=state.copies.started,
+        rounds=state.copies.rounds,
         seconds=state.now - state.started.time,
         tokens=state.tokens,
         command=state.subject.command if state.subject.launch else None,

@@ -85,6 +85,8 @@ def calls_of(state: State, keys: set[str]) -> list[a.Call]:
             known[event.call.key] = event.call
         elif isinstance(event, e.Decided) and isinstance(event.step, a.Apply):
             known |= {call.key: call for call in event.step.trial or []}
+        elif isinstance(event, e.Copied):
+            known |= {call.key: call for call in event.start.trial}
     return [known[key] for key in sorted(keys) if key in known]
 
 

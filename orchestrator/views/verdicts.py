@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined, Template
 
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
-from orchestrator.views import refusals, search_question
+from orchestrator.views import copies, refusals, search_question
 from orchestrator.views.figures import count, metric_name, metric_value, problem_words, some_of
 from orchestrator_tools.errors import did_you_mean
 
@@ -160,6 +160,7 @@ SENTENCES = {
     "skipped_suspects": (
         "These could not be taken away, so they were skipped: {{ some_of(labels, 20) }}. {{ detail }}"
     ),
+    **copies.SENTENCES,
     **refusals.SENTENCES,
 }
 CLAIMS_OF_A_SEARCH = {
@@ -179,6 +180,8 @@ def in_words(state: State, step: a.Step) -> a.Step:
             return a.Judge(verdict=_verdict_in_words(state, verdict))
         case a.Conclude(why=a.Reason() as why):
             return step.model_copy(update={"words": sentence(state, why)})
+        case a.Ask(about=a.Call(tool=a.COPIES)):
+            return step.model_copy(update={"preview": copies.approval(state)})
         case a.Ask():
             return step.model_copy(update={"preview": search_question.preview(state, step)})
     return step

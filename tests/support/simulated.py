@@ -14,6 +14,7 @@ from orchestrator.planners import dispatch
 from orchestrator.transcript import events as e
 from orchestrator.views.summary import summarize
 from orchestrator_tools.contract import Preview, ServerStatus, Verification
+from orchestrator_tools.copies.room import Room
 from orchestrator_tools.search.suspects import ADDED, DEFAULTS, LAUNCH
 
 FLAGS = [f"--{letter}" for letter in "abcdefghijkl"]
@@ -51,8 +52,8 @@ class Simulated:
     `additions` are the flags that the engine's help offers. One that has been added counts as on.
     """
 
-    def __init__(self, measure, error=lambda on: None, approves=True, additions=()):
-        self.additions = additions
+    def __init__(self, measure, error=lambda on: None, approves=True, additions=(), room=16):
+        self.additions, self.room, self.copies, self.copy_starts = additions, room, {}, 0
         self.measure, self.error, self.approves = measure, error, approves
         self.on, self.starts, self.before = {*FLAGS, *FEATURES}, 0, {}
         self.found_down = error(self.on) is not None
@@ -62,13 +63,16 @@ class Simulated:
         return [e.Probed(call=call, result=self._result(call)) for call in calls]
 
     def _result(self, call):
+        on, start = self.copies[call.server] if call.server != "subject" else (self.on, self.starts)
+        if call.tool == "copy_room":
+            return Room(fits=min(self.room, call.args["most"]), lacking="Too little memory.").model_dump()
         if call.tool == "start_check":
             return {"started": self.error(self.on) is None, "failure": self.error(self.on)}
         if call.tool == "server_additions":
             items = [_suspect(flag, "feature-bug", ADDED, {"set": {flag: True}}) for flag in self.additions]
             return {"items": items, "kept": []}
         if call.tool != "server_suspects":
-            return self.measure(self.on, self.starts)
+            return self.measure(on, start)
         items = [
             _suspect(flag, "launch-setting", LAUNCH, {"unset": [flag]}) | {"flags": [flag]} for flag in FLAGS
         ]
@@ -76,7 +80,7 @@ class Simulated:
             _suspect(name, "feature-bug", DEFAULTS, {"settings": {name: False}}) | {"settings": [name]}
             for name in FEATURES
         ]
-        items = [item for item in items if item["label"] in self.on]
+        items = [item for item in items if item["label"] in on]
         return {"items": items, "kept": [], "may_add": bool(self.additions)}
 
     def prepare(self, lane, change, call):
@@ -97,10 +101,24 @@ class Simulated:
         self.before[change.id] = self.on
 
     def apply(self, lane, change):
-        args = change.call.args
-        base = self.before.get(args.get("base"), self.on)
-        self._start(base - {*args.get("unset", []), *args.get("settings", {})} | set(args.get("set", {})))
+        self._start(self._launch(change.call.args))
         return e.Applied(change=change.id)
+
+    def _launch(self, args):
+        base = self.before.get(args.get("base"), self.on)
+        return base - {*args.get("unset", []), *args.get("settings", {})} | set(args.get("set", {}))
+
+    def start_copies(self, lane, starts):
+        return list(map(self._start_copy, starts))
+
+    def _start_copy(self, start):
+        on, self.copy_starts = self._launch(start.calls[-1].args), self.copy_starts + 1
+        self.copies[start.server], error = (on, -self.copy_starts), self.error(on)
+        check = Verification(ok=error is None, detail=error or "up", result={"failure": error})
+        return e.Copied(start=start, previews=[Preview(summary=start.calls[-1].key)], check=check)
+
+    def end_copies(self, lane):
+        self.copies = {}
 
     def _start(self, on):
         self.on, self.starts = on, self.starts + 1
@@ -172,7 +190,7 @@ def outcome_of(passed):
     return {"running": passed, "passed": passed}
 
 
-def every_fall_of_the_coin(playbook, flags=FLAGS):
+def every_fall_of_the_coin(playbook, flags=FLAGS, **rules):
     """Each run that a check can lead to if every start passes or fails by luck, with what each start did.
 
     The first start fails, or there would be nothing to search for.
@@ -190,7 +208,7 @@ def every_fall_of_the_coin(playbook, flags=FLAGS):
 
         world = Simulated(measure)
         world.on -= set(FLAGS) - set(flags)
-        yield investigate(world, playbook), starts
+        yield investigate(world, playbook, **rules), starts
 
 
 def worst_share_of_false_causes(runs):

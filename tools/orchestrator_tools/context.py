@@ -19,8 +19,8 @@ KEY_VARIABLE = "ORCHESTRATOR_SERVER_KEY"
 VIA_KEY_VARIABLE = "ORCHESTRATOR_VIA_KEY"
 SUBJECT = "subject"  # the name of the server that a run is about
 REFERENCE = "reference"  # and of the one that it is compared with
-Role = Literal["subject", "reference"]
-"""A reference is read and asked, and never changed."""
+Role = Literal["subject", "reference", "copy"]
+"""A reference is read and asked, and never changed. A copy is ours to start and to end."""
 
 
 class Site(BaseModel):
@@ -88,6 +88,7 @@ class Context:
     name: str = SUBJECT  # of the server, within its run
     role: Role = "subject"
     reference: Reference | None = None
+    copy_of: "Context | None" = None
     memory: Memory = field(default_factory=Memory)
     stop: Event = field(default_factory=Event)
     progress: Callable[[str], None] = lambda line: None

@@ -19,6 +19,7 @@ from orchestrator_tools import (
     speed,
 )
 from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, Tool
+from orchestrator_tools.copies.room import copy_room
 from orchestrator_tools.diagnostics import inspect, log_lines
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.files import access, shell_exec
@@ -36,6 +37,7 @@ _DECLARED: list[Tool] = [
     log_lines.server_logs,
     supervisor_inspect,
     restart.ServerRestart(),
+    copy_room,
     *measures.TOOLS,
     models.model_inspect,
     models.ModelCopy(),

@@ -10,10 +10,14 @@ from orchestrator_tools import registry, source
 from orchestrator_tools.comparing.reference import require_spared
 from orchestrator_tools.context import SUBJECT, Context, Role, Site
 from orchestrator_tools.contract import Mutation, Plan, Preview, Verification
+from orchestrator_tools.copies.own_files import renamed
+from orchestrator_tools.copies.room import Room
+from orchestrator_tools.copies.starting import Copies, Copy, Outcome
 from orchestrator_tools.errors import CannotContinueError, InterruptedStepError, ToolError, UserError
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.server import own_writes
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.server.launch_edit import RestartArgs
 from orchestrator_tools.supervisors.detect import find_server
 from orchestrator_tools.supervisors.finding import port_claim
 from orchestrator_tools.supervisors.inside import why_no_source
@@ -39,6 +43,28 @@ def run_probe(context: Context, tool: str, args: dict[str, Any]) -> dict[str, An
     with _saying_why(context, tool, args):
         result: dict[str, Any] = found.run(watched, parsed).model_dump(mode="json")
     return result
+
+
+def run_probe_on(copy: Copy, context: Context, tool: str, args: dict[str, Any]) -> dict[str, Any]:
+    """As if it were the subject, whose paths the arguments and the result name."""
+    try:
+        return renamed(run_probe(context, tool, renamed(args, copy.files.moved)), copy.files.back)
+    finally:
+        copy.require_not_lost()
+
+
+def start_copy(
+    copies: Copies,
+    subject: Context,
+    name: str,
+    room: Room,
+    place: int,
+    calls: list[tuple[str, dict[str, Any]]],
+) -> Outcome:
+    """The last of the calls is the restart."""
+    *edits, (_, restart) = calls
+    mutations = [(registry.mutation(tool), args) for tool, args in edits]
+    return copies.start(subject, name, room, place, mutations, RestartArgs.model_validate(restart))
 
 
 @contextmanager

@@ -73,32 +73,36 @@ def rule_out(
     if failure := evidence.failure([]):
         return evidence.gave_up(failure)
     passed, failed = _sides(evidence)
-    last = _measured(evidence)[-1]
-    is_control = last.config == evidence.baseline.config
     # A check may also fail only now and then, so a start gets as many runs as any other took to fail.
-    longest = max(len(trial.passes) for trial in failed)
-    if is_control and all(last.passes) and len(last.passes) < max(longest, passes_wanted):
-        raise Needs(Try([PLAIN_RESTART], repeat=True))
-    if last in evidence.trials_with(changes) and len(last.passes) < longest:
-        raise Needs(Try(changes, repeat=True))
-    if is_control and last not in failed:
-        why = because("control_passed", trials=figures)
-        return evidence.verdict("inconclusive", why, after=last, by_luck=True)
+    longest, latest = max(len(trial.passes) for trial in failed), evidence.latest_trials
+    for last in latest:
+        is_control = last.config == evidence.baseline.config
+        if is_control and all(last.passes) and len(last.passes) < max(longest, passes_wanted):
+            raise Needs(Try([PLAIN_RESTART], repeat=True, server=last.server))
+        if last in evidence.trials_with(changes) and len(last.passes) < longest:
+            raise Needs(Try(changes, repeat=True, server=last.server))
+        if is_control and last not in failed:
+            why = because("control_passed", trials=figures)
+            return evidence.verdict("inconclusive", why, after=last, by_luck=True)
+    is_on_the_cure = any(last in passed and last in evidence.trials_with(changes) for last in latest)
+    is_on_the_cure &= evidence.running.is_on_copies or evidence.in_force(changes)
 
     # The host's load may have eased meanwhile, so the launch as found must fail again after the first pass.
     if not any(control.seq > passed[0].seq for control in evidence.trials_with([])):
         to_come = [False, *starts_to_come(len(passed), len(failed) + 1, allowed)]
-    elif evidence.in_force(changes) and last in passed and chance(len(passed), len(failed)) <= allowed:
+    elif is_on_the_cure and chance(len(passed), len(failed)) <= allowed:
         return because("not_luck", trials=figures, passed=len(passed), failed=len(failed))
     else:
         to_come = starts_to_come(len(passed), len(failed), allowed)
-    most = evidence.rules.max_restarts
-    needed = evidence.restarts_at_last_trial + len(to_come)
+    most = evidence.most_restarts
+    needed = evidence.restarts_at_last_trial + math.ceil(len(to_come) / evidence.width)
     if needed > most:
         why = because(
             "may_be_luck", trials=figures, passed=len(passed), failed=len(failed), needed=needed, most=most
         )
         return evidence.verdict("inconclusive", why, after=evidence.trials_with(changes)[-1])
+    if evidence.running.is_on_copies:
+        raise Needs([Try.on_new_start(changes if with_change else []) for with_change in to_come])
     if not to_come[0]:
         raise Needs(Try.on_new_start([]))
     if Try(changes).restarts or not evidence.in_force(changes):

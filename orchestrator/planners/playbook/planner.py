@@ -16,7 +16,7 @@ from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views.figures import problem_words
 from orchestrator_tools import registry
-from orchestrator_tools.context import REFERENCE, SUBJECT
+from orchestrator_tools.context import REFERENCE
 from orchestrator_tools.contract import Metric
 from orchestrator_tools.errors import ToolError
 
@@ -43,7 +43,7 @@ def _halt(state: State, lane: Lane) -> a.Conclude | None:
         if error and error.by == "user":
             return a.Conclude(words=error.message, failure="bad_input")
         if error and isinstance(event, e.Measured) and error.by == "planner":
-            if event.call.server == SUBJECT:
+            if event.call.server != REFERENCE:
                 return a.Conclude(
                     words=f"The symptom could not be measured: {error.message}", failure="stopped"
                 )
@@ -135,7 +135,7 @@ def _next_experiment(assessment: Assessment, ready: list[Assessed]) -> a.Experim
 
 def _as_kept(state: State, action: a.Action) -> a.Action:
     """Facts and baselines describe the host as it would be left, so the last experiment goes first."""
-    return action if state.config_in_force() == state.config() else a.PutBack(only_experiments=True)
+    return a.PutBack(only_experiments=True) if state.is_on_an_experiment else action
 
 
 def _comparison(playbook: Playbook, state: State, names: Scope) -> a.Experiment | None:

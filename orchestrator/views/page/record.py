@@ -21,6 +21,7 @@ SHORTEST_WAIT_S = 0.05
 ENDINGS = {  # an event that ends a stretch of work, which began with the one before it in its lane
     "probed": ("probe", "Probes"),
     "measured": ("measure", "Measure"),
+    "copied": ("change", "Start copies"),
     "replied": ("model", "Model"),
     "prepared": ("wait", "Prepare"),
     "approval": ("wait", "Wait for approval"),
@@ -146,8 +147,8 @@ class Record:
         first, (kind, label) = self._latest.get(event.lane, step), ENDINGS[event.type]
         if isinstance(event, e.Prepared) and event.preview:
             label += f": {event.preview.summary}"
-        if kind == "probe" and self.spans and self.spans[-1][2:4] == (first, kind):
-            self.spans[-1] = self.spans[-1]._replace(last=step)  # probes run side by side
+        if event.type in ("probed", "copied") and self.spans and self.spans[-1][2:] == (first, kind, label):
+            self.spans[-1] = self.spans[-1]._replace(last=step)  # these run side by side
         elif kind != "wait" or self.clock[step] - self.clock[first] > SHORTEST_WAIT_S:
             self.spans.append(Span(event.lane, first, step, kind, label))
 
@@ -200,7 +201,8 @@ class Record:
         samples = result["samples"] if isinstance(result.get("samples"), dict) else None
         is_trial = isinstance(event, e.Measured) and bool(result)
         is_check = isinstance(event, e.Measured) and event.passed is not None
-        is_further_run = is_check and case.trials[-1].seq != event.seq
+        trial = next((each for each in reversed(case.trials) if each.server == event.call.server), None)
+        is_further_run = is_check and trial is not None and trial.seq != event.seq
         if is_further_run or not (is_trial or samples is not None):
             return
         names = [*([case.metric] if is_trial and case.metric else []), *(samples or [])]
@@ -210,14 +212,14 @@ class Record:
         measurement = {
             "step": step,
             "experiment": running.spec.hypothesis if running else "" if is_trial else event.call.tool,
-            "label": self._in_force() if is_trial else self._beside_the_trials(result),
+            "label": self._in_force(event.call.server) if is_trial else self._beside_the_trials(result),
             "figures": {name: (value, value_words(name, value)) for name, value in figures.items()},
             "recall": recall_words(result),
             "waits": result.get("waits", []),
         }
         self.measurements.append(measurement)
-        if is_check:
-            self._checks.append((measurement, case, case.trials[-1]))
+        if is_check and trial:
+            self._checks.append((measurement, case, trial))
 
     def _beside_the_trials(self, result: dict[str, Any]) -> str:
         """A probe may measure another workload, which is then all that sets it apart."""
@@ -225,8 +227,11 @@ class Record:
         usual, own = (first.result or {}).get("workload") if first else None, result.get("workload")
         return f"{self._last_change}, on {own}" if usual and own and own != usual else self._last_change
 
-    def _in_force(self) -> str:
+    def _in_force(self, server: str) -> str:
         """What sets the latest trial apart."""
+        if self.state.servers[server].role == "copy":
+            (started,) = self.lines[self.events.index(self.state.events[self.state.servers[server].start])]
+            return f"A copy, {started.text}"
         config, running = self.state.case.trials[-1].config, self.state.experiment
         if not config:
             return "As found, after a restart" if self.state.subject.restarts else "As found"

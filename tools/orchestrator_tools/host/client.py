@@ -223,6 +223,23 @@ class Host:
         job = {"url": url, "claim": claim, "lock": lock, "while_there": while_there, "patience_s": patience_s}
         self._call("retreat.arm", Effect.ONCE, job=job | asdict(retreat))
 
+    def hold(
+        self,
+        name: str,
+        script: str,
+        *,
+        shell: Sequence[str] = ("/bin/sh", "-s"),
+        log: str = "/dev/null",
+        cpus: list[int] | None = None,
+        inherited: dict[str, Any] | None = None,
+    ) -> str:
+        """Run a script whose input ends at `release`, or with the agent. Returns the first line it prints."""
+        job = {"shell": list(shell), "script": script, "log": log, "cpus": cpus, "inherited": inherited}
+        return str(self._call("leash.hold", Effect.ONCE, name=name, **job))
+
+    def release(self, name: str, patience_s: float = 120) -> None:
+        self._call("leash.release", Effect.IDEMPOTENT, name=name, patience_s=patience_s)
+
     def wait_for_handover(self, folder: str) -> None:
         """One that an earlier process of this run began may still be under way."""
         self._call("handover.wait", folder=folder)

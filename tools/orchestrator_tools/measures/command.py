@@ -7,7 +7,7 @@ from pydantic import Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Block, Metric, Preview, ShellText, probe
-from orchestrator_tools.errors import ToolError
+from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.measures import failures
 from orchestrator_tools.server import traffic
@@ -15,6 +15,7 @@ from orchestrator_tools.server.api import Api
 
 MOST_SHOWN = 2000
 CANNOT_RUN = {126: "cannot be executed", 127: "was not found"}
+_USE_THE_URL = "To judge a copy, it must send its requests to $ORCHESTRATOR_URL."
 _NUMBER = re.compile(r"(?<![\w.@])[-+]?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -55,9 +56,7 @@ def command_check(context: Context, args: CommandArgs) -> CommandResult:
         result.why = "The server is not running."
         return result
     traffic.require_idle(api)
-    script = f"export ORCHESTRATOR_URL={shlex.quote(api.base_url)}\n{args.command}"
-    done = context.host.run(script, timeout_s=args.timeout_s, repeatable=False)
-    traffic.note_own_command(api, args.command)
+    done = _run_at_a_copy(api, args, context.copy_of) if context.copy_of else _run(api, args)
     result.exit_status, result.output = done.code, (done.stdout + done.stderr)[-MOST_SHOWN:]
     if done.code in CANNOT_RUN:
         raise ToolError(
@@ -76,6 +75,28 @@ def command_check(context: Context, args: CommandArgs) -> CommandResult:
     result.why = None if result.passed else _why(result, args)
     result.samples["passed"] = [float(result.passed)]
     return result
+
+
+def _run(api: Api, args: CommandArgs) -> Completed:
+    script = f"export ORCHESTRATOR_URL={shlex.quote(api.base_url)}\n{args.command}"
+    done = api.context.host.run(script, timeout_s=args.timeout_s, repeatable=False)
+    traffic.note_own_command(api, args.command)
+    return done
+
+
+def _run_at_a_copy(api: Api, args: CommandArgs, subject: Context) -> Completed:
+    """One that asks the server itself would fail on every copy, and so clear every suspect."""
+    reached = ("reaches a copy", args.command)
+    if reached in subject.memory.values:
+        return _run(api, args)
+    if re.search(rf"(?:[\w\]]:|port[= ]+){subject.memory.port}\b", args.command, re.IGNORECASE):
+        raise UserError(f"The check names the server's own port, {subject.memory.port}. {_USE_THE_URL}")
+    before = traffic.marks_of_use(api)
+    done = _run(api, args)
+    if done.code not in CANNOT_RUN and traffic.marks_of_use(api) <= before:
+        raise UserError(f"The check was run once, and no request of it reached the copy. {_USE_THE_URL}")
+    subject.memory.values[reached] = True
+    return done
 
 
 def _why(result: CommandResult, args: CommandArgs) -> str:

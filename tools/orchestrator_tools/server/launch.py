@@ -124,13 +124,18 @@ def from_command_line(context: Context, line: str) -> Launch:
     return completed(context, with_port_of_its_build(context, launch))
 
 
+def as_user(context: Context, uid: int) -> list[str]:
+    """The words with which root runs a command as that user, with their groups."""
+    return [context.host.identity.python, "-I", "-c", _AS_USER, str(uid)]
+
+
 def run_like(context: Context, launch: Launch, argv: list[str], timeout_s: float = 120) -> Completed:
     """Run a command as the server's user, in its folder and environment."""
     if launch.place and launch.place.enter:
         return context.host.run([*launch.place.enter, *argv], timeout_s=timeout_s)
     identity = context.host.identity
     if identity.uid == 0 and launch.uid:
-        argv = [identity.python, "-I", "-c", _AS_USER, str(launch.uid), *argv]
+        argv = [*as_user(context, launch.uid), *argv]
     env = {**(launch.env or {}), "PYTHONDONTWRITEBYTECODE": "1"} if launch.env else None
     return context.host.run(argv, cwd=launch.cwd, env=env, timeout_s=timeout_s)
 
@@ -149,7 +154,8 @@ def interpreter(context: Context, launch: Launch) -> tuple[list[str], str] | Non
 
 def remember(context: Context, launch: Launch) -> None:
     """Keep a working launch on the host, for the day when the server no longer starts."""
-    if launch.env is not None and (launch.place is None or launch.place.is_on_the_host):
+    is_on_the_host = launch.place is None or launch.place.is_on_the_host
+    if launch.env is not None and is_on_the_host and context.role != "copy":
         with suppress(ToolError):  # a full disk is no reason to fail the measurement or the start
             context.outer_host.save(f"{_remembered(context)}/{launch.port}.json", dump(launch))
 

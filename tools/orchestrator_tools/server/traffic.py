@@ -67,6 +67,8 @@ def look(api: Api, *, watch: bool = True) -> Traffic:
     """Call it only while no request of ours is open. Under --allow-live it never waits for quiet."""
     if api.server.listener is None:
         return Traffic("idle", "The server is not listening.")
+    if api.context.role == "copy":
+        return Traffic("idle", "It is a copy, whose port nobody else knows.")
     watcher = _Watcher(api)
     if in_flight := watcher.in_flight():
         return in_flight
@@ -89,6 +91,12 @@ def note_own_command(api: Api, command: str) -> None:
         _Watcher(api).excuse(command)
 
 
+def marks_of_use(api: Api) -> set[str]:
+    """Any request of somebody else's adds one, as far as the log, the counters or the connections show."""
+    sample = _Watcher(api).sample
+    return {sample.reading.model_dump_json(), *sample.connections}
+
+
 @dataclass(frozen=True)
 class _Sample:
     reading: Reading
@@ -104,14 +112,14 @@ class _Watcher:
         self._lines: list[str] = []  # digests of the log's request lines
         self._before: Reading | None = None
         self._others, self._in_use_at = 0, 0.0
-        self._sample = self._take_sample()
+        self.sample = self._take_sample()
 
     def watch(self, since_now: bool) -> Traffic:
-        began, first, glimpsed = time.monotonic(), self._sample, False
+        began, first, glimpsed = time.monotonic(), self.sample, False
         while self.quiet_for() < QUIET_S or (since_now and time.monotonic() - began < QUIET_S):
             self._context.progress("watching for other people's requests")
             self._context.sleep(POLL_S)
-            self._sample = self._take_sample()
+            self.sample = self._take_sample()
             glimpsed |= self._somebody_waits()
             if in_flight := self.in_flight():
                 return in_flight
@@ -120,9 +128,9 @@ class _Watcher:
                 return Traffic(
                     "live", f"Other people's requests keep coming: {self._others} so far.", arrived
                 )
-            if arrived is None and (visitors := self._sample.connections - first.connections):
+            if arrived is None and (visitors := self.sample.connections - first.connections):
                 return _cannot_tell(f"{len(visitors)} connection(s) were made to it while we watched")
-        if self._sample.reading == _BLIND and self._sample.open_connections is None:
+        if self.sample.reading == _BLIND and self.sample.open_connections is None:
             if glimpsed:  # nothing else would show a client whose requests are short
                 return Traffic("live", "Requests came and went while we watched.")
             return _cannot_tell("Its connections cannot be seen")
@@ -134,19 +142,19 @@ class _Watcher:
             if not self._somebody_waits():
                 return None
             self._context.sleep(SETTLE_S)
-            self._sample = self._take_sample()
+            self.sample = self._take_sample()
         if not self._somebody_waits():
             return None
-        if self._sample.in_flight is None:
-            return _cannot_tell(f"{self._sample.open_connections} connection(s) to it are open")
+        if self.sample.in_flight is None:
+            return _cannot_tell(f"{self.sample.open_connections} connection(s) to it are open")
         with notes_on(self._context, self._api.server) as notes:
             notes.in_use_at = time.time()
-        count = self._sample.in_flight
+        count = self.sample.in_flight
         verb = "is" if count == 1 else "are"
         return Traffic("live", f"{count} of other people's requests {verb} in flight.", count)
 
     def _somebody_waits(self) -> bool:
-        sample = self._sample
+        sample = self.sample
         if sample.in_flight is None:
             return bool(sample.open_connections)
         # With no connection behind it, a request is one that we gave up on, as in a server that hangs.
@@ -156,11 +164,11 @@ class _Watcher:
         """Other people's requests since the last reading, which this one replaces."""
         with notes_on(self._context, self._api.server) as notes:
             arrived = self._others_since(self._before or notes.reading, notes.ours)
-            notes.reading, notes.ours = self._sample.reading, 0
+            notes.reading, notes.ours = self.sample.reading, 0
             if arrived:
                 notes.others, notes.in_use_at = max(notes.others, self._others) + arrived, time.time()
             self._others, self._in_use_at = notes.others, max(notes.in_use_at, self._in_use_at)
-        self._before = self._sample.reading
+        self._before = self.sample.reading
         return arrived
 
     def excuse(self, command: str) -> None:
@@ -179,7 +187,7 @@ class _Watcher:
         return Traffic("idle", evidence)
 
     def _others_since(self, before: Reading, ours: int) -> int | None:
-        now, totals = self._sample.reading, []
+        now, totals = self.sample.reading, []
         if now.logged is not None and before.logged is not None:
             newest_first = self._lines[::-1]
             still_there = before.last_logged in newest_first

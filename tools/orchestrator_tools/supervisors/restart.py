@@ -11,7 +11,7 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
-from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
+from orchestrator_tools.server.launch_edit import Edit, RestartArgs, edit, summary
 from orchestrator_tools.supervisors import launch_check, restarting
 from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord, Supervisor, records
 from orchestrator_tools.supervisors.definition.change import Change
@@ -63,20 +63,12 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         record.lasting = supervisor.lasting(request)
         words = summary(change.words or "with nothing changed", server.process is not None, base is not None)
         as_found = next(iter(records(context)), record).before if args.roll_out else before
-        difference = Change.between(as_found, after.comparable_to(as_found))
-        preview = Preview(
-            summary="Give every replica the trial pod's launch" if args.roll_out else words,
-            diff=difference.as_diff(),
-            replaced=difference.replaced(),
-            launch_before=before.in_parts(),
-            old_variables=[typed_variable(name, difference.old_env.get(name)) for name in difference.env],
-            same_launch=not (change.words or args.roll_out),
-            warnings=warnings,
-            losses=change.losses,
-            settings=change.settings,
-            touches=["server"],
-            was_stopped=not record.was_running,
+        preview = described(
+            change, as_found, "Give every replica the trial pod's launch" if args.roll_out else words
         )
+        preview.launch_before, preview.warnings = before.in_parts(), warnings
+        preview.same_launch &= not args.roll_out
+        preview.was_stopped = not record.was_running
         return Plan(preview, record)
 
     def apply(self, context: Context, record: Record) -> None:
@@ -103,10 +95,8 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             )
         if mismatch.accepted:
             check.detail += f" As was accepted, it also differs in {', '.join(mismatch.accepted)}."
-        if overridden := _overridden(record, api):
-            listed = ", ".join(f"{flag} is {value}" for flag, value in overridden.items())
-            detail = f"The engine silently overrode what was asked for: {listed}."
-            return Verification(ok=False, detail=detail, result={"overridden": overridden})
+        if failed := overridden(api, record.settings, record.asked):
+            return failed
         _note_as_working(context, api.server.launch)
         if lasting := record.lasting:
             check.result |= {"lasting": lasting.words, "own_file_diff": lasting.own_file_diff}
@@ -138,6 +128,21 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         return check
 
 
+def described(change: Edit, before: Launch, words: str) -> Preview:
+    difference = Change.between(before, change.launch.comparable_to(before))
+    return Preview(
+        summary=words,
+        diff=difference.as_diff(),
+        replaced=difference.replaced(),
+        launch_before=before.in_parts(),
+        old_variables=[typed_variable(name, difference.old_env.get(name)) for name in difference.env],
+        same_launch=not change.words,
+        losses=change.losses,
+        settings=change.settings,
+        touches=["server"],
+    )
+
+
 def _supervisor(context: Context, record: Record) -> Supervisor:
     """After a crash this may be the first that the process hears of the server and its secrets."""
     context.memory.port = record.before.port
@@ -154,10 +159,15 @@ def _serving_before(api: Api, base: Record | None, args: RestartArgs) -> Serving
     return api.serving if args.changes_the_launch else Serving()
 
 
-def _overridden(record: Record, api: Api) -> dict[str, Any]:
+def overridden(api: Api, settings: Settings, asked: dict[str, Any]) -> Verification | None:
+    """The failure of a start that does not have in force what was asked of it."""
     launch = api.server.launch
-    missed = api.engine.missed(record.settings, Running(launch.command, launch.config, api.serving))
-    return api.engine.overridden(record.asked, api.serving) | missed
+    missed = api.engine.missed(settings, Running(launch.command, launch.config, api.serving))
+    if not (found := api.engine.overridden(asked, api.serving) | missed):
+        return None
+    listed = ", ".join(f"{flag} is {value}" for flag, value in found.items())
+    detail = f"The engine silently overrode what was asked for: {listed}."
+    return Verification(ok=False, detail=detail, result={"overridden": found})
 
 
 def _note_as_working(context: Context, launch: Launch) -> None:

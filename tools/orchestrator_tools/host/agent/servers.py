@@ -51,7 +51,7 @@ def spawn(
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=_preparation(uid, cpus, inherited),
+                preexec_fn=preparation(uid, cpus, inherited),
             )
         except subprocess.SubprocessError:
             raise OperationError(f"The host refused to start {argv[0]} as uid {uid}, CPUs {cpus}.") from None
@@ -80,7 +80,7 @@ def _rehearsal(
     script: str, arguments: list[str], uid: int | None, inherited: dict[str, Any] | None
 ) -> subprocess.Popen[bytes]:
     """A shell that is started as the server would be."""
-    prepare = _preparation(None if uid == os.geteuid() else uid, None, inherited)
+    prepare = preparation(None if uid == os.geteuid() else uid, None, inherited)
     argv, pipe = ["/bin/sh", "-c", script, "sh", *arguments], subprocess.PIPE
     try:
         return subprocess.Popen(argv, stdin=pipe, stdout=pipe, preexec_fn=prepare)
@@ -112,7 +112,7 @@ def _open_log(path: str, uid: int | None) -> int:
     return descriptor
 
 
-def _preparation(
+def preparation(
     uid: int | None, cpus: list[int] | None, inherited: dict[str, Any] | None
 ) -> Callable[[], None]:
     """What runs between fork and exec. It makes system calls only: look-ups could take a lock."""

@@ -1,7 +1,5 @@
 """A container made by `docker run`. A change is a copy of it; the old one waits beside it, stopped."""
 
-import json
-import posixpath
 import shlex
 from typing import Any
 
@@ -20,7 +18,6 @@ from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Server
 
 SET_ASIDE = "-orchestrator-"  # in the name of a container that waits for `undo`, or for its turn
-MOST_CARRIED_BYTES, MOST_CARRIED_PATHS = 256 << 20, 50
 
 
 class Swap(Overlay):
@@ -74,17 +71,7 @@ class Container(InDocker[Swap]):
             return start
         self._require_nothing_lost(holder)
         old = start.replacement or Copy.of(original)
-        words = self.look().route.changed(old.entrypoint + old.arguments, change)
-        split = len(old.entrypoint) if words[: len(old.entrypoint)] == old.entrypoint else len(words)
-        kept = [entry for entry in old.env if entry.partition("=")[0] not in change.env]
-        # A name with no value removes the image's own variable too.
-        new = [name if value is None else f"{name}={value}" for name, value in change.env.items()]
-        start.replacement = Copy(
-            entrypoint=words[:split],
-            arguments=words[split:],
-            env=kept + new,
-            binds=list(dict.fromkeys(old.binds + self.binds_for(change))),
-        )
+        start.replacement = old.changed(self.look().route, change, self.binds_for(change))
         return start
 
     def wiped_logs(self, server: Server, launch: Launch) -> list[Log]:
@@ -94,11 +81,7 @@ class Container(InDocker[Swap]):
 
     def _require_nothing_lost(self, holder: Inspected) -> None:
         layer = Layer.of(self.daemon, holder)
-        if layer.is_empty:
-            return
-        sized = json.loads(self.daemon.ask("container", "inspect", "--size", holder["Id"]) or "[{}]")[0]
-        is_small = sized.get("SizeRw", MOST_CARRIED_BYTES) < MOST_CARRIED_BYTES
-        if layer.deleted or not is_small or len(layer.roots) > MOST_CARRIED_PATHS:
+        if not layer.can_be_carried(self.daemon, holder):
             raise CannotChangeError(
                 f"This is in the writable layer of {self.name}, and would be lost to a new container: "
                 f"{layer.listed}. It cannot be carried over whole, so move it to a volume, or into the image."
@@ -180,9 +163,7 @@ class Container(InDocker[Swap]):
         self, old: Inspected, original: Inspected, new: str, *, with_files: bool = True
     ) -> list[str]:
         steps = self._park(old)
-        for path in Layer.of(self.daemon, old).roots if with_files else []:
-            packed = self._docker("cp", f"{old['Id']}:{path}", "-")
-            steps.append(f"{packed} | {self._docker('cp', '-', f'{new}:{posixpath.dirname(path)}')}")
+        steps += Layer.of(self.daemon, old).carrying(self.daemon, old, new) if with_files else []
         if old["Id"] != original["Id"]:
             steps.append(self._docker("rm", old["Id"]))
         elif name_of(old) == self.name:

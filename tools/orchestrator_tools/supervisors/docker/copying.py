@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
+from orchestrator_tools.supervisors.definition.change import Change
+from orchestrator_tools.supervisors.definition.route import Route
 from orchestrator_tools.supervisors.docker.daemon import Daemon, Inspected
 
 _ENDPOINT_SETTINGS = ("IPAMConfig", "Links", "Aliases", "DriverOpts", "GwPriority")
@@ -28,6 +30,19 @@ class Copy(BaseModel):
             env=config.get("Env") or [],
             binds=container["HostConfig"].get("Binds") or [],
         )
+
+    @property
+    def words(self) -> list[str]:
+        return self.entrypoint + self.arguments
+
+    def changed(self, route: Route, change: Change, more_binds: list[str]) -> "Copy":
+        words = route.changed(self.words, change)
+        split = len(self.entrypoint) if words[: len(self.entrypoint)] == self.entrypoint else len(words)
+        kept = [entry for entry in self.env if entry.partition("=")[0] not in change.env]
+        # A name with no value removes the image's own variable too.
+        new = [name if value is None else f"{name}={value}" for name, value in change.env.items()]
+        binds = list(dict.fromkeys(self.binds + more_binds))
+        return Copy(entrypoint=words[:split], arguments=words[split:], env=kept + new, binds=binds)
 
 
 def create(daemon: Daemon, original: Inspected, copy: Copy, name: str, restart_policy: dict[str, Any]) -> str:

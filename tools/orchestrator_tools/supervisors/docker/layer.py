@@ -13,6 +13,7 @@ from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.docker.daemon import Daemon, Inspected, name_of
 
 MOST_FOLDER_CHECKS = 100
+MOST_CARRIED_BYTES, MOST_CARRIED_PATHS = 256 << 20, 50
 FOLDER, SOCKET_OR_PIPE = 1 << 31, 3 << 24  # bits of Go's file mode
 # Made again by the next start: compiled code, an engine's own scratch files, and what a runtime puts in.
 _MADE_AGAIN = re.compile(
@@ -66,6 +67,22 @@ class Layer:
     def listed(self) -> str:
         names = self.files + [f"the removal of {path}" for path in self.deleted]
         return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+    def can_be_carried(self, daemon: Daemon, container: Inspected) -> bool:
+        if self.is_empty:
+            return True
+        sized = json.loads(daemon.ask("container", "inspect", "--size", container["Id"]) or "[{}]")[0]
+        is_small = sized.get("SizeRw", MOST_CARRIED_BYTES) < MOST_CARRIED_BYTES
+        return is_small and not self.deleted and len(self.roots) <= MOST_CARRIED_PATHS
+
+    def carrying(self, daemon: Daemon, container: Inspected, to: str) -> list[str]:
+        """The shell commands that put it into another container."""
+        copy = [*daemon.command, "cp"]
+        packed = {path: shlex.join([*copy, f"{container['Id']}:{path}", "-"]) for path in self.roots}
+        return [
+            f"{packed[path]} | {shlex.join([*copy, '-', f'{to}:{posixpath.dirname(path)}'])}"
+            for path in packed
+        ]
 
     def checksum(self, daemon: Daemon, container: Inspected) -> str:
         copies = [[*daemon.command, "cp", f"{container['Id']}:{path}", "-"] for path in self.roots]

@@ -1,0 +1,1 @@
+"""Copies of the server, on which trials are made while it goes on serving."""
