@@ -14,7 +14,8 @@ from tests.support.launching import wait_until
 from tests.support.running import COMMAND, orchestrator, run_playbook
 from tests.support.steady import steady_client
 
-pytestmark = [pytest.mark.engine, pytest.mark.timeout(900)]
+# A copy yields the CPU, so beside other tests it would crawl.
+pytestmark = [pytest.mark.engine, pytest.mark.alone, pytest.mark.timeout(900)]
 
 KEY = "sesame-4f9a1c77e2"
 INNOCENT = [
