@@ -36,6 +36,7 @@ def run(
     from orchestrator.session import labs, watching
     from orchestrator.session.asking import at_terminal
     from orchestrator.session.earlier import with_earlier
+    from orchestrator.session.earlier_launch import earlier_launch
     from orchestrator.session.session import Session
     from orchestrator.session.target import resolve
     from orchestrator.views.output import say
@@ -50,7 +51,10 @@ def run(
     given = loader.split_assignments(var or [])
     loader.bind(book, given)  # a mistake is named before anything starts
     model = settings.load(asdict(planner)) if planner.model else None  # never unasked
-    with Session(labs.or_the_lab(resolve(target), book.name), options) as session:
+    where = labs.or_the_lab(resolve(target), book.name)
+    if book.symptom.measure.tool == "start_check" and not (where.launch or where.start or where.lab):
+        where.earlier_launch = earlier_launch(options.transcripts, where)
+    with Session(where, options) as session:
         variables = loader.bind(book, labs.offered(session.lab, book) | given)
         variables = with_earlier(variables, options.transcripts, session.target)
         if model:

@@ -17,12 +17,14 @@ from orchestrator.doctor import past
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.locks import EVERYTHING, Locks
 from orchestrator.ledger.entries import Change
+from orchestrator.ledger.restart_edits import other_code
 from orchestrator.ledger.state import State
 from orchestrator.method.planner import Model
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import RESTART, Call
 from orchestrator.transcript.redaction import MASK
+from orchestrator.views import builds
 from orchestrator_tools import registry, toolbox
 from orchestrator_tools.context import REFERENCE, SUBJECT, Context, Reference
 from orchestrator_tools.contract import Verification
@@ -48,6 +50,7 @@ Ask = Callable[[Change, Event], tuple[bool, str]]
 class LiveWorld:
     def __init__(self, journal: Journal, subject: Context, ask: Ask | None, model: Model | None) -> None:
         self.ask, self.model = ask, model
+        self.may_keep_build = False  # --keep-build
         self.on_progress: Callable[[str, str], None] = lambda lane, line: None
         self.turn_to_load: AbstractContextManager[object] = nullcontext()  # among runs on one machine
         self._journal = journal
@@ -133,6 +136,10 @@ class LiveWorld:
         if search and search.granted and state.consent != "read_only":
             return e.Approval(change=change.id, granted=True, reason="as a part of the search")
         granted, reason = self._consent(change)
+        if granted and change.kept and (names := other_code([change.call])):
+            about, preview = Call(tool=a.KEEP_BUILD), builds.keep_preview(names)
+            granted, reason = self._consent(replace(change, call=about, preview=preview))
+            reason = reason if granted else f"it would leave the server on {names[0]}: {reason}"
         return e.Approval(change=change.id, granted=granted, reason=reason)
 
     def permit(self, lane: str, question: a.Ask) -> e.Permission:
@@ -147,6 +154,11 @@ class LiveWorld:
 
     def _consent(self, change: Change) -> tuple[bool, str]:
         state = self._journal.state
+        if change.call.tool == a.KEEP_BUILD and state.consent != "read_only":
+            if self.may_keep_build:
+                return True, "--keep-build"
+            if state.consent == "yes":
+                return False, builds.NEEDS_ITS_OWN_APPROVAL
         if state.consent == "yes":
             return True, "the lab needs no consent" if state.started.lab else "--yes"
         if state.consent == "read_only" or self.ask is None:

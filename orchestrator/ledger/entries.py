@@ -142,6 +142,7 @@ class Running:
     by_playbook: bool
     wanted: list[Call] = field(default_factory=list)
     permission: Permission | None = None  # one answer for all of a search's changes
+    may_keep_build: Permission | None = None
 
 
 @dataclass

@@ -39,6 +39,8 @@ def fold(state: State, lane: Lane, event: e.Event) -> None:
             state.experiment.wanted = trial
         case e.Permission() if state.experiment and event.about.tool == a.SEARCH:
             state.experiment.permission = event
+        case e.Permission() if state.experiment and event.about.tool == a.KEEP_BUILD:
+            state.experiment.may_keep_build = event
         case e.Decided(step=a.Conclude()) if lane.id == e.MAIN or (lane.task and lane.task.playbook):
             fold_hypotheses.drop_provisional_fixes(state)
         case e.Judged() if state.experiment:

@@ -24,5 +24,11 @@ def launch_edits(calls: Iterable[Call]) -> list[LaunchEdit]:
     return edits
 
 
+def other_code(calls: Iterable[Call]) -> list[str]:
+    """The builds and the releases of packages that these run, in place of what the user has deployed."""
+    restarts = [call.args for call in calls if call.tool == RESTART]
+    return [name for args in restarts for name in [args.get("build"), *args.get("packages", [])] if name]
+
+
 def edited_names(calls: Iterable[Call]) -> set[str]:
     return {edit.name for edit in launch_edits(calls)}

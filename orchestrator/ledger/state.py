@@ -20,7 +20,8 @@ from orchestrator_tools.context import SUBJECT
 def launch_changes(calls: list[Call]) -> list[Call]:
     """The restarts among these calls that change the launch."""
     restarts = [call for call in calls if call.tool == RESTART]
-    return [call for call in restarts if any(map(call.args.get, ("set", "unset", "env", "settings", "base")))]
+    changing = ("set", "unset", "env", "settings", "build", "packages", "base")
+    return [call for call in restarts if any(map(call.args.get, changing))]
 
 
 @dataclass

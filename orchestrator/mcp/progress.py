@@ -39,7 +39,9 @@ def _likely_left_s(state: State, now: float) -> float | None:
 
     spec = running.spec
     trials = (
-        math.ceil(math.log2(len(spec.arms) + 1)) if spec.design in ("search", "bisect") else len(spec.arms)
+        math.ceil(math.log2(len(spec.arms) + 1))
+        if spec.design in ("search", "bisect", "builds")
+        else len(spec.arms)
     )
     if not (spec.quick or state.rules.quick or spec.gone_if):
         trials += RESTARTS_FOR_PROOF - 1

@@ -4,8 +4,10 @@ A design reads as one straight procedure. Where it lacks a trial, it raises `Nee
 """
 
 from orchestrator.method import symptoms
+from orchestrator.method.builds import go_back, search_builds
 from orchestrator.method.compare import compare, for_the_report
 from orchestrator.method.evidence import Evidence, Need, Needs
+from orchestrator.method.keeping_builds import kept_only_if_approved
 from orchestrator.method.observe import observe
 from orchestrator.method.search import search, search_in_order
 from orchestrator.method.sweep import sweep
@@ -14,7 +16,7 @@ from orchestrator.transcript.actions import Verdict, because
 
 def advance(evidence: Evidence) -> Need | Verdict:
     try:
-        return _verdict(evidence)
+        return kept_only_if_approved(evidence, _verdict(evidence))
     except Needs as needs:
         return needs.need
 
@@ -36,5 +38,9 @@ def _verdict(evidence: Evidence) -> Verdict:
             return search(symptom)
         case "bisect":
             return search_in_order(symptom)
+        case "builds":
+            return search_builds(symptom)
+        case "way_back":
+            return go_back(symptom)
         case "observe":
             return observe(evidence)

@@ -57,13 +57,15 @@ def put_back(state: State) -> Revert | None:
 
 def restart_from_kept(state: State, calls: list[Call]) -> Call:
     """One restart with all these changes, made to the kept launch and not to an experiment's."""
-    merged: dict[str, Any] = {"set": {}, "unset": [], "env": {}, "settings": {}}
+    merged: dict[str, Any] = {"set": {}, "unset": [], "env": {}, "settings": {}, "packages": []}
     for call in calls:
         unset = call.args.get("unset", [])
         merged["set"] = {k: v for k, v in merged["set"].items() if k not in unset} | call.args.get("set", {})
         merged["unset"] += unset
         merged["env"] |= call.args.get("env", {})
         merged["settings"] |= call.args.get("settings", {})
+        merged["build"] = call.args.get("build") or merged.get("build")
+        merged["packages"] += call.args.get("packages", [])
     if state.subject.launch != state.subject.kept_launch and (way_back := _left_kept_launch(state)):
         merged["base"] = way_back.id
     return Call(tool=RESTART, args={name: value for name, value in merged.items() if value})

@@ -30,7 +30,7 @@ from orchestrator_tools.search.suspects import LAUNCH, OWNERS_INTENT
 def search(symptom: Symptom) -> Verdict:
     evidence, narrowing = symptom.evidence, Narrowing(symptom)
     try:
-        verdict = symptom.obstacle() or _not_allowed(narrowing) or _by_stages(narrowing)
+        verdict = symptom.obstacle() or not_allowed(narrowing) or _by_stages(narrowing)
     except CannotGoOn as stop:
         verdict = stop.verdict
     except OutOfRestarts:
@@ -51,7 +51,7 @@ def search_in_order(symptom: Symptom) -> Verdict:
     return _with_trials(narrowing, verdict)
 
 
-def _not_allowed(narrowing: Narrowing) -> Verdict | None:
+def not_allowed(narrowing: Narrowing, further_restarts: int = 0) -> Verdict | None:
     """One approval serves for all of a search's restarts."""
     evidence = narrowing.evidence
     if obstacle := evidence.state.subject.restart_obstacle:
@@ -61,7 +61,7 @@ def _not_allowed(narrowing: Narrowing) -> Verdict | None:
     permission = evidence.running.permission
     if permission is None:
         most = evidence.restarts_left
-        usual = narrowing.symptom.usual_restarts(max(len(labels(evidence.spec.arms)), 1))
+        usual = narrowing.symptom.usual_restarts(max(len(labels(evidence.spec.arms)), 1)) + further_restarts
         raise Needs(Ask(about=Call(tool=SEARCH), usual_restarts=min(usual, most), most_restarts=most))
     if not permission.granted:
         why = because("not_tested", problem="declined", detail=permission.reason)

@@ -123,7 +123,12 @@ def _prompts_sent(playbook: Playbook, values: dict[str, Any]) -> int:
 
 
 def _default(name: str, variable: Variable) -> Any:
-    spelled_out = isinstance(variable.default, str) and variable.type in ("number", "numbers", "flag")
+    spelled_out = isinstance(variable.default, str) and variable.type in (
+        "number",
+        "numbers",
+        "flag",
+        "texts",
+    )
     return _convert(name, variable, variable.default) if spelled_out else variable.default
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from orchestrator.playbook.variables import TYPES
-from orchestrator.transcript.actions import Call, Fact, Severity
+from orchestrator.transcript.actions import BUILDS, Call, Fact, Severity
 from orchestrator_tools.engines import EngineName
 
 Expression = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
@@ -216,6 +216,14 @@ class Playbook(Section):
     while_restarting: Steps = []
     comparisons: dict[str, Comparison] = {}
     notes: list[Annotated[Note, BeforeValidator(lambda v: {"say": v} if isinstance(v, str) else v)]] = []
+
+    @model_validator(mode="after")
+    def _a_search_takes_builds(self) -> "Playbook":
+        if self.search is not None:
+            about = "Older builds to try, oldest first: programs, Python environments, images or releases."
+            own = self.vars.get(BUILDS, Variable(help=about))
+            self.vars[BUILDS] = own.model_copy(update={"type": own.type or "texts"})
+        return self
 
 
 KEYS = {key for section in Section.__subclasses__() for key in section.model_fields}

@@ -28,6 +28,12 @@ def _numbers(name: str, text: str) -> list[float]:
     return [_number(name, word) for word in re.split(r"[\s,;]+", text.strip("[]() ")) if word]
 
 
+def _texts(name: str, text: str) -> list[str]:
+    """A comma in brackets parts nothing, as in `sglang[srt,openai]==0.5.9`."""
+    words = (word.strip() for word in re.findall(r"(?:\[[^\]]*\]|[^,])+", text))
+    return list(dict.fromkeys(filter(None, words)))
+
+
 def _flag(name: str, text: str) -> bool:
     word = text.strip().lower()
     if word in ("true", "yes", "on", "1"):
@@ -43,6 +49,7 @@ TYPES: dict[str, Callable[[str, str], Any]] = {
     "numbers": _numbers,
     "flag": _flag,
     "text": lambda name, text: text,
+    "texts": _texts,
     "prompts_file": lambda name, text: read_prompts(Path(text)),
     "questions_file": lambda name, text: read_questions(Path(text)),
     "request_file": lambda name, text: read_request(Path(text)),

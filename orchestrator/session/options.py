@@ -59,6 +59,7 @@ class TargetOptions:
 class RunOptions:
     yes: Annotated[bool, Option("--yes", "-y", help="Make changes without asking.")] = False
     read_only: Annotated[bool, Option("--read-only", help="Change nothing.")] = False
+    keep_build: Annotated[bool, Option("--keep-build", help="Allow staying on another build.")] = False
     transcripts: Transcripts = DEFAULT_TRANSCRIPTS
     verbose: Annotated[bool, Option("--verbose", help="Print diagnostics on stderr.")] = False
 

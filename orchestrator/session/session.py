@@ -110,6 +110,7 @@ class Session:
         self.world = LiveWorld(
             self.journal, context_for(host, outer_host, self.target.site(), self.run), None, None
         )
+        self.world.may_keep_build = self.options.keep_build
         self.world.learn_secrets()
         self.runner = Runner(self.journal, self.world, dispatch.plan)
 

@@ -45,6 +45,7 @@ class Target(BaseModel):
     python: str = "python3"
     state_dir: str | None = None
     launch: str | None = None
+    earlier_launch: str | None = None  # filled in by a run about a failed start
     cwd: str | None = None
     log: str | None = None
     start: str | None = None

@@ -13,6 +13,9 @@ SEARCH = "search"  # stands for the hypothesis of a search, until it has found s
 STALE_STATE = "stale-state"  # the hypothesis of a search that a restart alone cured
 SUSPECTS = "search_suspects"  # the fact that lists what a search may take away
 ADDITIONS = "search_additions"  # and the one that lists what it may add
+BUILDS = "builds"  # the variable that every playbook with a search has
+REGRESSION = "build-regression"  # the hypothesis that those builds test
+KEEP_BUILD = "keep_build"  # stands for the approval to leave the server on another build
 COMMAND_CHECK, REQUEST_CHECK = "command_check", "server_request"  # the measures that the user writes
 PASSED = "passed"  # the metric of a check: the share of its runs that passed
 
@@ -128,6 +131,17 @@ class Arm(Record):
     names: Finding | None = None  # in a search: the hypothesis that is confirmed if this suspect is guilty
 
 
+class Regression(Record):
+    """Where among the builds a symptom came. Each is named as the user gave it."""
+
+    last_good: str
+    first_bad: str
+    running: str  # the one that the run found
+    skipped: list[str] = []  # between the two
+    versions: dict[str, str] = {}  # by build, as each says of itself
+    changes: list[str] = []  # the defaults and packages that differ between the two
+
+
 class Verdict(Record):
     status: Status | None  # None: an observation, which leaves the status to the planner
     why: list[Reason] = []
@@ -143,6 +157,7 @@ class Verdict(Record):
     culprits: list[str] = []
     culprit: str | None = None  # `culprits` in words
     diff: str = ""
+    regression: Regression | None = None
     names: Finding | None = None  # the hypothesis that a search turned out to be about
     also: list[Finding] = []  # what the same trials say of other hypotheses
     losses: list[str] = []  # what the change takes away
@@ -186,7 +201,7 @@ class Checkup(Record):
 class Experiment(Record):
     kind: Literal["experiment"] = "experiment"
     hypothesis: str
-    design: Literal["compare", "sweep", "bisect", "observe", "search"] = "compare"
+    design: Literal["compare", "sweep", "bisect", "observe", "search", "builds", "way_back"] = "compare"
     arms: list[Arm]
     gone_if: str | None = None  # set when a probe proved the limit; true once it is lifted
     along: list[str] = []  # proved hypotheses whose remedies a failed start needs too
@@ -195,6 +210,7 @@ class Experiment(Record):
     facts: dict[str, Fact] = {}  # what an observation reads
     while_restarting: list[Call] = []
     quick: bool = False  # as --quick, for this experiment alone
+    running_build: str = ""  # in a search among builds: the name of the one that it starts from
 
 
 class Task(Record):

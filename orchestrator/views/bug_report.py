@@ -7,9 +7,10 @@ from typing import Any
 
 from orchestrator.ledger.state import State
 from orchestrator.transcript import events as e
+from orchestrator.transcript.actions import REGRESSION
 from orchestrator.transcript.client_cuts import cut_event
 from orchestrator.transcript.redaction import MASK
-from orchestrator.views import anonymity
+from orchestrator.views import anonymity, builds
 from orchestrator.views.explanation import ENGINE_NAMES
 from orchestrator.views.launches import launch_as_found
 from orchestrator.views.summary import summarize
@@ -29,7 +30,7 @@ NOT_SHRUNK = "Its text is left out, since the request was not shrunk to see whet
 
 def bug_report(state: State) -> str:
     record = _Record(state)
-    above = [_title(record), *_environment(record), *_launch(record)]
+    above = [_title(record), *_environment(record), *_builds(state), *_launch(record)]
     below = [*_error(record), *_tried(state)]
     prompts = list(anonymity.prose_in([event.call.args for event in record.probes] + [state.started.vars]))
     parts = [
@@ -118,6 +119,19 @@ def _environment(record: _Record) -> list[str]:
     ]
 
 
+def _builds(state: State) -> list[str]:
+    if (found := builds.regression_of(state)) is None:
+        return []
+    rows = {
+        "Last good": builds.named(found, found.last_good),
+        "First bad": builds.named(found, found.first_bad),
+        "Still bad": builds.named(found, found.running) if found.running != found.first_bad else "",
+        "Between them, and not judged": ", ".join(found.skipped),
+        "What differs between the two": "; ".join(found.changes),
+    }
+    return ["## Builds", "\n".join(f"- {name}: {_inline(text)}" for name, text in rows.items() if text)]
+
+
 def _launch(record: _Record) -> list[str]:
     launches = record.failing_launches()
     if not launches:
@@ -150,11 +164,16 @@ def _request(record: _Record) -> list[str]:
         return [f"It fails after {trigger}."] if trigger else []
     port = record.server.get("port") or record.death.get("port") or "PORT"
     bare = anonymity.without_text(request["body"])
-    body = json.dumps(request["body"] if shrunk else bare, indent=2, ensure_ascii=False)
+    is_the_reproducer = bool(shrunk or builds.regression_of(record.state))
+    body = json.dumps(request["body"] if is_the_reproducer else bare, indent=2, ensure_ascii=False)
     curl = f"curl http://localhost:{port}{request['path']} -H 'Content-Type: application/json' -d "
     words = "The smallest request that was seen to fail:" if shrunk else "The request that fails:"
     is_generated = asked.get("load") and not (asked.get("body") or asked.get("prompts"))
-    notice = [] if is_generated or bare == request["body"] else [OWN_TEXT if shrunk else NOT_SHRUNK]
+    notice = (
+        [] if is_generated or bare == request["body"] else [OWN_TEXT if is_the_reproducer else NOT_SHRUNK]
+    )
+    if is_the_reproducer and asked.get("expect"):
+        notice = ["Its reply should match:", _block(str(asked["expect"])), *notice]
     return [words, _block(curl + shlex.quote(body), "sh"), *notice]
 
 
@@ -179,7 +198,9 @@ def _error(record: _Record) -> list[str]:
 def _tried(state: State) -> list[str]:
     lines = []
     for each in summarize(state).hypotheses:
-        if each.status == "confirmed" and each.culprit:
+        if each.status == "confirmed" and each.id == REGRESSION:
+            lines += [f"Workaround: {each.remedy}", each.reason]
+        elif each.status == "confirmed" and each.culprit:
             lines.append(f"Workaround: the failure goes without {each.culprit}. {each.reason}")
         elif each.cause or each.status in ("confirmed", "inconclusive") or each.table or each.cleared:
             lines.append(f"{each.claim} ({each.status.replace('_', ' ')}) {each.reason}")

@@ -2,13 +2,14 @@
 
 import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.ledger.differences import fix_is_kept
 from orchestrator.ledger.entries import Change, Hypothesis
-from orchestrator.ledger.restart_edits import launch_edits
+from orchestrator.ledger.restart_edits import launch_edits, other_code
 from orchestrator.ledger.state import State
+from orchestrator.transcript.actions import REGRESSION
 from orchestrator.views import launches, patches
 from orchestrator.views.measures import measured_words
 from orchestrator.views.trials import calls_of
@@ -35,6 +36,7 @@ class Fix:
     flags: list[launches.Difference]
     unset: list[str]  # the variables that it takes away
     result: str  # the figure that was measured with it, where it is not in force
+    other_code: list[str] = field(default_factory=list)  # the builds and releases that it runs
 
 
 def fixes(state: State) -> list[Fix]:
@@ -47,6 +49,8 @@ def fixes(state: State) -> list[Fix]:
     ]
     kept = [each for each in mended if fix_is_kept(state, each)]
     put_back = [each for each in mended if each not in kept and each.fix_works]
+    if any(each.verdict and each.verdict.cures for each in mended):  # then no older build is needed
+        put_back = [each for each in put_back if not _is_an_older_build(each)]
     as_found = launches.launch_as_found(state)
     running = launches.launch_started(state, state.subject.command) if state.subject.launch else None
 
@@ -65,8 +69,16 @@ def fixes(state: State) -> list[Fix]:
             launch = None
         flags, unset = _launch_changes(state, before, launch, lacking)
         edits = _edits(state, lacking)
-        found.append(Fix(False, causes, edits, launch, before, flags, unset, _result(state, last)))
+        found.append(
+            Fix(
+                False, causes, edits, launch, before, flags, unset, _result(state, last), other_code(last.fix)
+            )
+        )
     return found
+
+
+def _is_an_older_build(hypothesis: Hypothesis) -> bool:
+    return hypothesis.id == REGRESSION and any(call.args.get("build") for call in hypothesis.fix)
 
 
 def _launch_changes(

@@ -37,6 +37,8 @@ def _fix(summary: Summary, fix: Fix) -> Section:
         launch = _launch(fix.launch, "Stop the server, and start it with this launch", fix.flags)
         lead = f"unset {' '.join(fix.unset)}; " if fix.unset else ""
         section.parts += [replace(launch, text=lead + launch.text), SAME_SHELL]
+    elif fix.other_code:
+        section.parts.append(f"Start the server from {' and '.join(fix.other_code)}, with the same launch.")
     elif not fix.in_force:
         section.parts.append("Then restart the server, with the same launch.")
     section.parts += _lasting(summary, fix) if fix.in_force else _way_back(fix)

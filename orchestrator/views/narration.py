@@ -118,6 +118,10 @@ def _decided(step: a.Step, state: State) -> list[Line]:
 
 
 def _size(experiment: a.Experiment) -> str:
+    if experiment.design == "builds":
+        return count(len(experiment.arms), "older build")
+    if experiment.design == "way_back":
+        return f"the way back to {experiment.arms[0].label}"
     if experiment.design == "bisect":
         return f"a bisection of {count(len(experiment.arms), 'suspect')}"
     return f"a sweep of {count(len(experiment.arms), 'setting')}"

@@ -7,6 +7,7 @@ from orchestrator.ledger.state import State
 from orchestrator.method.narrow import labels
 from orchestrator.transcript.actions import Arm, Ask
 from orchestrator.transcript.events import Verified
+from orchestrator.views import builds
 from orchestrator.views.figures import count, some_of
 from orchestrator_tools.contract import Preview
 from orchestrator_tools.search.suspects import ADDED, OWNERS_INTENT
@@ -20,8 +21,11 @@ def preview(state: State, question: Ask) -> Preview:
     if not suspects:
         return Preview(summary="Restart the server as it is, since its launch holds no suspect")
 
+    cost = _cost(question, _last_start_s(state), state.experiment.baseline.seconds)
+    if state.experiment.spec.design == "builds":
+        return builds.search_preview(state, cost)
     warnings = [
-        _cost(question, _last_start_s(state), state.experiment.baseline.seconds),
+        cost,
         "The smallest change that cures is kept, and all else is put back.",
     ]
     if settings := dict.fromkeys(name.replace("_", " ") for each in suspects for name in each.settings):

@@ -14,9 +14,9 @@ from orchestrator.ledger.state import State
 from orchestrator.method import baseline
 from orchestrator.method.outcome import outcome, symptom_is_gone
 from orchestrator.playbook.expressions import sentence, truth
-from orchestrator.transcript.actions import Status
+from orchestrator.transcript.actions import Regression, Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
-from orchestrator.views import claims, patches
+from orchestrator.views import builds, claims, patches
 from orchestrator.views.figures import count, figure
 from orchestrator.views.fixes import Fix, fixes
 from orchestrator.views.measures import recall_words
@@ -104,6 +104,7 @@ class Summary(CaseSummary):
     hypotheses: list[HypothesisSummary]
     left_changed: list[LeftChanged]
     not_loaded: list[str]
+    builds: Regression | None = None
     checkup: Report | None = None  # of a run of `doctor`
     fixes: list[InstanceOf[Fix]] = Field(exclude=True)
     trials: list[InstanceOf[Trials]] = Field(exclude=True)
@@ -146,6 +147,7 @@ def summarize(state: State, folder: Path | None = None) -> Summary:
         own_file_diff=start.get("own_file_diff") or "",
         ran_own_commands=bool(state.started.target.get("start") and state.subject.restarts),
         cases=cases,
+        builds=builds.regression_of(state),
         checkup=_checkup(state),
         hypotheses=[
             _hypothesis(state, hypothesis, number)

@@ -8,10 +8,11 @@ from orchestrator.ledger.entries import Trial
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
+from orchestrator.views import builds
 from orchestrator.views.figures import count, metric_name
 from orchestrator.views.measures import value_words
 
-DESIGNS = {"sweep": "Sweep", "bisect": "Bisection", "search": "Search"}
+DESIGNS = {"sweep": "Sweep", "bisect": "Bisection", "search": "Search", "builds": "Builds"}
 MOST_NAMED = 2
 
 
@@ -102,15 +103,19 @@ def shown(case: Case, trial: Trial) -> str:
 def _trials(state: State, spec: a.Experiment, judged: e.Judged, number: int, trials: list[Trial]) -> Trials:
     case = state.cases[number]
     baseline, verdict, is_sweep = trials[0], judged.verdict, spec.design == "sweep"
-    suspects = [] if is_sweep else list(dict.fromkeys(arm.label for arm in spec.arms))
+    is_of_builds = spec.design == "builds"
+    suspects = [] if is_sweep or is_of_builds else list(dict.fromkeys(arm.label for arm in spec.arms))
     culprits = [at for at, label in enumerate(suspects) if label in verdict.culprits]
     start = "with the fixes so far" if baseline.config else "as found"
     rows = [Row(baseline.seq, start, [], baseline.value, shown(case, baseline))]
     for trial in trials[1:]:
-        arms = _arms_in(spec, calls_of(state, set(trial.config) - set(baseline.config)))
+        made = calls_of(state, set(trial.config) - set(baseline.config))
+        arms = [] if is_of_builds else _arms_in(spec, made)
         out = sorted({suspects.index(arm.label) for arm in arms if not is_sweep})
         row = Row(trial.seq, f"{start}, restarted", out, trial.value, shown(case, trial))
-        if arms and is_sweep:
+        if made and is_of_builds:
+            row.label = builds.trial_label(made)
+        elif arms and is_sweep:
             row.label = arms[0].label
         elif arms:
             names = _in_names(out, suspects, in_order=spec.design == "bisect")

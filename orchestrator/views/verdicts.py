@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined, Template
 
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
-from orchestrator.views import refusals, search_question
+from orchestrator.views import builds, refusals, search_question
 from orchestrator.views.figures import count, metric_name, metric_value, problem_words, some_of
 from orchestrator_tools.errors import did_you_mean
 
@@ -160,6 +160,7 @@ SENTENCES = {
     "skipped_suspects": (
         "These could not be taken away, so they were skipped: {{ some_of(labels, 20) }}. {{ detail }}"
     ),
+    **builds.SENTENCES,
     **refusals.SENTENCES,
 }
 CLAIMS_OF_A_SEARCH = {
@@ -179,6 +180,8 @@ def in_words(state: State, step: a.Step) -> a.Step:
             return a.Judge(verdict=_verdict_in_words(state, verdict))
         case a.Conclude(why=a.Reason() as why):
             return step.model_copy(update={"words": sentence(state, why)})
+        case a.Ask(about=a.Call(tool=a.KEEP_BUILD, args=args)):
+            return step.model_copy(update={"preview": builds.keep_preview(args["builds"])})
         case a.Ask():
             return step.model_copy(update={"preview": search_question.preview(state, step)})
     return step
@@ -207,6 +210,7 @@ def _verdict_in_words(state: State, verdict: a.Verdict) -> a.Verdict:
         worded.table += [(_trial_label(design, labels), value) for labels, value in verdict.tried]
     if design == "search" and worded.names and worded.names.claim is None:
         worded.names.claim = CLAIMS_OF_A_SEARCH.get(worded.names.id)
+    worded.names = builds.with_its_finding(worded, state.experiment.spec.hypothesis)
     for finding in worded.also:
         finding.reason = CLEARED_BY_A_SEARCH
     return worded

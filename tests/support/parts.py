@@ -74,13 +74,13 @@ def need_package_index():
         raise MissingPartError("need a package index that pip can reach") from None
 
 
-def llama_server():
+def llama_server(build=LLAMA_BUILD):
     """The path of a real llama-server."""
 
     def install(prefix):
-        _conda_create(prefix, f"llama.cpp={LLAMA_BUILD}=cpu*")
+        _conda_create(prefix, f"llama.cpp={build}=cpu*")
 
-    return _part(f"llama-b{LLAMA_BUILD}", install) / "bin/llama-server"
+    return _part(f"llama-b{build}", install) / "bin/llama-server"
 
 
 def ollama():
@@ -154,6 +154,7 @@ def install_all(as_root):
     with ThreadPoolExecutor() as pool:
         jobs = [
             pool.submit(llama_server),
+            pool.submit(llama_server, "6191"),
             pool.submit(ollama),
             *(pool.submit(gguf_model, size) for size in ("135M", "360M")),
             *(pool.submit(wheel_source, *wheel) for wheel in WHEELS),

@@ -132,10 +132,11 @@ def _suspect(label, kind, stage, args):
     return {"label": label, "kind": kind, "stage": stage, "claim": "c", "remedy": "r", "args": args}
 
 
-def investigate(world, playbook, **rules):
+def investigate(world, playbook, variables=None, **rules):
     """The graph's own nodes, called in turn. Without LangGraph between them a run takes milliseconds."""
     journal = OfflineJournal()
-    journal.append(e.Started(run="r", mode="run", consent="yes", playbook=playbook, rules=e.Rules(**rules)))
+    given = {"playbook": playbook, "vars": variables or {}, "rules": e.Rules(**rules)}
+    journal.append(e.Started(run="r", mode="run", consent="yes", **given))
     runtime = SimpleNamespace(context=nodes.Worker(e.MAIN, journal, world, dispatch.plan, print))
     turn, name = {}, "plan"
     while not journal.state.lanes[e.MAIN].ended:

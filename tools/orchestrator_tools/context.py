@@ -37,6 +37,7 @@ class Site(BaseModel):
     container: str | None = None
     kube: str | None = None
     launch: str | None = None  # a command line, for when no process is there to adopt
+    earlier_launch: str | None = None  # the line that an earlier run saw, for want of any other
     cwd: str | None = None
     log: str | None = None
     start: str | None = None  # these three are the user's commands for a supervised server

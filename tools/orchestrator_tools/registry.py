@@ -22,7 +22,7 @@ from orchestrator_tools.contract import Args, Metric, Mutation, Preview, Probe, 
 from orchestrator_tools.diagnostics import inspect, log_lines
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.files import access, shell_exec
-from orchestrator_tools.search import additions, suspects
+from orchestrator_tools.search import additions, builds, suspects
 from orchestrator_tools.supervisors import restart
 from orchestrator_tools.supervisors.report import supervisor_inspect
 
@@ -42,6 +42,8 @@ _DECLARED: list[Tool] = [
     drafts.draft_check,
     suspects.server_suspects,
     additions.server_additions,
+    builds.server_builds,
+    builds.build_changes,
     *source.TOOLS,
     *diagnostics.TOOLS,
     *speed.TOOLS,

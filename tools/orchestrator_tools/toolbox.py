@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,8 @@ from orchestrator_tools.errors import CannotContinueError, InterruptedStepError,
 from orchestrator_tools.host.client import Host
 from orchestrator_tools.server import own_writes
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.supervisors.base import records
+from orchestrator_tools.supervisors.custody import remember_launch
 from orchestrator_tools.supervisors.detect import find_server
 from orchestrator_tools.supervisors.finding import port_claim
 from orchestrator_tools.supervisors.inside import why_no_source
@@ -38,7 +40,16 @@ def run_probe(context: Context, tool: str, args: dict[str, Any]) -> dict[str, An
     parsed = registry.parse(tool, args)
     with _saying_why(context, tool, args):
         result: dict[str, Any] = found.run(watched, parsed).model_dump(mode="json")
+    if found.loads and context.memory.is_claimed:
+        context.memory.recall("remembered", lambda: _remember_as_found(watched))
     return result
+
+
+def _remember_as_found(context: Context) -> None:
+    """For the day when the server no longer starts. Each restart of ours saves its own launch."""
+    with suppress(ToolError, UserError):
+        if not (context.site.url or records(context)) and (server := context.server()).listener:
+            remember_launch(context, server)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from orchestrator.playbook.assess import assess
 from orchestrator.playbook.expressions import Scope, sentence, truth
 from orchestrator.playbook.probes import applies_to_engine
 from orchestrator.playbook.schema import Hypothesis, Playbook
-from orchestrator.transcript.actions import RESTART, Experiment, Finding, Status
+from orchestrator.transcript.actions import REGRESSION, RESTART, Experiment, Finding, Status
 
 PROVED, SUSPECTED, OPEN = range(3)
 NO_YARDSTICK = "Nothing shows that the symptom is there, so only a proved fault is worth a restart."
@@ -149,17 +149,21 @@ class Assessment:
         return not facts.reads_a_fact(self.state, assessed.spec.proves_if)
 
     @property
-    def wants_search(self) -> bool:
+    def may_search(self) -> bool:
         baseline = self.state.baseline
-        is_spent = self.state.config() in self.case.searched
         # With no reference to compare it with, a figure is not healthy, and no symptom either.
         has_symptom = baseline is not None and (
             bool(baseline.passes) or facts.meets_goal(self.state, baseline) is False
         )
+        return self.searches and has_symptom and not self.healthy
+
+    @property
+    def wants_search(self) -> bool:
+        is_spent = self.state.config() in self.case.searched
         # An error's wording can mislead: a flag can make a sound model look damaged. And with the server
         # down, a trial harms nobody.
         is_explained = self.explained and not self.symptom.names_its_cause
-        return self.searches and has_symptom and not (self.healthy or is_explained or is_spent)
+        return self.may_search and not (is_explained or is_spent)
 
     def worth_trying(self) -> list[Assessed]:
         """Proofs, suspects, then the rest; by tier, then by restarts. A known cause ends the guessing."""
@@ -235,7 +239,8 @@ class Assessment:
         is_unseen = any(
             each.status == "open" and each.spec.tier == 1 and not each.settled for each in self.all
         )
-        return not (self.explained or self.healthy or lacks_a_figure or is_unseen)
+        is_a_regression = any(entry.id == REGRESSION and entry.is_cause for entry in tried)
+        return not (self.explained or self.healthy or lacks_a_figure or is_unseen or is_a_regression)
 
 
 def _gave_a_figure(entry: entries.Hypothesis) -> bool:

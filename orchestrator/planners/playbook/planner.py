@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
-from orchestrator.planners import search
+from orchestrator.planners import builds, search
 from orchestrator.planners.playbook.assessment import PROVED, Assessed, Assessment, describe
 from orchestrator.playbook import trials
 from orchestrator.playbook.expressions import ExpressionError, Scope, UnknownError, paths, sentence, truth
@@ -103,7 +103,9 @@ def _investigate(playbook: Playbook, state: State) -> a.Action:
     assessment = Assessment(playbook, state, names)
     ready = assessment.worth_trying()
     work: a.Action | None = None
-    if not assessment.gone and not (ready and ready[0].rank == PROVED):
+    if assessment.may_search and (step := builds.search(state)):  # the user asked, so it comes first
+        work = _as_kept(state, step)
+    elif not assessment.gone and not (ready and ready[0].rank == PROVED):
         costly = {
             name: step.fact for each in assessment.all if each.live for name, step in each.spec.facts.items()
         }
@@ -115,6 +117,8 @@ def _investigate(playbook: Playbook, state: State) -> a.Action:
         work = experiment.model_copy(update={"while_restarting": chores})
         if experiment.design == "search" and (probes := search.unread_additions(state)):
             work = _as_kept(state, probes)
+    if work is None and assessment.may_search and not assessment.cure_was_put_back:
+        work = builds.way_back(state)
     if findings := assessment.findings(final=work is None):
         return a.Update(findings=findings)
     return work or _comparison(playbook, state, names) or a.Conclude()

@@ -7,7 +7,12 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics.machine import named
-from orchestrator_tools.diagnostics.start_mends import Mend, mend_for, names_what_the_launch_lacks
+from orchestrator_tools.diagnostics.start_mends import (
+    Mend,
+    mend_for,
+    names_what_the_launch_lacks,
+    switched_on,
+)
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process
@@ -92,6 +97,8 @@ def _orphans(context: Context, server: Server) -> list[Process]:
 def _mend(context: Context, launch: Launch, error: LogError) -> Mend | None:
     if error.flag is None and error.advice is None:
         return None
-    needs_help = error.cause == "unknown-flag" or error.advice is not None
+    needs_help = error.cause in ("unknown-flag", "bad-value") or error.advice is not None
     help_text = installed_help(context, launch) if needs_help else None
+    if mend := switched_on(launch, error, launch.adapter.described_flags(help_text or "")):
+        return mend
     return mend_for(launch, error, launch.adapter.known_flags(help_text) if help_text else {})

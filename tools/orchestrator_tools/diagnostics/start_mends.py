@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from orchestrator_tools.engines.intent import owners_intent
+from orchestrator_tools.engines.options import Option
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.logs import LogError
 from orchestrator_tools.logs.advice import flags_in
@@ -37,6 +38,17 @@ def mend_for(launch: Launch, error: LogError, known_flags: dict[str, str]) -> Me
     """`known_flags` is empty where the installed version's --help could not be read."""
     mend = _asked_for(launch, error, known_flags)
     return None if mend is None or _drops_the_owners_intent(mend) else mend
+
+
+def switched_on(launch: Launch, error: LogError, options: dict[str, Option]) -> Mend | None:
+    """For a switch that has come to take on or off, as llama-server's -fa did."""
+    option = options.get(error.flag or "")
+    if error.cause != "bad-value" or option is None or option.words != 1:
+        return None
+    was_a_switch = _value_of(launch, error.flag or "") is True and re.search(
+        r"['\"]on['\"]", option.description
+    )
+    return Mend(set={option.main: "on"}) if was_a_switch else None
 
 
 def _drops_the_owners_intent(mend: Mend) -> bool:

@@ -13,6 +13,7 @@ class Traits:
     download_flag: str | None = None  # makes the server write the model's file itself
     log_file_flag: str | None = None  # names a log, which each start empties
     key_file_flag: str | None = None  # names a file of API keys
+    reuse_port_flag: str | None = None  # builds that lack it bind their port in another way
     tls_flag: str = "--ssl-keyfile"  # with it, the server speaks HTTPS
 
     # Its processes

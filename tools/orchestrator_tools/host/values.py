@@ -112,6 +112,7 @@ class Start:
     uid: int | None = None
     cpus: list[int] | None = None
     inherited: dict[str, Any] | None = None
+    first: list[str] | None = None  # a command that is run to its end before it
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.serves import named
 
 MOST_SHOWN = 4000
-_NAMES_A_FIELD = re.compile(r"finish_reason|stop_reason|tool_calls|reasoning_content|logprobs|_tokens")
+_NAMES_A_FIELD = re.compile(
+    r"finish_reason|stop_reason|tool_calls|reasoning_content|logprobs|_tokens|tokens_"
+)
 
 
 class RequestArgs(Args):

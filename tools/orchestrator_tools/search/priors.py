@@ -13,6 +13,8 @@ Kind = Literal[
     "local-edit",
     "feature-bug",
     "named-by-error",
+    "new-default",
+    "new-package",
 ]
 
 CLAIMS: dict[Kind, str] = {
@@ -25,6 +27,8 @@ CLAIMS: dict[Kind, str] = {
     "local-edit": "An uncommitted change to the engine's source causes the symptom.",
     "feature-bug": "The symptom is tied to a feature that is on by default, which points to a bug in it.",
     "named-by-error": "A setting that the server's errors name does not suit this use.",
+    "new-default": "A default has changed between two builds.",
+    "new-package": "A package has changed between two builds.",
 }
 
 _BY_NAME: dict[Kind, str] = {

@@ -28,7 +28,7 @@ from orchestrator_tools.search.priors import CLAIMS, Kind, kind_of
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.flags import in_parts, requested_flags
-from orchestrator_tools.server.launch_edit import installed_help
+from orchestrator_tools.server.launch_edit import help_if_known, installed_help
 from orchestrator_tools.server.package import source_root
 from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects
 from orchestrator_tools.supervisors.base import records
@@ -122,8 +122,7 @@ class _Launch:
     @property
     def help_text(self) -> str | None:
         """If it has been asked for already."""
-        text: str | None = self.context.memory.values.get(("help", *self.launch.entry))
-        return text
+        return help_if_known(self.context, self.launch)
 
     def intent_in(self, name: str, value: Any) -> set[str]:
         """The names that say what the owner wants. A template does, if it holds a system prompt."""
@@ -302,9 +301,7 @@ class _Launch:
         started = launches.remembered(self.context) if self.args.for_start else None
         if started is None or started.engine != self.launch.engine:
             return None
-        flags = self.engine.requested(
-            started.command, started.config, self.context.memory.values.get(("help", *started.entry))
-        )
+        flags = self.engine.requested(started.command, started.config, help_if_known(self.context, started))
         return drift.Record(port=started.port, arguments=flags, environment=started.serving_env())
 
     def edits(self) -> list[Suspect]:

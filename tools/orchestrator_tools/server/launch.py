@@ -13,7 +13,7 @@ from orchestrator_tools.engines import hub
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.host.values import Completed
 from orchestrator_tools.shell.secrecy import secrets_among
-from orchestrator_tools.shell.typed_line import read_typed_line
+from orchestrator_tools.shell.typed_line import TypedLine
 from orchestrator_tools.values.launch import Launch, engine_of
 
 _AS_USER = (
@@ -105,20 +105,21 @@ def _words(context: Context, path: str, launch: Launch | None = None) -> list[st
     return context.memory.recall(("words", path, place and place.is_up), read)
 
 
-def from_command_line(context: Context, line: str) -> Launch:
+def login_env(context: Context) -> dict[str, str]:
+    agent = context.host.process_detail(context.host.identity.pid)
+    return (agent.env if agent else None) or {}
+
+
+def from_typed_line(context: Context, typed: TypedLine) -> Launch:
     """With the variables of the login, as if it were typed there."""
     site, home = context.site, context.host.identity.home
-    typed = read_typed_line(line, home)
     if (engine := engine_of(typed.argv)) is None:
         raise UserError(
-            "The launch command does not start SGLang, vLLM or llama-server itself. "
-            "Give the server's own command, not a script that wraps it."
+            "The launch command does not start SGLang, vLLM or llama-server itself, and is no script that "
+            "shows how. Give the server's own command, or the script's path on the host (see --cwd)."
         )
-    agent = context.host.process_detail(context.host.identity.pid)
-    login_env = (agent.env if agent else None) or {}
-    launch = Launch(
-        engine=engine, argv=typed.argv, env=login_env | typed.env, cwd=typed.cwd or site.cwd or home
-    )
+    env = login_env(context) | typed.env
+    launch = Launch(engine=engine, argv=typed.argv, env=env, cwd=typed.cwd or site.cwd or home)
     if log := site.log or typed.log:
         launch.logs = [log if log.startswith(("/", "~")) else f"{launch.cwd}/{log}"]
     return completed(context, with_port_of_its_build(context, launch))

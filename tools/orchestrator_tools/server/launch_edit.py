@@ -17,6 +17,7 @@ from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.launch import run_like
 from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.values.release import RELEASE
 
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 
@@ -28,6 +29,12 @@ class RestartArgs(Args):
     )
     unset: list[str] = Field([], description="flags to remove")
     env: dict[VariableName, str | None] = Field({}, description="variable: value, or null to remove it")
+    build: Annotated[str, StringConstraints(pattern=r"^[^-\s]")] | None = Field(
+        None, description="another program, Python environment, image, or release such as vllm==0.33.0"
+    )
+    packages: list[Annotated[str, StringConstraints(pattern=RELEASE)]] = Field(
+        [], description="NAME==VERSION, laid over the installed ones"
+    )
     base: SkipJsonSchema[Annotated[str, StringConstraints(pattern=r"^c\d+$")] | None] = None
     """An earlier restart of this run: change the launch that it began from, not the one now running."""
     roll_out: SkipJsonSchema[bool] = False
@@ -35,7 +42,12 @@ class RestartArgs(Args):
 
     @property
     def changes_the_launch(self) -> bool:
-        return bool(self.settings.given() or self.set or self.unset or self.env)
+        return bool(self.settings.given() or self.set or self.unset or self.env or self.is_elsewhere)
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """It runs other code than the user has deployed."""
+        return bool(self.build or self.packages)
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,8 @@ def edit(context: Context, launch: Launch, serving: Serving, args: RestartArgs) 
     """`serving` is what the server said of itself under `launch`."""
     engine, before = launch.adapter, Running(launch.command, launch.config, serving)
     touches_flags = args.set or args.unset or args.settings.given()
-    help_text = installed_help(context, launch) if touches_flags else None
+    read_help = help_if_known if args.is_elsewhere else installed_help  # nobody has approved running that yet
+    help_text = read_help(context, launch) if touches_flags else None
     command = engine.edit(launch.command, args.set, args.unset, help_text, launch.config)
     if args.unset and not (args.set or args.env or args.settings.given()) and command == launch.command:
         hint = did_you_mean(args.unset[0], engine.requested(command, launch.config, help_text))
@@ -64,7 +77,7 @@ def edit(context: Context, launch: Launch, serving: Serving, args: RestartArgs) 
     old, new = engine.settings(before), engine.expected(after.command, before)
     return Edit(
         launch=after,
-        words=_words(added | more_added, removed + more_removed),
+        words=_words(args, added | more_added, removed + more_removed),
         losses=losses(old, new) + _dropped_flags(launch, after, before, help_text),
         settings=[name for name in Settings.model_fields if getattr(old, name) != getattr(new, name)],
     )
@@ -91,12 +104,12 @@ def installed_help(context: Context, launch: Launch) -> str | None:
         done = run_like(context, launch, [*launch.entry, launch.adapter.help_flag])
         return done.stdout if re.search(r"(?m)^\s*-", done.stdout) else None
 
-    return context.memory.recall(("help", *launch.entry), ask)
+    return context.memory.recall(("help", *launch.build), ask)
 
 
 def help_if_known(context: Context, launch: Launch) -> str | None:
     """For a quick look: a Python engine takes many seconds to print it. A restart has always asked."""
-    text: str | None = context.memory.values.get(("help", *launch.entry))
+    text: str | None = context.memory.values.get(("help", *launch.build))
     return text
 
 
@@ -149,8 +162,10 @@ def _flag_words(flag: str, value: Any) -> str:
     return f"{flag} {shlex.quote(value if isinstance(value, str) else json.dumps(value))}"
 
 
-def _words(added: dict[str, str], removed: list[str]) -> str:
-    parts = []
+def _words(args: RestartArgs, added: dict[str, str], removed: list[str]) -> str:
+    parts = [f"on {args.build}"] if args.build else []
+    if args.packages:
+        parts.append(f"with {' '.join(args.packages)} in an overlay")
     if added:
         parts.append(f"with {' '.join(added.values())}")
     if removed:

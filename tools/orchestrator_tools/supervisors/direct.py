@@ -4,7 +4,7 @@ from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import Process, Start, Stop
 from orchestrator_tools.server import logs, way_back
 from orchestrator_tools.server.processes import running
-from orchestrator_tools.supervisors import custody, log_history, wrappers
+from orchestrator_tools.supervisors import custody, lingering, log_history, wrappers
 from orchestrator_tools.supervisors.attempts import Attempt, Receipt
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.by_process import ByProcess
@@ -90,6 +90,7 @@ class Direct(ByProcess):
             uid=launch.uid,
             cpus=launch.cpus,
             inherited=launch.inherited,
+            first=lingering.wait_for_port(self.context, launch),
         )
 
     def started(self, census: Census, attempt: Attempt, receipt: Receipt) -> list[Process] | None:

@@ -9,7 +9,9 @@ from orchestrator_tools.host.values import Listener
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.api import MODEL_FLAGS, url_host
 from orchestrator_tools.server.processes import running, shares_namespace, take_census
-from orchestrator_tools.values.launch import Launch
+from orchestrator_tools.shell.typed_line import read_typed_line
+from orchestrator_tools.supervisors import start_script
+from orchestrator_tools.values.launch import Launch, engine_of
 from orchestrator_tools.values.server import Census, Server
 
 WONT_START = (
@@ -26,9 +28,22 @@ def wanted_port(context: Context) -> int | None:
 
 def _typed(context: Context) -> Launch | None:
     given = context.site.launch
-    return (
-        context.memory.recall("typed", lambda: launches.from_command_line(context, given)) if given else None
-    )
+    return context.memory.recall("typed", lambda: _from_line(context, given)) if given else None
+
+
+def _from_line(context: Context, line: str) -> Launch:
+    typed = read_typed_line(line, context.host.identity.home)
+    if engine_of(typed.argv) is None:
+        typed = start_script.behind(context, typed, launches.login_env(context)) or typed
+    return launches.from_typed_line(context, typed)
+
+
+def _of_an_earlier_run(context: Context) -> Launch | None:
+    """The host's copy has the real secrets and every variable. A transcript may have seen a later launch."""
+    saved, line = launches.remembered(context), context.site.earlier_launch
+    if line is None or (saved and saved.as_typed() == line):
+        return saved
+    return context.memory.recall("earlier launch", lambda: _from_line(context, line))
 
 
 def from_its_process(context: Context) -> Server:
@@ -43,7 +58,7 @@ def from_its_process(context: Context) -> Server:
         raise UserError(f"Several servers run here: {names}. Pick one with --port N.")
     if chosen:
         return chosen[0]
-    launch = context.memory.last_up or typed or launches.remembered(context)
+    launch = context.memory.last_up or typed or _of_an_earlier_run(context)
     if launch is None or launch.place:  # a copy of a supervised server must never be started by hand
         raise UserError(_none_found(census, servers, port, context.site.served_model))
     return Server(launch, census)

@@ -7,6 +7,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.supervisors import pending
 from orchestrator_tools.supervisors.base import RestartRecord, Side, Supervisor
+from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.values.launch import Launch
 
 
@@ -21,12 +22,14 @@ class Mismatch:
 
 def compare(supervisor: Supervisor, record: RestartRecord, side: Side, found: Launch) -> Mismatch:
     wanted = record.launch(side)
-    if missed := _missed(record, wanted, found):
+    if missed := _missed(record, wanted, found) + _on_the_wrong_build(record, side, found):
         return Mismatch(missed, [], [])
     others = []
     if wanted.was_seen and found.was_seen:
         ours = pending.unlike(record.way_back if side == "after" else record.before, record.after)
         others = [name for name in pending.unlike(wanted, found) if name not in ours]
+    if side == "after" and Change.between(record.way_back, wanted).image:
+        others = [name for name in others if name.startswith("-")]  # an image brings its own variables
     if others:
         varying = supervisor.varies_by_start()
         others = [name for name in others if name not in varying]
@@ -43,6 +46,13 @@ def _missed(record: RestartRecord, wanted: Launch, found: Launch) -> list[str]:
     if found.env is None:
         names = [name for name in names if name.startswith("-")]
     return [name for name in names if _values(wanted).get(name) != _values(found).get(name)]
+
+
+def _on_the_wrong_build(record: RestartRecord, side: Side, found: Launch) -> list[str]:
+    """A wrapper may lead to a program of another name, so only the one that was to go is wrong."""
+    leaving = record.before if side == "after" else record.after
+    is_still_there = found.build == leaving.build
+    return list(Change.between(leaving, record.launch(side)).of_the_build) if is_still_there else []
 
 
 def _values(launch: Launch) -> dict[str, object]:

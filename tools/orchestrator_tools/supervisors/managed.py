@@ -53,6 +53,7 @@ S = TypeVar("S", bound=Overlay)
 class Managed(Observed, Generic[S]):
     overlay_type: type[S]
     _working: S  # during a put-back: what to return to
+    starting: Launch | None = None  # the launch of the overlay that is being put in force
 
     @abstractmethod
     def overlay(self) -> S:
@@ -134,9 +135,10 @@ class Managed(Observed, Generic[S]):
 
     def missing(self, server: Server, launch: Launch) -> list[str]:
         files = replace(self.context, host=server.launch.files(self.context.host))
+        is_of_another_image = Change.between(server.launch, launch).image is not None
         launch = launch.model_copy(update={"place": server.launch.place})
-        if missing := self.lost_by_a_stop(server, launch):
-            return missing
+        if (missing := self.lost_by_a_stop(server, launch)) or is_of_another_image:
+            return missing  # this image's files say nothing of another's
         if files.host.stat("/") is not None:  # an image may have no `ls`
             programs = [posixpath.join(launch.cwd or "", word) for word in launch.entry if "/" in word]
             if gone := [path for path in programs if path[0] == "/" and not way_back.exists(files, path)]:
@@ -192,6 +194,7 @@ class Managed(Observed, Generic[S]):
             self.machine.save(self._begun, b"")
         elif fallback:
             self._working = self.overlay()
+        self.starting = record.launch(side)
         self._reach(self._planned(record, side))
 
     def _arm_retreat(self, record: RestartRecord) -> None:
@@ -213,6 +216,7 @@ class Managed(Observed, Generic[S]):
     def fall_back(self, working: Launch) -> Starting | None:
         if self.serving():  # one that is up but fails may be just as it was found
             return None
+        self.starting = working
         self._reach(self._working)
         return SupervisedStart(self, working)
 

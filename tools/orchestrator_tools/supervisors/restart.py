@@ -14,6 +14,8 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
 from orchestrator_tools.supervisors import launch_check, restarting
 from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord, Supervisor, records
+from orchestrator_tools.supervisors.builds import other
+from orchestrator_tools.supervisors.builds.scratch import Install
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.detect import stay_with, supervisor_of
 from orchestrator_tools.supervisors.stopping import idents
@@ -27,6 +29,8 @@ class Record(RestartRecord):
     settings: Settings = Settings()
     serving_before: Serving = Serving()
     lasting: Lasting | None = None
+    build: str | None = None
+    installs: list[Install] = []
 
 
 class ServerRestart(Mutation[RestartArgs, Record]):
@@ -46,7 +50,8 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         serving, of_traffic = together(
             lambda: _serving_before(api, base, args), lambda: traffic.require_idle(api)
         )
-        change = edit(context, base.before if base else before, serving, args)
+        built = other.on_build(context, base.before if base else before, args.build, args.packages)
+        change = edit(context, built.launch, serving, args)
         after = change.launch
         launches.hide_secrets(context, after)  # a setting may have made a key
         record = Record(
@@ -57,9 +62,13 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             asked=args.set,
             settings=args.settings,
             serving_before=serving,
+            build=args.build,
+            installs=built.installs,
         )
         request = Request(server, record, base, args.roll_out)
-        warnings = restarting.prepare(supervisor, request) + of_traffic
+        warnings = (
+            restarting.prepare(supervisor, request) + of_traffic + [each.words for each in built.installs]
+        )
         record.lasting = supervisor.lasting(request)
         words = summary(change.words or "with nothing changed", server.process is not None, base is not None)
         as_found = next(iter(records(context)), record).before if args.roll_out else before
@@ -81,12 +90,16 @@ class ServerRestart(Mutation[RestartArgs, Record]):
 
     def apply(self, context: Context, record: Record) -> None:
         supervisor = _supervisor(context, record)
+        if record.build or record.installs:
+            other.make_ready(context, record.way_back, record.after, record.installs)
         if server := supervisor.find_if_any():
             traffic.require_idle(Api(context, server))  # the approval may have waited for a long time
         restarting.change(supervisor, record)
 
     def verify(self, context: Context, record: Record) -> Verification:
         supervisor = _supervisor(context, record)
+        if (record.build or record.installs) and (refused := other.not_ready(context)):
+            return refused
         check, api = restarting.verify(supervisor, record, "after")
         if api is None:
             return check
@@ -107,7 +120,8 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             listed = ", ".join(f"{flag} is {value}" for flag, value in overridden.items())
             detail = f"The engine silently overrode what was asked for: {listed}."
             return Verification(ok=False, detail=detail, result={"overridden": overridden})
-        _note_as_working(context, api.server.launch)
+        if not (record.build or record.installs):  # or a later run might start that, unasked
+            _note_as_working(context, api.server.launch)
         if lasting := record.lasting:
             check.result |= {"lasting": lasting.words, "own_file_diff": lasting.own_file_diff}
             if lasting.needs_roll_out:

@@ -6,6 +6,7 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.contract import ServerStatus
 from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 from orchestrator_tools.server.api import Api
+from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.restart import record_of
 from orchestrator_tools.values.launch import Launch
 
@@ -55,7 +56,8 @@ def _differences(found: Launch, now: Launch, variables: list[str]) -> list[str]:
     before, after = ({**launch.flags(None), **launch.serving_env()} for launch in (found, now))
     for name in variables:
         before[name], after[name] = ((launch.env or {}).get(name) for launch in (found, now))
-    changes = []
+    build = Change.between(found, now).of_the_build if now.was_seen else {}
+    changes = [f"{name} was {old}, and is {new}" for name, (old, new) in build.items()]
     for name in before | after:
         old, new = before.get(name), after.get(name)
         if old == new:

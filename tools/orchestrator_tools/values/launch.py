@@ -55,6 +55,16 @@ class Launch(BaseModel):
         return self.argv[: self.adapter.entry_length(self.argv)]
 
     @property
+    def build(self) -> tuple[str | None, ...]:
+        """Equal for two launches that run the same program, from the same image."""
+        return (self.place.image if self.place else None, *self.entry)
+
+    @property
+    def build_name(self) -> str:
+        """As a restart's `build` would name it."""
+        return (self.place and self.place.image_name) or self.entry[0]
+
+    @property
     def own_port(self) -> int:
         """The one that it listens on. `port` is where its clients find it, which Docker may publish."""
         if self.named_port is not None:

@@ -20,6 +20,8 @@ class Place(BaseModel):
     enter: list[str] = []  # runs a command in the container; empty if there is none
     is_up: bool = False  # whether `enter` leads into the server's own container
     from_spec: bool = False  # the launch lacks what the image and the Secrets add, since no process was seen
+    image: str | None = None  # its id, under Docker and Compose
+    image_name: str | None = None
     mounts: dict[str, str] = {}  # folders inside, and where the host has them
     ports: dict[int, int] = {}  # ports inside, and where they are published
 

@@ -51,6 +51,7 @@ class LlamaCpp(TableEngine):
         download_flag="--model-url",
         log_file_flag="--log-file",
         key_file_flag="--api-key-file",
+        reuse_port_flag="--reuse-port",
         tls_flag="--ssl-key-file",
         libraries=("libllama", "libggml", "libmtmd"),
         refuses_limit_beyond_context=False,

@@ -25,6 +25,7 @@ def spawn(
     uid: int | None,
     cpus: list[int] | None,
     inherited: dict[str, Any] | None = None,
+    first: list[str] | None = None,
 ) -> None:
     processes.require_proc()
     log, receipt = resolve(log), resolve(receipt)
@@ -35,6 +36,8 @@ def spawn(
             f"Only root can start a process as {user}. Log in as {user}, "
             f"or pass --exec-prefix 'sudo -n -u {user}'."
         )
+    if first:
+        subprocess.run(first, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     with changing:
         if os.path.exists(receipt):
             return

@@ -4,7 +4,9 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.engines.base import Command
 from orchestrator_tools.values.launch import Launch
 
@@ -12,6 +14,11 @@ _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(?==|$)")
 
 Setting = list[str]
 """A flag with its values, or words that follow no flag."""
+
+
+class Swapped(NamedTuple):
+    old: str
+    new: str
 
 
 class NotWrittenHereError(Exception):
@@ -25,6 +32,8 @@ class Change:
     env: dict[str, str | None]
     old_env: dict[str, str]
     flag_variables: list[str]  # removed variables that only stand for a flag, such as LLAMA_ARG_CTX_SIZE
+    program: Swapped | None = None  # the words that start the server
+    image: Swapped | None = None
 
     @classmethod
     def between(cls, before: Launch, after: Launch) -> "Change":
@@ -43,25 +52,34 @@ class Change:
                 for name, value in gone.items()
                 if before.adapter.requested(Command(before.entry, {name: value}), {})
             ],
+            program=_other_program(before, after),
+            image=_other_image(before, after),
         )
 
     @property
     def has_flags(self) -> bool:
-        return bool(self.removed or self.added)
+        return bool(self.removed or self.added or self.program)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.has_flags or self.env)
+        return not (self.has_flags or self.env or self.image)
+
+    @property
+    def of_the_build(self) -> dict[str, Swapped]:
+        parts = {"its program": self.program, "its image": self.image}
+        return {name: part for name, part in parts.items() if part}
 
     def replaced(self, before_variables: str = "") -> list[str]:
         """The flags and variables that go, with the values that they had."""
         old_env = {name: self.old_env.get(name) for name in self.env}
-        return [*map(shlex.join, self.removed), *_assignments(old_env, before_variables)]
+        build = [part.old for part in self.of_the_build.values()]
+        return [*build, *map(shlex.join, self.removed), *_assignments(old_env, before_variables)]
 
     def as_diff(self, before_variables: str = "") -> str:
         """One line for each flag or variable that goes or comes."""
         old = self.replaced(before_variables)
-        new = [*map(shlex.join, self.added), *_assignments(self.env, before_variables)]
+        new = [part.new for part in self.of_the_build.values()]
+        new += [*map(shlex.join, self.added), *_assignments(self.env, before_variables)]
         return "\n".join([*(f"- {line}" for line in old), *(f"+ {line}" for line in new)])
 
     def split_by(self, words: list[str]) -> tuple["Change", "Change"]:
@@ -71,7 +89,8 @@ class Change:
         elsewhere = {flag_of(old[0]) for old in outside}
         heirs = [new for new in self.added if inside and flag_of(new[0]) not in elsewhere]
         rest = [new for new in self.added if new not in heirs]
-        return replace(self, removed=inside, added=heirs, env={}), replace(self, removed=outside, added=rest)
+        here = replace(self, removed=inside, added=heirs, env={}, program=None, image=None)
+        return here, replace(self, removed=outside, added=rest)
 
     def applied_to(self, words: list[str], escape: Callable[[str], str] = str) -> list[str]:
         """Only the words of changed flags are touched, so `--api-key ${KEY}` stays a reference.
@@ -79,6 +98,11 @@ class Change:
         A flag that is not written here, because a variable or a wrapper brings it, is overruled at the end.
         """
         words, added = list(words), list(self.added)
+        if self.program:
+            length = next(filter(None, (engine.entry_length(words) for engine in ENGINES.values())), None)
+            if length is None:
+                raise NotWrittenHereError("The program")
+            words[:length] = map(escape, shlex.split(self.program.new))
         for old in self.removed:
             heir = next((new for new in added if flag_of(new[0]) == flag_of(old[0])), None)
             start = _place_of(old, words)
@@ -92,6 +116,19 @@ class Change:
             words[start:end] = map(escape, heir or [])
             added = [new for new in added if new is not heir]
         return words + [escape(word) for new in added for word in new]
+
+
+def _other_program(before: Launch, after: Launch) -> Swapped | None:
+    """A console script that runs is seen with its Python before it, and is the same program."""
+    is_seen_otherwise = before.adapter.is_python and len(before.entry) != len(after.entry)
+    if before.entry == after.entry or (is_seen_otherwise and not _other_image(before, after)):
+        return None
+    return Swapped(shlex.join(before.entry), shlex.join(after.entry))
+
+
+def _other_image(before: Launch, after: Launch) -> Swapped | None:
+    old, new = before.build[0], after.build[0]
+    return Swapped(before.build_name, after.build_name) if old and new and old != new else None
 
 
 def flag_of(word: str) -> str | None:

@@ -68,7 +68,7 @@ class Script:
     def passes_on(self, change: Change) -> bool:
         """Whether flags given to the script reach the server, and come after those they must overrule."""
         has_arguments = any(word.text in ALL_ARGUMENTS for word in self.command)
-        return has_arguments and not self.flags_out_of_reach(change)
+        return has_arguments and not (change.program or self.flags_out_of_reach(change))
 
     def flags_out_of_reach(self, change: Change) -> list[str]:
         """Those of the change that no argument to the script could overrule."""
@@ -135,8 +135,9 @@ class Route:
             if (at := _inline_at(words)) is not None and script and not script.passes_on(change):
                 return [*words[:at], _inline_changed(words[at], script, change, escape), *words[at + 1 :]]
             if script and not script.passes_on(change):
+                what = "program is" if change.program else "flags are"
                 raise FixedFlagsError(
-                    f"The server's flags are written in {script.path}, which is yours, so we leave it alone.",
+                    f"The server's {what} written in {script.path}, which is yours, so we leave it alone.",
                     script.flags_out_of_reach(change),
                 )
             at = _server_at(words) or 0

@@ -188,6 +188,8 @@ class Service(InDocker[Override]):
             service |= {"entrypoint": compose_file.like(written["entrypoint"], words), "command": []}
         elif words[len(entrypoint) :] != command:
             service["command"] = compose_file.like(written["command"], words[len(entrypoint) :])
+        if change.image:
+            service["image"] = _escaped(change.image.new)
         if change.env:
             new = {name: value and _escaped(value) for name, value in change.env.items()}
             service["environment"] = service.get("environment", {}) | new

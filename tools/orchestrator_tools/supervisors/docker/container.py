@@ -7,10 +7,11 @@ from typing import Any
 
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.host.values import Retreat
+from orchestrator_tools.supervisors import lingering
 from orchestrator_tools.supervisors.base import Lasting, Request
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
-from orchestrator_tools.supervisors.docker.copying import Copy, create
+from orchestrator_tools.supervisors.docker.copying import Copy, create, variables_on
 from orchestrator_tools.supervisors.docker.daemon import Inspected, name_of
 from orchestrator_tools.supervisors.docker.layer import Layer
 from orchestrator_tools.supervisors.docker.reading import InDocker
@@ -27,6 +28,7 @@ class Swap(Overlay):
     original: str  # the id of the container that this run found
     restart_policy: dict[str, Any]
     replacement: Copy | None = None  # None: the original itself runs
+    image: str | None = None  # of the replacement, where it is not the original's
 
 
 class Container(InDocker[Swap]):
@@ -62,8 +64,15 @@ class Container(InDocker[Swap]):
         up = holder["State"]["Running"]
         if self._is_ours(holder):
             latest = self.overlays_of_this_run()[-1]
-            return latest.model_copy(update={"up": up, "replacement": Copy.of(holder)})
+            is_on_own_image = holder["Image"] == self._image_id(latest.model_copy(update={"image": None}))
+            image = None if is_on_own_image else holder["Config"]["Image"]
+            return latest.model_copy(update={"up": up, "replacement": Copy.of(holder), "image": image})
         return Swap(up=up, original=holder["Id"], restart_policy=holder["HostConfig"]["RestartPolicy"])
+
+    def _image_id(self, state: Swap) -> str | None:
+        if state.image:
+            return (self.daemon.image(state.image) or {}).get("Id")
+        return (self.daemon.container(state.original) or {}).get("Image")
 
     def overlay_with(self, start: Swap, change: Change, request: Request) -> Swap:
         holder, original = self.inspected(), self.daemon.container(start.original)
@@ -76,7 +85,11 @@ class Container(InDocker[Swap]):
         old = start.replacement or Copy.of(original)
         words = self.look().route.changed(old.entrypoint + old.arguments, change)
         split = len(old.entrypoint) if words[: len(old.entrypoint)] == old.entrypoint else len(words)
-        kept = [entry for entry in old.env if entry.partition("=")[0] not in change.env]
+        env = old.env
+        if change.image:
+            env = variables_on(self.daemon, env, start.image or original["Image"], change.image.new)
+            start.image = change.image.new
+        kept = [entry for entry in env if entry.partition("=")[0] not in change.env]
         # A name with no value removes the image's own variable too.
         new = [name if value is None else f"{name}={value}" for name, value in change.env.items()]
         start.replacement = Copy(
@@ -110,7 +123,11 @@ class Container(InDocker[Swap]):
             return False
         if wanted.replacement is None:
             return bool(holder["Id"] == wanted.original)
-        return self._is_ours(holder) and Copy.of(holder) == wanted.replacement
+        return self._is_ours(holder) and self._is_made_as(holder, wanted)
+
+    def _is_made_as(self, container: Inspected, wanted: Swap) -> bool:
+        is_on_its_image = self._image_id(wanted) in (None, container["Image"])
+        return is_on_its_image and Copy.of(container) == wanted.replacement
 
     def put_in_force(self, wanted: Swap) -> None:
         holder, original = self._holder(), self.daemon.container(wanted.original)
@@ -129,15 +146,19 @@ class Container(InDocker[Swap]):
             steps = self._retire(holder, original) if holder and holder["Id"] != target else []
             steps += [self._docker("rename", target, self.name)] if name_of(original) != self.name else []
             steps.append(self._docker("update", f"--restart={_policy(wanted.restart_policy)}", target))
-        elif kept := self._kept(wanted.replacement):
+        elif kept := self._kept(wanted):
             target = kept["Id"]
             steps = self._hand_over(original, original, target, with_files=False)
             steps.append(self._docker("update", f"--restart={_policy(wanted.restart_policy)}", target))
         else:
             name = self._aside("next")
-            target = create(self.daemon, original, wanted.replacement, name, wanted.restart_policy)
+            target = create(
+                self.daemon, original, wanted.replacement, name, wanted.restart_policy, wanted.image
+            )
             self.machine.save(self.context.saved(f"made.{target}"), b"")
             steps = self._hand_over(holder or original, original, target)
+        if wanted.up and self.starting and original["HostConfig"]["NetworkMode"] == "host":
+            steps.append(shlex.join(lingering.wait_for_port(self.context, self.starting)))
         if wanted.up:
             steps.append(f"{self._docker('start', target)} || true")  # its state then says why
         self.restart_by(steps)
@@ -160,10 +181,10 @@ class Container(InDocker[Swap]):
     def tidy(self, wanted: Swap) -> None:
         self.daemon.ask("rm", self._aside("next"))  # left by a change that was cut short; it never served
 
-    def _kept(self, copy: Copy) -> Inspected | None:
+    def _kept(self, wanted: Swap) -> Inspected | None:
         """Ours, if this very step set it aside for its files, and the original then failed to start."""
         kept: Inspected | None = self.context.memory.values.get(("kept", self.context.step))
-        return kept if kept and Copy.of(kept) == copy else None
+        return kept if kept and self._is_made_as(kept, wanted) else None
 
     def _docker(self, *words: str) -> str:
         return shlex.join([*self.daemon.command, *words])
@@ -205,13 +226,14 @@ class Container(InDocker[Swap]):
 
     def describe(self, before: Swap, after: Swap) -> list[str]:
         holder = self.inspected()
-        if before.replacement == after.replacement:
+        if (before.replacement, before.image) == (after.replacement, after.image):
             words = [f"Docker restarts {self.name}, and it stays the same container."]
         elif after.replacement is None:
             words = [f"The original container takes the name {self.name} back."]
         else:
+            source = after.image or "the same image id"
             words = [
-                "A new container, from the same image id and with the same configuration and volumes, takes "
+                f"A new container, from {source} and with the same configuration and volumes, takes "
                 f"the name {self.name}. The original is kept, stopped, as {self._aside('before')}."
             ]
             if not (layer := Layer.of(self.daemon, holder)).is_empty:

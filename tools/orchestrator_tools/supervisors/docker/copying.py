@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from orchestrator_tools.supervisors.docker.daemon import Daemon, Inspected
 
+_FROM_THE_IMAGE = ("WorkingDir", "User", "Healthcheck", "StopSignal")
 _ENDPOINT_SETTINGS = ("IPAMConfig", "Links", "Aliases", "DriverOpts", "GwPriority")
 
 
@@ -30,10 +31,36 @@ class Copy(BaseModel):
         )
 
 
-def create(daemon: Daemon, original: Inspected, copy: Copy, name: str, restart_policy: dict[str, Any]) -> str:
+def variables_on(daemon: Daemon, env: list[str], old_image: str, new_image: str) -> list[str]:
+    """Those that the container's owner gave it, over the other image's own."""
+    old, new = (_config_of(daemon, each).get("Env") or [] for each in (old_image, new_image))
+    given = {entry.partition("=")[0]: entry for entry in env if entry not in old}
+    return [*given.values(), *(entry for entry in new if entry.partition("=")[0] not in given)]
+
+
+def _config_of(daemon: Daemon, image: str) -> dict[str, Any]:
+    return dict((daemon.image(image) or {}).get("Config") or {})
+
+
+def _without_its_images_own(daemon: Daemon, container: Inspected) -> dict[str, Any]:
+    """Docker takes from the new image whatever is left out."""
+    own = _config_of(daemon, container["Image"])
+    left_out = [key for key in _FROM_THE_IMAGE if container["Config"].get(key) == own.get(key)]
+    return {key: value for key, value in container["Config"].items() if key not in left_out}
+
+
+def create(
+    daemon: Daemon,
+    original: Inspected,
+    copy: Copy,
+    name: str,
+    restart_policy: dict[str, Any],
+    image: str | None = None,
+) -> str:
     """Returns the new container's id. It is not started."""
-    config = original["Config"] | {
-        "Image": original["Image"],  # by id: its tag may have moved
+    config = _without_its_images_own(daemon, original) if image else original["Config"]
+    config = config | {
+        "Image": image or original["Image"],  # by id: its tag may have moved
         "Entrypoint": copy.entrypoint or [""],  # an empty list would bring back the image's
         "Cmd": copy.arguments,
         "Env": copy.env,

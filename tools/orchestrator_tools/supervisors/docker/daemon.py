@@ -58,6 +58,9 @@ class Daemon:
     def container(self, name: str) -> Inspected | None:
         return next(iter(self.inspect(name)), None)
 
+    def image(self, name: str) -> Inspected | None:
+        return next(iter(json.loads(self.ask("image", "inspect", "--", name) or "[]")), None)
+
     def containers(self, *filters: str) -> list[Inspected]:
         listed = self.ask("ps", "--all", "--quiet", *(f"--filter={each}" for each in filters))
         return self.inspect(*(listed or "").split())

@@ -86,16 +86,22 @@ class InDocker(Managed[S]):
         """A container that is down cannot be entered, so `--help` runs in a passing one from its image."""
         is_up = status.phase == "up"
         paths = [f"--env={k}={v}" for k, v in variables_of(container).items() if k.endswith("PATH")]
-        passing = ["run", "--rm", "--network=none", f"--volumes-from={container['Id']}:ro", "--entrypoint="]
-        enter = ["exec", container["Id"]] if is_up else [*passing, *paths, container["Image"]]
+        inside = [*self.daemon.command, "exec", container["Id"]]
         return Place(
             supervisor=self.kind,
             name=self.name,
-            enter=[*self.daemon.command, *enter],
+            enter=inside if is_up else self.passing(container, container["Image"], paths),
             is_up=is_up,
+            image=container["Image"],
+            image_name=container["Config"]["Image"],
             mounts={each["Destination"]: each["Source"] for each in container["Mounts"] if each["Source"]},
             ports=published_ports(container),
         )
+
+    def passing(self, container: Inspected, image: str, options: list[str]) -> list[str]:
+        """Runs a command from this image, with the container's volumes to read and no network."""
+        words = ["run", "--rm", "--network=none", f"--volumes-from={container['Id']}:ro", "--entrypoint="]
+        return [*self.daemon.command, *words, *options, image]
 
     def _read(self, container: Inspected, path: str) -> str | None:
         copy = shlex.join([*self.daemon.command, "cp", "--follow-link", f"{container['Id']}:{path}", "-"])

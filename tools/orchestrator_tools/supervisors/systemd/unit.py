@@ -8,8 +8,8 @@ from orchestrator_tools.context import Context
 from orchestrator_tools.errors import ToolError, UserError
 from orchestrator_tools.host.values import Retreat
 from orchestrator_tools.shell.secrecy import secrets_among
-from orchestrator_tools.supervisors import log_history
-from orchestrator_tools.supervisors.base import Lasting, Request
+from orchestrator_tools.supervisors import lingering, log_history
+from orchestrator_tools.supervisors.base import Lasting, Request, records
 from orchestrator_tools.supervisors.definition.change import Change
 from orchestrator_tools.supervisors.definition.route import CannotChangeError
 from orchestrator_tools.supervisors.definition.words import file_diff
@@ -165,12 +165,18 @@ class Unit(NextStart[DropIn]):
         self.restart_by(
             [
                 *steps,
+                *self._freeing_the_port(self.starting),
                 f"old=$({show} InvocationID)",
                 f"{change} restart --no-block {name}",
                 f'while [ -n "$({show} Job)" ] && [ "$({show} InvocationID)" = "$old" ]; do sleep 0.1; done',
                 *(f"{change} start --no-block {shlex.quote(other)} || true" for other in others),
             ]
         )
+
+    def _freeing_the_port(self, launch: Launch | None) -> list[str]:
+        wait = lingering.wait_for_port(self.context, launch) if launch else []
+        stop = [*self.systemctl.sudo, *self.systemctl.command, "stop", self.name]
+        return [shlex.join(stop), shlex.join(wait)] if wait else []
 
     def retreat(self, as_found: DropIn, tried: DropIn) -> Retreat:
         change = shlex.join([*self.systemctl.sudo, *self.systemctl.command])
@@ -181,6 +187,7 @@ class Unit(NextStart[DropIn]):
         commands = [
             *self._writing(as_found, stage_as="as-found."),
             f"{change} daemon-reload",
+            *self._freeing_the_port(records(self.context)[0].before),
             f"{change} reset-failed {names} || true",
             f"{change} restart --no-block {names}",
         ]
