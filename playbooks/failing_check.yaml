@@ -52,3 +52,4 @@ notes:
     say: >-
       Nothing that the search may take away is to blame. What is left is the model's files, the engine's version,
       the check itself, and the settings that a search never touches.
+      {{ '' if builds is defined else 'To try older builds, add --var builds=A,B.' }}

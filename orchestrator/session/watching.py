@@ -23,7 +23,7 @@ from orchestrator_tools.errors import UserError
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 JSON_KEYS = {"run", "outcome", "metric", "before", "after", "restarts", "hypotheses", "left_changed"}
 JSON_KEYS |= {"lab", "words", "workload", "before_tok_s", "after_tok_s"}
-JSON_KEYS |= {"notes", "command", "not_loaded", "tokens", "server", "cases"}
+JSON_KEYS |= {"notes", "command", "not_loaded", "tokens", "server", "cases", "builds"}
 OF_A_CHECK_UP = {"fine": SYMPTOM_GONE, "fault": SYMPTOM_REMAINS, "not_checked": COULD_NOT_FINISH}
 
 

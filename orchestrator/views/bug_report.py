@@ -95,6 +95,8 @@ def _title(record: _Record) -> str:
     failure = record.failure.get("evidence") or record.failure.get("error") or record.failure.get("failure")
     hang = "it hangs, and does no work" if record.failure.get("state") == "stuck" else None
     what = hang or record.error.get("line") or failure or record.state.case.title or "a report"
+    if found := builds.regression_of(record.state):
+        what = f"a regression since {found.versions.get(found.last_good, found.last_good)}: {what}"
     return f"# {ENGINE_NAMES.get(engine, 'Server')}: {_inline(one_line(str(what), 120))}"
 
 

@@ -35,7 +35,7 @@ def search_preview(state: State, cost: str) -> Preview:
     warnings = [
         cost,
         "Meanwhile, clients meet those builds, and then this one with some of their defaults.",
-        *found.get("installs", []),
+        *found.get("warnings", []),
     ]
     if found.get("takes_overlays"):
         warnings.append("Older releases of the packages that differ are installed under the state folder.")

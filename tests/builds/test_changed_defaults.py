@@ -28,7 +28,8 @@ def test_a_default_that_was_changed_back_or_has_no_value_to_give_is_no_suspect()
     def text(size, backend, overlap):
         return (
             f"  --page-size PAGE_SIZE\n      Tokens. (default: {size})\n"
-            f"  --backend BACKEND\n      Kernels. (default: {backend})\n  --{overlap}-overlap\n      Overlap.\n"
+            f"  --backend BACKEND\n      Kernels. (default: {backend})\n"
+            f"  --{overlap}-overlap\n      Overlap.\n"
         )
 
     good, bad = text(1, None, "enable"), text(16, "triton", "disable")

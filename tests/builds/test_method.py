@@ -34,7 +34,7 @@ class WithBuilds(Simulated):
 
     def _result(self, call):
         if call.tool == "server_builds":
-            found = {"newer": [], "running": RUNNING, "installs": [], "takes_overlays": True}
+            found = {"newer": [], "running": RUNNING, "warnings": [], "takes_overlays": True}
             return found | {"older": call.args["builds"]}
         if call.tool != "build_changes":
             return super()._result(call)

@@ -19,6 +19,7 @@ from orchestrator_tools.search.suspects import ADDED, LAUNCH, Suspect, as_typed
 from orchestrator_tools.server import way_back
 from orchestrator_tools.server.launch import interpreter, run_like
 from orchestrator_tools.server.launch_edit import installed_help
+from orchestrator_tools.supervisors import lingering
 from orchestrator_tools.supervisors.base import saved_records
 from orchestrator_tools.supervisors.builds.other import on_build
 from orchestrator_tools.supervisors.restart import record_of
@@ -40,7 +41,7 @@ class Builds(BaseModel):
     older: list[str] = Field(description="than the one that runs, oldest first")
     newer: list[str] = Field(description="those listed after the one that runs")
     running: str
-    installs: list[str] = Field(description="what trying them would install")
+    warnings: list[str] = Field(description="of what trying them would install, or wait for")
     takes_overlays: bool = Field(description="whether other releases of its packages can be tried")
 
 
@@ -65,11 +66,12 @@ def server_builds(context: Context, args: BuildsArgs) -> Builds:
             f"No build in --var builds is older than the one that runs, {launch.build_name}. "
             "List them oldest first."
         )
+    installs = [install.words for name in names[:at] for install in others[name].installs]
     return Builds(
         older=names[:at],
         newer=[name for name in names[at:] if name not in same],
         running=same[0] if same else launch.build_name,
-        installs=[install.words for name in names[:at] for install in others[name].installs],
+        warnings=installs + lingering.warnings(launch),
         takes_overlays=launch.adapter.is_python and not launch.in_container,
     )
 

@@ -25,6 +25,12 @@ for _ in range(350):
 """
 
 
+def warnings(launch: Launch) -> list[str]:
+    if launch.adapter.traits.reuse_port_flag is None or launch.in_container:
+        return []
+    return ["Between some builds the server is down a minute longer, until closed connections free its port."]
+
+
 def wait_for_port(context: Context, launch: Launch) -> list[str]:
     """A command to run between a stop and this start. Empty if the run has tried no other build."""
     flag = launch.adapter.traits.reuse_port_flag

@@ -12,7 +12,7 @@ from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
-from orchestrator_tools.supervisors import launch_check, restarting
+from orchestrator_tools.supervisors import launch_check, lingering, restarting
 from orchestrator_tools.supervisors.base import Lasting, Request, RestartRecord, Supervisor, records
 from orchestrator_tools.supervisors.builds import other
 from orchestrator_tools.supervisors.builds.scratch import Install
@@ -68,6 +68,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         request = Request(server, record, base, args.roll_out)
         warnings = (
             restarting.prepare(supervisor, request) + of_traffic + [each.words for each in built.installs]
+        warnings += lingering.warnings(before) if args.build else []
         )
         record.lasting = supervisor.lasting(request)
         words = summary(change.words or "with nothing changed", server.process is not None, base is not None)
