@@ -66,10 +66,9 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             installs=built.installs,
         )
         request = Request(server, record, base, args.roll_out)
-        warnings = (
-            restarting.prepare(supervisor, request) + of_traffic + [each.words for each in built.installs]
+        warnings = restarting.prepare(supervisor, request) + of_traffic
+        warnings += [each.words for each in built.installs]
         warnings += lingering.warnings(before) if args.build else []
-        )
         record.lasting = supervisor.lasting(request)
         words = summary(change.words or "with nothing changed", server.process is not None, base is not None)
         as_found = next(iter(records(context)), record).before if args.roll_out else before
