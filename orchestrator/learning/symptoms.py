@@ -18,7 +18,7 @@ BY_METRIC = {
     ("start_check", "started"): ("startup_failure", None),
 }
 CHECKS = "failing_check"
-OF_ONE_SERVER = ("earlier", "good", "base", "suspects", "depths", "compare_off")
+OF_ONE_SERVER = ("earlier", "builds", "good", "base", "suspects", "depths", "compare_off")
 
 
 @dataclass

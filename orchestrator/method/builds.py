@@ -19,7 +19,17 @@ from orchestrator.method.moves import restart_from_kept
 from orchestrator.method.narrow import CannotGoOn, Narrowing, NarrowingInOrder, OutOfRestarts, labels
 from orchestrator.method.search import not_allowed
 from orchestrator.method.symptom import Cure, Symptom
-from orchestrator.transcript.actions import Arm, Call, Calls, Finding, Reason, Regression, Verdict, because
+from orchestrator.transcript.actions import (
+    Arm,
+    Call,
+    Calls,
+    Finding,
+    Reason,
+    Regression,
+    Status,
+    Verdict,
+    because,
+)
 from orchestrator_tools.search.builds import BuildChanges, build_changes
 
 MOST_BAD_BEFORE_A_GOOD_ONE = 5
@@ -120,7 +130,7 @@ def _none_is_good(builds: NarrowingInOrder) -> Verdict:
     why = [because("no_build_is_good", labels=names)]
     if untried := [each.label for each in evidence.spec.arms if not evidence.is_tried(each.changes)]:
         why.append(because("builds_not_tried", labels=untried[::-1]))
-    status = "ruled_out" if len(names) == len(evidence.spec.arms) else "inconclusive"
+    status: Status = "ruled_out" if len(names) == len(evidence.spec.arms) else "inconclusive"
     return evidence.verdict(status, *why, after=bad[-1].trial)
 
 

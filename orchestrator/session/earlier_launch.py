@@ -1,4 +1,4 @@
-"""The launch that an earlier run saw on this port. A run that changes nothing saves none on the host."""
+"""The launch that an earlier run left on this port. A run that changes nothing saves none on the host."""
 
 from pathlib import Path
 
@@ -16,17 +16,11 @@ def earlier_launch(transcripts: Path, target: Target) -> str | None:
     begun = ((store.first_event(folder), folder) for folder in store.list_runs(transcripts))
     here = [(each.time, folder) for each, folder in begun if each and target.is_same_server(each.target)]
     for _, folder in sorted(here, reverse=True)[:MOST_RUNS]:
-        seen = next(filter(None, map(_inspection, store.Reader(folder).read())), None)
-        if seen is None or not seen.get("running") or target.port not in (None, seen.get("port")):
-            continue
-        is_by_hand = not (seen.get("supervisor") or seen.get("cannot_restart"))
-        return str(seen["command"]) if is_by_hand and not MASK.search(str(seen["command"])) else None
+        events = store.Reader(folder).read()
+        probes = [each for each in events if isinstance(each, e.Probed) and each.call.server == SUBJECT]
+        seen = next((each.result for each in probes if each.call.tool == "server_inspect"), None)
+        left = next((each.server for each in reversed(events) if isinstance(each, e.Looked)), None)
+        if seen and target.port in (None, seen["port"]) and left and left.state == "up" and left.command:
+            is_by_hand = not (seen.get("supervisor") or seen.get("cannot_restart"))
+            return left.command if is_by_hand and not MASK.search(left.command) else None
     return None
-
-
-def _inspection(event: e.Event) -> dict[str, object] | None:
-    is_ours = isinstance(event, e.Probed) and (event.call.tool, event.call.server) == (
-        "server_inspect",
-        SUBJECT,
-    )
-    return event.result if isinstance(event, e.Probed) and is_ours else None

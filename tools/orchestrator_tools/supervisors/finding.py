@@ -41,9 +41,10 @@ def _from_line(context: Context, line: str) -> Launch:
 def _of_an_earlier_run(context: Context) -> Launch | None:
     """The host's copy has the real secrets and every variable. A transcript may have seen a later launch."""
     saved, line = launches.remembered(context), context.site.earlier_launch
-    if line is None or (saved and saved.as_typed() == line):
+    if line is None:
         return saved
-    return context.memory.recall("earlier launch", lambda: _from_line(context, line))
+    seen = context.memory.recall("earlier launch", lambda: _from_line(context, line))
+    return saved if saved and saved.argv == seen.argv else seen
 
 
 def from_its_process(context: Context) -> Server:
