@@ -1,6 +1,7 @@
 """Real regressions between conda-forge's builds of llama.cpp."""
 
 import json
+import os
 import shlex
 
 import pytest
@@ -14,6 +15,7 @@ from tests.support.builds import (
     stopping_what_runs_in,
 )
 from tests.support.running import as_json, events_of, orchestrator, run_playbook
+from tests.support.terminal import Terminal
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(900)]
 
@@ -61,11 +63,18 @@ def test_a_command_that_only_passes_or_fails_is_proved_within_the_default_restar
 
 
 def test_yes_alone_leaves_no_server_on_another_build(tmp_path):
-    (old,) = programs(6191)
+    old = str(tmp_path / "llama-server")
+    os.symlink(parts.llama_server(), old)
     with llama.llama_server(tmp_path, *flags()) as server, stopping_what_runs_in(tmp_path, server.port):
         restart = ["tool", "server_restart", "--args", json.dumps({"build": old}), "--local", "--yes"]
         refused = as_json(tmp_path, *restart, "--port", server.port)
         assert not refused["ok"] and "--keep-build" in refused["error"]
+        with Terminal(tmp_path, *restart[:-1], "--port", server.port) as terminal:
+            terminal.sees("Go ahead?")
+            terminal.enter("always", then="Leave the server running on")
+            terminal.sees("Go ahead?", 2)
+            terminal.type("n\r")
+            assert terminal.exit_status() != 0
         assert llama.listeners(server.port) == {server.pid}
 
         done = as_json(tmp_path, *restart, "--port", server.port, "--keep-build")
