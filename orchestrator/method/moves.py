@@ -64,13 +64,15 @@ def restart_from_kept(state: State, calls: list[Call]) -> Call:
 
 
 def one_restart(calls: list[Call]) -> Call:
-    merged: dict[str, Any] = {"set": {}, "unset": [], "env": {}, "settings": {}}
+    merged: dict[str, Any] = {"set": {}, "unset": [], "env": {}, "settings": {}, "packages": []}
     for call in calls:
         unset = call.args.get("unset", [])
         merged["set"] = {k: v for k, v in merged["set"].items() if k not in unset} | call.args.get("set", {})
         merged["unset"] += unset
         merged["env"] |= call.args.get("env", {})
         merged["settings"] |= call.args.get("settings", {})
+        merged["build"] = call.args.get("build") or merged.get("build")
+        merged["packages"] += call.args.get("packages", [])
     return Call(tool=RESTART, args={name: value for name, value in merged.items() if value})
 
 

@@ -24,7 +24,9 @@ MOST_SHOWN = 4000
 BOTH_WAYS = (
     5  # rounds in which it passes directly and fails by the proxy. Chance does that once in a thousand.
 )
-_NAMES_A_FIELD = re.compile(r"finish_reason|stop_reason|tool_calls|reasoning_content|logprobs|_tokens")
+_NAMES_A_FIELD = re.compile(
+    r"finish_reason|stop_reason|tool_calls|reasoning_content|logprobs|_tokens|tokens_"
+)
 
 
 class RequestArgs(Args):
