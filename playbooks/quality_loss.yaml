@@ -1,5 +1,5 @@
 name: quality_loss
-description: The answers are worse than a good server's, or than they were.
+description: The answers are worse than a good server's or the model's own, or than they were.
 include: [running-server, bad-patch]
 
 vars:
@@ -14,6 +14,11 @@ symptom:
 
 facts:
   compared_with: {tool: server_compare}
+  scored:
+    tool: model_score
+    when: not compared_with.of_the_model.is_scored
+    memory_gib: "{{ compared_with.of_the_model.cost.memory_gib }}"
+    minutes: "{{ compared_with.of_the_model.cost.minutes }}"
   patches:
     tool: git_suspects
     when: history is defined and compared_with is defined
@@ -26,8 +31,11 @@ let:
   in_files: compared_with.in_files
   is_worse: worse | default('') == 'server'
   is_apart: not agrees
+  of_the_model: compared_with.of_the_model
 
 requires:
+  - that: scored is defined or of_the_model.is_scored | default(true)
+    otherwise: The model could not be run; the model_score line above says why.
   - that: (suspects is undefined and base is undefined) or history is defined
     otherwise: >-
       This server does not run from a git checkout of Python source, so no patch can be reverted.
@@ -38,10 +46,27 @@ requires:
       Correct --var suspects or --var base.
 
 hypotheses:
+  - id: wrong-metadata
+    claim: The server's model file states a number otherwise than the model does.
+    tier: 1
+    when: of_the_model is defined
+    skipped_because: &no_model It takes --against model.
+    proves_if: is_apart and of_the_model.wrong_fields
+    suspect_if: of_the_model.wrong_fields
+    ruled_out_if: not of_the_model.wrong_fields
+    because: "{{ of_the_model.wrong_fields | join('; ') }}."
+    cleared_because: The numbers that both state are equal.
+    remedy: Convert or fetch the file again.
+    examples:
+      - {given: {agrees: false, compared_with.of_the_model.wrong_fields: [rope.freq_base is 5000]}, status: proved, says: rope.freq_base}
+      - {given: {agrees: true, compared_with.of_the_model.wrong_fields: [rope.freq_base is 5000]}, status: suspected}
+
   # Where something else could be the cause too, the search tries that, and then the reference's files.
   - id: other-model-files
     claim: The model's files differ from the reference's, and so do its answers.
     tier: 1
+    when: not of_the_model.is_the_servers | default(false)
+    skipped_because: Both run from the same files.
     proves_if: is_apart and compared_with.files_explain
     suspect_if: is_apart and (in_files or not compared_with.elsewhere)
     ruled_out_if: not is_apart
@@ -88,6 +113,8 @@ search:
 notes:
   - when: divergence > 0 and like != 'the same'
     say: "as found: {{ like }}{{ '' if where == 'everywhere' else ', only ' ~ where }}. {{ passage | default('') }}"
+  - when: allowed_for is defined
+    say: Its {{ weight_bits }}-bit weights are known to cost up to {{ allowed_for }}, which is allowed for.
   - when: cuts_otherwise
     say: "It cuts a text as {{ differences[0].server }}, and the reference as {{ differences[0].reference }}."
   - "{{ obstacle }}"

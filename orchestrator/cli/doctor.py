@@ -71,7 +71,7 @@ def doctor(
     with ExitStack() as sessions:
         if len(places) == 1:
             session = _begin(sessions, places[0], options, method, given, wishes)
-            summary = _fix(session, json) if fix else _examine(session, may_ask="check" in given)
+            summary = _fix(session, json) if fix else _examine(session, may_ask=_may_ask(places[0][1], given))
             raise typer.Exit(doctors_result.of_one(session, summary, json))
 
         begun: dict[str, Session | UserError] = {}
@@ -172,9 +172,14 @@ def _begin(
     _check_load(brief.vars.get("high_latency", {}))
     session = sessions.enter_context(Session(target, options))
     brief.target_flags = checkup.flags_for(typed, target, session.named.typed if session.named else None)
-    consent = session.consent(at_terminal()) if wishes.fix or "check" in given else "read_only"
+    consent = session.consent(at_terminal()) if wishes.fix or _may_ask(target, given) else "read_only"
     session.begin("doctor", consent, method, vars=brief.model_dump())
     return session
+
+
+def _may_ask(target: "Target", given: dict[str, str]) -> bool:
+    """Whether a check-up that changes nothing may still need an approval."""
+    return "check" in given or target.is_against_model
 
 
 def _check_load(given: dict[str, Any]) -> None:

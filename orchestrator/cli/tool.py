@@ -49,7 +49,7 @@ def tool(
 
     with Session(labs.or_the_lab(resolve(target)), options) as session:
         with watching.watched(session, stderr=True) as view:
-            reads = registry.probe_for(name, arguments) is not None
+            reads = registry.probe_for(name, arguments) and not registry.approval_for(name, arguments)
             session.begin("tool", "read_only" if reads else session.consent(at_terminal()), MethodOptions())
             session.journal.append(
                 Requested(request=Request(id="tool", name=name, arguments=arguments, by_user=True))

@@ -9,7 +9,15 @@ from orchestrator.transcript.actions import Call
 from orchestrator_tools.values.difference import Difference
 
 AS_FAST = 0.8  # of the reference. Two processes are further apart than one is from its own past.
-OF_A_JUDGEMENT = {"divergence", "like", "where", "likelier", "is_clearly_likelier"}
+OF_A_JUDGEMENT = {
+    "divergence",
+    "like",
+    "where",
+    "likelier",
+    "is_clearly_likelier",
+    "weight_bits",
+    "allowed_for",
+}
 
 
 def compared(seen: Seen) -> Compared | None:
@@ -53,6 +61,8 @@ def why_not(seen: Seen) -> str | None:
         return None
     if error := seen.error("divergence"):
         return error.message[:300]
+    if (error := seen.error("model_score")) and error.by == "planner":
+        return error.message
     if seen.only_scores:
         return "it embeds or reranks, and has none"
     return apart.get("not_compared") or ("nothing was sent" if not apart else "it has no baseline yet")
@@ -66,5 +76,5 @@ def not_checked(seen: Seen) -> Iterator[NotChecked]:
         return
     for what, why in seen.latest("server_compare").get("not_compared", {}).items():
         yield NotChecked(what=f"{what}, against the reference", why=why)
-    if baseline.speed(seen) and "decode_tok_s" not in pairs(seen):
+    if baseline.speed(seen) and "decode_tok_s" not in pairs(seen) and not seen.is_against_model:
         yield NotChecked(what="speed against the reference", why="it was not timed on the same workload")

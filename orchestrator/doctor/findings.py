@@ -39,6 +39,8 @@ class Compared(BaseModel):
     where: str | None = None
     likelier: str | None = None
     is_clearly_likelier: bool | None = None
+    weight_bits: int | None = None
+    allowed_for: float | None = None  # their known cost, against the model
     passage: str | None = None
     pairs: dict[str, tuple[float, float]] = {}  # by figure: ours, and the reference's
     differences: list[Difference] = []

@@ -89,7 +89,8 @@ def _record(
 
 def answer(record: Record, call: Call) -> dict[str, Any] | None:
     """What it measured with the same tool, under the same kind of load."""
-    same = (each for each in record["measures"] if (each["tool"], each["load"]) == (call.tool, _load(call)))
+    measures = record.get("measures", [])  # the model's own code has none
+    same = (each for each in measures if (each["tool"], each["load"]) == (call.tool, _load(call)))
     return max((each["result"] for each in same), key=lambda result: result.get("tok_s") or 0, default=None)
 
 

@@ -48,8 +48,8 @@ def next_action(state: State, lane: Lane) -> a.Action:
 def _next_calls(seen: Seen) -> list[a.Call]:
     """Each wave may depend on the answers to those before it."""
     reference = seen.of_the_reference()
-    waves = (_server, _surroundings, _latency, _answers, _speed, _reference_speed, _speed_again, _divergence)
-    for wave in (*waves, _curve, _itself, _proxy, _facts, _own_requests, _users_check):
+    waves = (_server, _surroundings, _latency, _answers, _speed, _reference_speed, _speed_again)
+    for wave in (*waves, _model, _divergence, _curve, _itself, _proxy, _facts, _own_requests, _users_check):
         new = (call for call in wave(seen) if not (seen.probe_of(call) or reference.probe_of(call)))
         if calls := {call.key: call for call in new if call.tool in TOOLS}:
             return list(calls.values())
@@ -107,12 +107,21 @@ def _speed(seen: Seen) -> list[a.Call]:
 
 def _reference_speed(seen: Seen) -> list[a.Call]:
     """As on the subject, `latency` tells whether anything may be sent. The user's own load is not."""
-    if not (seen.against and seen.against.is_given and _speed(seen)):
+    if not (seen.against and seen.against.is_given and _speed(seen)) or seen.is_against_model:
         return []
     latency = seen.of_the_reference().latest("latency")
     can_be_timed = (latency and not (latency["from_log"] or latency["sent_gently"])) or seen.against.past
     benchmark = [a.Call(tool="benchmark", args=QUICK_BENCHMARK, server=REFERENCE)] if can_be_timed else []
     return [a.Call(tool="latency", server=REFERENCE), *benchmark]
+
+
+def _model(seen: Seen) -> list[a.Call]:
+    model = seen.latest("server_compare").get("of_the_model")
+    if not (model and _divergence(seen)) or model["is_scored"]:
+        return []
+    return [
+        a.Call(tool="model_score", args={name: model["cost"][name] for name in ("memory_gib", "minutes")})
+    ]
 
 
 def _divergence(seen: Seen) -> list[a.Call]:

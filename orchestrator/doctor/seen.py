@@ -41,6 +41,10 @@ class Seen:
     def has_given_reference(self) -> bool:
         return self.against is not None and self.against.is_given
 
+    @property
+    def is_against_model(self) -> bool:
+        return self.against is not None and self.against.model is not None
+
     def probe_of(self, call: Call) -> e.Probed | None:
         """None if it has not been asked."""
         return self._probes.get(call.key)

@@ -64,7 +64,8 @@ class LiveWorld:
 
     def compare_with(self, against: e.Against) -> None:
         """A live reference must have been added by now."""
-        reference = Reference(against.name, self._contexts.get(REFERENCE), against.past, against.is_given)
+        live = self._contexts.get(REFERENCE)
+        reference = Reference(against.name, live, against.past, against.is_given, against.model)
         self._contexts[SUBJECT] = replace(self._contexts[SUBJECT], reference=reference)
 
     def port(self, server: str = SUBJECT) -> int | None:

@@ -14,7 +14,7 @@ from orchestrator.transcript.events import Against, Started
 from orchestrator_tools.errors import UserError
 
 OF_THE_HOST = {"host", "ssh_config", "transport", "exec_prefix", "python", "state_dir"}
-TAKES = "--against takes a port on the same host, a URL, a target file, or an earlier run."
+TAKES = "--against takes a port on the same host, a URL, a target file, an earlier run, or `model`."
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Named:
 
 def named(text: str, subject: Target, transcripts: Path) -> Named:
     text = text.strip()
+    if subject.is_against_model:
+        return _the_model(text, subject)
     if live := _live(text, subject):
         live.allow_live |= subject.allow_live
         require_another(live, live.port, subject, subject.port)
@@ -45,6 +47,17 @@ def named(text: str, subject: Target, transcripts: Path) -> Named:
         )
     typed = folder.name if folder.parent == transcripts else str(folder)
     return Named(Against(name=f"run {record['run']} of {record['date']}", past=record), typed)
+
+
+def _the_model(text: str, subject: Target) -> Named:
+    _, colon, folder = text.partition(":")
+    if colon and (not folder or folder.isdigit()):
+        raise UserError(
+            "Write `model`, or `model:FOLDER` with a folder on the host. A URL begins with http://."
+        )
+    if subject.url:
+        raise UserError("--against model runs on the server's host, so it needs a login: --host or --local.")
+    return Named(Against(name="the model's own code", model=folder), text)
 
 
 def _live(text: str, subject: Target) -> Target | None:

@@ -40,7 +40,8 @@ class TargetOptions:
     unit: Annotated[str | None, _text("NAME", "The server's systemd unit.")] = None
     container: Annotated[str | None, _text("NAME", "Its Docker or Compose container.")] = None
     kube: Annotated[str | None, _text("[NAMESPACE/]KIND/NAME", "Its Kubernetes workload.")] = None
-    against: Annotated[str | None, _text("REF", "A good server's port, URL or target file, or a run.")] = None
+    against: Annotated[str | None, _text("REF", "A good server, an earlier run, or `model`.")] = None
+    reference_python: Annotated[str | None, _text("PATH", "Has Transformers, for --against model.")] = None
     via: Annotated[str | None, _text("URL", "The address that clients use, behind a proxy.")] = None
     ssh_config: Annotated[str | None, _text("FILE", "Instead of ~/.ssh/config.")] = None
     transport: Annotated[str | None, _text("paramiko|openssh", "By default paramiko, where it can.")] = None

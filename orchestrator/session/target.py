@@ -35,6 +35,7 @@ class Target(BaseModel):
     key_variable: str | None = KEY_VARIABLE
     served_model: str | None = Field(None, min_length=1)
     against: str | None = None
+    reference_python: str | None = Field(None, min_length=1)
     via: str | None = None
     unit: str | None = None
     container: str | None = None
@@ -97,6 +98,10 @@ class Target(BaseModel):
         return self
 
     @property
+    def is_against_model(self) -> bool:
+        return (self.against or "").strip().partition(":")[0] == "model"
+
+    @property
     def machine(self) -> str:
         return self.host or "this machine"
 
@@ -155,6 +160,8 @@ def resolve(options: TargetOptions, *, takes_url: bool = False) -> Target:
         raise UserError(f"{flag}{problem['msg'].removeprefix('Value error, ')}.") from None
     if (filed or given.keys() - {"against"}) and not any(getattr(target, place) for place in PLACES):
         raise UserError("Say where the server is: --host NAME, --local, or --lab SCENARIO.")
+    if options.reference_python and not target.is_against_model:
+        raise UserError("--reference-python runs the model's own code, so it goes with --against model.")
     if target.via:
         target.via = at_url(target.via, "--via").url
     if target.ssh_config:
@@ -176,7 +183,8 @@ def read_target(path: Path) -> Target:
         if beside := sorted(target.model_fields_set - {"url", "key_variable", *BESIDE_A_URL}):
             document.fail(("url",), f"a URL is the whole target, so leave out `{beside[0]}`, or else `url`.")
         target.url, target.local = at_url(target.url, f"`url` in {path}").url, True
-    if target.against and (beside_the_file := path.parent / Path(target.against).expanduser()).exists():
+    beside_the_file = path.parent / Path(target.against or "").expanduser()
+    if target.against and not target.is_against_model and beside_the_file.exists():
         target.against = str(beside_the_file)
     if target.ssh_config:
         target.ssh_config = str(path.parent / Path(target.ssh_config).expanduser())

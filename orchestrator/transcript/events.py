@@ -61,6 +61,7 @@ class Against(Record):
     name: str  # in words
     is_given: bool = True  # by the user. Otherwise it is the server's own baseline.
     past: dict[str, Any] = {}  # what an earlier run recorded, so that this one needs no other
+    model: str | None = None  # the folder for the model's own code; empty for the server's own weights
 
 
 class Event(Record):

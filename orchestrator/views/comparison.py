@@ -39,6 +39,11 @@ def how_far(compared: Compared) -> list[str]:
             f"Divergence {figure(compared.divergence)}{where if compared.likelier else ''}: {compared.like}."
         )
         lines.append(f"{opening} {_likelier(compared)}".strip())
+    if compared.allowed_for:
+        cost = f"up to {figure(compared.allowed_for)}"
+        lines.append(
+            f"Its {compared.weight_bits}-bit weights are known to cost {cost}, which is allowed for."
+        )
     if compared.passage:
         lines.append(f"Where they part most: {compared.passage[0].lower()}{compared.passage[1:]}")
     if compared.pairs:

@@ -28,6 +28,7 @@ let:
     ~ (', ' if apart.where == 'everywhere' else ' ' ~ apart.where ~ ', ') ~ apart.like ~ '.'
   in_files: "'The files of the model differ.' if listed.in_files else ''"
   to_accept: "'' if is_given else 'If that is meant, run this again with --accept-quality.'"
+  is_model: listed.of_the_model is defined
   speeds: pairs.decode_tok_s
   has_less: listed.differences | selectattr('what', 'matching', '(?i)thread|cards|gpu.layers|ranks|cpu') | list
 
@@ -58,6 +59,33 @@ hypotheses:
     doctor:
       playbook: "{{ '' if is_better else 'quality_loss' }}"
 
+  - id: wrong-metadata
+    claim: The server's model file states a number otherwise than the model does.
+    proves_if: listed.of_the_model.wrong_fields
+    because: "{{ listed.of_the_model.wrong_fields | join('; ') }}."
+    remedy: Convert or fetch the file again.
+    doctor:
+      proved: "{{ 'fault' if is_real | default(false) else 'warning' }}"
+      playbook: quality_loss
+    examples:
+      - {given: {listed.of_the_model.wrong_fields: [rope.freq_base is 5000]}, status: proved, says: rope.freq_base}
+
+  - id: template-differs
+    claim: A chat becomes another prompt than the model's own template makes of it.
+    when: is_model
+    proves_if: apart.differences | selectattr('what', 'matching', 'chat') | list
+    because: It gives {{ apart.differences[-1].server }} where the model gives {{ apart.differences[-1].reference }}.
+    remedy: If that is not meant, serve it with the model's template.
+    doctor: {proved: warning}
+
+  - id: within-quantization
+    claim: It is no further from the model than its quantization explains, so a small fault would not show.
+    proves_if: apart.divergence >= 0.01 and not is_real and apart.allowed_for is defined
+    because: "{{ figure }} Weights of {{ apart.weight_bits }} bits are known to cost up to {{ apart.allowed_for }}."
+    doctor: {proved: note}
+    examples:
+      - {given: {name: it, apart: {divergence: 0.04, line: 0.11, allowed_for: 0.1, weight_bits: 4, where: everywhere, like: far}}, status: proved, says: 4 bits}
+
   - id: reference-is-worse
     claim: "{{ 'The reference is the worse of the two.' if is_given else 'The server computes differently than it did, and better.' }}"
     when: not is_accepted
@@ -84,7 +112,7 @@ hypotheses:
 
   - id: unsteady-reference
     claim: A small loss would not show against this reference.
-    proves_if: apart.divergence >= 0.01 and not is_real
+    proves_if: apart.divergence >= 0.01 and not is_real and apart.allowed_for is undefined
     because: "{{ figure }} But the reference differs nearly as much from itself, as a coarse KV cache does."
     doctor: {proved: warning}
 

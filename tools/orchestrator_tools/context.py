@@ -33,6 +33,7 @@ class Site(BaseModel):
     key_variable: str | None = KEY_VARIABLE  # holds the key for that URL, and for no other
     served_model: str | None = None  # the one to ask, where the server offers several
     via: str | None = None  # the address that clients use, where a proxy stands in front
+    reference_python: str | None = None  # has Transformers, if the engine's has none
     unit: str | None = None  # these three name what keeps the server
     container: str | None = None
     kube: str | None = None
@@ -70,12 +71,13 @@ class Memory:
 
 @dataclass(frozen=True)
 class Reference:
-    """What a server is compared with: another one that runs now, or what an earlier run recorded."""
+    """What a server is compared with: another that runs now, an earlier run's record, or its model."""
 
     name: str  # in words
     live: "Context | None" = None
     past: dict[str, Any] = field(default_factory=dict)
     is_given: bool = True  # by the user. Otherwise it is the server's own baseline.
+    model: str | None = None  # the folder for the model's own code; empty for the server's own weights
 
 
 @dataclass(frozen=True)

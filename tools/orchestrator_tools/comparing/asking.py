@@ -15,7 +15,7 @@ T = TypeVar("T")
 TIMEOUT_S = 300
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 # Many templates tell the model the date, and yesterday's fingerprint must still be comparable.
-_TODAY = re.compile(
+TODAY = re.compile(
     rf"(?:[A-Z][a-z]+day,? )?(?:\d\d? {_MONTH},? 20\d\d|{_MONTH} \d\d?,? 20\d\d|20\d\d-\d\d-\d\d)"
     r"(?:[ T]\d\d:\d\d(?::\d\d)?)?"
 )
@@ -47,7 +47,7 @@ class Asker:
         reply = self._ask([self.scoring.render_chat(messages)], dict)[0]
         tokens = reply.get("tokens") or self.tokens(str(reply.get("prompt")))
         text = self.texts([tokens])[0]
-        if (undated := _TODAY.sub(ANY_DAY, text)) == text:
+        if (undated := TODAY.sub(ANY_DAY, text)) == text:
             return text, tokens
         return undated, self.tokens(undated, is_whole_prompt=False)
 

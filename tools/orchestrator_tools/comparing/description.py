@@ -44,6 +44,7 @@ class Description(drift.Record):
     model: Sketch | None = None
     why_no_model: str = ""
     model_is_replaced: bool = False  # on disk, since the server started
+    is_the_model: bool = False  # its own code, and no server
 
 
 def describe(context: Context) -> Description:

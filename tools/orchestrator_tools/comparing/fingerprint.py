@@ -78,7 +78,9 @@ def take(api: Api, size: Size | None = None) -> Fingerprint:
     if TWICE in found.passages:
         tokens = prompts[TWICE]
         first = len(tokens) - min(STEPS_AGAIN, found.size.steps - 4) - 1
-        found.again = _kept(_behind_the_cache(ask, tokens, first, ask.cold(tokens[:first])[1]), tokens)
+        found.again = at_kept_places(
+            _behind_the_cache(ask, tokens, first, ask.cold(tokens[:first])[1]), tokens
+        )
     return found
 
 
@@ -96,10 +98,10 @@ def _score(ask: Asker, tokens: list[int], steps: int, has_room: bool) -> Passage
     return Passage(
         tokens=tokens[-KEPT_TOKENS:],
         length=end,
-        cold=_kept(cold, tokens),
-        cached=_kept(cached, tokens),
+        cold=at_kept_places(cold, tokens),
+        cached=at_kept_places(cached, tokens),
         written=written.tokens,
-        writing=[_packed(top) for top in written.tops],
+        writing=[pack(top) for top in written.tops],
     )
 
 
@@ -108,12 +110,19 @@ def _behind_the_cache(ask: Asker, tokens: list[int], cached: int, cache: str) ->
     return dict(zip(places, ask.step_by_step([tokens[:at] for at in places], cache), strict=True))
 
 
-def _kept(tops: dict[int, Top], tokens: list[int]) -> dict[int, Packed]:
+def at_kept_places(tops: dict[int, Top], tokens: list[int]) -> dict[int, Packed]:
     dropped = max(0, len(tokens) - KEPT_TOKENS)
-    return {at - dropped: packed for at, top in tops.items() if (packed := _packed(top))}
+    return {at - dropped: packed for at, top in tops.items() if (packed := pack(top))}
 
 
-def _affordable(ask: Asker, tokens: list[int], has_room: bool) -> Size:
+def affordable(api: Api, ledgers: tuple[int, ...]) -> Size:
+    ask = Asker(api)
+    return _affordable(ask, ask.tokens(texts.SHORT["story"]), _has_room(api), ledgers)
+
+
+def _affordable(
+    ask: Asker, tokens: list[int], has_room: bool, ledgers: tuple[int, ...] = LONG_ENTRIES
+) -> Size:
     ask.cold(tokens[:-4])  # the first request of a size may compile kernels
     _, cache = ask.cold(tokens[:-4])
     cold_s = ask.seconds
@@ -122,7 +131,7 @@ def _affordable(ask: Asker, tokens: list[int], has_room: bool) -> Size:
     steps = next((count for count in STEPS if passages * count * step_s <= STEPS_S), STEPS[-1])
     # A GPU reads a short prompt as fast as one token, so only the rest of the time is the prompt's.
     entry_s = TOKENS_AN_ENTRY * max(cold_s - step_s, step_s / 20) / len(tokens)
-    for entries in LONG_ENTRIES:
+    for entries in ledgers:
         if entries * entry_s <= LONG_S and _fits(ask.api, len(ask.tokens(texts.long_text(entries)))):
             return Size(steps=STEPS[-1] if has_room else steps, long_entries=entries)
     return Size(steps=steps, long_entries=0)
@@ -140,7 +149,7 @@ def _has_room(api: Api) -> bool:
     return (gpu.least_free_mib(api.context, api.server) or 0) >= ROOM_MIB
 
 
-def _packed(top: Top) -> Packed:
+def pack(top: Top) -> Packed:
     """JSON has no infinity, so a token that cannot come may have null."""
     known = {token: value for token, value in top.items() if value is not None and not math.isnan(value)}
     likeliest = sorted(known, key=known.__getitem__, reverse=True)[:TOP]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from orchestrator_tools.comparing import quantization
 from orchestrator_tools.comparing.description import Description
 from orchestrator_tools.comparing.differences import (
     Side,
@@ -32,6 +33,8 @@ class Portrait(BaseModel):
 class Judgement(BaseModel):
     divergence: float | None = Field(None, description="mean KL in nats, over the places where it shows")
     line: float = Field(REAL, description="it is real from here; higher where the reference is unsteady")
+    weight_bits: int | None = Field(None, description="of a quantized server that is held against its model")
+    allowed_for: float | None = Field(None, description="their known cost, by which the line is higher")
     like: str | None = None
     where: str | None = None
     likelier: Side | Literal["neither"] | None = Field(None, description="who finds the fixed texts likelier")
@@ -59,6 +62,9 @@ def judge(reference: Portrait, server: Portrait) -> tuple[Judgement, Apart | Non
     if found:
         result.divergence, result.like, result.where = round(found.figure, 4), like(found.figure), found.where
         result.line = round(min(max(REAL, NOISE_MARGIN * own_noise(theirs)), HIGHEST_LINE), 4)
+        if allowed := quantization.allowed_for(reference.description, server.description):
+            result.weight_bits, result.allowed_for = allowed
+            result.line = round(result.line + result.allowed_for, 4)
         if found.figure >= SAME:
             result.likelier = (
                 "neither" if abs(found.lead) < SLIGHT else "server" if found.lead > 0 else "reference"
@@ -68,7 +74,9 @@ def judge(reference: Portrait, server: Portrait) -> tuple[Judgement, Apart | Non
         result.not_compared = (
             "the two have different vocabularies" if not shares_vocabulary else "they share too few places"
         )
-    if result.is_real:
+    if result.is_real and reference.description.is_the_model:
+        result.worse = "server"
+    elif result.is_real:
         sides = reference.description, server.description
         result.worse = _clearly_worse(found) or _coarser(*sides, found)
         if result.worse is None and _seems_worse(*sides, found):

@@ -9,13 +9,15 @@ from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator_tools.comparing import differences as differing
-from orchestrator_tools.comparing import judging, reference
+from orchestrator_tools.comparing import judging, quantization, reference
 from orchestrator_tools.comparing.asking import Asker, NoAnswerError, NotGivenError
 from orchestrator_tools.comparing.description import Description, describe
 from orchestrator_tools.comparing.differences import OF_THE_FILES
 from orchestrator_tools.comparing.divergence import Apart, Place, filled, mean
 from orchestrator_tools.comparing.fingerprint import Fingerprint
 from orchestrator_tools.comparing.judging import Judgement, Portrait
+from orchestrator_tools.comparing.model import describing
+from orchestrator_tools.comparing.model.describing import OfTheModel
 from orchestrator_tools.context import Context, together
 from orchestrator_tools.contract import Args, Block, Metric, probe
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
@@ -57,6 +59,7 @@ class Comparison(BaseModel):
         None, description="the reference's, if this checkout has gone on from it"
     )
     shared_edits: list[str] = Field([], description="files of the source that both have edited alike")
+    of_the_model: OfTheModel | None = Field(None, description="with --against model")
     description: SkipJsonSchema[Description | None] = None
 
 
@@ -74,11 +77,16 @@ def server_compare(context: Context, args: CompareArgs) -> Comparison:
     ]:
         folder = posixpath.dirname(source_root(context, context.server().launch) or "")
         result.shared_edits = [posixpath.normpath(f"{folder}/{name}") for name in alike]
+    if theirs.is_the_model:
+        result.of_the_model = describing.of_the_model(context, ours, result.differences)
     result.description = ours if args.record else None
     return result
 
 
 def both_descriptions(context: Context) -> tuple[Description, Description]:
+    if reference.is_the_model(context):
+        ours = describe(context)
+        return describing.as_the_model(context, ours), ours
     theirs, ours = together(lambda: reference.description_of_reference(context), lambda: describe(context))
     is_live = reference.required(context).live is not None
     if is_live and theirs.identity and theirs.identity.process and theirs.identity == ours.identity:
@@ -88,8 +96,10 @@ def both_descriptions(context: Context) -> tuple[Description, Description]:
 
 def compare(theirs: Description, ours: Description) -> Comparison:
     found = differing.differences(theirs, ours)
-    in_files = [each for each in found if each.kind in OF_THE_FILES]
-    others = [each for each in found if each not in in_files and each.matters in ("yes", "maybe")]
+    is_quantized = quantization.allowed_for(theirs, ours) is not None
+    unexpected = [each for each in found if not (is_quantized and quantization.shows_in(each))]
+    in_files = [each for each in unexpected if each.kind in OF_THE_FILES]
+    others = [each for each in unexpected if each not in in_files and each.matters in ("yes", "maybe")]
     is_another = differing.is_another_model(theirs, ours)
     is_enough = is_another or differing.has_coarse_weights(ours, theirs)
     # What follows from the files, such as a setting in force, is no rival to them.
@@ -105,12 +115,14 @@ def compare(theirs: Description, ours: Description) -> Comparison:
         in_files=[each.words for each in in_files],
         elsewhere=[each.words for each in others],
         in_sampling=differing.in_sampling(found),
-        files_explain=bool(in_files) and not rivals,
+        files_explain=bool(in_files) and not (rivals or theirs.is_the_model),
     )
 
 
 def _sampled(theirs: Description, ours: Description) -> int:
     if not (theirs.model and ours.model and theirs.model.is_same_design(ours.model)):
+        return 0
+    if theirs.is_the_model and theirs.model_path == ours.model_path:
         return 0
     shared = ours.model.groups.keys() & theirs.model.groups.keys()
     return sum(

@@ -1,10 +1,11 @@
-"""The reference's description and fingerprint, whether it is a live server or an earlier run."""
+"""The reference's description and fingerprint, whether it is a live server, an earlier run or the model."""
 
 from dataclasses import replace
 
 from orchestrator_tools.comparing import fingerprint
-from orchestrator_tools.comparing.description import Description, describe
+from orchestrator_tools.comparing.description import Description, describe, describe_launch
 from orchestrator_tools.comparing.fingerprint import Fingerprint, Size
+from orchestrator_tools.comparing.model import describing, scoring
 from orchestrator_tools.context import Context, Reference
 from orchestrator_tools.errors import InterruptedStepError, ToolError, UserError
 from orchestrator_tools.measures.gently import look_before_sending
@@ -14,8 +15,9 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.package import source_root
 
 NO_REFERENCE = (
-    "There is nothing to compare with. Give --against a good server's port, URL or target file, or an "
-    "earlier run. Or run `orchestrator doctor` while this server is well, which records a baseline."
+    "There is nothing to compare with. Give --against a good server's port, URL or target file, an "
+    "earlier run, or `model`. Or run `orchestrator doctor` while this server is well, which records "
+    "a baseline."
 )
 _FINGERPRINT = "fingerprint"
 
@@ -26,8 +28,14 @@ def required(context: Context) -> Reference:
     return context.reference
 
 
+def is_the_model(context: Context) -> bool:
+    return context.reference is not None and context.reference.model is not None
+
+
 def description_of_reference(context: Context) -> Description:
     reference = required(context)
+    if is_the_model(context):
+        return describing.as_the_model(context, describe_launch(Api(context, context.server())))
     if reference.live is None:
         return Description.model_validate(reference.past["description"])
     try:
@@ -42,6 +50,8 @@ def description_of_reference(context: Context) -> Description:
 def fingerprint_of_reference(context: Context, *, afresh: bool) -> Fingerprint:
     """A live one is asked once, however many trials are held against it."""
     reference = required(context)
+    if is_the_model(context):
+        return scoring.required(context).of_size(context.memory.recall("size", lambda: _size_for(context)))
     if reference.live is None:
         if not reference.past.get(_FINGERPRINT):
             raise ToolError(
@@ -60,11 +70,20 @@ def fingerprint_of_reference(context: Context, *, afresh: bool) -> Fingerprint:
 
 
 def fingerprint_of(context: Context, size: Size | None) -> Fingerprint:
+    return fingerprint.take(_free_to_ask(context), size)
+
+
+def _size_for(context: Context) -> Size:
+    """The model has scored all that there is, so the server's own speed decides."""
+    return fingerprint.affordable(_free_to_ask(context), scoring.LEDGERS)
+
+
+def _free_to_ask(context: Context) -> Api:
     api = Api.of_running_server(context)
     others, gently = look_before_sending(api)
     if not gently:
         traffic.require_allowed(api, others)
-    return fingerprint.take(api, size)
+    return api
 
 
 def require_spared(context: Context, touches: list[str]) -> None:

@@ -12,7 +12,7 @@ from orchestrator_tools.comparing import bearing
 from orchestrator_tools.comparing.description import describe_launch
 from orchestrator_tools.comparing.differences import OF_THE_FILES, differences
 from orchestrator_tools.comparing.probes import both_descriptions
-from orchestrator_tools.comparing.reference import description_of_reference
+from orchestrator_tools.comparing.reference import description_of_reference, is_the_model
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics import drift
@@ -84,6 +84,10 @@ def server_suspects(context: Context, args: ServerSuspectsArgs) -> ServerSuspect
     if not args.for_distance:
         items += [*found.variables(), *found.flags(), *found.draft_shape()]
         items += [*found.edits(), *found.default_features(), *found.other_caches()]
+    elif is_the_model(context):  # which has no launch, no graphs and no cache to share with the server
+        listed = [each.args for each in items]
+        rest = [*found.variables(), *found.flags(), *found.default_features()]
+        items += [each for each in rest if each.args not in listed]
     order = [*args.likeliest, *CLAIMS]
     items.sort(key=lambda suspect: (suspect.stage, order.index(suspect.kind)))
     for turn, suspect in enumerate(each for each in items if each.stage == OWNERS_INTENT):
@@ -116,7 +120,8 @@ class _Launch:
         self.requested = requested_flags(context, self.api)
         self.running = Running(self.launch.command, self.launch.config, self.api.serving)
         self.kept: list[str] = []
-        self.has_reference = args.for_distance or bool(context.reference and context.reference.is_given)
+        is_given = bool(context.reference and context.reference.is_given) and not is_the_model(context)
+        self.has_reference = args.for_distance or is_given
         self.ours = changed_by_this_run(self.api, self.help_text)
 
     @property

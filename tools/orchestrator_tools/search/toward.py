@@ -50,6 +50,8 @@ def to_its_model(context: Context, theirs: Description, ours: Description) -> St
     """If this host has the reference's files too. Equal samples clear nothing: they miss small damage."""
     if not (theirs.model_path and ours.model_flag) or theirs.model_path == ours.model_path:
         return None
+    if theirs.is_the_model and (ours.model is None or ours.model.is_gguf):
+        return None
     try:
         is_here = sketch(with_the_servers_files(context), theirs.model_path) == theirs.model
     except InterruptedStepError:
