@@ -6,6 +6,7 @@ vars:
   suspects: {type: yaml_file, help: "Your own patches, with risk tiers."}
   base: {type: text, help: "A commit of the engine's checkout at which it was good; by default the reference's."}
   reference_is_good: {default: false, help: Go on where the figures cannot tell which of the two is the better.}
+  layers: {default: false, help: "With --against model: compare the layers before the search, and not after it."}
 
 symptom:
   measure: {tool: divergence, reference_is_good: "{{ reference_is_good }}"}
@@ -32,6 +33,7 @@ let:
   is_worse: worse | default('') == 'server'
   is_apart: not agrees
   of_the_model: compared_with.of_the_model
+  is_searched: "'search' in tried | default([])"
 
 requires:
   - that: scored is defined or of_the_model.is_scored | default(true)
@@ -50,7 +52,7 @@ hypotheses:
     claim: The server's model file states a number otherwise than the model does.
     tier: 1
     when: of_the_model is defined
-    skipped_because: &no_model It takes --against model.
+    skipped_because: It takes --against model.
     proves_if: is_apart and of_the_model.wrong_fields
     suspect_if: of_the_model.wrong_fields
     ruled_out_if: not of_the_model.wrong_fields
@@ -81,7 +83,58 @@ hypotheses:
       - {given: {agrees: false, compared_with: {in_files: [], elsewhere: [], files_explain: false}}, status: suspected, says: checksums}
       - {given: {agrees: true}, status: ruled_out}
 
-  - {id: bad-patch, adapts: bad-patch, tier: 1, claim: "One of the patches to the engine's source changes what the model computes."}
+  # It is a diagnosis only once nothing is left to try, since a known cause ends the guessing.
+  - id: wrong-layer
+    claim: A layer computes otherwise than the model's own code.
+    tier: 1
+    when: of_the_model.can_dump | default(false) and is_apart and (layers or is_searched)
+    skipped_because: >-
+      {{ 'It comes after the search, or with --var layers=true.' if of_the_model.can_dump | default(false)
+      else 'It takes --against model, and SGLang or vLLM outside a container.' }}
+    observe:
+      changes:
+        - {tool: server_restart, settings: {layer_dump: true}}
+      facts:
+        states:
+          tool: layer_compare
+          memory_gib: "{{ of_the_model.cost.memory_gib }}"
+          minutes: "{{ of_the_model.cost.minutes }}"
+    proves_if: states.first is defined and is_searched and (not states.leads or 'patch-to-that-module' in tried)
+    suspect_if: states is undefined or states.first is defined
+    ruled_out_if: states is defined and states.first is undefined
+    evidence: "{{ states.summary | default('Its hidden states have not been compared.') }}"
+    remedy: "{{ 'Read that module beside the one in Transformers, or report it with this run.' if states is defined else '' }}"
+    examples:
+      - given: {agrees: false, layers: true, compared_with.of_the_model.can_dump: true, states: {summary: All agree.}}
+        status: ruled_out
+      - given: {agrees: false, tried: [search], compared_with.of_the_model.can_dump: true, states: {summary: Layer 3., first: {layer: 3}, leads: []}}
+        status: proved
+        says: Layer 3
+      - {given: {agrees: false, tried: [], compared_with.of_the_model.can_dump: true}, status: skipped}
+
+  - id: patch-to-that-module
+    claim: An edit or a recent commit has broken the first module that differs from the model.
+    tier: 1
+    when: states.first is defined and history is defined
+    skipped_because: No layer is known to differ, or the engine does not run from a git checkout.
+    suspect_if: states.leads
+    ruled_out_if: not states.leads
+    because: "{{ states.summary }}"
+    cleared_because: No edit, and none of the last 20 commits, is seen to touch that module.
+    experiment:
+      bisect:
+        over: "{{ states.leads }}"
+        changes:
+          - {tool: git_revert, path: "{{ history.root }}", ids: "{{ removed | map(attribute='id') | list }}"}
+        fix:
+          - {tool: git_revert, path: "{{ history.root }}", ids: ["{{ item.id }}"]}
+    remedy: Leave that patch out, or mend it.
+    examples:
+      - given: {history.root: /src, states: {summary: Layer 3., first: {layer: 3}, leads: [{id: a, label: one}]}}
+        status: suspected
+        tries: [one]
+
+  - {id: bad-patch, adapts: bad-patch, tier: 2, claim: "One of the patches to the engine's source changes what the model computes."}
 
   - id: samples-otherwise
     claim: Its sampling defaults differ, which log-probabilities do not show.
@@ -118,6 +171,7 @@ notes:
   - when: cuts_otherwise
     say: "It cuts a text as {{ differences[0].server }}, and the reference as {{ differences[0].reference }}."
   - "{{ obstacle }}"
+  - "{{ states.summary }}"
   - when: outcome == 'fixed'
     say: "now: {{ now.like }}"
   - when: outcome == 'unexplained' and compared_with.not_compared

@@ -87,7 +87,7 @@ def _apply(name: str, playbook: Playbook, seen: Seen) -> Applied:
     if seen.has_given_reference and EARLIER in variables:  # which takes the baseline's place
         variables = variables | {EARLIER: None}
     request = own_request(playbook, variables)
-    applied.names = {"mended": [], "restarted": False, "confirmed": {}}
+    applied.names = {"mended": [], "tried": [], "restarted": False, "confirmed": {}}
     if measured := _measurement(playbook, request, seen):
         for field_name, value in (measured.result or {}).items():
             applied.learn(field_name, value, measured)

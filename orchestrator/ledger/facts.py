@@ -13,7 +13,7 @@ from orchestrator.playbook.expressions import (
     truth,
 )
 from orchestrator.playbook.names import Sources, events_behind, with_let
-from orchestrator.transcript.actions import Call, Calls, Fact
+from orchestrator.transcript.actions import SEARCH, Call, Calls, Fact
 from orchestrator_tools.context import SUBJECT
 
 
@@ -26,6 +26,8 @@ def scope(state: State, trial: Trial | None = None, config: Config | None = None
     if config is None:
         config = trial.config if trial else state.config()
     names: dict[str, Any] = {"read_only": state.consent == "read_only", "mended": state.mended_files()}
+    names["tried"] = [each.id for each in case.hypotheses.values() if each.tested and each.id != SEARCH]
+    names["tried"] += [SEARCH] if state.config() in case.searched else []
     if state.started.against and state.started.against.is_given:
         names["against"] = case.reference_trials[-1].result if case.reference_trials else {}
     names |= {**(trial.result or {} if trial else {}), **goal.vars}

@@ -49,6 +49,7 @@ class Checker:
         of_the_run = {
             "read_only": kinds.NUMBER,
             "mended": kinds.list_of(kinds.TEXT),
+            "tried": kinds.list_of(kinds.TEXT),
             "against": kinds.UNKNOWN,
         }
         self.names = of_the_run | variables | self.built_in

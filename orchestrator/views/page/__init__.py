@@ -35,6 +35,7 @@ SCRIPTS = (
     "plots",
     "pictures",
     "against",
+    "layers",
     "ceiling",
     "changes",
     "main",

@@ -10,7 +10,7 @@ function drawAgainst() {
   const [listed] = run.events.filter((event) => event.call?.tool === "server_compare" && event.result?.reference);
   const rows = [...(plots[0]?.result.differences ?? []), ...(listed?.result.differences ?? [])];
   const shown = plots.length > 2 ? [plots[0], plots.at(-1), ...plots.slice(1, -1)] : plots;
-  fill(byId("against"), someOf(shown, byPosition, 2), listed && differencesTable(listed, rows));
+  fill(byId("against"), someOf(shown, byPosition, 2), someOf(withList("by_layer"), byLayer, 2), listed && differencesTable(listed, rows));
 }
 
 function byPosition({ seq, result }) {

@@ -9,7 +9,17 @@ from playwright.sync_api import expect
 
 from tests.support import measured_8b
 from tests.support.browsing import PHONE, middle
-from tests.support.recordings import BISECTION, DOCTOR, LATENCY, RECALL, SEARCH, START, SWEEP, WRONG_LAYERS
+from tests.support.recordings import (
+    BISECTION,
+    DOCTOR,
+    LATENCY,
+    RECALL,
+    SEARCH,
+    START,
+    SWEEP,
+    WRONG_LAYERS,
+    stored,
+)
 from tests.support.running import as_json
 
 pytestmark = pytest.mark.slow
@@ -126,6 +136,25 @@ def test_a_comparison_plots_its_divergence_by_position_and_lists_what_differs(op
     expect(page.locator(".differences tr").filter(has_text="override-args.index_topk")).to_contain_text(
         "64none"
     )
+
+
+def test_the_error_by_layer_marks_the_module_that_is_off(open_page, tmp_path):
+    by_layer = [
+        {"module": "attention", "line": 0.001, "layers": [0, 1, 2], "values": [1e-6, 1e-6, 1e-6]},
+        {"module": "MLP", "line": 0.001, "layers": [0, 1, 2], "values": [1e-6, 0.2, 1e-6]},
+    ]
+    result = {"summary": "The first jump is in layer 1's MLP.", "by_layer": by_layer}
+    records = [
+        {"type": "started", "run": "layers", "mode": "tool", "consent": "yes", "seq": 1},
+        {"type": "probed", "call": {"tool": "layer_compare"}, "result": result, "seq": 2},
+    ]
+    plot = open_page(stored(tmp_path / "run", records)).locator(".layers")
+    expect(plot).to_contain_text("layer 1's MLP")
+    expect(plot.locator(".bars .off")).to_have_count(1)
+    row = plot.locator(".positions-row").last
+    off, line, sound = (row.locator(each).first.bounding_box() for each in (".off", ".limit", ".cached"))
+    assert off["y"] < line["y"] < sound["y"]
+    assert sound["x"] < off["x"] < row.locator(".cached").last.bounding_box()["x"]
 
 
 def test_a_check_up_draws_its_share_of_the_ceiling_and_marks_the_cliff(open_page, tmp_path):

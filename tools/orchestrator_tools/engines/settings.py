@@ -42,6 +42,7 @@ class Settings(BaseModel):
     attention_backend: str | None = None
     ranks: PositiveInt | None = None
     profiler: Literal[True] | None = None
+    layer_dump: Literal[True] | None = None
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)

@@ -9,7 +9,7 @@ from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.settings import Settings
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import launch as launches
-from orchestrator_tools.server import traffic
+from orchestrator_tools.server import layer_dump, traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, summary
 from orchestrator_tools.supervisors import launch_check, restarting
@@ -40,6 +40,8 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         server, supervisor = context.server(), supervisor_of(context)
         if why := restarting.obstacle(supervisor, server):
             raise ToolError(why)
+        if args.settings.layer_dump and server.launch.in_container:
+            raise ToolError(layer_dump.IN_A_CONTAINER)
         before = server.launch.model_copy(update={"changed_env": supervisor.changed_env()})
         base = record_of(context, args.base) if args.base else None
         api = Api(context, server)
@@ -83,6 +85,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         supervisor = _supervisor(context, record)
         if server := supervisor.find_if_any():
             traffic.require_idle(Api(context, server))  # the approval may have waited for a long time
+        layer_dump.make_folder(context, record.after)
         restarting.change(supervisor, record)
 
     def verify(self, context: Context, record: Record) -> Verification:
@@ -120,6 +123,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
             traffic.require_idle_or_down(Api(context, server))
         if not record.was_running:
             context.memory.last_up = None
+        layer_dump.make_folder(context, record.before)
         restarting.put_back(supervisor, record)
 
     def verify_undo(self, context: Context, record: Record) -> Verification:
@@ -163,6 +167,7 @@ def _overridden(record: Record, api: Api) -> dict[str, Any]:
 def _note_as_working(context: Context, launch: Launch) -> None:
     context.memory.last_up = launch
     launches.remember(context, launch)
+    layer_dump.remove_folders(context, (each.after for each in records(context)), launch)
 
 
 def record_of(context: Context, change: str) -> Record:

@@ -19,6 +19,7 @@ class OfTheModel(BaseModel):
     is_the_servers: bool = Field(description="the very files that the server runs from")
     is_scored: bool = Field(description="if not, model_score comes before divergence")
     cost: Cost | None = Field(description="of running it; null if it is scored, and cannot run now")
+    can_dump: bool = Field(description="layer_compare could follow, after a restart with layer_dump")
     wrong_fields: list[str] = Field(description="numbers that the server's files state otherwise")
 
 
@@ -59,7 +60,14 @@ def of_the_model(context: Context, ours: Description, found: list[Difference]) -
             raise
         cost = None
     wrong = wrong_fields(found, is_gguf=bool(ours.model and ours.model.is_gguf))
-    return OfTheModel(is_the_servers=own.is_the_servers, is_scored=is_scored, cost=cost, wrong_fields=wrong)
+    launch = context.server().launch
+    return OfTheModel(
+        is_the_servers=own.is_the_servers,
+        is_scored=is_scored,
+        cost=cost,
+        can_dump=cost is not None and launch.adapter.is_python and not launch.in_container,
+        wrong_fields=wrong,
+    )
 
 
 def wrong_fields(found: list[Difference], *, is_gguf: bool) -> list[str]:

@@ -105,7 +105,7 @@ def score(model: Any, tokenizer: Any, asked: dict[str, Any]) -> dict[str, Any]:
     chat = None
     if tokenizer.chat_template:
         chat = tokenizer.apply_chat_template(asked["messages"], add_generation_prompt=True, tokenize=False)
-        tokens = tokenizer.encode(re.sub(*asked["undate"], chat), add_special_tokens=False)
+        tokens = tokenizer.encode(re.sub(asked["today"], asked["any_day"], chat), add_special_tokens=False)
         chat = tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
         prompts[asked["chat"]] = tokens + tokenizer.encode(asked["reply"], add_special_tokens=False)
     longest = getattr(model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
@@ -137,6 +137,81 @@ def _passage(model: Any, tokens: list[int], asked: dict[str, Any]) -> dict[str, 
     return {"tokens": tokens, "reading": reading, "writing": writing}
 
 
+def layers(model: Any, _tokenizer: Any, asked: dict[str, Any]) -> dict[str, Any]:
+    """Both engines' norms give their output and their input, which is the sum of all that came before."""
+    import torch
+
+    config = model.config.get_text_config()
+    dumped = _dumped(asked["files"], (len(asked["tokens"]), config.hidden_size))
+    tensors = [tensor for each in dumped.values() for tensor in each]
+    if len({tensor.data_ptr() for tensor in tensors}) < len(tensors):
+        return {"unreadable": "this engine's kernels write over what its dump holds, as they may on a CPU"}
+    decoder, following = model.get_decoder(), Following(dumped)
+    for number, layer in enumerate(getattr(decoder, "layers", [])):
+        for name, module in layer.named_children():
+            following.watch(module, number, name, f"layers.{number}.{name}")
+    if hasattr(decoder, "norm"):
+        following.watch(decoder.norm, config.num_hidden_layers, "norm", "norm")
+    model(torch.tensor([asked["tokens"]]), use_cache=False, logits_to_keep=1)
+    if not following.points:
+        return {"unreadable": "the dump holds no norm of the whole prompt under a name that Transformers has"}
+    return {
+        "points": following.points,
+        "layers": config.num_hidden_layers,
+        "architecture": (config.architectures or [type(model).__name__])[0],
+        "dumped_as": sorted({str(tensor.dtype).partition(".")[2] for tensor in tensors}),
+    }
+
+
+def _dumped(files: list[str], shape: tuple[int, int]) -> dict[str, list[Any]]:
+    """The first rank's that has each. A norm that also quantizes is left out."""
+    import torch
+
+    found: dict[str, list[Any]] = {}
+    for file in files:
+        for name, value in torch.load(file, map_location="cpu", weights_only=True).items():
+            tensors = value if isinstance(value, list) else [value]
+            short = re.search(r"layers\.\d+\.\w*norm\w*$|(?<=model\.)norm$", name)
+            if short and tensors and all(each.shape == shape and each.element_size() > 1 for each in tensors):
+                found.setdefault(short[0], tensors)
+    return found
+
+
+class Following:
+    """Notes how far each hidden state is from the server's, and then goes on from the server's."""
+
+    def __init__(self, dumped: dict[str, list[Any]]) -> None:
+        self.points: list[dict[str, Any]] = []
+        self._dumped = dumped
+        self._ran: list[tuple[int, dict[str, str]]] = []  # since the last point
+
+    def watch(self, module: Any, layer: int, name: str, full_name: str) -> None:
+        theirs = self._dumped.get(full_name, [])
+
+        def before(_module: Any, inputs: Any) -> None:
+            self._meet(inputs[0], theirs[1])
+
+        def after(_module: Any, _inputs: Any, output: Any) -> None:
+            self._ran.append((layer, {"name": name, "type": type(module).__name__}))
+            if theirs:
+                self._meet(output, theirs[0])
+
+        if len(theirs) == 2:
+            module.register_forward_pre_hook(before)
+        module.register_forward_hook(after)
+
+    def _meet(self, ours: Any, theirs: Any) -> None:
+        """In place, since the layer keeps the same tensor for its residual."""
+        own = ours.float().reshape(theirs.shape)
+        shares = (theirs.float() - own).norm(dim=-1) / own.norm(dim=-1).clamp(min=1e-12)
+        error = float(f"{shares.nan_to_num(1).clamp(max=1).mean().item():.3g}")
+        if self._ran:
+            modules = [module for _, module in self._ran]
+            self.points.append({"layer": self._ran[0][0], "modules": modules, "error": error})
+        self._ran = []
+        ours.copy_(theirs.reshape(ours.shape))
+
+
 def main() -> None:
     request = json.loads(sys.argv[1])
     if request["job"] == "room":
@@ -144,7 +219,8 @@ def main() -> None:
     else:
         _give_way(request["limit_s"])
         try:
-            answer = score(*load(**request["model"]), request["asked"])
+            job = {"score": score, "layers": layers}[request["job"]]
+            answer = job(*load(**request["model"]), request["asked"])
         except Exception as error:  # whatever the model's code raises
             answer = {"error": f"{type(error).__name__}: {error}"}
     print("\n" + json.dumps(answer))

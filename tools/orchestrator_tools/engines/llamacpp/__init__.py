@@ -42,7 +42,7 @@ class LlamaCpp(TableEngine):
     signs = Signs(re.compile(r"\| processing task"), re.compile(r"\| stop processing"), slots_route="/slots")
     drafts = LlamaDrafts()
     scoring = LlamaScoring()
-    lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks", "profiler")
+    lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks", "profiler", "layer_dump")
     first_line = r"verbosity = \d+ \(adjust|^build: \d+ \("
     traits = Traits(
         later_port=9931,

@@ -21,7 +21,7 @@ OPTIONS = (
     *map(valued, ["--speculative-accept-threshold-single", "--speculative-accept-threshold-acc"]),
     *map(valued, ["--cuda-graph-max-bs", "--cuda-graph-max-bs-decode", "--cuda-graph-config"]),
     *map(switch, ["--disable-radix-cache", "--allow-auto-truncate", "--disable-decode-cuda-graph"]),
-    *map(valued, ["--chunked-prefill-size", "--admin-api-key"]),
+    *map(valued, ["--chunked-prefill-size", "--admin-api-key", "--debug-tensor-dump-output-folder"]),
     switch("--disable-prefill-cuda-graph"),
     switch("--enable-hierarchical-cache", "--enable-hicache"),
     Option(

@@ -3,6 +3,7 @@
 import math
 import secrets
 
+from orchestrator_tools.engines import dumping
 from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import THREADS_VARIABLE, integer, round_up, write_cache_type
@@ -56,6 +57,7 @@ def read(line: CommandLine, before: Running) -> Settings:
         attention_backend=line.value("--attention-backend"),
         ranks=ranks * _stages(line) if ranks else None,
         profiler=bool(line.value(ADMIN_KEY)) or None,
+        layer_dump=bool(line.value(dumping.FOLDER_FLAG)) or None,
     )
 
 
@@ -87,6 +89,8 @@ def write(line: CommandLine, wanted: Settings, before: Running) -> None:
         line.set("--tp-size", max(wanted.ranks // _stages(line), 1))
     if wanted.profiler and not line.value(ADMIN_KEY):
         line.set(ADMIN_KEY, f"k{secrets.token_hex(24)}")
+    if wanted.layer_dump and not line.value(dumping.FOLDER_FLAG):
+        line.set(dumping.FOLDER_FLAG, dumping.new_folder())
 
 
 def plainer_attention(serving: Serving) -> str | None:

@@ -12,7 +12,7 @@ OPTIONS = (
     valued("--pipeline-parallel-size", "-pp"),
     valued("--data-parallel-size", "-dp"),
     valued("--quantization", "-q"),
-    *map(valued, ["--max-num-batched-tokens", "--profiler-config"]),
+    *map(valued, ["--max-num-batched-tokens", "--profiler-config", "--worker-extension-cls"]),
     valued("--attention-config", "-ac"),
     valued("--gpu-memory-utilization", "--device-memory-utilization"),
     *map(

@@ -2,6 +2,7 @@
 
 import math
 
+from orchestrator_tools.engines import dumping
 from orchestrator_tools.engines.base import Running, Serving
 from orchestrator_tools.engines.command_line import CommandLine
 from orchestrator_tools.engines.common import (
@@ -62,6 +63,7 @@ def read(line: CommandLine, before: Running) -> Settings:
         attention_backend=line.value("--attention-backend"),
         ranks=ranks * _stages(line) if ranks else None,
         profiler=line.value(profiling.KIND) == "torch" or None,
+        layer_dump=line.value(dumping.HOOK_FLAG) == dumping.HOOK or None,
     )
 
 
@@ -96,6 +98,16 @@ def write(line: CommandLine, wanted: Settings, before: Running) -> None:
             profiling.CONFIG,
             {"profiler": "torch", "torch_profiler_dir": new_folder(), "ignore_frontend": True},
         )
+    if wanted.layer_dump and line.value(dumping.HOOK_FLAG) != dumping.HOOK:
+        _write_hook(line)
+
+
+def _write_hook(line: CommandLine) -> None:
+    if line.value(dumping.HOOK_FLAG):
+        raise ToolError(f"The launch has a {dumping.HOOK_FLAG} of its own, and a dump needs that flag.")
+    line.set(dumping.HOOK_FLAG, dumping.HOOK)
+    line.set("--enforce-eager", True)  # no hook runs in a compiled model
+    line.env["PYTHONPATH"] = ":".join(filter(None, [dumping.new_folder(), line.env.get("PYTHONPATH")]))
 
 
 def plainer_attention(serving: Serving) -> str | None:
