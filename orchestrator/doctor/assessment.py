@@ -6,11 +6,14 @@ from typing import Any, get_args
 from orchestrator.doctor import baseline, brief, compared, scopes
 from orchestrator.doctor.scopes import Applied
 from orchestrator.doctor.seen import Seen
+from orchestrator.ledger.restart_edits import other_code
+from orchestrator.ledger.state import launch_changes
+from orchestrator.playbook import trials
 from orchestrator.playbook.assess import ByProbes, assess
 from orchestrator.playbook.expressions import ExpressionError, UnknownError, render, sentence, truth
 from orchestrator.playbook.probes import applies_to_engine
 from orchestrator.playbook.schema import Hypothesis
-from orchestrator.transcript.actions import CheckupFinding, Severity
+from orchestrator.transcript.actions import CheckupFinding, ProvedFix, Severity
 
 MENDED_FIRST = "wrong_output"  # wrong replies matter more than any speed
 SPEED_TO_BEAT = 1.25  # times today's: what a remedy should reach, where nobody has given a speed
@@ -54,6 +57,22 @@ def _against(seen: Seen, own: Applied) -> Applied:
         probe.seq for side in (seen, seen.of_the_reference()) for probe in side.probes("benchmark")
     ]
     return applied
+
+
+def proved_fixes(seen: Seen, faults: list[CheckupFinding]) -> list[ProvedFix]:
+    """Those that only change the launch, and that their playbook would keep whatever it then measures."""
+    fixes = []
+    for applied in scopes.of_every_playbook(seen) if seen.is_up else []:
+        own = {each.id: each for each in faults if each.diagnosed and each.playbook == applied.name}
+        for spec in [] if applied.playbook.symptom.keep_if else applied.playbook.hypotheses:
+            experiment = trials.experiment(spec, applied.names, proved=True) if spec.id in own else None
+            changes = experiment.arms[0].changes if experiment and experiment.design == "compare" else []
+            if changes and launch_changes(changes) == changes and not other_code(changes):
+                found = own[spec.id]
+                fixes.append(
+                    ProvedFix(id=spec.id, reason=found.reason or "", evidence=found.evidence, changes=changes)
+                )
+    return fixes
 
 
 def explains_low_speed(seen: Seen) -> bool:

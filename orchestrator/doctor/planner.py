@@ -41,7 +41,11 @@ def next_action(state: State, lane: Lane) -> a.Action:
         name = fault.playbook or ""
         if name not in begun and (text := seen.brief.text_of(name)):
             variables = seen.brief.vars.get(name, {}) | fault.vars
-            return a.Spawn(task=a.Task(title=name, playbook=text, vars=variables), wait_s=None)
+            to_come = [
+                each for each in lane.checkup if each.severity == "fault" and each.playbook not in begun
+            ]
+            proved = assessment.proved_fixes(seen, to_come) if begun or len(faults) > 1 else []
+            return a.Spawn(task=a.Task(title=name, playbook=text, vars=variables, proved=proved), wait_s=None)
     return a.Conclude()
 
 

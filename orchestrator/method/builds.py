@@ -68,6 +68,7 @@ def search_builds(symptom: Symptom) -> Verdict:
 
 def _search(builds: NarrowingInOrder, upgrade: Narrowing, found: _Found) -> Verdict:
     evidence, arms = builds.evidence, builds.evidence.spec.arms
+    builds.first_round(arms, [])
     good_at = _a_good_one(builds)
     if good_at is None:
         return _none_is_good(builds)

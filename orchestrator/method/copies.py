@@ -14,6 +14,8 @@ from orchestrator.transcript import events as e
 from orchestrator_tools import registry
 from orchestrator_tools.context import SUBJECT
 
+OF_THE_INSTALLATION = ("server_builds", "build_changes", "model_score")  # no copy has an answer of its own
+
 
 def routed(state: State, lane: Lane, step: a.Step) -> tuple[a.Step, bool]:
     """A planner's step with the server that it goes to, and True. Or what must come first, and False."""
@@ -44,6 +46,8 @@ def _is_for_a_copy(state: State, step: a.Step) -> bool:
 
 def _goes(state: State, call: a.Call) -> bool:
     """The subject's own log and process say most, for as long as they are of the launch that is kept."""
+    if call.tool in OF_THE_INSTALLATION:
+        return False
     return call.server == SUBJECT and (registry.sends_load(call.tool) or bool(state.copies.proved))
 
 
@@ -113,6 +117,8 @@ def reach(evidence: Evidence, wanted: list[Try]) -> a.Step:
 
 
 def on_the_copy_in_hand(evidence: Evidence, probes: a.Calls) -> a.Step:
+    if all(call.tool in OF_THE_INSTALLATION for call in probes.calls):
+        return probes
     return reach(evidence, [Try(evidence.running.wanted, instead=probes)])
 
 

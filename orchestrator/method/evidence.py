@@ -239,6 +239,8 @@ class Evidence:
             reasons.append(because("not_worth_keeping", condition=condition))
             # Half a cure may pay once the other half is found, so it stays for the rest of the run.
             keep = "no" if cures else "for_now"
+        if (others := self.spec.along + self.spec.carries) and not self.case.is_start:
+            reasons.append(because("in_one_restart", labels=others))
         made = self.changes_made(self.running.wanted)
         losses = list(dict.fromkeys(loss for change in made for loss in change.preview.losses))
         if losses:

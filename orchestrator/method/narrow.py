@@ -212,9 +212,13 @@ class NarrowingInOrder(Narrowing):
         return []  # only the first so many can go together
 
     def find_cure(self, suspects: list[Arm], harmless: list[Arm]) -> list[Arm] | None:
+        self.first_round(suspects, harmless)
+        return super().find_cure(suspects, harmless)
+
+    def first_round(self, suspects: list[Arm], harmless: list[Arm]) -> None:
+        """All of them go, and on further copies those that `deciding` would try next."""
         steps = _steps(0, len(suspects), self.evidence.width - 1)
         self.side_by_side([[*harmless, *suspects[:count]] for count in [len(suspects), *steps]])
-        return super().find_cure(suspects, harmless)
 
     def keeps_being_refused(self, trial: Trial) -> bool:
         return False  # any number of reverts may conflict

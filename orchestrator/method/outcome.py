@@ -27,6 +27,8 @@ def outcome(state: State) -> Outcome | None:
     if was_healthy and not fixed:
         if causes:  # a figure over the threshold does not make up for a fault that was proved
             return "diagnosed"
+        if state.goal and state.goal.mended:
+            return "fixed"
         return "unexplained" if facts.has_no_yardstick(state) else "healthy"
     nothing_changed = state.config() == first.config
     return "cleared_by_restart" if nothing_changed and not was_healthy else "fixed"

@@ -4,25 +4,34 @@ from orchestrator.ledger.differences import fix_is_kept
 from orchestrator.ledger.entries import Hypothesis
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
+from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.search.builds import Builds, server_builds
 
 CLAIM = "An upgrade brought the symptom."
 
 
-def candidates(state: State) -> list[str]:
-    """Oldest first."""
-    return list((state.goal.vars.get(a.BUILDS) if state.goal else None) or [])
+def _listing(state: State) -> a.Call | None:
+    """A build that the user has not named is tried only on copies."""
+    variables = state.goal.vars if state.goal else {}
+    if named := variables.get(a.BUILDS):
+        return a.Call(tool=server_builds.name, args={"builds": list(named)})
+    earlier = (variables.get("earlier") or {}).get("build")
+    is_on_copies = state.baseline is not None and state.baseline.server != SUBJECT
+    if not (is_on_copies and (earlier or state.started.against)):
+        return None
+    return a.Call(tool=server_builds.name, args={"builds": [earlier] if earlier else [], "if_there": True})
 
 
 def search(state: State) -> a.Action | None:
     """The next step towards it. None if there are no builds, or they have had their turn."""
-    known = state.case.hypotheses.get(a.REGRESSION)
-    if not candidates(state) or (known and known.tested):
+    known, call = state.case.hypotheses.get(a.REGRESSION), _listing(state)
+    if call is None or (known and known.tested):
         return None
     listed = state.case.facts.get(state.config(), {}).get(server_builds.name)
     if listed is None:
-        call = a.Call(tool=server_builds.name, args={"builds": candidates(state)})
         return a.Calls(calls=[call], facts=[server_builds.name])
+    if call.args.get("if_there") and not (listed.result or {}).get("older"):
+        return None
     if known is None:
         return a.Update(findings=[_finding(listed.error.message if listed.error else None)])
     if listed.result is None:

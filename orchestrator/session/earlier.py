@@ -116,6 +116,7 @@ def record(state: State) -> Record | None:
         "port": server.get("port") or state.started.target.get("port"),
         "log_path": server.get("log_path"),
         "model_path": server.get("model_path"),
+        "build": server.get("build"),
         "version": server.get("version"),
         "arguments": _without_secrets(server.get("requested")),
         "environment": _without_secrets(server.get("env")),

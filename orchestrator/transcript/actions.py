@@ -59,6 +59,18 @@ class Note(Record):
     when: str | None = None
 
 
+class ProvedFix(Record):
+    """A fault that a check-up has proved, and the restarts that its playbook would mend it with."""
+
+    id: str
+    reason: str
+    evidence: list[int]
+    changes: list[Call]
+
+
+ProvedFixes = Annotated[list[ProvedFix], Field(exclude_if=lambda fixes: not fixes)]
+
+
 class Goal(Record):
     """The symptom: how to measure it, and when it is gone."""
 
@@ -73,12 +85,12 @@ class Goal(Record):
     vars: dict[str, Any] = {}
     let: dict[str, str] = {}
     facts: dict[str, Fact] = {}
+    mended: ProvedFixes = []  # they were made in the restart of an earlier case
 
     def asks_the_same(self, other: "Goal | None") -> bool:
         """A release may describe the same metric in more detail."""
-        return other is not None and self.model_dump(exclude={"traits"}) == other.model_dump(
-            exclude={"traits"}
-        )
+        aside = {"traits", "mended"}
+        return other is not None and self.model_dump(exclude=aside) == other.model_dump(exclude=aside)
 
 
 class Reason(Record):
@@ -209,7 +221,8 @@ class Experiment(Record):
     design: Literal["compare", "sweep", "bisect", "observe", "search", "builds", "way_back"] = "compare"
     arms: list[Arm]
     gone_if: str | None = None  # set when a probe proved the limit; true once it is lifted
-    along: list[str] = []  # proved hypotheses whose remedies a failed start needs too
+    along: list[str] = []  # further proved hypotheses, whose remedies it makes too
+    carries: list[str] = Field([], exclude_if=lambda ids: not ids)  # the same, of other symptoms
     first_healthy: bool = False  # a sweep ends at the first arm that cures
     report_only: bool = False  # a measurement for the report's notes; `hypothesis` is then just its name
     facts: dict[str, Fact] = {}  # what an observation reads
@@ -227,6 +240,7 @@ class Task(Record):
     tools: list[str] | None = None
     playbook: str | None = None  # its text
     vars: dict[str, Any] = {}
+    proved: ProvedFixes = []
     chore: bool = False
 
 

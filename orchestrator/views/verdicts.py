@@ -71,6 +71,7 @@ SENTENCES = {
     "no_gain": "{{ story }}: no gain beyond noise.",
     "small_gain": "{{ story }}: too small a gain to confirm.",
     "limit_remains": "The change did not lift the proved limit.",
+    "in_one_restart": "The same restart made the fix for {{ labels | join(' and ') }}.",
     "masked": "Another fault may mask it.",
     "proved_fault_gone": (
         "{{ story }} once the fault was gone. A probe had proved it, so it was not put back to check."

@@ -105,7 +105,8 @@ class Assessment:
             return None
         if self.symptom.stops_at_first_error:
             return self._with_earlier_remedies(experiment)
-        if not assessed.settled:
+        went_with_others = bool(entry.tested and (entry.tested[-1].along or entry.tested[-1].carries))
+        if not assessed.settled or (went_with_others and not entry.fix):  # one of those may have spoiled it
             return experiment
         # A limit that was raised, and is still proved to bind, is raised again.
         is_new = all(experiment.arms != earlier.arms for earlier in entry.tested)

@@ -19,6 +19,10 @@ class GoneAlong:
 
 def gone_along(spec: Hypothesis, state: State) -> GoneAlong | None:
     """Of a hypothesis that the probes now rule out."""
+    for fix in state.goal.mended if state.goal else []:
+        if fix.id == spec.id:
+            made = "Its fix was made in the same restart as another's, and the probes no longer find it."
+            return GoneAlong(f"{made} Before that: {fix.reason}", fix.evidence)
     before = next((trial for trial in _earlier_baselines(state) if _was_there(spec, state, trial)), None)
     if before is None:
         return None

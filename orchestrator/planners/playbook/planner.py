@@ -8,6 +8,7 @@ from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
 from orchestrator.planners import builds, search
 from orchestrator.planners.playbook.assessment import PROVED, Assessed, Assessment, describe
+from orchestrator.planners.playbook.one_restart import with_the_others
 from orchestrator.playbook import trials
 from orchestrator.playbook.expressions import ExpressionError, Scope, UnknownError, paths, sentence, truth
 from orchestrator.playbook.probes import applies_to_engine
@@ -26,7 +27,7 @@ def next_action(playbook: Playbook, variables: dict[str, Any], state: State, lan
         return (
             _halt(state, lane)
             or _groundwork(playbook, variables, state, lane)
-            or _investigate(playbook, state)
+            or _investigate(playbook, state, _proved_by_the_check_up(lane))
         )
     except (ExpressionError, ToolError) as error:
         return a.Conclude(words=f"The playbook has a mistake: {error}", failure="bad_input")
@@ -59,7 +60,13 @@ def _groundwork(playbook: Playbook, variables: dict[str, Any], state: State, lan
     if state.goal is None or not any(
         isinstance(getattr(event, "step", None), a.SetGoal) for event in lane.events
     ):
-        return a.SetGoal(goal=_goal(playbook, variables))
+        goal, own = _goal(playbook, variables), {spec.id for spec in playbook.hypotheses}
+        goal.mended = [
+            fix
+            for fix in _proved_by_the_check_up(lane)
+            if fix.id in own and all(call.key in state.config() for call in fix.changes)
+        ]
+        return a.SetGoal(goal=goal)
     names = facts.scope(state)
     if probes := facts.missing(state, state.goal.facts, state.config(), names):
         return _as_kept(state, probes)
@@ -98,12 +105,16 @@ def _wants_the_references_figure(playbook: Playbook, state: State) -> bool:
     return any(path[0] == "against" for expression in expressions for path in paths(expression))
 
 
-def _investigate(playbook: Playbook, state: State) -> a.Action:
+def _proved_by_the_check_up(lane: Lane) -> list[a.ProvedFix]:
+    return lane.task.proved if lane.task else []
+
+
+def _investigate(playbook: Playbook, state: State, elsewhere: list[a.ProvedFix]) -> a.Action:
     names = facts.scope(state)
     assessment = Assessment(playbook, state, names)
     ready = assessment.worth_trying()
     work: a.Action | None = None
-    if assessment.may_search and (step := builds.search(state)):  # the user asked, so it comes first
+    if assessment.may_search and (step := builds.search(state)):  # most regressions come with one
         work = _as_kept(state, step)
     elif not assessment.gone and not (ready and ready[0].rank == PROVED):
         costly = {
@@ -111,7 +122,7 @@ def _investigate(playbook: Playbook, state: State) -> a.Action:
         }
         if probes := facts.missing(state, costly, state.config(), names):
             work = _as_kept(state, probes)
-    if work is None and (experiment := _next_experiment(assessment, ready)):
+    if work is None and (experiment := _next_experiment(assessment, ready, elsewhere)):
         # A search takes edits out and puts them back, so nothing else may touch the source meanwhile.
         chores = [] if experiment.design == "search" else trials.chores(playbook, names)
         work = experiment.model_copy(update={"while_restarting": chores})
@@ -124,8 +135,12 @@ def _investigate(playbook: Playbook, state: State) -> a.Action:
     return work or _comparison(playbook, state, names) or a.Conclude()
 
 
-def _next_experiment(assessment: Assessment, ready: list[Assessed]) -> a.Experiment | None:
+def _next_experiment(
+    assessment: Assessment, ready: list[Assessed], elsewhere: list[a.ProvedFix]
+) -> a.Experiment | None:
     """What we know comes first. Then the search, which takes the mere guesses along."""
+    if proved := [each.next for each in ready if each.proved and each.next]:
+        return with_the_others(assessment.state, proved, elsewhere)
     guesses = [each.next for each in ready if each.is_plain_guess and each.next]
     the_search = search.experiment(assessment.state, guesses) if assessment.wants_search else None
     if the_search and not the_search.arms and assessment.explained:

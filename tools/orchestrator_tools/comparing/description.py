@@ -21,6 +21,7 @@ from orchestrator_tools.models.sketch import Sketch, sketch
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.flags import in_parts, requested_flags
 from orchestrator_tools.server.package import source_root
+from orchestrator_tools.server.way_back import lasting_build_name
 from orchestrator_tools.shell.secrecy import secrets_among
 from orchestrator_tools.source.repo import Repo
 from orchestrator_tools.source.suspects import SuspectsArgs, git_suspects
@@ -33,6 +34,7 @@ FILE_BYTES = 1 << 20  # of a file that a flag names
 
 class Description(drift.Record):
     engine: str
+    build: str | None = None
     model_name: str | None = None
     model_flag: str | None = None  # names the model in its launch
     settings: Values = {}  # in force
@@ -80,6 +82,7 @@ def describe_launch(api: Api) -> Description:
     flags |= {flag: posixpath.join(launch.cwd or "/", flags[flag]) for flag in files}
     return Description(
         engine=launch.engine,
+        build=lasting_build_name(launch),
         model_path=launch.absolute(api.serving.model_path),
         model_flag=next((flag for flag in ("--model", "--model-path") if flag in requested), None),
         arguments=_telling(flags),
@@ -97,7 +100,7 @@ def from_inspection(server: Values) -> Description:
     }
     engine, variables = ENGINES[server["engine"]], server.get("env")
     return Description(
-        **{name: server.get(name) for name in ("engine", "version", "port", "model_path")},
+        **{name: server.get(name) for name in ("engine", "build", "version", "port", "model_path")},
         arguments=_telling(flags),
         environment=variables
         and _telling({k: v for k, v in variables.items() if not engine.flag_of_variable(k)}),

@@ -193,12 +193,14 @@ class InContainer(Hosting):
         self.host.hold(wanted.name, f"echo; read -r _; test -e {made} || sleep 5; {remove}")
         try:
             change = Change.between(self.server.launch, wanted.launch)
-            copy = copying.Copy.of(self._original).changed(self._supervisor.look().route, change, [])
+            copy, image = copying.Copy.of(self._original), change.image.new if change.image else None
+            copy = copy.on_image(self._daemon, self._original["Image"], image) if image else copy
+            copy = copy.changed(self._supervisor.look().route, change, [])
         except CannotChangeError as error:
             raise ToolError(str(error)) from None
         copy.binds = [*map(_read_only, copy.binds), *self._binds_for(wanted.moved)]
         copy.binds = list({bind.split(":")[1]: bind for bind in copy.binds}.values())
-        copying.create(self._daemon, self._apart(wanted, copy.binds), copy, name, {"Name": "no"})
+        copying.create(self._daemon, self._apart(wanted, copy.binds), copy, name, {"Name": "no"}, image)
         steps = [
             f"touch {made}",
             *self._layer.carrying(self._daemon, self._original, name),

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator_tools.engines import dumping
 from orchestrator_tools.engines.names import words_of
 from orchestrator_tools.values.launch import SERVING_VARIABLE, Launch
 
@@ -97,7 +98,7 @@ def _own(launch: Launch, name: str, value: Any, own: Quarters, written: list[str
         return {key: inner[key] or value[key] for key in value} if any(inner.values()) else None
     if _PORT.search(words) and name != "--port" and str(value).isdigit() and own.free_port:
         return own.free_port()
-    if not isinstance(value, str) or "://" in value:
+    if not isinstance(value, str) or "://" in value or dumping.is_ours(value):
         return None
     if _OUTPUT.match(words) and _FOLDER.search(words):
         return own.folder

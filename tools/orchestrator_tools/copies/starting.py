@@ -14,8 +14,10 @@ from orchestrator_tools.copies.own_files import OwnFiles, renamed
 from orchestrator_tools.copies.room import Room, require_still_free
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.server import launch as launches
+from orchestrator_tools.server import layer_dump
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.launch_edit import RestartArgs, edit, installed_help
+from orchestrator_tools.supervisors.builds import other
 from orchestrator_tools.supervisors.restart import described, overridden
 from orchestrator_tools.supervisors.watching import Progress, StartFailedError, Starting, watch
 from orchestrator_tools.values.launch import Launch
@@ -52,7 +54,7 @@ class Copies:
         self.running: dict[str, Copy] = {}
         self._folder: tuple[int, str] | None = None  # with the agent that holds it
         self._ports: dict[int, str] = {}
-        self._lock = Lock()
+        self._lock, self._installing = Lock(), Lock()
 
     def make_way(self, subject: Context, room: Room, places: dict[str, int]) -> None:
         """Ends the copies that had these places."""
@@ -66,15 +68,23 @@ class Copies:
         """It reports the subject's launch with the change. A ToolError if it could not be prepared."""
         api, agent = Api.of_running_server(subject), subject.host.identity.pid
         found, hosting = api.server.launch, hosting_of(subject, api.server)
+        layer_dump.require_in_reach(found, args.settings)
         files = OwnFiles(subject, found, self._new_folder(subject, name))
         previews = [files.edit(mutation, given) for mutation, given in edits]
-        change = edit(subject, found, api.serving, args)
+        built = other.on_build(subject, found, args.build, args.packages)
+        if args.is_elsewhere:
+            with self._installing:
+                other.require_ready(subject, found, built.launch, built.installs)
+            other.note_as_started(subject, args.build)
+        change = edit(subject, built.launch, api.serving, args)
         launches.hide_secrets(subject, change.launch)
         previews.append(
             described(change, found, f"Restart the server {change.words or 'with nothing changed'}")
         )
 
         wanted = self._wanted(hosting, name, files.used_by(change.launch), files, room, place)
+        if folder := layer_dump.make_folder(subject, wanted.launch):
+            subject.host.hold(f"{name} dump", f"echo; read -r _; sleep 1; rm -rf {shlex.quote(folder)}")
         context = hosting.start(wanted)
         self.running[name] = Copy(context, files, agent)
         check, started = watch(_CopyStart(context, wanted.launch))
@@ -97,6 +107,7 @@ class Copies:
 
     def _end(self, subject: Context, name: str) -> None:
         subject.host.release(name)
+        subject.host.release(f"{name} dump")
         self.running.pop(name, None)
         with self._lock:
             self._ports = {port: owner for port, owner in self._ports.items() if owner != name}

@@ -16,6 +16,7 @@ from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.flags import requested_flags
 from orchestrator_tools.server.logs import RECENT_INTERVALS
 from orchestrator_tools.server.package import source_root
+from orchestrator_tools.server.way_back import lasting_build_name
 from orchestrator_tools.supervisors import custody, restarting
 from orchestrator_tools.supervisors.detect import supervisor_of
 
@@ -32,6 +33,7 @@ class ServerReport(Serving):
     user: str | None
     uptime_s: float | None
     command: str
+    build: str | None = Field(None, description="its program, Python or image")
     env: dict[str, str] | None = Field(description="the launch's variables that bear on serving")
     settings: Settings = Field(description="in force, as server_restart takes them")
     requested: dict[str, Any]
@@ -77,6 +79,7 @@ def server_inspect(context: Context, args: Args) -> ServerReport:
         user=server.visible.user if server.visible else None,
         uptime_s=round(now - process.started) if process else None,
         command=launch.as_typed(),
+        build=lasting_build_name(launch),
         env=None if launch.env is None else launch.serving_env(),
         settings=settings,
         requested=requested,

@@ -10,6 +10,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StringConstraints
 from pydantic.json_schema import SkipJsonSchema
 
+from orchestrator_tools.comparing.probes import both_descriptions, compare
+from orchestrator_tools.comparing.reference import is_the_model
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.engines import changed_defaults
@@ -20,8 +22,7 @@ from orchestrator_tools.server import way_back
 from orchestrator_tools.server.launch import interpreter, run_like
 from orchestrator_tools.server.launch_edit import installed_help
 from orchestrator_tools.supervisors import lingering
-from orchestrator_tools.supervisors.base import saved_records
-from orchestrator_tools.supervisors.builds.other import on_build
+from orchestrator_tools.supervisors.builds.other import on_build, was_started
 from orchestrator_tools.supervisors.restart import record_of
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.release import normalized, package_of
@@ -35,6 +36,8 @@ print(json.dumps([[each.metadata["Name"], each.version] for each in metadata.dis
 
 class BuildsArgs(Args):
     builds: list[str] = Field(description="oldest first, each as server_restart's `build`")
+    if_there: SkipJsonSchema[bool] = False
+    """The user named none. So take the first of the reference's and these that is there, and is another."""
 
 
 class Builds(BaseModel):
@@ -49,8 +52,9 @@ class Builds(BaseModel):
 def server_builds(context: Context, args: BuildsArgs) -> Builds:
     """Check that the server's launch could be moved to these builds. It runs none of them."""
     launch = context.server().launch
+    wanted = _another_that_is_there(context, launch, args.builds) if args.if_there else args.builds
     try:
-        others = {build: on_build(context, launch, build, []) for build in args.builds}
+        others = {build: on_build(context, launch, build, []) for build in wanted}
     except InterruptedStepError:
         raise
     except ToolError as error:
@@ -61,7 +65,7 @@ def server_builds(context: Context, args: BuildsArgs) -> Builds:
         name for name, each in others.items() if not each.installs and _identity(context, each.launch) == own
     ]
     at = names.index(same[0]) if same else len(names)
-    if at == 0:
+    if at == 0 and not args.if_there:
         raise UserError(
             f"No build in --var builds is older than the one that runs, {launch.build_name}. "
             "List them oldest first."
@@ -74,6 +78,24 @@ def server_builds(context: Context, args: BuildsArgs) -> Builds:
         warnings=installs + lingering.warnings(launch),
         takes_overlays=launch.adapter.is_python and not launch.in_container,
     )
+
+
+def _another_that_is_there(context: Context, launch: Launch, earlier: list[str]) -> list[str]:
+    for build in filter(None, [_of_the_reference(context), *earlier]):
+        with suppress(ToolError):
+            if _identity(context, on_build(context, launch, build, []).launch) != _identity(context, launch):
+                return [build]
+    return []
+
+
+def _of_the_reference(context: Context) -> str | None:
+    """On another machine, its path may be that of any program here."""
+    if context.reference is None or is_the_model(context):
+        return None
+    with suppress(ToolError, UserError):
+        theirs, ours = both_descriptions(context)
+        return theirs.build if compare(theirs, ours).same_machine and theirs.engine == ours.engine else None
+    return None
 
 
 def _identity(context: Context, launch: Launch) -> str | None:
@@ -104,9 +126,9 @@ class BuildChanges(BaseModel):
 def build_changes(context: Context, args: ChangesArgs) -> BuildChanges:
     """List the defaults and packages that differ between two builds."""
     launch = record_of(context, args.base).before if args.base else context.server().launch
-    started = {record.get("build") for record in saved_records(context, "server_restart")}
-    for build in {args.good, args.bad} - {None} - started:
-        raise ToolError(f"Reading {build} would run it, and no restart on it has been approved in this run.")
+    for build in filter(None, (args.good, args.bad)):
+        if not was_started(context, build):
+            raise ToolError(f"Reading {build} would run it, and no start of it was approved in this run.")
     own_image = launch.place.image if launch.place else None  # its container may be stopped by now
     current = _Build(context, on_build(context, launch, own_image, []).launch)
     good = _Build(context, on_build(context, launch, args.good, []).launch)

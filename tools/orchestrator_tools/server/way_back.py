@@ -170,6 +170,14 @@ def program_of(context: Context, launch: Launch) -> str | None:
     return run_like(context, launch, ["/bin/sh", "-c", script, "sh", *candidates]).stdout.strip() or None
 
 
+def lasting_build_name(launch: Launch) -> str | None:
+    """As a restart's `build` takes it. An upgrade moves a tag or a link, so it names what those lead to."""
+    if launch.in_container:
+        return launch.place.image if launch.place else None
+    program = launch.argv[0] if launch.adapter.is_python else launch.executable or ""
+    return program if program.startswith("/") and not program.endswith(DELETED) else None
+
+
 def program_problems(context: Context, launch: Launch) -> list[str]:
     # With a venv's link gone, the Python that it led to is still there, and knows none of its packages.
     named_in_full = "/" in launch.argv[0] and launch.adapter.is_python

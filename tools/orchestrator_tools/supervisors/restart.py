@@ -44,8 +44,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         server, supervisor = context.server(), supervisor_of(context)
         if why := restarting.obstacle(supervisor, server):
             raise ToolError(why)
-        if args.settings.layer_dump and server.launch.in_container:
-            raise ToolError(layer_dump.IN_A_CONTAINER)
+        layer_dump.require_in_reach(server.launch, args.settings)
         before = server.launch.model_copy(update={"changed_env": supervisor.changed_env()})
         base = record_of(context, args.base) if args.base else None
         api = Api(context, server)

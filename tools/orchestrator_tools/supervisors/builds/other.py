@@ -2,6 +2,7 @@
 
 import posixpath
 from dataclasses import dataclass, field
+from hashlib import sha256
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Verification
@@ -9,6 +10,7 @@ from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.server import package
 from orchestrator_tools.server.launch import interpreter, run_like
 from orchestrator_tools.server.launch_edit import installed_help
+from orchestrator_tools.supervisors.base import saved_records
 from orchestrator_tools.supervisors.builds import images, programs, scratch
 from orchestrator_tools.supervisors.builds.scratch import Install
 from orchestrator_tools.supervisors.definition.change import flag_of
@@ -85,17 +87,36 @@ def _require_not_shadowed(context: Context, launch: Launch, release: str) -> Non
 
 
 def make_ready(context: Context, origin: Launch, after: Launch, installs: list[Install]) -> None:
-    """A build that plainly cannot start costs no restart. The reason is kept for `not_ready`."""
+    """The reason why it failed is kept for `not_ready`."""
     try:
-        for install in installs:
-            scratch.install(context, origin, install)
-        if after.build != origin.build:
-            _require_its_flags(context, origin, after)
+        require_ready(context, origin, after, installs)
     except InterruptedStepError:
         raise
     except ToolError as error:
         context.outer_host.save(_why_not_ready(context), str(error).encode())
         raise
+
+
+def require_ready(context: Context, origin: Launch, after: Launch, installs: list[Install]) -> None:
+    """A build that plainly cannot start costs no restart."""
+    for install in installs:
+        scratch.install(context, origin, install)
+    if after.build != origin.build:
+        _require_its_flags(context, origin, after)
+
+
+def note_as_started(context: Context, build: str | None) -> None:
+    """On a copy, which leaves no record on the host."""
+    context.outer_host.save(_mark_of(context, build), b"")
+
+
+def was_started(context: Context, build: str) -> bool:
+    by_restart = any(each.get("build") == build for each in saved_records(context, "server_restart"))
+    return by_restart or context.outer_host.stat(_mark_of(context, build)) is not None
+
+
+def _mark_of(context: Context, build: str | None) -> str:
+    return context.saved(f"build.{sha256(repr(build).encode()).hexdigest()[:16]}")
 
 
 def _require_its_flags(context: Context, origin: Launch, after: Launch) -> None:
