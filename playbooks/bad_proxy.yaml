@@ -31,6 +31,7 @@ hypotheses:
     remedy: Have the proxy pass that header on, or set the server's key in it.
     examples:
       - {given: {failed: [headers], evidence: {headers: It gets HTTP 401.}}, status: proved}
+      - {given: {failed: [], evidence: {headers: As it is directly.}}, status: ruled_out}
 
   - id: proxy-buffers
     claim: The proxy holds streamed replies back, so the first token is late.
@@ -41,6 +42,7 @@ hypotheses:
     remedy: Turn its buffering and compression off for event streams (in nginx, `proxy_buffering off`).
     examples:
       - {given: {failed: [buffering], evidence: {buffering: One lump.}}, status: proved, says: proxy_buffering}
+      - {given: {failed: [], evidence: {buffering: As it is directly.}}, status: ruled_out}
 
   - id: proxy-times-out
     claim: The proxy gives up on a reply that takes long.
@@ -51,6 +53,7 @@ hypotheses:
     remedy: Raise its time-out over that of the longest reply (in nginx, `proxy_read_timeout`).
     examples:
       - {given: {failed: [timeout], evidence: {timeout: HTTP 504.}}, status: proved, says: proxy_read_timeout}
+      - {given: {failed: [], evidence: {timeout: As it is directly.}}, status: ruled_out}
 
   - id: proxy-limits-size
     claim: The proxy refuses requests that the server has room for.
@@ -61,6 +64,7 @@ hypotheses:
     remedy: Raise its limit on a request's body (in nginx, `client_max_body_size`).
     examples:
       - {given: {failed: [size], evidence: {size: HTTP 413.}}, status: proved, says: client_max_body_size}
+      - {given: {failed: [], evidence: {size: As it is directly.}}, status: ruled_out}
 
   - id: proxy-rewrites-errors
     claim: The proxy replaces the server's errors, so clients cannot tell what they did wrong.
@@ -72,6 +76,7 @@ hypotheses:
     doctor: {proved: warning}
     examples:
       - {given: {failed: [errors], evidence: {errors: A page of HTML.}}, status: proved}
+      - {given: {failed: [], evidence: {errors: As it is directly.}}, status: ruled_out}
 
 notes:
   - "{{ evidence.timeout }} For a slower one, give --var wait=SECONDS."

@@ -51,6 +51,7 @@ hypotheses:
     skipped_because: No request was seen to fail only through a proxy (--via URL).
     proves_if: proxy_is_to_blame
     because: Five times in turn, it passed directly and failed through the proxy.
+    cleared_because: It fails directly too.
     remedy: No restart of the server mends that. `orchestrator run bad_proxy` looks for the proxy's setting.
     examples:
       - {given: {failure: via the proxy http 413}, status: proved, tries: []}

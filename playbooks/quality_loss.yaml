@@ -62,6 +62,7 @@ hypotheses:
     examples:
       - {given: {agrees: false, compared_with.of_the_model.wrong_fields: [rope.freq_base is 5000]}, status: proved, says: rope.freq_base}
       - {given: {agrees: true, compared_with.of_the_model.wrong_fields: [rope.freq_base is 5000]}, status: suspected}
+      - {given: {agrees: false, compared_with.of_the_model.wrong_fields: []}, status: ruled_out}
 
   # Where something else could be the cause too, the search tries that, and then the reference's files.
   - id: other-model-files
@@ -133,6 +134,7 @@ hypotheses:
       - given: {history.root: /src, states: {summary: Layer 3., first: {layer: 3}, leads: [{id: a, label: one}]}}
         status: suspected
         tries: [one]
+      - {given: {history.root: /src, states: {first: {layer: 3}, leads: []}}, status: ruled_out}
 
   - {id: bad-patch, adapts: bad-patch, tier: 2, claim: "One of the patches to the engine's source changes what the model computes."}
 

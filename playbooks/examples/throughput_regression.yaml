@@ -144,3 +144,12 @@ acceptance-fell:
 prefix-cache-off:
   - {given: {server.settings.prefix_cache: false}, status: suspected}
   - {given: {server.settings.prefix_cache: true}, status: ruled_out}
+slow-function:
+  - given:
+      <<: *h200
+      history.root: /src
+      decoding: {summary: The GPU is busy., profile: {}}
+      reading.edited: [{function: forward, path: llama.py, gpu_share: 0.6, syncs: 32, suspect: a1, diff: +x.item()}]
+    status: suspected
+    says: forward in llama.py
+  - {given: {<<: *h200, decoding: {summary: The GPU is busy., profile: {}}, reading.edited: []}, status: ruled_out}

@@ -100,3 +100,6 @@ prompt-cut:
   - {given: {failed: [cut], evidence.cut: About 500 are kept.}, status: proved, says: 500 are kept}
   - {given: {failed: [], evidence.cut: About 4000 are kept.}, status: suspected}
   - {given: {failed: [], evidence.whole: It is refused.}, status: ruled_out}
+hole-in-the-weights:
+  - {given: {weights.holes: [blk.7 has 4 MiB of zeros]}, status: proved, says: blk.7}
+  - {given: {weights.holes: []}, status: ruled_out}

@@ -178,3 +178,28 @@ def test_only_a_playbook_that_searches_takes_builds():
         "builds": ["/a/llama-server", "sglang[srt,all]==0.5.9"]
     }
     assert "builds" not in loader.parse(REQUEST.replace("search: true", "")).vars
+
+
+class OnCopies(WithBuilds):
+    def _launch(self, args):
+        return super()._launch(args) | {*args.get("packages", []), args.get("build")} - {None}
+
+
+@pytest.mark.parametrize("first_bad", [*OLDER[1:], RUNNING])
+def test_on_copies_the_builds_are_tried_side_by_side_and_the_server_never_runs_another(first_bad):
+    is_bad = broken_since(first_bad, "--old-b")
+    world = OnCopies(lambda on, start: outcome_of(not is_bad(on)))
+    summary, _ = run(world, copies=4)
+    assert (summary.outcome, summary.builds.first_bad, world.added) == ("fixed", first_bad, {"--old-b"})
+    assert (world.starts, summary.rounds <= 5) == (1, True)
+
+
+@pytest.mark.parametrize(("copies", "last_good"), [(0, None), (2, "b03")])
+def test_an_earlier_runs_build_is_tried_unasked_only_on_copies(copies, last_good):
+    is_bad = broken_since(RUNNING, "--old-b")
+    world = OnCopies(lambda on, start: outcome_of(not is_bad(on)))
+    summary = investigate(
+        world, f"{REQUEST}vars: {{earlier: {{}}}}", {"earlier": {"build": "b03"}}, copies=copies
+    )
+    assert (summary.builds and summary.builds.last_good) == last_good
+    assert not any("b03" in launch for launch in world.launches)

@@ -108,3 +108,20 @@ def test_a_chat_prompt_that_grew_is_traced_to_the_default_of_jinja(tmp_path):
     print(result["report"])
     assert (result["builds"]["last_good"], result["builds"]["first_bad"]) == (builds[1], builds[2])
     assert (result["outcome"], result["argv"]) == ("fixed", [*server.argv, "--no-jinja"])
+
+
+@pytest.mark.heavy
+def test_the_references_build_is_tried_unasked_on_copies(tmp_path):
+    (old,) = programs(6191)
+    (tmp_path / "good").mkdir()
+    with (
+        llama.llama_server(tmp_path / "good", *flags(), program=old) as good,
+        llama.llama_server(tmp_path, *flags()) as server,
+    ):
+        words = ["--local", "--port", server.port, "--against", good.port, "--copies", 3, "--yes"]
+        result, found = run_playbook(
+            tmp_path, "failing_check", *words, *check_options(tmp_path), "--max-restarts", 0, timeout=850
+        )
+        assert llama.listeners(server.port) == {server.pid}
+    assert (result["outcome"], result["builds"]["last_good"]) == ("diagnosed", old), result["report"]
+    assert "--context-shift" in found["build-regression"]["command"]

@@ -91,6 +91,20 @@ def test_under_compose_the_upgrade_is_kept_with_the_old_default(deployed, tmp_pa
     assert "docker pull local/llama:b1" in missing["error"]
 
 
+def test_other_images_are_tried_on_copies(deployed, tmp_path):
+    container = deployed(Container)
+    good, bad, running = (image(container.host, build) for build in (6191, 6402, 9222))
+    container.deploy("-c", "256", options=("-v", MOUNT), image=(running,))
+    container.wait_until_up()
+    words = [*check_options(tmp_path), "--var", f"builds={good},{bad}", "--copies", 3]
+    done = container.run("failing_check", *words)
+    config = container.inspected()["Config"]
+    assert (done["outcome"], done["restarts"], done["builds"]["first_bad"]) == ("fixed", 1, bad), done[
+        "report"
+    ]
+    assert config["Cmd"][-1] == "--context-shift" and "GGML_BUILD=9222" in config["Env"]
+
+
 def test_a_unit_runs_another_program_by_its_drop_in_and_is_put_back(deployed):
     unit, old = deployed(Unit), "/parts/llama-b6191/bin/llama-server"
     unit.deploy("-c", "256")

@@ -56,6 +56,14 @@ def test_a_staged_fault_is_found_and_its_playbook_deals_with_it(tmp_path, fault,
     assert result["status"] == (0 if outcome == "fixed" else 1)
 
 
+def test_faults_that_the_check_up_proved_are_mended_in_one_restart(tmp_path):
+    flags = [*llama.model_flags(), "--top-k", 1, "--no-jinja", "--no-cache-prompt"]
+    with llama.llama_server(tmp_path, *flags) as server:
+        result, found = doctor(tmp_path, server, "--fix", "--yes", "--max-restarts", 1)
+    assert set(found) == {"temperature-ignored", "tools-refused", "prefix-cache-off"}
+    assert (result["status"], result["fixes"]) == (0, {"wrong_output": "fixed", "high_latency": "fixed"})
+
+
 @pytest.mark.heavy
 def test_a_fault_that_no_hypothesis_names_is_left_to_the_search(tmp_path):
     with staged(tmp_path, "special-tokens") as server:

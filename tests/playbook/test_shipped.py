@@ -12,10 +12,14 @@ from orchestrator.playbook.schema import Example
 from orchestrator_tools.engines import ENGINES
 
 FIRES, DOES_NOT = {"proved", "suspected", "open"}, {"ruled_out", "skipped"}
-MOST_LINES_ABOUT_ENGINES = 49
-_OURS = "var|start-timeout|launch|log|host|port|bug-report|allow-live|quick|max-restarts|yes|read-only"
+MOST_LINES_ABOUT_ENGINES = 37
+_OURS = (
+    "var|start-timeout|launch|log|host|port|bug-report|allow-live|quick|max-restarts|yes|read-only"
+    "|via|against|accept-quality"
+)
+_ENGINES = "|".join(name for name in ENGINES if name != "unknown")  # which is also a cause, and a word
 _NAMES_A_FLAG = re.compile(rf"(?<![\w-])--(?!({_OURS})(?![\w-]))[a-z(]")
-_TESTS_THE_ENGINE = re.compile(rf"^\s*-?\s*\{{?.*\bengines:|\b({'|'.join(ENGINES)})\b")
+_TESTS_THE_ENGINE = re.compile(rf"^\s*-?\s*\{{?.*\bengines:|\b({_ENGINES})\b")
 
 checked = cache(loader.check)
 each_playbook = pytest.mark.parametrize("name", library.shipped())

@@ -37,10 +37,12 @@ def model_flags(target="135M", draft=None, threads=1):
 
 
 @contextmanager
-def llama_server(folder, *flags, env=None):
+def llama_server(folder, *flags, env=None, program=None):
     """Run llama-server in `folder`, logging to a file there. Stops it and any relaunched successor."""
     port, log = free_port(), Path(folder) / "llama-server.log"
-    argv = [str(word) for word in (parts.llama_server(), *flags, "--host", "127.0.0.1", "--port", port)]
+    argv = [
+        str(word) for word in (program or parts.llama_server(), *flags, "--host", "127.0.0.1", "--port", port)
+    ]
     with log.open("ab") as output:
         process = subprocess.Popen(
             argv,

@@ -22,7 +22,7 @@ _FOLDER = re.compile(r"(dir|folder|(save|storage)-path)$")
 _REPORTS_OUTWARD = re.compile(r"\b(otlp|kv-events|uds|enable-trace|collect-detailed-traces)\b")
 _PICKS_A_CARD = re.compile(r"^(base-gpu-id|gpu-id-step|main-gpu)$")
 _JOINS_OTHERS = re.compile(
-    r"\b(rpc|disaggregation|(kv|ec)-transfer|(dist|nccl)-init|master-addr|data-parallel-address"
+    r"\b(rpc$|disaggregation|(kv|ec)-transfer|(dist|nccl)-init|master-addr|data-parallel-address"
     r"|lmcache|storage-backend|remote-instance|nnodes)\b"
 )
 _ALONE = ("1", "0", "null", "none", "false", "file")
