@@ -2,7 +2,7 @@
 
 from mcp import types
 
-from orchestrator.planners.functions import Function, compact_schema, functions
+from orchestrator.planners.functions import Function, compact_schema, listed
 from orchestrator.planners.model.conversation import system_prompt
 
 LONG_CALLS = "A reply with `running` has a `task`: call join_task with it until it is done."
@@ -14,7 +14,7 @@ def instructions() -> str:
 
 
 def tools(with_model: bool) -> list[types.Tool]:
-    return [_tool(each) for each in functions().values() if with_model or each.name not in NEED_A_MODEL]
+    return [_tool(each) for each in listed(for_an_agent=True) if with_model or each.name not in NEED_A_MODEL]
 
 
 def _tool(function: Function) -> types.Tool:

@@ -7,7 +7,7 @@ from orchestrator.ledger.entries import Exchange, Lane
 from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
 from orchestrator.planners import checkup
-from orchestrator.planners.clipping import CLIP, clipped, in_fields, long_part, serialized
+from orchestrator.planners.clipping import CLIP, clipped, cut, in_fields, long_part, serialized, whole_text
 from orchestrator.planners.results import result_of
 from orchestrator.planners.verdicts import experiment_report, playbook_report, pooled
 from orchestrator.transcript import actions as a
@@ -47,17 +47,15 @@ def reply(state: State, exchange: Exchange, most: int = CLIP) -> dict[str, Any]:
     """The answer as a planner gets it. Whatever is cut can be read with `read_more`."""
     whole = answer(state, exchange)
     if exchange.request.name == "read_more" and whole["ok"]:
-        if _is_for_an_agent(state, exchange):
+        if is_for_an_agent(state, exchange):
             return whole
         piece = whole["result"]
-        return whole | {
-            "result": _piece(piece["event"], piece["offset"], piece["text"], most // 2, piece["left"])
-        }
+        return whole | {"result": _piece(piece["event"], piece["offset"], piece["text"], most, piece["left"])}
     event = whole.get("event", exchange.events[0].seq if exchange.events else None)
-    return in_fields(whole, event) if _is_for_an_agent(state, exchange) else clipped(whole, most, event)
+    return in_fields(whole, event) if is_for_an_agent(state, exchange) else clipped(whole, most, event)
 
 
-def _is_for_an_agent(state: State, exchange: Exchange) -> bool:
+def is_for_an_agent(state: State, exchange: Exchange) -> bool:
     return state.started.mode == "mcp" and exchange.asked_by == "outside"
 
 
@@ -147,9 +145,8 @@ def fitted_ledger(state: State, most: int) -> dict[str, Any]:
 
 def read_more(state: State, exchange: Exchange, seq: int, offset: int) -> str:
     result = _result_at(state, seq)
-    is_for_an_agent = _is_for_an_agent(state, exchange)
-    text = long_part(result) if is_for_an_agent else serialized(result)
-    most = 2 * CLIP if is_for_an_agent else CLIP // 2  # quoting can double the length of JSON
+    is_agents = is_for_an_agent(state, exchange)
+    text, most = (long_part(result), 2 * CLIP) if is_agents else (whole_text(result), CLIP)
     return json.dumps(_piece(seq, offset, text[offset:], most))
 
 
@@ -168,6 +165,7 @@ def _result_at(state: State, seq: int) -> dict[str, Any]:
 
 
 def _piece(seq: int, offset: int, text: str, most: int, beyond: int = 0) -> dict[str, Any]:
-    left = len(text[most:]) + beyond
-    handle = {"read_more": {"event": seq, "offset": offset + len(text[:most])}} if left else {}
-    return {"event": seq, "offset": offset, "text": text[:most], "left": left, **handle}
+    shown = cut(text, most)
+    left = len(text) - len(shown) + beyond
+    handle = {"read_more": {"event": seq, "offset": offset + len(shown)}} if left else {}
+    return {"event": seq, "offset": offset, "text": shown, "left": left, **handle}

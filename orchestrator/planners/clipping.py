@@ -9,16 +9,41 @@ CLIP = 4000
 
 
 def serialized(value: dict[str, Any]) -> str:
-    """Short fields first, so that a clip loses only the end of the longest."""
-    ordered = sorted(value.items(), key=lambda item: max(200, len(json.dumps(item[1]))))
-    return json.dumps(dict(ordered), ensure_ascii=False, separators=(",", ":"))
+    return json.dumps(_short_first(value), ensure_ascii=False, separators=(",", ":"))
+
+
+def whole_text(result: dict[str, Any]) -> str:
+    """What `clipped` gives the beginning of."""
+    return as_text(_short_first(result))
+
+
+def _short_first(value: dict[str, Any]) -> dict[str, Any]:
+    """So that a clip loses only the end of the longest field."""
+    return dict(sorted(value.items(), key=lambda item: max(200, len(json.dumps(item[1])))))
+
+
+def fair_share(sizes: list[int], room: int) -> int:
+    """The most that each result may have, once the short ones have left the others what they do not need."""
+    for at, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - at)):
+            return share
+        room -= size
+    return CLIP
+
+
+def cut(text: str, most: int) -> str:
+    """At the end of a line or else of a word, if there is one near."""
+    if len(text) <= most:
+        return text
+    ends = (text.rfind(mark, 3 * most // 4, most) for mark in "\n ")
+    return text[: next((end + 1 for end in ends if end >= 0), most)]
 
 
 def clipped(reply: dict[str, Any], most: int = CLIP, event: int | None = None) -> dict[str, Any]:
     """For a model, which reads every result as text, and may have room for very little of it."""
-    if len(text := serialized(reply.get("result", {}))) <= most:
+    if len(serialized(reply.get("result", {}))) <= most:
         return reply | ({"error": reply["error"][:most]} if "error" in reply else {})
-    return reply | {"result": _beginning(text, most, reply.get("event", event))}
+    return reply | {"result": _beginning(whole_text(reply["result"]), most, reply.get("event", event))}
 
 
 def in_fields(reply: dict[str, Any], event: int | None) -> dict[str, Any]:
@@ -28,8 +53,8 @@ def in_fields(reply: dict[str, Any], event: int | None) -> dict[str, Any]:
     if short.keys() == result.keys():
         return reply
     room = max(CLIP // 2, CLIP - len(serialized(short)))
-    cut = {"clipped_fields": [name for name in result if name not in short]}
-    return reply | {"result": short | cut | _beginning(long_part(result), room, event)}
+    named = {"clipped_fields": [name for name in result if name not in short]}
+    return reply | {"result": short | named | _beginning(long_part(result), room, event)}
 
 
 def long_part(result: dict[str, Any]) -> str:
@@ -53,5 +78,6 @@ def _short_fields(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _beginning(text: str, most: int, event: int | None) -> dict[str, Any]:
-    handle = {"read_more": {"event": event, "offset": most}} if event and len(text) > most else {}
-    return {"clipped": text[:most], "characters": len(text), **handle}
+    shown = cut(text, most)
+    handle = {"read_more": {"event": event, "offset": len(shown)}} if event and shown != text else {}
+    return {"clipped": shown, "characters": len(text), **handle}

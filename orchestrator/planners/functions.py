@@ -120,6 +120,13 @@ class ReadMore(Args):
     offset: int = Field(ge=0)
 
 
+class MoreTools(Args):
+    """List further tools; with a name, show its arguments; with `args` too, call it."""
+
+    name: str | None = None
+    args: dict[str, Any] | None = None
+
+
 class Conclude(Args):
     """Finish. Fixes stay, and other experiments are put back."""
 
@@ -140,11 +147,19 @@ LEDGER_FUNCTIONS: dict[str, type[Args]] = {
     "put_back": PutBack,
     "ledger": Ledger,
     "read_more": ReadMore,
+    "more_tools": MoreTools,
     "conclude": Conclude,
 }
 FOR_SUB_TASKS = ("hypotheses", "ledger", "read_more", "conclude")
 # Not measure_symptom: it first puts back the last experiment, which can take a restart.
 ONLY_READING = ("doctor", "hypotheses", "join_task", "ledger", "read_more")
+# A list of tools is paid for in every request, so the others are behind `more_tools`.
+FIRST_FOR_A_MODEL = ("ssh_exec", "file_read", "server_logs", "server_request", "server_restart")
+RARE_FOR_AN_AGENT = (  # the check-up and the playbooks call these
+    *("copy_room", "server_additions", "server_builds", "build_changes", "request_vary"),
+    *("speed_ceiling", "speed_curve", "speed_profile", "model_score", "layer_compare"),
+    *("self_check", "proxy_check"),
+)
 
 
 @dataclass(frozen=True)
@@ -164,6 +179,16 @@ def functions(only_tools: list[str] | None = None) -> dict[str, Function]:
     found = [Function(tool.name, tool.description, tool.args, _only_reads(tool)) for tool in tools]
     found += [Function(name, _description(args), args, name in ONLY_READING) for name, args in own.items()]
     return {function.name: function for function in found}
+
+
+def on_demand(for_an_agent: bool) -> list[str]:
+    if for_an_agent:
+        return list(RARE_FOR_AN_AGENT)
+    return [name for name in registry.TOOLS if name not in FIRST_FOR_A_MODEL]
+
+
+def listed(for_an_agent: bool) -> list[Function]:
+    return [each for name, each in functions().items() if name not in on_demand(for_an_agent)]
 
 
 def _description(args: type[Args]) -> str:

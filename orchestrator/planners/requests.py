@@ -1,6 +1,8 @@
 """Turns a function call into an action. A model and an outside agent both come through here."""
 
 import json
+import re
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -35,15 +37,29 @@ def next_request(state: State, lane: Lane) -> Decision | None:
         calls = [a.Call(tool=each.request.name, args=_arguments(each.request)) for each in together]
         return propose(by, a.Calls(calls=calls), [each.request.id for each in together])
     try:
-        args = _checked(state, lane, waiting[0])
-        if groundwork := experiments.groundwork(state, lane, waiting[0], args):
+        exchange, args = _unwrapped(state, lane, waiting[0])
+        if groundwork := experiments.groundwork(state, lane, exchange, args):
             if why := refusal(state, lane, groundwork, by):
                 raise ToolError(sentence(state, why))
             return propose(by, groundwork)
-        action = _in_background(state, lane, _action(state, lane, waiting[0].request, args), waiting[0])
+        action = _in_background(state, lane, _action(state, lane, exchange.request, args), exchange)
     except (ToolError, UserError) as error:
         action = a.Answer(text=str(error), ok=False)
     return propose(by, action, [waiting[0].request.id])
+
+
+def _unwrapped(state: State, lane: Lane, exchange: Exchange) -> tuple[Exchange, Args | a.Task]:
+    """A call through `more_tools` is taken as if it had been made directly."""
+    args = _checked(state, lane, exchange)
+    if not (isinstance(args, f.MoreTools) and args.name and args.args is not None):
+        return exchange, args
+    direct = {"name": registry.find(args.name).name, "arguments": args.args}
+    exchange = replace(exchange, request=exchange.request.model_copy(update=direct))
+    return exchange, _checked(state, lane, exchange)
+
+
+def _gist(tool: str) -> str:
+    return re.split(r"[:;.](?: |$)", registry.TOOLS[tool].description)[0]
 
 
 def _is_quiet_probe(state: State, lane: Lane, exchange: Exchange) -> bool:
@@ -168,6 +184,12 @@ def _ledger_action(state: State, lane: Lane, args: Any, request: e.Request) -> a
             return a.PutBack(change=change)
         case f.ReadMore(event=event, offset=offset):
             return a.Answer(text=answers.read_more(state, lane.exchanges[request.id], event, offset))
+        case f.MoreTools(name=str(name)):
+            tool = registry.find(name)
+            return a.Answer(text=json.dumps({"does": tool.description, "args": f.compact_schema(tool.args)}))
+        case f.MoreTools():
+            names = f.on_demand(answers.is_for_an_agent(state, lane.exchanges[request.id]))
+            return a.Answer(text=json.dumps({name: _gist(name) for name in names}))
         case f.Conclude(summary=words) if request.by_user:
             return a.Conclude(words=words)
         case f.Conclude(summary=words) if lane.task or state.started.mode == "mcp" or not state.chatting:

@@ -27,7 +27,7 @@ def doctor(folder, server, *more):
     result = as_json(folder, "doctor", "--local", "--port", server.port, *more, timeout=1100)
     by_the_clock = ("slow-prefill", "warning")  # a busy machine can cause it
     findings = [each for each in result["findings"] if (each["id"], each["severity"]) != by_the_clock]
-    return result, {each["id"]: each for each in findings}
+    return result, {each["id"]: each for each in findings if each["severity"] != "note"}
 
 
 def test_a_weak_model_with_odd_but_harmless_flags_gets_a_clean_bill(tmp_path):

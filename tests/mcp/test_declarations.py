@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 from orchestrator.mcp import declarations
-from orchestrator.planners.functions import RunExperiment, functions
+from orchestrator.planners.functions import RARE_FOR_AN_AGENT, RunExperiment, functions
 from orchestrator_tools import registry
 
 RELEASED = json.loads(Path("tests/released/functions.json").read_text())
@@ -17,7 +17,7 @@ DROPPED = {("measure_symptom", "metric"), ("measure_symptom", "healthy_at")}  # 
 
 def test_every_function_is_a_tool_with_hints_and_a_sound_schema():
     tools = {tool.name: tool for tool in declarations.tools(with_model=True)}
-    assert tools.keys() == functions().keys()
+    assert tools.keys() == functions().keys() - set(RARE_FOR_AN_AGENT) >= RELEASED.keys()
     for tool in tools.values():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
     assert tools["grep"].annotations.read_only_hint and tools["ssh_exec"].annotations.destructive_hint

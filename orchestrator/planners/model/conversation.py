@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.ledger.entries import Lane
 from orchestrator.ledger.state import State
 from orchestrator.planners import answers, clipping
-from orchestrator.planners.functions import compact_schema, functions
+from orchestrator.planners.functions import compact_schema, functions, listed
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 
@@ -27,7 +27,7 @@ def system_prompt() -> str:
 
 @cache
 def schemas(only_tools: tuple[str, ...] | None = None) -> list[dict[str, Any]]:
-    offered = functions(None if only_tools is None else list(only_tools)).values()
+    offered = listed(for_an_agent=False) if only_tools is None else functions(list(only_tools)).values()
     described = [
         {"name": f.name, "description": f.description, "parameters": compact_schema(f.args)} for f in offered
     ]
@@ -109,7 +109,9 @@ def _turns_newest_first(state: State, lane: Lane, room: int) -> Iterator[list[Me
 
 def _reply_turn(state: State, lane: Lane, reply: e.Replied, most: int) -> list[Message]:
     turn = [reply.message] if reply.message.get("content") or reply.requests else []
-    share = max(200, 2 * most // max(2, len(reply.requests)))
+    exchanges = [lane.exchanges[asked.id] for asked in reply.requests]
+    sizes = [len(clipping.serialized(answers.answer(state, each))) for each in exchanges]
+    share = max(200, min(most, clipping.fair_share(sizes, 3 * most)))
     for asked in reply.requests:
         result = clipping.serialized(answers.reply(state, lane.exchanges[asked.id], share))
         turn.append({"role": "tool", "tool_call_id": asked.id, "content": result})

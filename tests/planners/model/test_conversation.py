@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from orchestrator.ledger.fold import fold_all
 from orchestrator.method.refusals import refusal
-from orchestrator.planners import dispatch
+from orchestrator.planners import clipping, dispatch
 from orchestrator.planners.functions import functions
 from orchestrator.planners.model import conversation
 from orchestrator.playbook import loader
@@ -17,11 +17,37 @@ from tests.support.scripted_model import call
 
 def test_the_system_prompt_and_all_schemas_stay_short():
     # SmolLM2's tokenizer takes 3.64 of these characters a token. test_real_model.py counts with it.
-    assert len(conversation.system_prompt()) + conversation.size(conversation.schemas()) <= 6000 * 3.64
+    assert len(conversation.system_prompt()) + conversation.size(conversation.schemas()) <= 3200 * 3.64
 
 
 def test_a_model_is_told_of_every_shipped_playbook():
     assert all(name in functions()["run_playbook"].description for name in loader.shipped())
+
+
+def test_every_tool_is_offered_or_can_be_found_with_its_arguments(hostless):
+    talk = hostless([call("more_tools"), call("more_tools", name="grep"), "Done."]).say()
+    offered = {tool["function"]["name"] for tool in talk.requests[0].body["tools"]}
+    found, grep = (each["result"] for each in talk.results)
+    assert offered | found.keys() == functions().keys() and not offered & found.keys()
+    assert "pattern" in grep["args"]["required"]
+
+
+@pytest.mark.slow
+def test_a_tool_called_on_demand_is_bound_as_if_it_were_called_directly(in_lab, lab):
+    path = lab.source / "version.py"
+    read = call("more_tools", name="grep", args={"pattern": "__version__", "path": str(path)})
+    edit = call("more_tools", name="file_edit", args={"path": str(path), "old": "__version__", "new": "V"})
+    talk = in_lab([read, edit, call("more_tools", name="gerp", args={}), "Done."], consent="read_only").say()
+    assert [each["ok"] for each in talk.results] == [True, False, False]
+    assert "__version__" in json.dumps(talk.results[0]) and "__version__" in path.read_text()
+    assert "grep" in talk.results[2]["error"]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "share"), [([100, 100, 2400], clipping.CLIP), ([100, 9000, 9000], 2950), ([9000] * 3, 2000)]
+)
+def test_short_results_leave_their_room_to_the_long_ones(sizes, share):
+    assert clipping.fair_share(sizes, 6000) == share
 
 
 def test_words_spoken_while_the_model_answers_come_after_that_answer(hostless):
@@ -62,7 +88,7 @@ def test_a_sub_task_that_ends_between_turns_is_news_for_the_model(hostless):
     ("limit", "words"),
     [
         ({"max_steps": 3}, "3 steps"),
-        ({"max_tokens": 9000}, "9,000 tokens"),
+        ({"max_tokens": 5000}, "5,000 tokens"),
         ({"max_minutes": 1e-3}, "minutes"),
     ],
 )
@@ -94,7 +120,8 @@ def test_a_clipped_result_can_be_read_to_its_end(in_lab, lab, context):
         return call("read_more", **result["read_more"]) if "read_more" in result else "That is all."
 
     talk = in_lab(read_on, context_tokens=context).say()
-    assert len(pieces) > 1 and json.loads("".join(pieces)) == talk.events(e.Probed)[0].result
+    assert len(pieces) > 1 and "".join(pieces) == clipping.whole_text(talk.events(e.Probed)[0].result)
+    assert all(piece[-1].isspace() for piece in pieces[:-1])
 
 
 @pytest.mark.slow
