@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from orchestrator_tools.measures import workload
+from tests.measures.conftest import probe_at  # noqa: F401
 from tests.support import llama
 from tests.support.launching import invoke
 from tests.support.ollama import ollama
@@ -126,6 +127,14 @@ def test_nothing_is_sent_to_a_server_that_does_not_say_which_of_its_models_are_l
         assert "one, two" in result["error"] and "--served-model" in result["error"]
         result, _ = doctor(tmp_path, "--url", url, "--served-model", "three")
         assert "no model 'three'" in result["error"] and posts == []
+
+
+def test_a_request_of_the_users_keeps_the_fields_that_ours_leave_out(probe_at):  # noqa: F811
+    body = {"messages": [{"role": "user", "content": "Hi"}], "reasoning_effort": "high"}
+    with gateway(None, ["one"], refuses=["reasoning_effort"]) as (url, _):
+        ask = probe_at(None, url=url, allow_live=True)
+        result = ask("server_request", path="/v1/chat/completions", body=body)
+    assert result["status"] == 400 and "reasoning_effort" in result["why"]
 
 
 @pytest.mark.heavy

@@ -38,8 +38,9 @@ def the_clients_key(monkeypatch):
             ["size", "errors"],
         ),
         ("proxy_set_header Authorization '';", ["headers"]),
+        (f"{SOUND} limit_req zone=few;", []),
     ],
-    ids=["sound", "limits and error pages", "lost key"],
+    ids=["sound", "limits and error pages", "lost key", "a limit on the rate"],
 )
 def test_each_setting_fails_its_own_check(tmp_path, probe_at, server, directives, failed):
     with nginx(tmp_path, server.url, directives) as via:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from orchestrator_tools.comparing.asking import FailedError
 from orchestrator_tools.engines.scoring import Scoring, Written
 from orchestrator_tools.itself import later
 from orchestrator_tools.itself.ways import Ways
@@ -34,6 +35,21 @@ class Engine:
         return Written([1], [{1: math.log(0.6 - off), 2: math.log(0.4 + off)}], None)
 
 
+class Failing(Engine):
+    """Where the other is off, this answers HTTP 500, so many times."""
+
+    def __init__(self, times, **ways):
+        super().__init__(**ways)
+        self.times = times
+
+    def answer(self, body, concurrency):
+        written = super().answer(body, concurrency)
+        if written.tops[0][1] != math.log(0.6) and (times := self.times):
+            self.times = times - 1
+            raise FailedError("HTTP 500")
+        return written
+
+
 @pytest.mark.parametrize(
     ("engine", "failed"),
     [
@@ -43,6 +59,9 @@ class Engine:
         (Engine(cached=0.5), ["cache"]),
         (Engine(put_away=0.2), ["cache"]),
         (Engine(batched=0.2), ["batch"]),
+        (Failing(2, batched=0.01), ["batch"]),
+        (Failing(2, cached=0.01), ["cache"]),
+        (Failing(1, batched=0.01), []),
     ],
 )
 def test_a_way_of_asking_is_held_against_the_servers_own_floor(engine, failed):

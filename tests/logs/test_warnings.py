@@ -84,3 +84,15 @@ def test_a_clients_text_is_neither_shown_nor_taken_for_a_warning():
     reading = read_text(BEGAN + READY + request + "".join(partial), {"--gpu-layers": 99})
     assert [each.cause for each in reading.warnings] == ["warning"]
     assert "plum" not in reading.model_dump_json()
+
+
+def test_what_transformers_says_of_its_own_argument_is_not_about_the_launch():
+    said = "The argument `trust_remote_code` is to be used with Auto classes. It is ignored."
+    assert warned(BEGAN + warning(said) + READY, {"--trust-remote-code": True}) == []
+
+
+@pytest.mark.parametrize("count", ["0/31", "31/31"])
+def test_a_count_of_offloaded_layers_alone_does_not_show_that_a_gpu_was_meant(count):
+    log = BEGAN + f"load_tensors: offloaded {count} layers to GPU\nCPU KV buffer size = 45.00 MiB\n" + READY
+    assert (warned(log, {"--model": "m"}), warned(log, None)) == ([], [])
+    assert warned(log, {"--gpu-layers": 99}) == [("fault", "--gpu-layers")]

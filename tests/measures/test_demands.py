@@ -41,6 +41,8 @@ def called(name, arguments):
         ({"response_format": {"type": "text"}}, said("Paris"), None),
         ({"json_schema": {"$ref": "#/nowhere"}}, said("{}"), None),
         ({"json_schema": {"type": "no such type"}}, said("{}"), None),
+        ({"json_schema": {"multipleOf": 0.01}}, said("0.07"), None),
+        ({"json_schema": {"multipleOf": 2}}, said("7"), "schema ignored"),
         ({"guided_choice": ["yes", "no"]}, said("Perhaps"), "choice ignored"),
         ({"structured_outputs": {"regex": r"\d+"}}, said("12"), None),
         ({"guided_regex": r"\d+"}, said("twelve"), "regex ignored"),

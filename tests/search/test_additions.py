@@ -19,7 +19,8 @@ CAPTURES = Path(__file__).parents[1] / "engines" / "captures"
             "llamacpp-b9222",
             "--no-repack --no-cont-batching --cache-ram=0 --checkpoint-every-n-tokens=-1 --ctx-checkpoints=0",
             "--no-slots --no-ui --no-webui --no-log-prefix --no-models-autoload --no-mmproj --no-jinja "
-            "--no-kv-offload --no-mmap --top-k=0 --no-context-shift --no-kv-unified --no-host",
+            "--no-kv-offload --no-mmap --top-k=0 --no-context-shift --no-kv-unified --no-host "
+            "--no-prefill-assistant",
         ),
         (
             "vllm-0.35.0",

@@ -26,6 +26,10 @@ class NotGivenError(ToolError):
     """The server is up, and does not give what was asked for."""
 
 
+class FailedError(NotGivenError):
+    """It tried, and failed: HTTP 500."""
+
+
 class NoAnswerError(ToolError):
     """The server has crashed or hangs."""
 
@@ -87,7 +91,8 @@ class Asker:
             if reply.status == 0:
                 raise NoAnswerError(f"The server did not answer {route}: {reply.text}. Check its log.")
             if reply.status != 200:
-                raise NotGivenError(f"{route} answers HTTP {reply.status}: {reply.text[:200]}")
+                kind = FailedError if reply.status == 500 else NotGivenError
+                raise kind(f"{route} answers HTTP {reply.status}: {reply.text[:200]}")
             try:
                 answers.append(read(json_body(reply)))
             except (LookupError, TypeError, ValueError, AttributeError):

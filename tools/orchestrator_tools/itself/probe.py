@@ -107,7 +107,7 @@ def _of_generating(ask: Questioner, seen: _Seen, gently: bool) -> None:
 
 
 def _check_lumps(ask: Questioner) -> None:
-    stream = streams.stream_of(ask.api, streams.story(ask.api, streams.TOKENS, stream=True))
+    stream = streams.stream_of(ask.api)
     if stream.can_be_judged:
         ask.record("lumps", not stream.is_lumpy, f"{stream.words}.")
 

@@ -19,6 +19,7 @@ from orchestrator_tools.server.via import WANTS_A_KEY, ThroughProxy
 BYTES_A_TOKEN = 6  # of text in JSON, where other scripts than ours are escaped
 LARGEST_BODY = 8 << 20
 TOO_MANY = 429
+RATE_LIMITED = (TOO_MANY, 503)  # once a request has come through. nginx's limit answers with the second.
 
 Request = tuple[str, routes.Body]
 
@@ -113,7 +114,7 @@ class BothWays(Verdicts):
         size = min(LARGEST_BODY, BYTES_A_TOKEN * context)
         request = plain[0], plain[1] | {"user": "x" * size}
         through = _send(self._proxy, request)
-        if through.status == TOO_MANY or (through.error and _send(self._direct, request).error):
+        if through.status in RATE_LIMITED or (through.error and _send(self._direct, request).error):
             self.skip(f"a padded request gets {quoted(through)}", "size")
             return
         outcome = f"gets {quoted(through)} from the proxy alone" if through.error else "comes through"
@@ -129,6 +130,9 @@ class BothWays(Verdicts):
             return
         http = self._proxy.post_one(*request)
         through = read_reply(path, http)
+        if through.status in RATE_LIMITED:
+            self.skip(f"the proxy turns requests away: {quoted(through)}", "errors")
+            return
         is_json = http.text.lstrip().startswith("{")
         is_kept = through.status == own.status or 400 <= through.status < 500
         evidence = f"A bad request gets {quoted(own)} directly, and {quoted(through)} through the proxy."
@@ -136,10 +140,11 @@ class BothWays(Verdicts):
 
     def check_stream(self) -> streams.Stream:
         self._direct.context.progress("a stream, both ways")
-        body = streams.story(self._direct, streams.TOKENS, stream=True)
-        direct, through = (streams.stream_of(api, body) for api in (self._direct, self._proxy))
+        direct, through = streams.stream_of(self._direct), streams.stream_of(self._proxy)
         if direct.is_lumpy or not direct.can_be_judged:
             self.skip("the server's own stream is too short or too quick to show lumps", "buffering")
+        elif through.reply.status in RATE_LIMITED:
+            self.skip(f"the proxy turns requests away: {quoted(through.reply)}", "buffering")
         elif through.reply.error or not through.events:
             evidence = (
                 f"A stream that works directly is no stream through the proxy: {quoted(through.reply)}."

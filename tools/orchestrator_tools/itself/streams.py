@@ -1,7 +1,8 @@
 """How a streamed reply arrives: event by event, or held back and handed over in lumps."""
 
+import random
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import cycle, pairwise, product
 
 from orchestrator_tools.engines import routes
 from orchestrator_tools.engines.reply import Reply, read_reply
@@ -13,7 +14,20 @@ FEWEST_EVENTS = 20
 AT_ONCE_S = 0.0005  # no engine takes a step in less
 SLOWEST_UNSEEN_S = 4 * AT_ONCE_S  # for each event. A faster stream would look like a lump anyway.
 LUMP = 18  # events. Under speculation one step may send a whole draft of them.
-STORY = "Tell a long story about a lighthouse keeper."
+# A story that has been told before may come from a gateway's cache, or be drafted whole from its n-grams.
+HEROES = (
+    "lighthouse keeper",
+    "baker",
+    "pilot",
+    "shepherd",
+    "clockmaker",
+    "diver",
+    "judge",
+    "miner",
+    "painter",
+)
+PLACES = ("Peru", "Norway", "Kenya", "Japan", "Egypt", "Canada", "Nepal", "Italy", "Chile", "Fiji", "Mali")
+_STORIES = cycle(random.sample([*product(HEROES, PLACES)], len(HEROES) * len(PLACES)))
 
 
 @dataclass(frozen=True)
@@ -45,14 +59,15 @@ class Stream:
 
 
 def story(api: Api, tokens: int, *, stream: bool) -> routes.Body:
-    body = {"messages": [{"role": "user", "content": STORY}], "max_tokens": tokens, "temperature": 0}
+    wish = "Tell a long story about a {} in {}.".format(*next(_STORIES))
+    body = {"messages": [{"role": "user", "content": wish}], "max_tokens": tokens, "temperature": 0}
     return named(api, body | {"stream": stream})
 
 
-def stream_of(api: Api, body: routes.Body) -> Stream:
+def stream_of(api: Api) -> Stream:
     """A lump must come twice, since a busy machine may keep us from reading."""
     for _ in range(2):
-        stream = Stream(read_reply(routes.CHAT, api.post_one(routes.CHAT, body)))
+        stream = Stream(read_reply(routes.CHAT, api.post_one(routes.CHAT, story(api, TOKENS, stream=True))))
         if not stream.is_lumpy:
             break
     return stream

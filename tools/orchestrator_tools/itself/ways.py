@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 from orchestrator_tools.comparing import texts
-from orchestrator_tools.comparing.asking import Asker, NotGivenError
+from orchestrator_tools.comparing.asking import Asker, FailedError, NotGivenError
 from orchestrator_tools.comparing.divergence import divergence, like
 from orchestrator_tools.engines.adapters import Adapter
 from orchestrator_tools.engines.scoring import Request, Written
@@ -44,6 +45,21 @@ class Ways:
         return Scored(tokens, cold)
 
     def check_cache(self, some: list[Scored]) -> None:
+        self._unless_it_fails("cache", "read from the cache", lambda: self._check_cache(some))
+
+    def _unless_it_fails(self, check: str, how: str, compare: Callable[[], None]) -> None:
+        """An error is a disagreement too, if it comes again, and a text that is cold and alone gets none."""
+        with suppress(FailedError):
+            return compare()
+        try:
+            compare()
+        except FailedError as error:
+            self.scored(texts.SHORT["story"])
+            self._found.record(
+                check, False, f"A text that is {how} fails, twice, and not cold and alone: {error}"
+            )
+
+    def _check_cache(self, some: list[Scored]) -> None:
         """Straight after its prefix, a text shows the server's floor. After others, it has been put away."""
         self._floor = min(self._twice(lambda: self._behind_the_cache(some[:1]), APART))
         if self._floor >= BROKEN:
@@ -56,7 +72,8 @@ class Ways:
         def together() -> float:
             return _apart(some, self._ask.written([self._cold(each.tokens) for each in some], len(some)))
 
-        self._judge("batch", together, f"sent among {len(some)} at once")
+        how = f"sent among {len(some)} at once"
+        self._unless_it_fails("batch", how, lambda: self._judge("batch", together, how))
 
     def check_adapters(self) -> None:
         """Each must change the answers, and leave nothing behind for the base model to read."""

@@ -16,6 +16,7 @@ _TORCH_FOUND_NONE = re.compile(r"UserWarning: (?:CUDA initialization: |Can't ini
 _ENGINE_TOOK_THE_CPU = re.compile(r"detected platform cpu|device(?:_config)?(?:=|': )'?cpu")
 _OFFLOADED = re.compile(r"offloaded (\d+)/\d+ layers to GPU")
 _GPU = r"(?:CUDA|ROCm|Vulkan|SYCL|MUSA|CANN|MTL|Metal|OpenCL|RPC)(?!_Host)"
+_NAMES_A_GPU = re.compile(r"(?i)ggml[_-](?:cuda|hip|vulkan|sycl|metal)|(?:CUDA|ROCm|Vulkan|SYCL)\d")
 _HOLDS_WEIGHTS = re.compile(rf"{_GPU}\S* +(?:model )?buffer size")
 _IS_LISTED = re.compile(rf"- {_GPU}\d+ *:|using device {_GPU}")
 _CPU_HOLDS_CACHE = re.compile(r"\bCPU KV buffer size")
@@ -31,7 +32,7 @@ _NONE_OFFLOADED = (
 )
 
 
-def cpu_fallback(starting: list[Line]) -> tuple[Line, str] | None:
+def cpu_fallback(starting: list[Line], asks_for_a_gpu: bool) -> tuple[Line, str] | None:
     """The line that shows it, and the remedy."""
 
     def first(pattern: re.Pattern[str]) -> Line | None:
@@ -39,7 +40,7 @@ def cpu_fallback(starting: list[Line]) -> tuple[Line, str] | None:
 
     if first(_HOLDS_WEIGHTS):
         return None  # one backend failed, and another took its place
-    offloaded = first(_OFFLOADED)
+    offloaded = first(_OFFLOADED) if asks_for_a_gpu or first(_NAMES_A_GPU) else None
     if offloaded and "offloaded 0/" in offloaded.text and not first(SIGNS):
         return offloaded, _NONE_OFFLOADED
     if first(_IS_LISTED):

@@ -9,6 +9,7 @@ ROUTINE = any_of(
     r"Triton (?:is )?not (?:available|installed)",
     r"\[c10d\]|destroy_process_group|NCCL INFO|Unable to register cu|\[shutdown\]|RLIMIT_NOFILE|Found ulimit",
     r"unauthenticated requests to the HF Hub|slow image processor|`use_fast`",
+    r"is to be used with Auto classes",
     # llama-server
     r"the full capacity of the model will not be utilized|warming up the model|no implementations specified",
     r"--cache-idle-slots requires|is not explicitly enabled - enabling it|model default pooling_type is",

@@ -72,11 +72,11 @@ def warnings_of(process: list[Line], asked: Asked | None) -> list[LogWarning]:
 
 
 def _on_the_cpu(starting: list[Line], asked: Asked | None) -> LogWarning | None:
-    shown = cpu_fallback(starting)
+    given = asked or {}
+    shown = cpu_fallback(starting, asks_for_a_gpu="--gpu-layers" in given)
     if shown is None:
         return None
     line, remedy = shown
-    given = asked or {}
     # llama-server warns of --gpu-layers whatever its value.
     if str(given.get("--gpu-layers")) == "0" or given.get("--device") in ("none", "cpu"):
         return None

@@ -159,6 +159,8 @@ def _misfit(text: str, schema: dict[str, Any], was_cut: bool) -> str | None:
     with suppress(SchemaError, Unresolvable, RecursionError, re.error):
         validator.check_schema(schema)
         for found in validator(schema, registry=Registry()).iter_errors(value):
+            if found.validator == "multipleOf" and isinstance(found.validator_value, float):
+                continue  # in binary, 0.07 is no multiple of 0.01
             if not was_cut or found.validator in _CERTAIN_IN_A_BEGINNING:
                 return f"{found.json_path} breaks its `{found.validator}`."
     return None

@@ -158,12 +158,12 @@ def _dropped_tools(api: Api, args: RequestArgs, reply: Reply) -> demands.Unmet |
 def send(api: Api, args: RequestArgs) -> HttpReply:
     body = routes.with_limits_lowered(named(api, args.body))
     if args.path in routes.GENERATING and not routes.has_limit(body) and not _limits_itself(api, args.path):
-        http = api.post_one(args.path, routes.with_limit(args.path, body), timeout_s=args.timeout_s)
+        http = api.post_as_given(args.path, routes.with_limit(args.path, body), args.timeout_s)
         # If our limit does not fit in the context, then the context is the tighter limit.
         names_our_limit = http.status == 400 and str(routes.MOST_TOKENS) in http.text
         if not (names_our_limit and api.engine.traits.refuses_limit_beyond_context):
             return http
-    return api.post_one(args.path, body, timeout_s=args.timeout_s)
+    return api.post_as_given(args.path, body, args.timeout_s)
 
 
 def _limits_itself(api: Api, path: str) -> bool:

@@ -51,7 +51,8 @@ _ACCESS_LOGS_OR_ROUTES = re.compile(
     re.IGNORECASE,
 )
 _WHAT_IT_SERVES = re.compile(  # or where its weights and cache lie
-    r"template|escape|sampl|penal|normaliz|multimodal|sliding.window|offload|memory-map|warmup|deprecated",
+    r"template|assistant|escape|sampl|penal|normaliz|multimodal|sliding.window|offload|memory-map|warmup"
+    r"|deprecated",
     re.IGNORECASE,
 )
 _LINK = re.compile(r"\(https?://\S+\)")

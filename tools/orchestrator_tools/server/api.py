@@ -153,11 +153,17 @@ class Api:
     def post_one(self, route: str, body: Any, timeout_s: float = GENERATION_TIMEOUT_S) -> HttpReply:
         return self.post([(route, body)], timeout_s=timeout_s)[0]
 
-    def exchange(self, requests: Sequence[HttpRequest], concurrency: int = 1) -> list[HttpReply]:
+    def post_as_given(self, route: str, body: Any, timeout_s: float) -> HttpReply:
+        """For a request of the user's. Ours lose the fields that the engine is not known to take."""
+        return self.exchange([HttpRequest(self.base_url + route, body, self.headers, timeout_s)], 1, True)[0]
+
+    def exchange(
+        self, requests: Sequence[HttpRequest], concurrency: int = 1, as_given: bool = False
+    ) -> list[HttpReply]:
         """All the work that we ask of the server goes through here, so that it is not taken for traffic."""
         if self.loads_on_demand:  # somebody else's request may have evicted ours since we last looked
             self.models = self.list_models() or self.models
-        replies = self.context.host.http([self._addressed(each) for each in requests], concurrency)
+        replies = self.context.host.http([self._addressed(each, as_given) for each in requests], concurrency)
         served = [
             request
             for request, reply in zip(requests, replies, strict=True)
@@ -167,14 +173,14 @@ class Api:
             notes.ours += len(served)
         return replies
 
-    def _addressed(self, request: HttpRequest) -> HttpRequest:
+    def _addressed(self, request: HttpRequest, as_given: bool) -> HttpRequest:
         """To the run's model, unless its body names another that is loaded."""
         route, body = request.url.removeprefix(self.base_url), request.body
         if (model := self.model) is None or not isinstance(body, dict):
             return request
         body = body | {"model": body.get("model") or self.serving.model_name}
         served_model.require_loaded(str(body["model"]), self.models)
-        if route in GENERATING:
+        if route in GENERATING and not as_given:
             body = self.engine.sendable(body)
         if request.url.startswith(self.base_url):
             request = replace(request, url=self.base_url + self.engine.route_to(model, route))
