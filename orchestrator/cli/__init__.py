@@ -15,7 +15,6 @@ from orchestrator_tools.errors import CannotContinueError, ToolError, UserError
 app = typer.Typer(
     help="Find and fix faults in SGLang, vLLM and llama-server, with every change verified and undoable.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -37,7 +36,7 @@ for command in (
     app.command()(command)
 app.add_typer(lab.app, name="lab")
 for registered in (*app.registered_commands, *lab.app.registered_commands):
-    registered.cls = EachOptionOnce
+    registered.cls = run.WithVariablesInItsHelp if registered.callback is run.run else EachOptionOnce
 
 
 def _print_version(asked: bool) -> None:

@@ -2,11 +2,14 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.session import completing
 from orchestrator.session.options import Json, Vars
 
 
 def check(
-    playbook: Annotated[str, typer.Argument(help="A playbook's path or name.")],
+    playbook: Annotated[
+        str, typer.Argument(help="A playbook's path or name.", autocompletion=completing.playbooks)
+    ],
     var: Vars = None,
     show: Annotated[
         bool, typer.Option("--print", help="Print the playbook, with all that it extends and includes.")

@@ -73,11 +73,11 @@ def of_one(session: Session, summary: Summary, as_json: bool) -> int:
         output.print_json(ended.as_json())
     elif ended.could_look or ended.fixes:
         console = output.console()
-        if ended.fixes:
-            closing.show(console, summary.model_copy(update={"checkup": None}))  # that was shown first
+        if ended.fixes:  # the check-up was shown first
+            closing.show_the_end(console, summary.model_copy(update={"checkup": None}), session.folder)
         else:
             checkup.show(console, ended.found, summary.where)
-        console.print(f"\nReport and transcript: {session.folder}", soft_wrap=True)
+            console.print(f"\nReport and transcript: {session.folder}", soft_wrap=True)
     if ended.status == "not_checked":
         return COULD_NOT_FINISH
     remains = any(ended.fixes.get(fault.playbook or "") not in WELL for fault in ended.found.faults)

@@ -10,8 +10,8 @@ from orchestrator_tools.errors import UserError
 
 class EachOptionOnce(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option, times in Counter(given).items():
+        ctx.meta["typed"], _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter([] if ctx.resilient_parsing else given).items():  # not at a Tab
             if times > 1 and isinstance(option, TyperOption) and _keeps_one_value(option):
                 name = " or ".join([option.opts[0], *option.secondary_opts])
                 raise UserError(

@@ -1,8 +1,10 @@
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from orchestrator.cli.repeats import EachOptionOnce
+from orchestrator.session import completing
 from orchestrator.session.options import (
     BAD_INPUT,
     Json,
@@ -15,6 +17,22 @@ from orchestrator.session.options import (
 )
 
 
+class WithVariablesInItsHelp(EachOptionOnce):
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        from orchestrator.playbook import loader
+        from orchestrator.views.text import printable
+
+        if not isinstance(name := ctx.meta["typed"].get("playbook"), str):
+            return
+        _, book = loader.read(name)
+        rows = [
+            (printable(f"{name}={'' if value is None else value}"), printable(book.vars[name].help))
+            for name, value in loader.bind(book, {}).items()
+        ]
+        with formatter.section(printable(f"Variables of {book.name} (--var NAME=VALUE)")):
+            formatter.write_dl(rows or [("It has none.", "")])
+
+
 @grouped
 def run(
     target: TargetOptions,
@@ -22,7 +40,10 @@ def run(
     method: MethodOptions,
     planner: ModelOptions,
     playbook: Annotated[
-        str | None, typer.Argument(help="A playbook's path or name. Leave it out to list them.")
+        str | None,
+        typer.Argument(
+            help="A playbook's path or name. Leave it out to list them.", autocompletion=completing.playbooks
+        ),
     ] = None,
     var: Vars = None,
     json: Json = False,

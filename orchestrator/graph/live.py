@@ -26,6 +26,7 @@ from orchestrator.transcript import events as e
 from orchestrator.transcript.actions import RESTART, Call
 from orchestrator.transcript.redaction import MASK
 from orchestrator.views import builds
+from orchestrator.views.search_question import whereabouts
 from orchestrator_tools import registry, toolbox
 from orchestrator_tools.context import REFERENCE, SUBJECT, Context, Reference, together
 from orchestrator_tools.contract import Verification
@@ -44,6 +45,8 @@ from orchestrator_tools.server.traffic import LiveTrafficError
 from orchestrator_tools.supervisors import status
 
 MOST_PROBES_AT_ONCE = 16
+NO_TO_ALL = "No to all."
+READ_ONLY = "read-only run (by --read-only, or for want of a terminal or --yes)."
 _COULD_BE_CODE = re.compile(r"""[\s;&|<>(){}`$'"\\*?]""")
 log = structlog.get_logger()
 
@@ -190,7 +193,7 @@ class LiveWorld:
             about, preview = Call(tool=a.KEEP_BUILD), builds.keep_preview(names)
             granted, reason = self._consent(replace(change, call=about, preview=preview))
             reason = reason if granted else f"it would leave the server on {names[0]}: {reason}"
-        return e.Approval(change=change.id, granted=granted, reason=reason)
+        return e.Approval(change=change.id, granted=granted, reason=reason, for_all=_is_for_all(reason))
 
     def permit(self, lane: str, question: a.Ask) -> e.Permission:
         try:
@@ -200,7 +203,13 @@ class LiveWorld:
             )
         except ToolError as error:
             granted, reason = False, str(error)
-        return e.Permission(about=question.about, preview=question.preview, granted=granted, reason=reason)
+        return e.Permission(
+            about=question.about,
+            preview=question.preview,
+            granted=granted,
+            reason=reason,
+            for_all=_is_for_all(reason),
+        )
 
     def _consent(self, change: Change) -> tuple[bool, str]:
         state = self._journal.state
@@ -212,9 +221,11 @@ class LiveWorld:
         if state.consent == "yes":
             return True, "the lab needs no consent" if state.started.lab else "--yes"
         if state.consent == "read_only" or self.ask is None:
-            return False, "read-only run (by --read-only, or for want of a terminal or --yes)."
+            return False, READ_ONLY
+        warnings = [*change.preview.warnings, whereabouts(state, change)]
+        shown = replace(change, preview=change.preview.model_copy(update={"warnings": warnings}))
         with self._one_prompt:
-            granted, words = self.ask(change, self._stops[change.lane])
+            granted, words = self.ask(shown, self._stops[change.lane])
         return granted, words or "the user" if granted else f"declined by the user. {words}".strip()
 
     def look(self, lane: str) -> e.Looked:
@@ -342,6 +353,10 @@ class LiveWorld:
                 self._stops[lane.id].set()
             else:
                 self._stops[lane.id].clear()
+
+
+def _is_for_all(reason: str) -> bool:
+    return reason.endswith((READ_ONLY, NO_TO_ALL))
 
 
 def _place(start: a.CopyStart) -> int:

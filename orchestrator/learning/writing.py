@@ -100,7 +100,7 @@ def _literal_words(sections: dict[str, Any], entries: list[dict[str, Any]]) -> l
             }
             if step.get("tool") in _RUNS_COMMANDS and "command" in written_out:
                 notices.append(f"It stores a command, in {where}. Read that before you share it.")
-            if written_out & {"body", "prompts"}:
+            if written_out & {"body", "others", "prompts"}:
                 notices.append(f"It stores a prompt, in {where}. Read that before you share it.")
     return notices
 

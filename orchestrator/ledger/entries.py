@@ -17,7 +17,16 @@ from orchestrator.transcript.actions import (
     Task,
     Verdict,
 )
-from orchestrator.transcript.events import Decided, Event, Permission, Probed, Request, StopAsked
+from orchestrator.transcript.events import (
+    Approval,
+    Decided,
+    Event,
+    Permission,
+    Probed,
+    Request,
+    Resumed,
+    StopAsked,
+)
 from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.contract import Preview, Verification
 
@@ -225,6 +234,15 @@ class Lane:
         steps = (event for event in reversed(self.events) if isinstance(event, Decided))
         consults = (event.seq for event in steps if isinstance(event.step, Consult))
         return next(consults, asked.seq) if asked.asked_by == "model" else asked.seq
+
+    @property
+    def refusal_of_all(self) -> str | None:
+        """Why nothing more will be approved. A run that is resumed may have another consent."""
+        last = next(
+            (each for each in reversed(self.events) if isinstance(each, Approval | Permission | Resumed)),
+            None,
+        )
+        return last.reason if isinstance(last, Approval | Permission) and last.for_all else None
 
     def waiting(self) -> list[Exchange]:
         return [exchange for exchange in self.exchanges.values() if not exchange.taken]

@@ -89,7 +89,7 @@ def _search(builds: NarrowingInOrder, upgrade: Narrowing, found: _Found) -> Verd
         names = [regression.last_good, regression.first_bad, regression.running]
         regression.versions = {name: each for name, each in zip(names, versions, strict=True) if each}
         regression.changes = [each.label for each in changes.items] + changes.left
-    found.why.append(because("builds_parted", **regression.model_dump(include={"last_good", "first_bad"})))
+    found.why.append(because("builds_parted", last_good=regression.last_good, first_bad=regression.first_bad))
     if regression.skipped:
         found.why.append(because("builds_not_parted", labels=regression.skipped))
 

@@ -56,7 +56,9 @@ def overridden(state: State, changes: list[Call]) -> list[str]:
         wanted.pop("prefix_cache", None)  # it starts without one, and no request brings it back
     if state.goal.measure.tool == COMMAND_CHECK:
         return [name for name in wanted if _is_only_a_default(name)]
-    sent = _fields_in(facts.measurement(state).args.get("body") or {})
+    args = facts.measurement(state).args
+    bodies = [*args.get("others", []), args.get("body") or {}]
+    sent = {name: value for body in bodies for name, value in _fields_in(body).items()}
     return [
         name
         for name, value in wanted.items()

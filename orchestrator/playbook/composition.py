@@ -118,7 +118,7 @@ class _Reader:
             kept = [entry for id, entry in _by_id(flat).items() if id not in disabled]
             flat["hypotheses"] = flat["hypotheses"].holding(kept)
         if with_examples and examples.value is not None:
-            _add_examples(flat, _read(chain[-1].parent / examples.word(), examples))
+            _add_examples(flat, _read(_find(examples, chain[-1], {}), examples))
         return flat
 
     def _taken_in(

@@ -7,6 +7,7 @@ import sys
 import termios
 from threading import Event
 
+from orchestrator.graph.live import NO_TO_ALL
 from orchestrator.ledger.entries import Change
 from orchestrator.views import terminal
 from orchestrator.views.text import printable
@@ -34,7 +35,7 @@ class Approvals:
 
     def standing(self, change: Change) -> tuple[bool, str] | None:
         if self._no_to_all:
-            return False, "No to all."
+            return False, NO_TO_ALL
         return (True, f"always for {change.call.tool}") if change.call.tool in self._always else None
 
     def question(self, change: Change) -> str:

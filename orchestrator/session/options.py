@@ -10,13 +10,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from orchestrator.session import completing
+
 SYMPTOM_GONE, SYMPTOM_REMAINS, BAD_INPUT, COULD_NOT_FINISH = range(4)
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 Transcripts = Annotated[
     Path, Option(metavar="DIR", envvar="ORCHESTRATOR_TRANSCRIPTS", help="Where runs are kept.")
 ]
-RunName = Annotated[str, Argument(metavar="RUN", help="A run's id, its path, or `last`.")]
+RunName = Annotated[
+    str, Argument(metavar="RUN", help="A run's id, its path, or `last`.", autocompletion=completing.runs)
+]
 Vars = Annotated[list[str] | None, Option("--var", metavar="NAME=VALUE", help="Set a playbook's variable.")]
 AllowLive = Annotated[bool, Option("--allow-live", help="Load and restart under live traffic.")]
 AcceptChanged = Annotated[

@@ -135,8 +135,7 @@ def finish(session: Session, summary: Summary, as_json: bool) -> int:
             output.print_json({"transcript": transcript, **summary.model_dump(include=JSON_KEYS)})
         elif not bad_input or summary.restarts:
             console = output.console()
-            report.show(console, summary, just_undone=summary.undone)
-            console.print(f"\nReport and transcript: {session.folder}", soft_wrap=True)
+            report.show_the_end(console, summary, session.folder)
             if fits := copies.room_found(session.state):
                 again = shlex.join(["orchestrator", *sys.argv[1:], "--copies", str(fits)])
                 console.print(plain(f"On copies: {session.journal.redactor.redact(again)}"), soft_wrap=True)

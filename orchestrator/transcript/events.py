@@ -190,6 +190,7 @@ class Permission(Event):
     preview: Preview
     granted: bool
     reason: str
+    for_all: bool = False  # every later question would be refused too
 
 
 class Prepared(Event):
@@ -205,6 +206,7 @@ class Approval(Event):
     change: str
     granted: bool
     reason: str
+    for_all: bool = False  # every later question would be refused too
 
 
 class Intent(Event):

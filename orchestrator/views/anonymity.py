@@ -28,7 +28,7 @@ _NO_PROXY = re.compile(r"(?i)\bno_proxy=(?:'([^']*)'|(\S+))")
 PUBLIC_DOMAINS = r"huggingface\.co|github\.com|pytorch\.org|vllm\.ai|nvidia\.com"
 _PUBLIC = re.compile(rf"(?i)localhost|none|vllm|sglang|llama|(?:.*\.)?(?:{PUBLIC_DOMAINS})")
 LEFT_OUT = "[left out]"
-_USERS_OWN = {"body", "prompt", "prompts", "questions", "expect", "messages", "text"}
+_USERS_OWN = {"body", "others", "prompt", "prompts", "questions", "expect", "messages", "text"}
 # Any field of a request may hold the user's words, so it is the few that do not which are listed.
 _SETTINGS = {"role", "type", "model", "tool_choice", "reasoning_effort", "encoding_format", "detail"}
 _MAY_BE_TOKENS = {"prompt", "input", "input_ids", "tokens"}

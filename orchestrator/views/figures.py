@@ -4,6 +4,7 @@ from orchestrator.ledger.entries import Problem
 
 METRIC_NAMES = {
     "passed": "check passed",
+    "figure": "the check's figure",
     "tok_s": "tok/s",
     "ttft_s": "time to first token",
     "mean_ttft_s": "mean time to first token",

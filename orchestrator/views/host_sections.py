@@ -3,13 +3,15 @@
 import shlex
 from dataclasses import replace
 
+from orchestrator.transcript.actions import RESTART
 from orchestrator.transcript.secret_names import MASK
 from orchestrator.views import launches, patches
 from orchestrator.views.fixes import Fix
 from orchestrator.views.parts import Code, Part, Section
-from orchestrator.views.summary import Summary
+from orchestrator.views.summary import LeftChanged, Summary
 from orchestrator_tools.values.typed_launch import TypedLaunch
 
+FLAGS = "What changes in the launch"
 MASKED = "Where it says [secret:…], put your own value back before you paste it."
 SAME_SHELL = "It names only the variables that engines read, so use the shell that the server came from."
 
@@ -27,12 +29,14 @@ def _fix(summary: Summary, fix: Fix) -> Section:
         title += f": {', '.join(fix.causes)}"
     section = Section("fix", title, [f"Measured with this fix: {fix.result}."] if fix.result else [])
     if fix.flags:
-        section.parts.append(Code(_flag_lines(fix.flags), "diff", "What changes in the launch"))
+        section.parts.append(Code(_flag_lines(fix.flags), "diff", FLAGS))
     if fix.in_force and fix.edits:
         section.parts.append("These edits are made already. Paste them to make the same on another machine.")
     section.parts += [Code(each.text, each.language, each.title, to_paste=True) for each in fix.edits]
     if fix.launch and fix.in_force:
-        section.parts.append(_launch(fix.launch, "The whole launch", fix.flags))
+        section.parts.append(
+            replace(_launch(fix.launch, "The whole launch", fix.flags), is_for_the_file=True)
+        )
     elif fix.launch:
         launch = _launch(fix.launch, "Stop the server, and start it with this launch", fix.flags)
         lead = f"unset {' '.join(fix.unset)}; " if fix.unset else ""
@@ -61,6 +65,7 @@ def _launch(
         title,
         to_paste=True,
         is_detail=is_detail,
+        is_for_the_file=is_detail,
         inherited=tuple(launches.inherited_variables(launch, flags)),
         changed=tuple(each.after for each in flags if each.after),
     )
@@ -95,9 +100,9 @@ def _way_back(fix: Fix) -> list[Part]:
 
 def still_changed(summary: Summary) -> Section:
     section, server = Section("left", "Still changed"), summary.server
-    if summary.left_changed:
-        section.parts.append([f"{each.summary} ({each.why})" for each in summary.left_changed])
     is_told_above = any(fix.in_force and fix.flags for fix in summary.fixes)
+    if summary.left_changed:
+        section.parts.append(list(dict.fromkeys(_left(each, is_told_above) for each in summary.left_changed)))
     if server and server.launch_changes and not is_told_above:
         section.parts.append(f"Against the launch that was found: {'; '.join(server.launch_changes)}.")
     if server and server.was_up and server.state == "down":
@@ -113,18 +118,22 @@ def still_changed(summary: Summary) -> Section:
         )
     in_a_fix = {edit.change for fix in summary.fixes for edit in fix.edits}
     for each in summary.left_changed:
-        if each.diff and each.tool != "server_restart" and each.id not in in_a_fix:
+        if each.diff and each.tool != RESTART and each.id not in in_a_fix:
             title = f"{each.summary} (paths from {each.patch.root})" if each.patch.root else each.summary
-            section.parts.append(Code(each.patch.text, "diff", title, is_detail=True))
+            section.parts.append(Code(each.patch.text, "diff", title, is_detail=True, is_for_the_file=True))
     return section
+
+
+def _left(change: LeftChanged, is_told_above: bool) -> str:
+    """A restart's own words hold it against the launch before it, which may have been a trial's."""
+    words = "The launch, as above" if is_told_above and change.tool == RESTART else change.summary
+    return f"{words} ({change.why})"
 
 
 def undo_section(summary: Summary) -> Section:
     section = Section("undo", "To undo")
     if summary.left_changed:
-        title = "Put back all that this run changed"
-        if summary.lab:
-            title += ", in a lab that `orchestrator lab up` made (any other is gone when its run ends)"
+        title = "In a lab that `orchestrator lab up` made" if summary.lab else ""
         run = str(summary.folder.absolute()) if summary.folder else summary.run
         section.parts.append(Code(f"orchestrator undo {shlex.quote(run)}", "sh", title, to_paste=True))
         if summary.folder is None:

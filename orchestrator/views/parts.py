@@ -14,6 +14,7 @@ class Code:
     title: str = ""
     to_paste: bool = False  # so it is never indented or cut short
     is_detail: bool = False  # few readers need it, so the page folds it away
+    is_for_the_file: bool = False  # the screen on which a command ends leaves it to report.md
     inherited: tuple[str, ...] = ()  # of a launch: the variables that did not change, as typed
     changed: tuple[str, ...] = ()  # and the flags that did
 

@@ -1,14 +1,16 @@
 """The closing report, as Markdown or in the terminal. `sections.py` has its words."""
 
 import re
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
 from orchestrator.transcript.events import WELL
+from orchestrator.views import screen
 from orchestrator.views.headlines import headline as headline
 from orchestrator.views.parts import Cited, Code, Part, Section
-from orchestrator.views.sections import after_undo, sections
+from orchestrator.views.sections import sections
 from orchestrator.views.summary import Summary
 from orchestrator.views.text import count, diff_text, plain, printable
 from orchestrator.views.trials import Trials
@@ -56,20 +58,31 @@ def _escaped(text: str) -> str:
     return re.sub(special, r"\\\g<0>", printable(" ".join(text.split("\n"))))
 
 
-def show(console: Console, summary: Summary, *, diffs: bool = False, just_undone: bool = False) -> None:
-    """Without `diffs`, those of the other changes left are in report.md alone."""
+def show(console: Console, summary: Summary) -> None:
+    _draw(console, summary, sections(summary))
+
+
+def show_the_end(console: Console, summary: Summary, folder: Path) -> None:
+    _draw(console, summary, screen.sections(summary))
+    console.print()
+    if rest := screen.left_out(summary):
+        _paragraph(console, "", rest)
+    console.print(plain(f"Report and transcript: {folder}"), soft_wrap=True)
+
+
+def _draw(console: Console, summary: Summary, listed: list[Section]) -> None:
     opening_style = "bold green" if summary.outcome in WELL else "bold yellow"
-    for at, section in enumerate(after_undo(summary) if just_undone else sections(summary)):
+    for at, section in enumerate(listed):
         console.print()
         console.print(plain(section.title, "bold" if at else opening_style), soft_wrap=True)
         for part in _simple_parts(section):
-            if not isinstance(part, Code):
-                for text in [part] if isinstance(part, str) else part:
-                    _paragraph(console, "  " if isinstance(part, str) else "  - ", text)
-            elif diffs or section.kind != "left":
+            if isinstance(part, Code):
                 if part.title:
                     _paragraph(console, "  ", f"{part.title}:")
                 console.print(_code(part), soft_wrap=True)
+            else:
+                for text in [part] if isinstance(part, str) else part:
+                    _paragraph(console, "  " if isinstance(part, str) else "  - ", text)
 
 
 def _code(code: Code) -> Text:

@@ -64,7 +64,7 @@ class Retelling:
     def close(self) -> None:
         console = self.view.console
         if not self.focus:
-            return report.show(console, summarize(self.state), diffs=True)
+            return report.show(console, summarize(self.state))
         lines = []
         if found := self.state.hypothesis(self.focus.hypothesis or ""):
             cited = ", ".join(f"#{seq}" for seq in found.evidence)

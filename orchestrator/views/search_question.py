@@ -1,7 +1,8 @@
-"""What a search says when it asks for its one approval."""
+"""What an approval says of the host and the time that it costs, and a search of its suspects."""
 
 import math
 
+from orchestrator.ledger.entries import Change
 from orchestrator.ledger.restart_edits import launch_edits
 from orchestrator.ledger.state import State
 from orchestrator.method.narrow import labels
@@ -9,10 +10,20 @@ from orchestrator.transcript.actions import Arm, Ask
 from orchestrator.transcript.events import Verified
 from orchestrator.views import builds
 from orchestrator.views.figures import count, some_of
+from orchestrator.views.text import duration
 from orchestrator_tools.contract import Preview
 from orchestrator_tools.search.suspects import ADDED, OWNERS_INTENT
 
 GUESSED_START_S = 60
+
+
+def whereabouts(state: State, change: Change) -> str:
+    where = f"This is on {state.started.where}."
+    if not change.is_restart or change.preview.was_stopped or state.started.target.get("kube"):
+        return where
+    if start_s := _last_start_s(state):
+        return f"{where} The server will be down for about {duration(start_s)}, as at its last start."
+    return f"{where} The server will be down for as long as it takes to start, which can be minutes."
 
 
 def preview(state: State, question: Ask) -> Preview:

@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from orchestrator.doctor.findings import Compared, Report
+from orchestrator.transcript.actions import PASSED
 from orchestrator.views import checkup, comparison, host_sections, patches
 from orchestrator.views.copies import how_many
 from orchestrator.views.figures import metric_name
@@ -19,11 +20,11 @@ GONE_ALONG = "Gone too, and not tested alone"
 GROUPS = (GONE_ALONG, "Leads", "Ruled out", RULED_OUT_THEN, "Not settled", "Not tested")
 
 
-def sections(summary: Summary) -> list[Section]:
-    """The last case comes first, since it is what the run was about in the end."""
+def sections(summary: Summary, listed: list[HypothesisSummary] | None = None) -> list[Section]:
+    """The last case comes first, since the run was about that in the end. `listed` picks among its rest."""
     last = len(summary.cases) - 1
     found = [_opening(summary), *_causes(summary, last), *host_sections.fix_sections(summary)]
-    found += _listings(summary, last)
+    found += _listings(summary, not_causes(summary) if listed is None else listed)
     for number, case in enumerate(summary.cases[:last]):
         if case.outcome is not None:
             title = f"Earlier, {case_name(case)}: {verdict_of_case(summary, case, number)}"
@@ -81,14 +82,18 @@ def cost(summary: Summary) -> str:
 
 def before_and_after(case: CaseSummary, has_changed: bool) -> dict[str, list[float | None]]:
     """By metric: its figure as found and, if anything has moved, as left."""
-    pairs = {case.metric or "": [case.before, case.after]}
+    pairs = {**case.behind_the_check, case.metric or "": [case.before, case.after]}
+    if case.metric == PASSED and case.before == case.after and not case.before:
+        del pairs[PASSED]  # a note says how it fails
     pairs.setdefault("tok_s", [case.before_tok_s, case.after_tok_s])
     has_moved = case.before != case.after or has_changed
     return {name: pair if has_moved else pair[:1] for name, pair in pairs.items() if pair[0] is not None}
 
 
 def figure_words(case: CaseSummary, metric: str, value: float | None) -> str:
-    words = value_words(metric, value)
+    words = (
+        f"{value:g}" if metric in case.behind_the_check and value is not None else value_words(metric, value)
+    )
     lacks_unit = metric == case.metric and value is not None and not words.endswith(f" {case.unit}")
     return f"{words} {case.unit}" if lacks_unit and case.unit not in ("", metric_name(metric)) else words
 
@@ -102,8 +107,11 @@ def _measured(case: CaseSummary, has_changed: bool, *more: str) -> list[Part]:
 
 
 def note_lines(case: CaseSummary) -> list[str]:
-    workload = [f"workload: {case.workload}"] if case.workload else []
-    return workload + [note for note in case.notes if "\n" not in note]
+    return [note for note in (workload(case), *case.notes) if note and "\n" not in note]
+
+
+def workload(case: CaseSummary) -> str:
+    return f"workload: {case.workload}" if case.workload else ""
 
 
 def note_tables(case: CaseSummary) -> list[Code]:
@@ -176,8 +184,12 @@ def _cause(summary: Summary, each: HypothesisSummary) -> Section:
     if each.culprit and each.diff:
         parts.append(Code(patches.relative(each.diff, []).text, "diff", "The culprit's diff", is_detail=True))
     if each.remedy:
-        parts.append(f"Remedy: {each.remedy}")
+        parts.append(remedy(each))
     return Section("cause", f"{cause_title(each)}: {each.id}", parts, about=each)
+
+
+def remedy(each: HypothesisSummary) -> str:
+    return f"Remedy: {each.remedy}"
 
 
 def _trials(summary: Summary, each: HypothesisSummary) -> list[Part]:
@@ -209,8 +221,11 @@ def why(each: HypothesisSummary) -> str:
     return f"{words} Cleared: {'; '.join(each.cleared)}." if each.cleared else words
 
 
-def _listings(summary: Summary, case: int) -> list[Section]:
-    rest = [each for each in summary.hypotheses_of(case) if not is_named_as_cause(each)]
+def not_causes(summary: Summary) -> list[HypothesisSummary]:
+    return [each for each in summary.hypotheses_of(len(summary.cases) - 1) if not is_named_as_cause(each)]
+
+
+def _listings(summary: Summary, rest: list[HypothesisSummary]) -> list[Section]:
     return [_listing(summary, title, [each for each in rest if group_of(each) == title]) for title in GROUPS]
 
 

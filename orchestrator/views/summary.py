@@ -13,7 +13,7 @@ from orchestrator.ledger.fold import as_each_case_ended
 from orchestrator.ledger.state import State
 from orchestrator.method import baseline
 from orchestrator.method.outcome import outcome, symptom_is_gone
-from orchestrator.playbook.expressions import sentence, truth
+from orchestrator.playbook.expressions import paths, sentence, truth
 from orchestrator.transcript.actions import Regression, Status
 from orchestrator.transcript.events import MAIN, Ended, Outcome
 from orchestrator.views import builds, claims, copies, patches
@@ -48,6 +48,7 @@ class HypothesisSummary(BaseModel):
     cleared: list[str]
     losses: list[str]
     table: list[tuple[str, float | None]]
+    was_wanted: bool = Field(False, exclude=True)  # its experiment was begun, or refused
     standing: str = Field(exclude=True)  # its status in words
     worded_claim: str = Field(exclude=True)
     since_put_back: bool = Field(exclude=True)  # it was ruled out with a change that is no longer in force
@@ -65,6 +66,7 @@ class CaseSummary(BaseModel):
     unit: str
     before: float | None
     after: float | None
+    behind_the_check: dict[str, list[float | None]] = Field({}, exclude=True)  # as found, and as left
     before_tok_s: float | None
     after_tok_s: float | None
     workload: str | None
@@ -183,11 +185,25 @@ def _case(state: State) -> CaseSummary:
         unit=case.goal.traits.unit if case.goal and not case.is_check else "",
         before=first.value if first else None,
         after=last.value if last else None,
+        behind_the_check=_behind_the_check(state, before, after),
         before_tok_s=first.value if first and case.metric == "tok_s" else before.get("tok_s"),
         after_tok_s=last.value if last and case.metric == "tok_s" else after.get("tok_s"),
         workload=before.get("workload"),
         notes=_how_sure(state) + _notes(state),
     )
+
+
+def _behind_the_check(
+    state: State, before: dict[str, Any], after: dict[str, Any]
+) -> dict[str, list[float | None]]:
+    """The figures that a check reads, and the length of a reply that was cut off."""
+    if state.goal is None or not state.case.is_check:
+        return {}
+    names = [*(path[0] for path in paths(state.goal.healthy_if)), "figure"]
+    names += ["generated_tokens"] if before.get("finish_reason") == "length" else []
+    pairs = {name: [before.get(name), after.get(name)] for name in names}
+    found = {name: pair for name, pair in pairs.items() if all(type(each) in (int, float) for each in pair)}
+    return {name: pair for name, pair in found.items() if name != "generated_tokens" or pair[0] != pair[1]}
 
 
 def _how_sure(state: State) -> list[str]:
@@ -267,6 +283,7 @@ def _hypothesis(state: State, hypothesis: Hypothesis, case: int) -> HypothesisSu
         cleared=verdict.cleared if verdict else [],
         losses=verdict.losses if verdict else [],
         table=verdict.table if verdict else [],
+        was_wanted=bool(hypothesis.tested or hypothesis.untested),
         standing=standing_of(hypothesis),
         worded_claim=claim_of(hypothesis),
         since_put_back=since_put_back,

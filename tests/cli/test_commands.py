@@ -126,3 +126,22 @@ def test_undoing_a_run_that_changed_nothing_says_so_and_names_the_one_that_did(t
     invoke("tool", "server_inspect", *where)
     done = invoke("undo", "last", *where[2:])
     assert "changed nothing" in done.stdout and f"Run {changed['run']} has 1 change" in done.stderr
+
+
+def test_a_playbooks_help_has_its_variables(tmp_path):
+    shown = orchestrator(tmp_path, "run", "failing_check", "--help").stdout
+    assert "timeout=120" in shown and "--copies" in shown
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("run low", "low_accept_length"), ("replay --transcripts transcripts/examples sg", "sglang-gpu")],
+)
+def test_the_shell_completes_playbooks_and_runs(tmp_path, typed, offered):
+    shell = {"COMP_WORDS": f"orchestrator {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert offered in orchestrator(tmp_path, _ORCHESTRATOR_COMPLETE="complete_bash", **shell).stdout.split()
+
+
+def test_a_copy_of_a_shipped_playbook_finds_its_examples(tmp_path):
+    (copy := tmp_path / "mine.yaml").write_text(loader.shipped()["wrong_output"].read_text())
+    assert "Examples that hold" in orchestrator(tmp_path, "check", copy).stdout

@@ -29,7 +29,7 @@ def test_aliases_settings_and_losses(tmp_path):
 
         preview = restart(settings={"speculation": "off", "max_running": 2}, unset=["--no-repack"])
         assert "--parallel 2" in preview.summary and "--ctx-size 4096" in preview.summary
-        assert preview.losses == ["speculative decoding is turned off", "your launch loses --no-repack"]
+        assert preview.losses == ["speculative decoding is turned off"]
         now = inspect()
         assert {"speculation": "off", "max_running": 2, "context_length": 2048}.items() < now[
             "settings"

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from orchestrator_tools.engines import routes
 from orchestrator_tools.engines.reply import read_reply
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.host.values import HttpReply
-from tests.support import llama
+from tests.support import llama, parts
 
 CAPTURES = Path(__file__).parents[1] / "engines" / "captures"
 CHAT = "/v1/chat/completions"
@@ -42,6 +43,8 @@ def picture(url):
 def test_a_request_that_could_do_more_than_ask_is_refused(path, body):
     with pytest.raises(ToolError):
         registry.parse("server_request", {"path": path, "body": body})
+    with pytest.raises(ToolError):
+        registry.parse("server_request", {"path": path, "body": {}, "others": [body]})
 
 
 def test_inline_pictures_and_tools_are_allowed_and_only_a_crash_needs_approval():
@@ -153,3 +156,13 @@ def kill_when_busy(server):
     while b'"is_processing":true' not in llama.direct.open(f"{server.url}/slots").read():
         pass
     os.kill(server.pid, signal.SIGKILL)
+
+
+@pytest.mark.engine
+def test_one_measure_takes_requests_in_turn_or_at_once(tmp_path, probe_at):
+    red, blue = ({"prompt": f" {word}" * 290, "n_predict": 8, "ignore_eos": True} for word in ("red", "blue"))
+    with llama.llama_server(tmp_path, "-m", parts.gguf_model("135M"), "-c", 512, "-t", 1) as server:
+        ask = partial(probe_at(server.port), "server_request", path="/completion", body=red)
+        together, in_turn = ask(others=[blue], at_once=True), ask(others=[red])
+    assert together["failure"].startswith("http 500")
+    assert in_turn["passed"] and in_turn["cached_tokens"] > in_turn["others"][0]["prompt_tokens"] / 2

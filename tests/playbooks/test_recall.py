@@ -52,4 +52,4 @@ def test_a_model_that_fails_the_short_control_is_reported_once_the_launch_is_cle
     lab = make_lab(Scenario("blind", "", harmless=(lambda plan: plan.upstream.append(blind),)))
     result, _ = investigate(tmp_path, lab)
     assert (result["outcome"], causes(result)) == ("diagnosed", {"short-control-fails"})
-    assert result["restarts"] <= 4  # a plain one, no flags, no default features, and back
+    assert result["restarts"] <= 5  # a plain one, no flags, no features, no other defaults, and back

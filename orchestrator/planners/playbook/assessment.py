@@ -51,8 +51,9 @@ class Assessed:
 
 
 class Assessment:
-    def __init__(self, playbook: Playbook, state: State, names: Scope) -> None:
+    def __init__(self, playbook: Playbook, state: State, names: Scope, refusal: str | None = None) -> None:
         self.state, self.case, self.names = state, state.case, names
+        self.refusal = refusal  # of every change
         self.let, self.sources = playbook.let, facts.sources(state)
         self.symptom = symptoms.kind_of(state.case)
         self.searches = playbook.search is not None and truth(playbook.search.when, names) is not False
@@ -229,14 +230,16 @@ class Assessment:
         if assessed.spec.last_resort and assessed.status == "suspected":
             return "It is a diagnosis of last resort, and likelier causes are not ruled out."
         if assessed.next:
-            return "Another cause explains the symptom, so no restart was spent on it."
+            return self.refusal or "Another cause explains the symptom, so no restart was spent on it."
         if assessed.spec.experiment:
             return "Its experiment does not apply here, or needs something that the probes could not see."
         return "No probe could settle it, and no experiment can test it."
 
     def _nothing_else_remains(self) -> bool:
         tried = [entry for entry in self.case.hypotheses.values() if entry.tested]
-        lacks_a_figure = any(entry.untested or not _gave_a_figure(entry) for entry in tried)
+        lacks_a_figure = bool(self.refusal) or any(
+            entry.untested or not _gave_a_figure(entry) for entry in tried
+        )
         is_unseen = any(
             each.status == "open" and each.spec.tier == 1 and not each.settled for each in self.all
         )

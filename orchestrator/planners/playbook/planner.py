@@ -27,7 +27,7 @@ def next_action(playbook: Playbook, variables: dict[str, Any], state: State, lan
         return (
             _halt(state, lane)
             or _groundwork(playbook, variables, state, lane)
-            or _investigate(playbook, state, _proved_by_the_check_up(lane))
+            or _investigate(playbook, state, lane)
         )
     except (ExpressionError, ToolError) as error:
         return a.Conclude(words=f"The playbook has a mistake: {error}", failure="bad_input")
@@ -109,30 +109,40 @@ def _proved_by_the_check_up(lane: Lane) -> list[a.ProvedFix]:
     return lane.task.proved if lane.task else []
 
 
-def _investigate(playbook: Playbook, state: State, elsewhere: list[a.ProvedFix]) -> a.Action:
-    names = facts.scope(state)
-    assessment = Assessment(playbook, state, names)
-    ready = assessment.worth_trying()
-    work: a.Action | None = None
-    if assessment.may_search and (step := builds.search(state)):  # most regressions come with one
-        work = _as_kept(state, step)
-    elif not assessment.gone and not (ready and ready[0].rank == PROVED):
-        costly = {
-            name: step.fact for each in assessment.all if each.live for name, step in each.spec.facts.items()
-        }
-        if probes := facts.missing(state, costly, state.config(), names):
-            work = _as_kept(state, probes)
-    if work is None and (experiment := _next_experiment(assessment, ready, elsewhere)):
-        # A search takes edits out and puts them back, so nothing else may touch the source meanwhile.
-        chores = [] if experiment.design == "search" else trials.chores(playbook, names)
-        work = experiment.model_copy(update={"while_restarting": chores})
-        if experiment.design == "search" and (probes := search.unread_additions(state)):
-            work = _as_kept(state, probes)
-    if work is None and assessment.may_search and not assessment.cure_was_put_back:
-        work = builds.way_back(state)
+def _investigate(playbook: Playbook, state: State, lane: Lane) -> a.Action:
+    names, refusal = facts.scope(state), lane.refusal_of_all
+    assessment = Assessment(playbook, state, names, refusal)
+    if refusal is None:
+        work = _next_work(playbook, assessment, _proved_by_the_check_up(lane))
+    else:  # a read-only run may still ask questions. Whoever said "no to all" wants an end.
+        work = _costly_facts(assessment) if state.consent == "read_only" else None
     if findings := assessment.findings(final=work is None):
         return a.Update(findings=findings)
-    return work or _comparison(playbook, state, names) or a.Conclude()
+    return work or (None if refusal else _comparison(playbook, state, names)) or a.Conclude()
+
+
+def _next_work(playbook: Playbook, assessment: Assessment, elsewhere: list[a.ProvedFix]) -> a.Action | None:
+    state, ready = assessment.state, assessment.worth_trying()
+    if assessment.may_search and (step := builds.search(state)):  # most regressions come with one
+        return _as_kept(state, step)
+    if not (ready and ready[0].rank == PROVED) and (probes := _costly_facts(assessment)):
+        return probes
+    if experiment := _next_experiment(assessment, ready, elsewhere):
+        if experiment.design != "search":
+            return experiment.model_copy(
+                update={"while_restarting": trials.chores(playbook, assessment.names)}
+            )
+        # A search takes edits out and puts them back, so nothing else may touch the source meanwhile.
+        probes = search.unread_additions(state)
+        return _as_kept(state, probes) if probes else experiment
+    return builds.way_back(state) if assessment.may_search and not assessment.cure_was_put_back else None
+
+
+def _costly_facts(assessment: Assessment) -> a.Action | None:
+    state, live = assessment.state, [each for each in assessment.all if each.live and not assessment.gone]
+    costly = {name: step.fact for each in live for name, step in each.spec.facts.items()}
+    probes = facts.missing(state, costly, state.config(), assessment.names)
+    return _as_kept(state, probes) if probes else None
 
 
 def _next_experiment(

@@ -72,7 +72,8 @@ class SshExec(Mutation[ExecArgs, ExecArgs]):
         if not args.verify or not args.expect:
             raise ToolError(
                 f"This command may change the host ({(why_not_read_only(args.command) or '').rstrip('.')}). "
-                "Give `verify`, a read-only command, and `expect`, what it prints once the change is made."
+                "Give `verify`, a read-only command, and `expect`, what it prints once the change is made. "
+                "To measure the server, use server_request, which takes several requests, or command_check."
             )
         if why := why_not_read_only(args.verify):
             raise ToolError(f"`verify` must only read: {why}")

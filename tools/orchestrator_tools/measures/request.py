@@ -3,11 +3,12 @@
 import json
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from orchestrator_tools.context import VIA_KEY_VARIABLE, Context
+from orchestrator_tools.context import VIA_KEY_VARIABLE, Context, together
 from orchestrator_tools.contract import Args, Block, Metric, Preview, probe
 from orchestrator_tools.engines import routes
 from orchestrator_tools.engines.reply import Reply, read_reply
@@ -34,12 +35,15 @@ class RequestArgs(Args):
     body: dict[str, Any]
     expect: str | None = Field(None, description="a regular expression for the reply's text or tool calls")
     warm_up: bool = Field(False, description="send it twice, and report the second")
+    others: list[dict[str, Any]] = Field([], max_length=15, description="bodies to send first, in turn")
+    at_once: bool = Field(False, description="send the others at the same time")
     may_crash: bool = Field(False, description="true if it has crashed the server; needs approval")
     timeout_s: float = Field(180, gt=0, le=3600)
 
     @model_validator(mode="after")
     def _only_asks_the_model(self) -> Self:
-        routes.check_request(self.path, self.body)
+        for body in (self.body, *self.others):
+            routes.check_request(self.path, body)
         return self
 
 
@@ -50,6 +54,7 @@ class RequestResult(Reply, Block):
     failure: str | None = Field(None, description="a code that is equal for the same failure")
     why: str | None = Field(None, description="the failure, in words")
     server_down: bool = False
+    others: list[Reply] = Field([], description="an error in one of them fails the whole")
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Judged:
     reply: Reply
     failure: str | None = None  # a code that is equal for the same failure
     why: str | None = None
+    others: tuple[Reply, ...] = ()
 
 
 def _warning(args: RequestArgs) -> Preview | None:
@@ -71,7 +77,7 @@ def _warning(args: RequestArgs) -> Preview | None:
 
 @probe(loads=True, metrics={"passed": Metric(kind="yes_no")}, needs_approval=_warning)
 def server_request(context: Context, args: RequestArgs) -> RequestResult:
-    """Send one request to the server. An HTTP error, a hang or a crash is a result."""
+    """Send a request, alone or among others. An HTTP error, a hang or a crash is a result."""
     pattern_of(args.expect or "")  # a bad one is refused before anything is sent
     api = Api(context, context.server())
     if api.server.listener is None:
@@ -80,17 +86,33 @@ def server_request(context: Context, args: RequestArgs) -> RequestResult:
     if has_crashed(context, args) and not args.may_crash:
         raise ToolError("This request has crashed the server. To send it again, add may_crash: true.")
     traffic.require_idle(api)
-    http = send(api, args)
+    *others, http = _send_all(api, args)
     if args.warm_up and http.status == 200:
-        http = send(api, args)
-    judged = judge(api, args, http)
+        *others, http = _send_all(api, args)
+    judged = _with_the_others(judge(api, args, http), [read_reply(args.path, each) for each in others])
     was_turned_down = 400 <= http.status < 500
-    if judged.reply.error and not was_turned_down and failures.went_down(api):
+    has_error = any(each.error for each in (judged.reply, *judged.others))
+    if has_error and not was_turned_down and failures.went_down(api):
         context.memory.values[_crash_key(args)] = True
         return _result(args, Judged(judged.reply, failures.crash(api), "The server went down."), down=True)
     if context.site.via and judged.failure is None and (proxied := _fails_only_via_proxy(api, args)):
         return _result(args, proxied)
     return _result(args, judged)
+
+
+def _send_all(api: Api, args: RequestArgs) -> list[HttpReply]:
+    sends = [partial(send, api, args.model_copy(update={"body": body})) for body in (*args.others, args.body)]
+    return together(*sends) if args.at_once else [each() for each in sends]
+
+
+def _with_the_others(judged: Judged, others: list[Reply]) -> Judged:
+    """Which of several at once gets the error is chance, so the failure's code does not say."""
+    failed = next((each for each in others if each.error), None)
+    if failed and not judged.failure:
+        judged = Judged(
+            judged.reply, code_of(failed), f"One of the others got HTTP {failed.status}: {failed.error}"
+        )
+    return replace(judged, others=tuple(others))
 
 
 def _fails_only_via_proxy(api: Api, args: RequestArgs) -> Judged | None:
@@ -116,7 +138,7 @@ def has_crashed(context: Context, args: RequestArgs) -> bool:
 
 
 def _crash_key(args: RequestArgs) -> tuple[str, ...]:
-    return ("crashed", args.path, json.dumps(args.body, sort_keys=True))
+    return ("crashed", args.path, json.dumps([args.body, *args.others], sort_keys=True))
 
 
 def judge(api: Api, args: RequestArgs, http: HttpReply, intent: routes.Body | None = None) -> Judged:
@@ -200,4 +222,5 @@ def _result(args: RequestArgs, judged: Judged, down: bool = False) -> RequestRes
         failure=failure,
         why=judged.why,
         server_down=down,
+        others=[each.model_copy(update={"text": each.text[:200], "reasoning": ""}) for each in judged.others],
     )

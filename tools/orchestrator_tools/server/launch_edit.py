@@ -12,7 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args
 from orchestrator_tools.engines.base import Running, Serving
-from orchestrator_tools.engines.settings import OFF, Settings, losses
+from orchestrator_tools.engines.settings import Settings, losses
 from orchestrator_tools.errors import ToolError, did_you_mean
 from orchestrator_tools.server import launch as launches
 from orchestrator_tools.server.launch import run_like
@@ -78,7 +78,7 @@ def edit(context: Context, launch: Launch, serving: Serving, args: RestartArgs) 
     return Edit(
         launch=after,
         words=_words(args, added | more_added, removed + more_removed),
-        losses=losses(old, new) + _dropped_flags(launch, after, before, help_text),
+        losses=losses(old, new),
         settings=[name for name in Settings.model_fields if getattr(old, name) != getattr(new, name)],
     )
 
@@ -143,17 +143,6 @@ def _differences(before: Launch, after: Launch, help_text: str | None) -> tuple[
         name: f"{name}={shlex.quote(value)}" for name, value in new_env.items() if old_env.get(name) != value
     }
     return added, [name for name in old | old_env if name not in new | new_env]
-
-
-def _dropped_flags(launch: Launch, after: Launch, before: Running, help_text: str | None) -> list[str]:
-    """Those that go with speculation are left out: one sentence has said that it is off."""
-    engine, kept = launch.adapter, set(after.flags(help_text))
-    was, will_be = engine.settings(before).speculation, engine.expected(after.command, before).speculation
-    if will_be == OFF and was != OFF and not launch.config:
-        off = engine.configure(launch.command, Settings(speculation=OFF), before, help_text)
-        launch = launch.model_copy(update={"argv": off.argv, "env": off.env})
-    dropped = [flag for flag in launch.flags(help_text) if flag not in kept]
-    return [f"your launch loses {', '.join(dropped)}"] if dropped else []
 
 
 def _flag_words(flag: str, value: Any) -> str:

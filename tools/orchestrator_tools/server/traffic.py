@@ -17,7 +17,7 @@ from orchestrator_tools.server.traffic_notes import Reading, notes_on
 
 QUIET_S = 12  # a client that has been silent for this long has stopped
 STEADY_REQUESTS = 3  # fewer are somebody's curl
-POLL_S = 0.5
+POLL_S, RATE_S = 0.5, 2
 SETTLE_S, SETTLE_LOOKS = 0.3, 3  # a health check, or a request just answered, may be counted for a moment
 ALLOW_LIVE = "Wait until it is idle, or add --allow-live to go ahead all the same."
 
@@ -54,6 +54,14 @@ def require_allowed(api: Api, traffic: Traffic) -> list[str]:
     if not api.context.site.allow_live:
         raise LiveTrafficError(traffic.refusal)
     return [f"{traffic.evidence} Requests in flight may be cut off."]
+
+
+def rate_of_others(api: Api) -> list[str]:
+    """For the approval of a restart under live traffic."""
+    _Watcher(api).arrivals()
+    api.context.sleep(RATE_S)
+    arrived = _Watcher(api).arrivals()
+    return [f"Other people send it about {arrived * 60 // RATE_S} requests a minute."] if arrived else []
 
 
 def require_idle_or_down(api: Api) -> None:

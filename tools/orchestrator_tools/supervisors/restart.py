@@ -68,6 +68,7 @@ class ServerRestart(Mutation[RestartArgs, Record]):
         )
         request = Request(server, record, base, args.roll_out)
         warnings = restarting.prepare(supervisor, request) + of_traffic
+        warnings += traffic.rate_of_others(api) if of_traffic else []
         warnings += [each.words for each in built.installs]
         warnings += lingering.warnings(before) if args.build else []
         record.lasting = supervisor.lasting(request)
