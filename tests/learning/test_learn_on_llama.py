@@ -47,9 +47,9 @@ def test_a_cause_found_once_is_mended_elsewhere_and_a_healthy_server_is_left_alo
         seen = as_json(tmp_path, "doctor", *where, ORCHESTRATOR_PLAYBOOKS=str(book.parent))
         mended = run(book, second)
         again = run(book, second)
-    (finding,) = [each for each in seen["findings"] if each["id"] in checked["hypotheses"]]
+    (finding,) = [each for each in seen["findings"] if each["id"] == checked["hypotheses"][0]]
     assert finding["severity"] == "fault" and "run rope" in finding["next"]
-    assert (mended["outcome"], confirmed(mended)) == ("fixed", set(checked["hypotheses"]))
+    assert (mended["outcome"], confirmed(mended)) == ("fixed", {checked["hypotheses"][0]})
     assert mended["restarts"] <= 3  # with the change, without it, and with it again
     assert "--rope" not in mended["command"] and " ".join(innocent) in mended["command"]
     assert (again["outcome"], again["restarts"]) == ("healthy", 0)

@@ -106,5 +106,5 @@ def test_only_requests_for_work_are_counted_in_a_real_access_log():
 )
 def test_work_that_no_log_or_count_shows_is_traffic_unless_we_sent_some(counted, progress, ours, others):
     now = Reading(counted=counted, progress=progress)
-    watcher = SimpleNamespace(_sample=SimpleNamespace(reading=now), _lines=[])
+    watcher = SimpleNamespace(sample=SimpleNamespace(reading=now), _lines=[])
     assert traffic._Watcher._others_since(watcher, Reading(progress="7"), ours) == others

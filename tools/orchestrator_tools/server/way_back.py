@@ -174,7 +174,7 @@ def lasting_build_name(launch: Launch) -> str | None:
     """As a restart's `build` takes it. An upgrade moves a tag or a link, so it names what those lead to."""
     if launch.in_container:
         return launch.place.image if launch.place else None
-    program = launch.argv[0] if launch.adapter.is_python else launch.executable or ""
+    program = launch.argv[0] if launch.argv and launch.adapter.is_python else launch.executable or ""
     return program if program.startswith("/") and not program.endswith(DELETED) else None
 
 
