@@ -6,7 +6,8 @@ from orchestrator_tools.models.config import text_config
 
 def model(path, config, **fields):
     text = text_config(config)
-    empty = dict.fromkeys(ModelReport.model_fields) | {"damage": [], "stop_token_ids": [], "stop_tokens": []}
+    lists = ("damage", "stop_token_ids", "stop_tokens", "template_marks")
+    empty = dict.fromkeys(ModelReport.model_fields) | {name: [] for name in lists}
     from_config = {
         "hidden_size": text.get("hidden_size"),
         "layers": text.get("num_hidden_layers"),
