@@ -33,6 +33,17 @@ hypotheses:
       - {given: {failed: [headers], evidence: {headers: It gets HTTP 401.}}, status: proved}
       - {given: {failed: [], evidence: {headers: As it is directly.}}, status: ruled_out}
 
+  - id: proxy-mixes-replies
+    claim: The proxy hands one client's reply to another.
+    when: evidence.own_replies is defined
+    skipped_because: *stopped
+    proves_if: "'own_replies' in failed"
+    evidence: "{{ evidence.own_replies }}"
+    remedy: Turn its cache off for these routes (in nginx, `proxy_cache off`), and empty it.
+    examples:
+      - {given: {failed: [own_replies], evidence: {own_replies: The same.}}, status: proved, says: proxy_cache}
+      - {given: {failed: [], evidence: {own_replies: Their own.}}, status: ruled_out}
+
   - id: proxy-buffers
     claim: The proxy holds streamed replies back, so the first token is late.
     when: evidence.buffering is defined

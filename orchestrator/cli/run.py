@@ -29,7 +29,9 @@ class WithVariablesInItsHelp(EachOptionOnce):
             (printable(f"{name}={'' if value is None else value}"), printable(book.vars[name].help))
             for name, value in loader.bind(book, {}).items()
         ]
-        with formatter.section(printable(f"Variables of {book.name} (--var NAME=VALUE)")):
+        formatter.write_paragraph()
+        formatter.write_text(printable(f"{book.name}: {book.description}"))
+        with formatter.section("Its variables (--var NAME=VALUE)"):
             formatter.write_dl(rows or [("It has none.", "")])
 
 

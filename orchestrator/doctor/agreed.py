@@ -35,6 +35,7 @@ CHECK_NAMES = {
     "adapter_cache": "adapters",
     "pause": "the cache after a pause",
     "lumps": "streaming",
+    "own_replies": "replies through the proxy",
     "buffering": "streams through the proxy",
     "size": "large requests through the proxy",
     "errors": "errors through the proxy",

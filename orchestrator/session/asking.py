@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import select
 import sys
 import termios
@@ -46,7 +47,7 @@ class Approvals:
         if " ".join(answer.lower().strip(" .\n").split()) in ("no to all", "never", "none"):
             self._no_to_all = True
             return self.standing(change)
-        word, _, rest = answer.strip().replace(",", " ", 1).partition(" ")
+        word, rest = [*re.split(r"[\s,]+", answer.strip(), maxsplit=1), ""][:2]
         if word.lower() in ("a", "always") and not rest:
             self._always.add(change.call.tool)
             return self.standing(change)

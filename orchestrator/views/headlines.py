@@ -32,6 +32,8 @@ def _verdict_of_run(summary: Summary) -> str:
         return f"Unfinished. Go on with `orchestrator resume {summary.run}`, or use `undo`."
     if summary.checkup and summary.outcome is None:
         return checkup.headline(summary.checkup)
+    if summary.outcome == "healthy" and any(fix.in_force and fix.causes for fix in summary.fixes):
+        return "Healthy, with the earlier fix in force."
     return verdict_of_case(summary, summary, len(summary.cases) - 1)
 
 

@@ -39,8 +39,9 @@ def the_clients_key(monkeypatch):
         ),
         ("proxy_set_header Authorization '';", ["headers"]),
         (f"{SOUND} limit_req zone=few;", []),
+        ("proxy_cache replies; proxy_cache_methods POST; proxy_cache_valid 1h;", ["own_replies"]),
     ],
-    ids=["sound", "limits and error pages", "lost key", "a limit on the rate"],
+    ids=["sound", "limits and error pages", "lost key", "a limit on the rate", "a cache"],
 )
 def test_each_setting_fails_its_own_check(tmp_path, probe_at, server, directives, failed):
     with nginx(tmp_path, server.url, directives) as via:

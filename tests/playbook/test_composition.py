@@ -111,7 +111,7 @@ def test_a_symptom_needs_no_metric_and_a_playbook_no_hypothesis():
         ("extends: book", "", "book.yaml:1: .* cycle"),
         ("extends: base\ninclude: part", "- a", "part.yaml:1: this takes keys"),
         ("extends: base\nexamples: part.yaml", "\nslo: []", "part.yaml:2: .* mean 'slow'"),
-        ("extends: base\nexamples: gone.yaml", "", "book.yaml:2: Cannot read"),
+        ("extends: base\nexamples: gone.yaml", "", "book.yaml:2: there is no 'gone.yaml'"),
         (
             "extends: base\nexamples: part.yaml",
             "given: {tok_s: 1}\nslow:\n- {status: proved}\n- {given: {floor: 0}, status: proved}",

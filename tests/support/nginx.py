@@ -25,6 +25,7 @@ def nginx(folder, upstream, directives="", tls=False):
 daemon off; master_process off; pid {folder}/nginx-{port}.pid; events {{}}
 http {{
   access_log off; {" ".join(f"{kind}_temp_path {folder}/nginx-temp;" for kind in KEPT)}
+  proxy_cache_path {folder}/nginx-cache keys_zone=replies:1m;
   limit_req_zone $server_port zone=few:32k rate=1r/m;
   server {{
     listen 127.0.0.1:{port} {listen};

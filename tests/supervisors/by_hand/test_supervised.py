@@ -1,5 +1,6 @@
 """Servers that something else keeps alive."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -16,6 +17,7 @@ from orchestrator_tools.supervisors import custody
 from orchestrator_tools.values.server import Census, Server
 from tests.support.launching import STEPS, value_of
 from tests.support.parts import program
+from tests.support.running import orchestrator
 
 pytestmark = pytest.mark.slow
 
@@ -161,6 +163,17 @@ def use_own_commands(rig, **added):
     variables = shlex.join(f"{name}={value}" for name, value in (rig.env | added).items())
     rig.options |= {"stop": stop, "start": f'eval "exec env {variables} $ORCHESTRATOR_COMMAND"'}
     return stop
+
+
+def test_what_the_server_inherits_from_our_start_spoils_no_later_trial(rig, tmp_path):
+    del rig.env["OPENBLAS_NUM_THREADS"]  # a suspect that this `start` would bring back
+    rig.nohup()
+    use_own_commands(rig)
+    rig.options["start"] = f"echo $$ > {rig.folder}/pid; {rig.options['start']}"
+    (target := tmp_path / "target.yaml").write_text(json.dumps(rig.options))
+    check = ["--var", "check=false", "--max-restarts", 3]
+    done = orchestrator(tmp_path, "run", "failing_check", "--target", target, *check, "--yes")
+    assert "in place of the last experiment" in done.stdout and "did not receive" not in done.stdout
 
 
 def test_the_commands_are_shown_and_undo_leaves_a_server_that_someone_else_gave_another_gpu(rig):

@@ -85,7 +85,9 @@ def _vary(trials: "_Trials", result: Varied, shrink: bool) -> None:
             result.right_form = trials.working(candidate)
             break
         result.workaround = result.workaround or trials.working(candidate)
-    result.malformed, result.forms_tried = result.right_form is not None, len(trials.seen) - 1
+    is_called_bad = found.reply.status in (400, 422)  # then it may be so in a way that we do not know
+    result.malformed = True if result.right_form else None if is_called_bad else False
+    result.forms_tried = len(trials.seen) - 1
     if result.malformed:
         result.workaround = None
     elif result.workaround is None:

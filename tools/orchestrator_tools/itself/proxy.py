@@ -43,7 +43,7 @@ def proxy_check(context: Context, args: ProxyArgs) -> ProxyCheck:
         traffic.require_allowed(direct, others)
     both = BothWays(direct, ThroughProxy(direct))
     plain, generates = _plain_request(direct)
-    if both.check_reach(plain):
+    if both.check_reach(plain) and (not generates or both.check_own_replies()):
         both.check_size(plain)
         both.check_errors(plain[0])
         if generates:
@@ -104,6 +104,17 @@ class BothWays(Verdicts):
             raise UserError(f"{self._proxy.base_url} refuses the key in {VIA_KEY_VARIABLE}: {quoted(reply)}.")
         evidence = f"A key that works directly gets the server's own {quoted(reply)} through the proxy."
         self.record("headers", False, evidence)
+
+    def check_own_replies(self) -> bool:
+        """False if a cache answers for the server, since every other check would then ask that."""
+        asked = [(routes.CHAT, streams.story(self._direct, tokens, stream=False)) for tokens in (1, 4)]
+        first, second = self._proxy.post(asked)
+        if not first.status == second.status == 200:
+            return True
+        is_own = first.text != second.text or len({each.text for each in self._direct.post(asked)}) == 1
+        got = "their own replies" if is_own else "the very same reply, id and all,"
+        self.record("own_replies", is_own, f"Two different requests get {got} through the proxy.")
+        return is_own
 
     def check_size(self, plain: Request) -> None:
         """The padding is in a field that reaches no model, so it costs the server nothing."""

@@ -41,7 +41,12 @@ def compare(supervisor: Supervisor, record: RestartRecord, side: Side, found: La
 def _missed(record: RestartRecord, wanted: Launch, found: Launch) -> list[str]:
     before, after = _values(record.before), _values(record.after)
     names = sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
-    if record.compared is not None:  # a supervisor gives each start variables of its own
+    # A supervisor or a `start` command gives each start variables of its own, which are no change of ours.
+    if record.compared is None:
+        sides = (record.before, record.after)
+        meant = {name for each in sides for name in (*each.serving_env(), *each.changed_env)}
+        names = [name for name in names if name.startswith("-") or name in meant]
+    else:
         names = [name for name in names if name in record.compared]
     if found.env is None:
         names = [name for name in names if name.startswith("-")]
