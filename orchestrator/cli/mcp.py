@@ -53,7 +53,8 @@ def mcp(
     )
     # On a thread that can be left behind: nothing interrupts its read of stdin.
     Thread(target=serve, args=[calls, over.set], daemon=True).start()
-    over.wait()
+    while not over.wait(0.2):
+        pass  # a signal that the kernel hands to another thread would never end one long wait
     raise typer.Exit(0 if calls.close() else COULD_NOT_FINISH)
 
 

@@ -144,11 +144,14 @@ def by_topic(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("embed", "status"), [(by_topic, 0), (lambda text: [0.5], 3)])
+@pytest.mark.parametrize(
+    ("embed", "status"), [(by_topic, 0), (lambda text: [len(text)], 3), (lambda text: [0.5], 1)]
+)
 def test_an_idle_server_that_only_embeds_is_judged_by_its_scores_alone(tmp_path, embed, status):
     with playing("sglang-1.0.1", {}, {}, without_cache, embed=embed) as (url, _):
         result = as_json(tmp_path, "doctor", "--url", url, "--allow-live")
-    assert (result["status"], result["findings"]) == (status, [])
+    found = [each["id"] for each in result["findings"]]
+    assert (result["status"], found) == (status, ["scores-all-alike"] if status == 1 else [])
     assert "only embeds" in str(result["not_checked"])
 
 
