@@ -96,8 +96,8 @@ def test_a_sound_server_agrees_with_itself_and_gets_no_finding(tmp_path, engine)
         result = as_json(tmp_path, "doctor", *target(server)[:-1], timeout=1200)
     by_the_clock = ("slow-prefill", "warning")  # a busy machine can cause it
     found = {(each["id"], each["severity"]) for each in result["findings"] if each["severity"] != "note"}
-    of_our_rig = ("debug-variables", "warning")  # it turns compiling off
-    assert found - {by_the_clock, of_our_rig} == set(), result["findings"]
+    of_our_rig = {("debug-variables", "warning"), ("graphs-off", "warning")}  # it turns compiling off
+    assert found - {by_the_clock, *of_our_rig} == set(), result["findings"]
     assert {"warm against cold", "batching", "the template's marks", "copying"} <= set(result["fine"])
 
 
