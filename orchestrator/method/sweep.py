@@ -9,7 +9,8 @@ from orchestrator.transcript.actions import Arm, Finding, Verdict, because
 
 def sweep(symptom: Symptom) -> Verdict:
     evidence = symptom.evidence
-    is_refused = evidence.state.lanes[evidence.running.lane].refusal_of_all and not evidence.trials
+    has_a_figure = any(evidence.trials_with(each.changes) for each in evidence.spec.arms)
+    is_refused = evidence.state.lanes[evidence.running.lane].refusal_of_all and not has_a_figure
     tried = [] if is_refused else _try_settings(symptom)
     measured = [(setting, trial) for setting, trial in tried if trial]
     usable = [(setting, trial) for setting, trial in measured if not evidence.spoiled(trial)] or measured

@@ -96,3 +96,11 @@ def test_a_count_of_offloaded_layers_alone_does_not_show_that_a_gpu_was_meant(co
     log = BEGAN + f"load_tensors: offloaded {count} layers to GPU\nCPU KV buffer size = 45.00 MiB\n" + READY
     assert (warned(log, {"--model": "m"}), warned(log, None)) == ([], [])
     assert warned(log, {"--gpu-layers": 99}) == [("fault", "--gpu-layers")]
+
+
+@pytest.mark.parametrize(
+    ("whose", "found"), [("Target model's", []), ("User-specified", [("warning", None)])]
+)
+def test_only_the_targets_own_context_can_spoil_replies(whose, found):
+    said = f"Warning: {whose} context_length (9) is greater. This may lead to incorrect model outputs."
+    assert warned(BEGAN + warning(said) + READY, {}) == found

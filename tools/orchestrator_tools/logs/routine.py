@@ -35,4 +35,5 @@ ROUTINE = any_of(
     r"VLLM_CPU_KVCACHE_SPACE|Pin memory is not supported|JIT compilation during inference",
     # SGLang
     r"does not support Intel AMX|Attention backend not specified",
+    r"Warning: Target model's context_length",  # than the draft's, which the owner has allowed
 )
