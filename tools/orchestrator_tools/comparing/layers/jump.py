@@ -8,7 +8,7 @@ from statistics import median
 
 from pydantic import BaseModel, Field
 
-# Of the hidden state's length. docs/results.md has the measurements that these lie between.
+# Of the hidden state's length.
 IN_32_BITS, IN_16_BITS = 0.001, 0.02
 OVER_THE_USUAL = 3
 KINDS = {"norm": "norm", "attention": "attention|attn|mixer|mamba", "MLP": "mlp|moe|ffn|feed_?forward|expert"}
