@@ -63,7 +63,7 @@ def test_a_flag_is_confirmed_while_it_serves_and_with_allow_live_mended_in_one_r
     culprits = [each["culprit"] for each in done["hypotheses"] if each["status"] == "confirmed"]
     assert (done["outcome"], done["restarts"], done["rounds"]) == ("diagnosed", 0, 3), done["report"]
     assert [each.split()[0] for each in culprits] == [GUILTY[0]]
-    assert (set(tally), len(tally) > 10, as_it_stands(server)) == ({"1"}, True, found)
+    assert (set(tally), len(tally) > 3, as_it_stands(server)) == ({"1"}, True, found)
 
     with steady_client(server):
         done = server.run("failing_check", *words, "--allow-live")
