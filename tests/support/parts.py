@@ -132,7 +132,7 @@ def host_programs():
                 _run("dpkg", "-x", package, folder / "debian")
         _conda_create(folder / "conda", *HOST_CONDA_PACKAGES)
         shell = [f"/usr/bin/{name}" for name in ("sh", "bash", "env", "sleep", "cat", "ls", "tail", "uname")]
-        libraries = ("libpthread.so.0", "libm.so.6", "libdl.so.2", "librt.so.1")
+        libraries = ("libpthread.so.0", "libm.so.6", "libdl.so.2", "librt.so.1", "libresolv.so.2")
         base = [*shell, *(next(Path("/usr/lib").glob(f"*-linux-gnu/{name}")) for name in libraries)]
         _image(folder / "base", base)
 
