@@ -121,6 +121,10 @@ class State:
         return _config(calls, self.subject.kept_launch + launch_changes(more))
 
     @property
+    def is_on_copies(self) -> bool:
+        return self.baseline is not None and self.baseline.server != SUBJECT
+
+    @property
     def is_on_an_experiment(self) -> bool:
         """Whether the subject has changes that are to be put back."""
         return self.config_in_force() != self._with_kept([])

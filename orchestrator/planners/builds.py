@@ -4,7 +4,6 @@ from orchestrator.ledger.differences import fix_is_kept
 from orchestrator.ledger.entries import Hypothesis
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
-from orchestrator_tools.context import SUBJECT
 from orchestrator_tools.search.builds import Builds, server_builds
 
 CLAIM = "An upgrade brought the symptom."
@@ -16,8 +15,7 @@ def _listing(state: State) -> a.Call | None:
     if named := variables.get(a.BUILDS):
         return a.Call(tool=server_builds.name, args={"builds": list(named)})
     earlier = (variables.get("earlier") or {}).get("build")
-    is_on_copies = state.baseline is not None and state.baseline.server != SUBJECT
-    if not (is_on_copies and (earlier or state.started.against)):
+    if not (state.is_on_copies and (earlier or state.started.against)):
         return None
     return a.Call(tool=server_builds.name, args={"builds": [earlier] if earlier else [], "if_there": True})
 

@@ -188,7 +188,8 @@ def on_demand(for_an_agent: bool) -> list[str]:
 
 
 def listed(for_an_agent: bool) -> list[Function]:
-    return [each for name, each in functions().items() if name not in on_demand(for_an_agent)]
+    unlisted = on_demand(for_an_agent)
+    return [each for name, each in functions().items() if name not in unlisted]
 
 
 def _description(args: type[Args]) -> str:

@@ -7,15 +7,13 @@ go together only when too few restarts are left to tell them apart. On copies a 
 from orchestrator.ledger.restart_edits import edited_names
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
-from orchestrator_tools.context import SUBJECT
 
 
 def with_the_others(state: State, proved: list[a.Experiment], elsewhere: list[a.ProvedFix]) -> a.Experiment:
     """The first of this playbook's experiments, with the rest, and with the fixes of other playbooks."""
     first = proved[0]
     has_had_a_try = bool(state.case.hypotheses[first.hypothesis].tested)
-    is_on_copies = state.baseline is not None and state.baseline.server != SUBJECT
-    if first.design != "compare" or has_had_a_try or is_on_copies or state.case.is_start:
+    if first.design != "compare" or has_had_a_try or state.is_on_copies or state.case.is_start:
         return first
 
     changes = list(first.arms[0].changes)

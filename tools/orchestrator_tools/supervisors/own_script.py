@@ -9,10 +9,11 @@ from orchestrator_tools.shell.structure import SHELLS
 from orchestrator_tools.supervisors.base import Lasting, Request, records
 from orchestrator_tools.supervisors.definition.change import Change, flag_of
 from orchestrator_tools.supervisors.definition.route import Script
+from orchestrator_tools.supervisors.start_script import MOST_BYTES, text_of
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Server
 
-MOST_SCRIPT_BYTES, MOST_CANDIDATES = 65536, 20
+MOST_CANDIDATES = 20
 
 
 def lasting_by_hand(context: Context, request: Request) -> Lasting:
@@ -49,7 +50,7 @@ def _candidates(context: Context, server: Server) -> Iterator[str]:
             raise
         except ToolError:
             continue
-        small = [each for each in entries if each.kind == "file" and each.size < MOST_SCRIPT_BYTES]
+        small = [each for each in entries if each.kind == "file" and each.size < MOST_BYTES]
         yield from [each.path for each in small if each.path.endswith(".sh") or each.mode & 0o100][
             :MOST_CANDIDATES
         ]
@@ -57,17 +58,9 @@ def _candidates(context: Context, server: Server) -> Iterator[str]:
 
 def _script_of(context: Context, path: str, launch: Launch) -> Script | None:
     """The file, if the command in it is this launch's."""
-    try:
-        text = context.host.read(path, 0, MOST_SCRIPT_BYTES).decode(errors="replace")
-    except InterruptedStepError:
-        raise
-    except ToolError:
+    if (text := text_of(context, path)) is None:
         return None
-    script = (
-        None
-        if "\0" in text
-        else Script.read(text, posixpath.normpath(path), [], launch.env or {}, launch.cwd)
-    )
+    script = Script.read(text, posixpath.normpath(path), [], launch.env or {}, launch.cwd)
     if script is None:
         return None
     written = [word for word in script.argv[1:] if "$" not in word and not word.startswith("~")]

@@ -27,7 +27,7 @@ def behind(context: Context, typed: TypedLine, login_env: dict[str, str]) -> Typ
     home = context.host.identity.home
     cwd = typed.cwd or context.site.cwd or home
     path = posixpath.normpath(posixpath.join(cwd, words[0])) if words else cwd
-    if (text := _text_of(context, path)) is None:
+    if (text := text_of(context, path)) is None:
         return None
 
     env = login_env | typed.env | {_FOLDER: posixpath.dirname(path)}
@@ -53,7 +53,7 @@ def behind(context: Context, typed: TypedLine, login_env: dict[str, str]) -> Typ
     return TypedLine(script.argv, own, posixpath.normpath(script.cwd), None if "$" in (log or "") else log)
 
 
-def _text_of(context: Context, path: str) -> str | None:
+def text_of(context: Context, path: str) -> str | None:
     try:
         text = context.host.read(path, 0, MOST_BYTES).decode(errors="replace")
     except InterruptedStepError:
@@ -70,7 +70,7 @@ def _with_sourced_files(context: Context, path: str, text: str, env: dict[str, s
         so_far = Script.read(f"{text[: found.start()]}\nllama-server", path, [], env, cwd)
         variables, folder = (so_far.env, so_far.cwd) if so_far else (env, cwd)
         file = posixpath.normpath(posixpath.join(folder or cwd, filled_in(found[2], variables)))
-        if (content := _text_of(context, file)) is None:
+        if (content := text_of(context, file)) is None:
             _refuse(path, f"{found[2]}, which it sources, cannot be read")
         if file.endswith("/bin/activate"):
             return f'export PATH="{posixpath.dirname(file)}:$PATH"'
