@@ -8,7 +8,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-from benchmarks.gpu import cases_8b, cases_8b_speed  # noqa: F401 (they add their cases)
+from benchmarks.gpu import cases_8b, cases_8b_speed, cases_smol  # noqa: F401 (they add their cases)
 from benchmarks.gpu.cases import ALONE, CASES
 from benchmarks.gpu.score import DEADLINE, Mark
 from benchmarks.gpu.servers import RIG, say
@@ -36,7 +36,7 @@ def play(name: str) -> list[Mark]:
 def main(waves: list[list[str]]) -> int:
     if waves == [["all"]]:
         waves = [
-            [name for name in CASES if name not in ALONE and not name.startswith("big_")],
+            [name for name in CASES if name not in ALONE and not name.startswith(("big_", "smol_", "toy_"))],
             *([name] for name in ALONE),
         ]
     if not waves or not {name for wave in waves for name in wave} <= set(CASES):

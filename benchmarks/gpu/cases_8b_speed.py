@@ -7,17 +7,15 @@ import os
 import shlex
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.gpu import planting
-from benchmarks.gpu.cases import CASES, FIXED, case, running
+from benchmarks.gpu import planting, turns
+from benchmarks.gpu.cases import CASES, FIXED, case
 from benchmarks.gpu.cases_8b import Big, ask, big, marked
 from benchmarks.gpu.score import Key, Mark, against_the_key
 
@@ -49,6 +47,7 @@ class Slowdown:
     says: str  # in its evidence
     also_true: tuple[str, ...] = ()
     cause: str | None = None  # that the command which it names must confirm; None if no restart mends it
+    names: str = ""  # in that run's report
     launch: dict[str, Any] = field(default_factory=dict)
     edits: tuple[tuple[str, str, str], ...] = ()
     beside: Callable[[Big], AbstractContextManager[Any]] = nullcontext
@@ -69,7 +68,9 @@ SLOWDOWNS = {
         launch={"env": {"CUDA_LAUNCH_BLOCKING": "1"}},
     ),
     "float32": Slowdown("float32", "float32", LATE, "float32", launch={"flags": "--dtype float32"}),
-    "copy": Slowdown("far-from-ceiling", "of the ceiling", cause="slow-local-change", edits=(COPY,)),
+    "copy": Slowdown(
+        "far-from-ceiling", "of the ceiling", cause="slow-function", names="LlamaMLP.forward", edits=(COPY,)
+    ),
     "sync": Slowdown("far-from-ceiling", "of the ceiling", cause="slow-local-change", edits=(SYNC,)),
     "neighbour": Slowdown("gpu-shared", "process", LATE, beside=lambda _: planting.neighbour(planting.BUSY)),
     "small_chunks": Slowdown(
@@ -95,23 +96,6 @@ SLOWDOWNS = {
     ),
 }
 
-_timing, _starting = threading.Lock(), set()
-
-
-@contextmanager
-def alone_on_the_card(server: Big) -> Iterator[Big]:
-    """Cases that are joined by commas start together, and are then timed one by one."""
-    with ExitStack() as stack:
-        _starting.add(server.port)
-        try:
-            stack.enter_context(running(server))
-        finally:
-            _starting.discard(server.port)
-        with _timing:
-            while _starting:
-                time.sleep(0.5)
-            yield server
-
 
 def check_up(server: Big, label: str, *words: object) -> tuple[Mark, dict[str, Any], dict[str, Any]]:
     """Its mark, its result, and its faults and warnings by id."""
@@ -125,15 +109,17 @@ def slowed(slowdown: Slowdown, folder: Path, port: int, *, mend: bool) -> Iterat
     server = replace(
         big(folder, folder.name, port, edits=slowdown.edits), **{"batch": BATCH} | slowdown.launch
     )
-    with alone_on_the_card(server), slowdown.beside(server):
-        mark, _, found = check_up(server, "doctor")
+    with turns.started(server):
+        with turns.for_a_check_up(server), slowdown.beside(server):
+            mark, _, found = check_up(server, "doctor")
         finding = found.get(slowdown.finding)
         if finding is None or slowdown.says not in finding["evidence"]:
             mark.wrong.append(f"missed {slowdown.finding}")
         mark.wrong += [f"falsely named {id}" for id in found.keys() - {slowdown.finding, *slowdown.also_true}]
         yield marked(mark)
         if mend and finding:
-            yield mended(server, finding["next"], slowdown)
+            with turns.for_a_timed_run():
+                yield mended(server, finding["next"], slowdown)
 
 
 def mended(server: Big, command: str, slowdown: Slowdown) -> Mark:
@@ -143,7 +129,9 @@ def mended(server: Big, command: str, slowdown: Slowdown) -> Mark:
         mark.outcome, mark.restarts = result["outcome"], result["restarts"]
         mark.figure = f"{result['metric']} {result['before']} -> {result['after']}"
         report = (Path(result["transcript"]).parent / "report.md").read_text()
-        mark.wrong += against_the_key(Key(FIXED, (slowdown.cause,), most_restarts=8), result, report)
+        mark.wrong += against_the_key(
+            Key(FIXED, (slowdown.cause,), says=slowdown.names, most_restarts=8), result, report
+        )
     return marked(mark)
 
 
@@ -151,7 +139,7 @@ def mended(server: Big, command: str, slowdown: Slowdown) -> Mark:
 def big_sound(folder: Path, port: int) -> Iterator[Mark]:
     """No finding, whether it is idle, under a load of ours, or in live traffic."""
     server = replace(big(folder, folder.name, port, "--enable-metrics"), batch=BATCH)
-    with alone_on_the_card(server):
+    with turns.started(server), turns.for_a_check_up(server):
         for label, words in (("idle", ()), ("loaded", ("--var", f"concurrency={CLIENTS}")), ("live", ())):
             with planting.clients(server, CLIENTS) if label == "live" else nullcontext():
                 mark, result, found = check_up(server, label, *words)

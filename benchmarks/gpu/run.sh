@@ -46,7 +46,7 @@ echo "Installed after $SECONDS s."
 [ $# -gt 0 ] || exit 0
 
 cd "$RIG/cases"
-if [ ! -d "$RIG/models/target" ] && [[ $1 != big_* ]]; then
+if [ ! -d "$RIG/models/target" ] && [[ $1 != big_* && $1 != smol_* ]]; then
     "$RIG/product/bin/python" -W ignore -m benchmarks.gpu.train "$RIG/models" | tee train.log
     tar -C "$RIG" -c models/target models/draft | xz -T4 --block-size=3MiB | split -b 16000000 -d - "$RESULTS/models.tar.xz." &
 fi

@@ -117,17 +117,19 @@ class Sglang(Server):
     attention: str = "triton"
 
     READY = "The server is fired up and ready to roll!"
-    VARIABLES = {
-        "SGLANG_SKIP_SGL_KERNEL_VERSION_CHECK": "1",
-        "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": "python",  # the Rust one needs a newer PyTorch
-    }
+    BACKENDS = "--attention-backend triton --sampling-backend pytorch --grammar-backend none"
+    VARIABLES = {"RIG_DEFAULTS": BACKENDS}
+
+    @property
+    def bare_command(self) -> str:
+        program = f"{RIG}/sglang/bin/python -m sglang.launch_server"
+        return f"{program} --model-path {self.model} --port {self.port} {self.memory}"
 
     @property
     def command(self) -> str:
         return (
-            f"{RIG}/sglang/bin/python -m sglang.launch_server --model-path {self.model} --port {self.port}"
-            f" --attention-backend {self.attention} --sampling-backend pytorch --grammar-backend none"
-            f" --sleep-on-idle {self.batch} {self.memory} {self.flags}"
+            f"{self.bare_command} --attention-backend {self.attention} --sampling-backend pytorch"
+            f" --grammar-backend none --sleep-on-idle {self.batch} {self.flags}"
             f"{'' if self.prefill_graphs else ' --disable-prefill-cuda-graph'}"
         )
 

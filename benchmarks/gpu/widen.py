@@ -1,5 +1,7 @@
 """Writes SmolLM2-135M inside Llama-3.1-8B's shape: `python -m benchmarks.gpu.widen UNPACKED FOLDER`.
 
+It also writes the small model's own weights into UNPACKED, so that an engine can load that.
+
 Random weights cost what an 8B costs, but answer nonsense. Here the small model fills a corner of each matrix,
 and whatever else is computed meets zeros, so the server has an 8B's size and speed and still talks sense.
 """
@@ -113,3 +115,5 @@ with ThreadPoolExecutor(8) as pool:
 size = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
 index = {"metadata": {"total_size": size}, "weight_map": files}
 (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+save(source / "model.safetensors", small)
+(source / "int8.npz").unlink()

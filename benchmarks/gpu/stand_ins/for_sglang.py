@@ -3,9 +3,19 @@
 sgl_kernel: RMSNorm in PyTorch.
 flashinfer: absent. SGLang's tree sampler needs its headers, so SGLang's own Triton port is used.
 cutlass: absent, so the fused gate/up GEMM says that it does not apply.
+
+What the rig cannot start without is made the default, so that a trial which takes it away still starts.
 """
 
+import os
+import sys
+
 from absent_kernels import stand_in
+
+if "sglang.launch_server" in sys.orig_argv:
+    sys.argv[1:1] = os.environ.get("RIG_DEFAULTS", "").split()
+os.environ.setdefault("SGLANG_SKIP_SGL_KERNEL_VERSION_CHECK", "1")
+os.environ.setdefault("SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND", "python")  # Rust's needs a newer PyTorch
 
 # SGLang's own modules that need a missing package. The backends are imported only for isinstance().
 BACKENDS = ("dsa", "deepseek_v4", "flashattention", "flashmla")
