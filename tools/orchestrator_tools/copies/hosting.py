@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator_tools.context import Context, Memory, Site
+from orchestrator_tools.copies import caches
 from orchestrator_tools.copies.isolation import LOOPBACK
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server import way_back
@@ -24,6 +25,7 @@ from orchestrator_tools.supervisors.docker.reading import InDocker
 from orchestrator_tools.values.launch import Launch
 from orchestrator_tools.values.server import Server
 
+CACHES = "the copies' caches"  # a leash
 FIRST_TO_GO = 1000  # when the host runs out of memory
 _VARIABLE = re.compile(r"[A-Za-z_]\w*")
 _NO_ROUTE_TO_IT = {"Links": None, "PublishAllPorts": False, "AutoRemove": False, "ContainerIDFile": ""}
@@ -55,6 +57,9 @@ class Hosting(ABC):
     @abstractmethod
     def start(self, wanted: Wanted) -> Context:
         """Under the leash `wanted.name`. Returns what a tool is handed for this copy."""
+
+    def fill_caches(self, folder: str) -> None:  # noqa: B027 (a container's are its own, and start empty)
+        """Under the leash `CACHES`."""
 
     def _context(self, wanted: Wanted, find: Callable[[Context], Server], **where: Any) -> Context:
         subject = self.subject
@@ -107,6 +112,13 @@ class AsProcess(Hosting):
             )
 
         return self.subject.memory.recall("shell of a copy", first_that_works)
+
+    def fill_caches(self, folder: str) -> None:
+        launch, process, shell = self.server.launch, self.server.visible, self._shell()
+        assert process is not None and shell is not None
+        if launch.adapter.is_python:
+            self.host.hold(CACHES, f"echo; read -r _; {caches.removal(folder)}", shell=shell)
+            self.host.run(shell, stdin=caches.filling(launch, process.user, folder).encode(), timeout_s=600)
 
     def start(self, wanted: Wanted) -> Context:
         launch, log, shell = wanted.launch, f"{wanted.folder}/log", self._shell()

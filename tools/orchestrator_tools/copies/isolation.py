@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator_tools.copies import caches
 from orchestrator_tools.engines import dumping
 from orchestrator_tools.engines.names import words_of
 from orchestrator_tools.values.launch import SERVING_VARIABLE, Launch
@@ -26,16 +27,6 @@ _JOINS_OTHERS = re.compile(
     r"|lmcache|storage-backend|remote-instance|nnodes)\b"
 )
 _ALONE = ("1", "0", "null", "none", "false", "file")
-# A copy that is killed may leave a lock in a compile cache, for which the server's next start would wait.
-CACHE_VARIABLES = (
-    "VLLM_CACHE_ROOT",
-    "SGLANG_CACHE_DIR",
-    "SGLANG_DG_CACHE_DIR",
-    "TRITON_CACHE_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TORCH_EXTENSIONS_DIR",
-    "FLASHINFER_WORKSPACE_BASE",
-)
 _OF_ITS_SUPERVISOR = re.compile(
     r"(NOTIFY_SOCKET|LISTEN_\w+|WATCHDOG_\w+|JOURNAL_STREAM|INVOCATION_ID|TMUX_PANE|PROMETHEUS_MULTIPROC_DIR)$"
 )
@@ -79,7 +70,7 @@ def isolated(launch: Launch, own: Quarters, written: list[str], help_text: str |
     for name in filter(lambda name: SERVING_VARIABLE.match(name) or name == "MASTER_PORT", list(env)):
         env[name] = str(_own(launch, name, env[name], own, written) or env[name])
     if engine.is_python:
-        env |= {name: f"{own.caches}/{name.lower()}" for name in CACHE_VARIABLES}
+        env |= caches.variables(own.caches)
         env["PYTHONDONTWRITEBYTECODE"] = "1"
     if own.cards is not None:
         env |= {"CUDA_VISIBLE_DEVICES": own.cards, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}

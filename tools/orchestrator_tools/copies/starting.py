@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Mutation, Preview, Verification
 from orchestrator_tools.copies import isolation
-from orchestrator_tools.copies.hosting import Hosting, Wanted, hosting_of
+from orchestrator_tools.copies.hosting import CACHES, Hosting, Wanted, hosting_of
 from orchestrator_tools.copies.own_files import OwnFiles, renamed
 from orchestrator_tools.copies.room import Room, require_still_free
 from orchestrator_tools.errors import InterruptedStepError, ToolError
@@ -69,7 +69,7 @@ class Copies:
         api, agent = Api.of_running_server(subject), subject.host.identity.pid
         found, hosting = api.server.launch, hosting_of(subject, api.server)
         layer_dump.require_in_reach(found, args.settings)
-        files = OwnFiles(subject, found, self._new_folder(subject, name))
+        files = OwnFiles(subject, found, self._new_folder(hosting, name))
         previews = [files.edit(mutation, given) for mutation, given in edits]
         built = other.on_build(subject, found, args.build, args.packages)
         if args.is_elsewhere:
@@ -102,6 +102,7 @@ class Copies:
         for name in {*self.running, *self._ports.values()}:
             self._end(subject, name)
         if self._folder:
+            subject.host.release(CACHES)
             subject.host.release(FOLDERS)
             self._folder = None
 
@@ -152,9 +153,9 @@ class Copies:
             self._ports[port] = name
         return port
 
-    def _new_folder(self, subject: Context, name: str) -> str:
+    def _new_folder(self, hosting: Hosting, name: str) -> str:
         """It lies where the server's user gets through, under a name that nobody can list or guess."""
-        host = subject.host
+        host = hosting.host
         with self._lock:
             if self._folder is None or self._folder[0] != host.identity.pid:
                 script = f"""
@@ -169,6 +170,7 @@ class Copies:
                     )
                 self._folder = host.identity.pid, made
                 host.run(["mkdir", "-m", "733", f"{made}/caches"])
+                hosting.fill_caches(f"{made}/caches")
         folder = f"{self._folder[1]}/{name}-{secrets.token_hex(8)}"
         host.run(["sh", "-c", 'mkdir -m 711 "$0" && mkdir -m 733 "$0/out"', folder])
         return folder
