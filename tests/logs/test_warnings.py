@@ -104,3 +104,9 @@ def test_a_count_of_offloaded_layers_alone_does_not_show_that_a_gpu_was_meant(co
 def test_only_the_targets_own_context_can_spoil_replies(whose, found):
     said = f"Warning: {whose} context_length (9) is greater. This may lead to incorrect model outputs."
     assert warned(BEGAN + warning(said) + READY, {}) == found
+
+
+@pytest.mark.parametrize("named", ["ggml_cuda_init: found 1", "ggml_opencl: selected", "using device CANN0"])
+def test_no_offloaded_layer_is_a_warning_beside_a_gpu_of_any_make(named):
+    log = f"{BEGAN}{named}\nload_tensors: offloaded 0/31 layers to GPU\n{READY}"
+    assert [severity for severity, _ in warned(log, {"--model": "m"})] == ["warning"]

@@ -16,7 +16,7 @@ _TORCH_FOUND_NONE = re.compile(r"UserWarning: (?:CUDA initialization: |Can't ini
 _ENGINE_TOOK_THE_CPU = re.compile(r"detected platform cpu|device(?:_config)?(?:=|': )'?cpu")
 _OFFLOADED = re.compile(r"offloaded (\d+)/\d+ layers to GPU")
 _GPU = r"(?:CUDA|ROCm|Vulkan|SYCL|MUSA|CANN|MTL|Metal|OpenCL|RPC)(?!_Host)"
-_NAMES_A_GPU = re.compile(r"(?i)ggml[_-](?:cuda|hip|vulkan|sycl|metal)|(?:CUDA|ROCm|Vulkan|SYCL)\d")
+_NAMES_A_GPU = re.compile(rf"(?i)ggml[_-](?:hip|{_GPU})|\b{_GPU}\d")
 _HOLDS_WEIGHTS = re.compile(rf"{_GPU}\S* +(?:model )?buffer size")
 _IS_LISTED = re.compile(rf"- {_GPU}\d+ *:|using device {_GPU}")
 _CPU_HOLDS_CACHE = re.compile(r"\bCPU KV buffer size")
