@@ -8,7 +8,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-from benchmarks.gpu import cases_8b, cases_8b_speed, cases_smol  # noqa: F401 (they add their cases)
+from benchmarks.gpu import cases_8b, cases_8b_speed, cases_smol, turns  # noqa: F401 (they add their cases)
 from benchmarks.gpu.cases import ALONE, CASES
 from benchmarks.gpu.score import DEADLINE, Mark
 from benchmarks.gpu.servers import RIG, say
@@ -41,10 +41,13 @@ def main(waves: list[list[str]]) -> int:
         ]
     if not waves or not {name for wave in waves for name in wave} <= set(CASES):
         sys.exit(f"Say `all`, or name some of these cases: {', '.join(CASES)}")
-    marks = []
-    for wave in waves:
-        with ThreadPoolExecutor(AT_ONCE) as pool:
-            marks += [mark for found in pool.map(play, wave) for mark in found]
+    played = {}
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        for wave in waves:
+            played |= {name: pool.submit(play, name) for name in wave}
+            while not all(played[name].done() or name in turns.mending for name in wave):
+                time.sleep(0.2)
+    marks = [mark for each in played.values() for mark in each.result()]
     (RIG / "cases/marks.json").write_text(json.dumps([asdict(mark) for mark in marks], indent=1))
     passed = sum(not mark.wrong for mark in marks)
     print("", *(mark.row for mark in marks), f"{passed} of {len(marks)} runs ended rightly.", sep="\n")

@@ -1,6 +1,7 @@
 """Eleven slowdowns of the 8B, with no baseline. Their key was written before any of them was run.
 
-`big_NAME` marks a check-up. `big_NAME_mended` also runs the command that it names.
+`big_NAME` marks a check-up. `big_NAME_mended` also runs the command that it names. The two that need
+no launch of their own are part of `big_sound`.
 """
 
 import os
@@ -50,16 +51,28 @@ class Slowdown:
     names: str = ""  # in that run's report
     launch: dict[str, Any] = field(default_factory=dict)
     edits: tuple[tuple[str, str, str], ...] = ()
-    beside: Callable[[Big], AbstractContextManager[Any]] = nullcontext
+    beside: Callable[[Big], AbstractContextManager[Any]] | None = None
+    needs_a_turn: bool = True
 
 
 LATE = ("prefill-far-from-ceiling",)
+CROWDED = ("gpu-shared", "cores-shared", *LATE)
 SLOWDOWNS = {
     "graphs_off": Slowdown(
-        "graphs-off", "of the ceiling", cause="graphs-off", launch={"flags": "--disable-decode-cuda-graph"}
+        "graphs-off",
+        "of the ceiling",
+        CROWDED,
+        "graphs-off",
+        launch={"flags": "--disable-decode-cuda-graph"},
+        needs_a_turn=False,
     ),
     "native": Slowdown(
-        "graphs-overruled", "torch native", LATE, "graphs-overruled", launch={"attention": "torch_native"}
+        "graphs-overruled",
+        "torch native",
+        CROWDED,
+        "graphs-overruled",
+        launch={"attention": "torch_native"},
+        needs_a_turn=False,
     ),
     "blocking": Slowdown(
         "debug-variables",
@@ -110,16 +123,21 @@ def slowed(slowdown: Slowdown, folder: Path, port: int, *, mend: bool) -> Iterat
         big(folder, folder.name, port, edits=slowdown.edits), **{"batch": BATCH} | slowdown.launch
     )
     with turns.started(server):
-        with turns.for_a_check_up(server), slowdown.beside(server):
-            mark, _, found = check_up(server, "doctor")
-        finding = found.get(slowdown.finding)
-        if finding is None or slowdown.says not in finding["evidence"]:
-            mark.wrong.append(f"missed {slowdown.finding}")
-        mark.wrong += [f"falsely named {id}" for id in found.keys() - {slowdown.finding, *slowdown.also_true}]
-        yield marked(mark)
+        with turns.for_a_check_up() if slowdown.needs_a_turn else turns.beside_the_starts(server):
+            mark, finding = sought(server, "doctor", slowdown)
+        yield mark
         if mend and finding:
-            with turns.for_a_timed_run():
+            with turns.for_a_timed_run(server):
                 yield mended(server, finding["next"], slowdown)
+
+
+def sought(server: Big, label: str, slowdown: Slowdown) -> tuple[Mark, dict[str, Any] | None]:
+    mark, _, found = check_up(server, label)
+    finding = found.get(slowdown.finding)
+    if finding is None or slowdown.says not in finding["evidence"]:
+        mark.wrong.append(f"missed {slowdown.finding}")
+    mark.wrong += [f"falsely named {id}" for id in found.keys() - {slowdown.finding, *slowdown.also_true}]
+    return marked(mark), finding
 
 
 def mended(server: Big, command: str, slowdown: Slowdown) -> Mark:
@@ -137,20 +155,28 @@ def mended(server: Big, command: str, slowdown: Slowdown) -> Mark:
 
 @case
 def big_sound(folder: Path, port: int) -> Iterator[Mark]:
-    """No finding, whether it is idle, under a load of ours, or in live traffic."""
+    """No finding, whether idle, under a load of ours, or in live traffic. Then it gets bad neighbours."""
     server = replace(big(folder, folder.name, port, "--enable-metrics"), batch=BATCH)
-    with turns.started(server), turns.for_a_check_up(server):
+    with turns.started(server):
         for label, words in (("idle", ()), ("loaded", ("--var", f"concurrency={CLIENTS}")), ("live", ())):
-            with planting.clients(server, CLIENTS) if label == "live" else nullcontext():
+            traffic = planting.clients(server, CLIENTS) if label == "live" else nullcontext()
+            with turns.for_a_check_up(), traffic:
                 mark, result, found = check_up(server, label, *words)
             mark.wrong += [f"falsely named {id}" for id in found]
             share = result.get("figures", {}).get("ceiling_share", 0)
             if label != "live" and not SOUND_SHARE[0] < share < SOUND_SHARE[1]:
                 mark.wrong.append("its share of the ceiling is off")
             yield marked(mark)
+        for name, slowdown in SLOWDOWNS.items():
+            if slowdown.beside:
+                apart = replace(server, folder=folder / name)  # from the runs that would be its baseline
+                apart.folder.mkdir()
+                with turns.for_a_check_up(), slowdown.beside(server):
+                    yield sought(apart, "doctor", slowdown)[0]
 
 
 for name, each in SLOWDOWNS.items():
-    CASES[f"big_{name}"] = partial(slowed, each, mend=False)
+    if not each.beside:
+        CASES[f"big_{name}"] = partial(slowed, each, mend=False)
     if each.cause:
         CASES[f"big_{name}_mended"] = partial(slowed, each, mend=True)

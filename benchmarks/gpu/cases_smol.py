@@ -83,7 +83,7 @@ def smol_layer(folder: Path, port: int) -> Iterator[Mark]:
 
 
 def sound(server: Big) -> Iterator[Mark]:
-    with turns.started(server), turns.for_a_check_up(server):
+    with turns.started(server), turns.for_a_check_up():
         mark, _, found = check_up(server, "doctor")
     mark.wrong += [f"falsely named {id}" for id in found]
     yield marked(mark)
