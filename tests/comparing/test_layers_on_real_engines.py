@@ -24,7 +24,7 @@ def test_a_commit_that_breaks_one_layer_of_sglang_is_found_by_that_layer_and_rev
     assert (result["outcome"], causes(result)) == ("fixed", {"patch-to-that-module"}), result["stderr"]
     assert hypotheses["patch-to-that-module"]["culprit"].endswith("Guilty") and result["after"] < 0.001
     assert f"layer 12's attention (self_attn, in {LLAMA})" in result["report"]
-    assert "dump" not in result["command"] and glob.glob(f"{OUR_FOLDERS}*") == folders
+    assert result["command"] is None and glob.glob(f"{OUR_FOLDERS}*") == folders
 
 
 def test_sound_vllm_agrees_with_its_model_in_every_layer_and_the_dump_goes_with_the_undo(tmp_path):

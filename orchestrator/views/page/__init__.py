@@ -28,6 +28,7 @@ SCRIPTS = (
     "dom",
     "code",
     "matches",
+    "evidence",
     "detail",
     "board",
     "timeline",

@@ -12,6 +12,12 @@ function drawChanges() {
   fill(byId("change-list"), cards.length ? cards : el("p.empty", "No change was proposed."));
 }
 
+// Its body is drawn at once, or the page would be too short to scroll it into view.
+function openChange(card) {
+  card.open = true;
+  card.ontoggle();
+}
+
 function changeBody(change, preview) {
   const told = (text) => (preview && text.endsWith(preview.summary) ? "" : text); // the heading says it
   const trail = change.steps.flatMap((step) =>

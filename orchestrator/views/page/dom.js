@@ -2,6 +2,7 @@
 
 const byId = (id) => document.getElementById(id);
 const run = JSON.parse(byId("data").textContent);
+run.events = run.events.map((event) => Object.fromEntries(Object.entries(event).filter(([, value]) => value !== null)));
 const lastStep = run.events.length - 1;
 const stepOf = new Map(run.events.map((event, step) => [event.seq, step]));
 

@@ -61,7 +61,7 @@ function followLink() {
   }
   const change = location.hash.startsWith("#change-") && byId(location.hash.slice(1));
   if (change) {
-    change.open = true;
+    openChange(change);
     change.scrollIntoView();
   }
 }
@@ -129,8 +129,10 @@ byId("theme").onclick = switchTheme;
 addEventListener("keydown", onKey);
 addEventListener("hashchange", followLink);
 addEventListener("click", (event) => {
-  if (event.target.closest("a")?.hash === location.hash) followLink(); // the same link again changes no hash
+  const link = event.target.closest("a");
+  if (link?.matches(".cite")) noteCitation(link);
+  if (link?.hash === location.hash) followLink(); // the same link again changes no hash
 });
 
-moveTo(lastStep);
+moveTo(run.opensAt ?? lastStep);
 followLink();

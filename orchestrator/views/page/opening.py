@@ -7,10 +7,7 @@ from orchestrator.transcript.events import WELL
 from orchestrator.views import sections
 from orchestrator.views.figures import SHARES, metric_name
 from orchestrator.views.headlines import verdict_of_case
-from orchestrator.views.parts import Cited, Code, Part, Section
 from orchestrator.views.summary import HypothesisSummary, Summary
-
-LINE_WIDTH, CODE_FRAME_LINES = 75, 3
 
 
 class Figure(NamedTuple):
@@ -45,24 +42,6 @@ def findings_title(summary: Summary) -> str:
     if any(not (each.guess or each.unproved) for each in causes):
         return "What was wrong, and how we know"
     return "What may be wrong" if causes else "What was found"
-
-
-def fix_is_longer(listed: list[Section]) -> bool:
-    """Than the causes beside it. What is still changed goes under the shorter, to be on the first screen."""
-    fix, causes = (
-        sum(_lines(part) for section in listed if section.kind in kinds for part in section.parts)
-        for kinds in (["fix"], ["opening", "cause", "earlier", "checkup"])
-    )
-    return fix > causes
-
-
-def _lines(part: Part) -> int:
-    """About how many it takes on the page."""
-    if isinstance(part, Code) and not part.is_detail:
-        return CODE_FRAME_LINES + sum(map(_lines, part.text.splitlines()))
-    if isinstance(part, list):
-        return sum(map(_lines, part))
-    return 1 + len(str(part)) // LINE_WIDTH if isinstance(part, str | Cited) else 1
 
 
 def figures(summary: Summary) -> list[Figure]:

@@ -15,6 +15,7 @@ from orchestrator.views.page import charts
 from orchestrator.views.playback import CHANGE_EVENTS, aside, working_seconds
 from orchestrator.views.reasons import claim_of, reason_of, standing_of
 from orchestrator.views.summary import Summary
+from orchestrator.views.text import count
 
 EXPERIMENTS = ""  # the timeline's top row, which is no lane
 SHORTEST_WAIT_S = 0.05
@@ -54,6 +55,15 @@ class Standing(NamedTuple):
     evidence: tuple[int, ...]
 
 
+def _found(event: e.Event) -> list[Line]:
+    """A terminal shows a check-up's findings after the story, so they are not part of it."""
+    if not (isinstance(event, e.Decided) and isinstance(event.step, a.Checkup)):
+        return []
+    named = {each.id: each for each in event.step.findings if each.severity}
+    lines = [Line(str(each.severity), f"{id}: {each.claim}", "yellow") for id, each in named.items()]
+    return [Line("check-up", count(len(named), "finding") if named else "no finding", "bold"), *lines]
+
+
 class Record:
     def __init__(self, state: State) -> None:
         self.state = state
@@ -71,10 +81,11 @@ class Record:
         self._intents: dict[str, int] = {}
         self._experiment: int | None = None
         self._last_change = "As found"
+        self._checkup: int | None = None
 
     def add(self, event: e.Event) -> None:
         """`state` already holds the event."""
-        step, lines = len(self.events), narrate(event, self.state)
+        step, lines = len(self.events), narrate(event, self.state) or _found(event)
         self.clock.append(self.clock[-1] + working_seconds(self.events[-1], event) if step else 0)
         self.events.append(event)
         self.lines.append(lines or [aside(event)])
@@ -112,6 +123,7 @@ class Record:
             "spans": self.spans + cut_short,
             "statuses": list(STATUS_STYLES),
             "board": [(case, id, history) for (case, id), history in self.board.items()],
+            "opensAt": None if summary.metric else self._checkup,
             "caseStarts": self.case_starts,
             "metrics": [charts.axis(name) for name in metrics],
             "scales": charts.scales(self.state),
@@ -172,6 +184,8 @@ class Record:
     def _decided(self, step: int, decision: a.Step) -> None:
         if isinstance(decision, a.Update):
             self._note_board(step, [finding.id for finding in decision.findings])
+        elif isinstance(decision, a.Checkup):
+            self._note_checkup(step, decision)
         elif decision.kind == "conclude":
             self._note_board(step, list(self.state.case.hypotheses))
         elif decision.kind == "experiment":
@@ -195,6 +209,15 @@ class Record:
             now = (each.status, standing_of(each), claim_of(each), reason, tuple(each.evidence))
             if not history or history[-1][1:] != now:
                 history.append(Standing(step, *now))
+
+    def _note_checkup(self, step: int, checkup: a.Checkup) -> None:
+        self._checkup = step
+        for each in sorted(checkup.findings, key=lambda each: not each.severity):
+            status = "suspected" if each.severity else each.status or "open"
+            words, claim = each.severity or standing_of(each), each.claim if each.severity else ""
+            standing = Standing(step, status, words, claim or "", each.reason or "", tuple(each.evidence))
+            if not (history := self.board[len(self.state.cases) - 1, each.id]):  # playbooks share hypotheses
+                history.append(standing)
 
     def _measured(self, step: int, event: e.Probed | e.Measured) -> None:
         result, case, running = event.result or {}, self.state.case, self.state.experiment

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from orchestrator.doctor.report import report
 from orchestrator.ledger.fold import fold_all
 from orchestrator.transcript.store import Reader
 from orchestrator.views.narration import LAB_NOTICE
@@ -12,6 +13,7 @@ from orchestrator.views.sections import sections, why
 from orchestrator.views.summary import summarize
 from orchestrator.views.text import printable
 from tests.support.browsing import PHONE, at_step, copied, middle
+from tests.support.measured_8b import recorded_check_up
 from tests.support.recordings import (
     DOCTOR,
     EVERY_RUN,
@@ -25,6 +27,7 @@ from tests.support.recordings import (
     WRONG_LAYERS,
     lines_of,
     long_run,
+    records_of,
     stored,
 )
 
@@ -192,7 +195,44 @@ def test_a_change_opens_with_its_diff_approval_and_verification(open_page):
     change = page.locator("#change-c21")
     for words in ("-import sys", "the lab needs no consent", "Read back and checked 2 files."):
         expect(change).to_contain_text(words)
-    expect(change).to_be_in_viewport()
+    expect(change.locator(".removed").first).to_be_in_viewport()
+
+
+def test_an_evidence_link_marks_the_value_that_its_sentence_quotes(open_page):
+    page = open_page(TWO_FAULTS)
+    page.locator(".cause").get_by_role("link", name="#32").first.click()
+    expect(page.locator(".field:has(.deciding)")).to_have_text([re.compile(r"accept_length1\.72\d*")])
+    expect(page.locator(".deciding")).to_be_in_viewport()
+    page.keyboard.press("j")
+    expect(page.locator(".deciding")).to_have_count(0)
+
+
+def test_a_check_up_opens_on_its_faults_each_with_its_evidence(open_page, tmp_path):
+    debugging = {"debugging": {"CUDA_LAUNCH_BLOCKING": None}}
+    run = recorded_check_up(tmp_path, 90, log="float32", host_inspect=debugging)
+    page, faults = open_page(run), report(fold_all(Reader(run).read())).faults
+    assert len(faults) > 1 and "null" not in page.locator("#detail").text_content()
+    for fault in faults:
+        expect(page.locator("#detail")).to_contain_text(fault.claim)
+        expect(page.locator("#board")).to_contain_text(fault.evidence)
+    for fault in faults:
+        page.locator("#checkup").get_by_role("link", name=fault.id).click()
+        expect(page.locator(f"#finding-{fault.id} h3")).to_be_in_viewport()
+        page.locator(f"#finding-{fault.id} .cite").first.click()
+        at_step(page, fault.events[0])
+        page.locator("#search").fill(fault.id)
+        expect(page.locator(".row", has_text="check-up")).to_have_count(1)
+        page.locator("#search").fill("")
+
+
+def test_a_change_that_failed_says_so_and_is_listed_as_still_there(open_page, tmp_path):
+    *before, verified = records_of(TWO_FAULTS)[:30]
+    failed = verified | {"check": {"ok": False, "detail": "The server died while starting."}}
+    page = open_page(stored(tmp_path / "run", [*before, failed]))
+    expect(page.locator(".span.failed")).to_have_count(1)
+    page.locator("#left").get_by_text("Restart the server").click()
+    expect(page.locator("#change-c15")).to_contain_text("FAILEDThe server died while starting.")
+    expect(page.locator("#change-c15")).to_be_in_viewport()
 
 
 def test_a_chat_shows_its_words_its_recall_grid_and_its_declined_change(open_page, chat_run):
