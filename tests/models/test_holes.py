@@ -44,8 +44,11 @@ def test_a_hole_is_found_with_its_place(tmp_path, probe, zeros, words):
         lambda first: [(first + 1500 * ROW, first + ROWS * ROW)],
         lambda first: [(first + ROWS * ROW, first + 2 * ROWS * ROW)],
         lambda first: [(first + row * ROW + 100, first + (row + 1) * ROW) for row in range(3 * ROWS)],
+        lambda first: [
+            (first + row * ROW + (600 if row < 900 else 0), first + (row + 1) * ROW) for row in range(ROWS)
+        ],
     ],
-    ids=["none", "padded rows", "a pruned tensor", "mostly zeros"],
+    ids=["none", "padded rows", "a pruned tensor", "mostly zeros", "padded rows and columns"],
 )
 def test_zeros_that_are_meant_are_no_hole(tmp_path, probe, zeros):
     assert probe("model_inspect", path=model(tmp_path, zeros), find_holes=True)["holes"] == []

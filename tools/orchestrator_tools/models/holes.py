@@ -1,6 +1,7 @@
 """Finds what a download that was resumed wrongly leaves: a file of the right size, with zeros in its weights.
 
-Sound weights have zeros too, in padding and pruned experts. Those are whole rows, and a hole knows no rows.
+Sound weights have zeros too, in padding and pruned experts. Those are whole rows or columns, and a hole
+knows neither.
 """
 
 import math
@@ -24,17 +25,23 @@ def holes_in(context: Context, contents: Contents) -> list[str]:
                 for name, each in contents.extents.items()
                 if each.path == path and each.start < end and start < each.start + each.size
             ]
-            if end - start >= SHORTEST and any(_is_inside_a_row(contents, names, at) for at in (start, end)):
+            edges = (_cuts_a_row(context, contents, names, at, begins=at == start) for at in (start, end))
+            if end - start >= SHORTEST and any(edges):
                 more = f" and {len(names) - 1} more" if names[1:] else ""
                 size = f"{(end - start) / (1 << 20):.1f} MiB"
                 found.append(f"{path} has {size} of zeros from byte {start}, in {names[0]}{more}")
     return found
 
 
-def _is_inside_a_row(contents: Contents, names: list[str], at: int) -> bool:
+def _cuts_a_row(context: Context, contents: Contents, names: list[str], at: int, *, begins: bool) -> bool:
+    """Where the nearest whole row has weights. Padded columns are zero there too."""
     for name in names:
         extent, tensor = contents.extents[name], (contents.tensors or {}).get(name)
         if tensor and extent.start < at < extent.start + extent.size:
-            row = extent.size // max(1, math.prod(tensor.shape[:-1]))
-            return SLACK < (at - extent.start) % max(1, row) < row - SLACK
+            row = max(1, extent.size // max(1, math.prod(tensor.shape[:-1])))
+            into = (at - extent.start) % row
+            start, length = (at - row, row - into) if begins else (at - into + row, into)
+            if not (SLACK < into < row - SLACK and 0 <= start - extent.start <= extent.size - length):
+                return False
+            return 2 * context.host.read(extent.path, start, length).count(0) < length
     return False
