@@ -6,6 +6,7 @@ The pages are written by hand, with the labels of SGLang's SchedulerMetricsColle
 import pytest
 
 from orchestrator_tools.engines import ENGINES
+from orchestrator_tools.engines.sglang.replies import WARM_UP_REQUESTS
 from orchestrator_tools.host.values import HttpReply
 
 
@@ -70,3 +71,10 @@ def test_vllms_load_is_summed_over_its_engines():
 def test_a_counter_of_requests_that_has_no_row_yet_says_none_was_served():
     assert load_of("vllm", ["# TYPE http_requests_total counter\n"]).served == 0
     assert load_of("vllm", []).served is None
+
+
+def test_a_request_that_sglang_refused_was_not_served():
+    labels = {"endpoint": "/v1/chat/completions", "method": "POST"}
+    replies = [row("sglang:http_responses_total", 5, status_code=code, **labels) for code in (200, 400)]
+    rows = [row("sglang:http_requests_total", 10, **labels), *replies]
+    assert load_of("sglang", rows).served == 5 - WARM_UP_REQUESTS

@@ -67,6 +67,16 @@ def test_probes_a_curl_and_our_own_requests_are_not_traffic_and_undo_obeys_the_r
 
 
 @on_llama_server
+def test_a_request_of_ours_that_was_refused_is_not_traffic(host, monkeypatch):
+    host.start("-c", "256")
+    too_long = json.dumps({"path": "/completion", "body": {"prompt": " the" * 300}})
+    failed = host.command("tool", "server_request", "--args", too_long, *host.target(), "--read-only")
+    assert failed["result"]["failure"].startswith("http 400")
+    monkeypatch.setattr(traffic._Watcher, "watch", lambda *_, **__: pytest.fail("Its history should answer."))
+    assert host.restart()["ok"]
+
+
+@on_llama_server
 def test_a_request_that_begins_while_the_approval_waits_stops_the_restart(host):
     host.start("--no-slots")
     pid = host.pid
@@ -89,7 +99,7 @@ def test_a_server_that_is_down_is_put_back_whoever_knocks(host):
     assert (undone["status"], host.argv) == (0, found)
 
 
-@pytest.mark.parametrize(("engine", "requests"), [("sglang-1.0.1", 5), ("vllm-0.35.0", 3)])
+@pytest.mark.parametrize(("engine", "requests"), [("sglang-1.0.1", 4), ("vllm-0.35.0", 3)])
 def test_only_requests_for_work_are_counted_in_real_metrics(engine, requests):
     metrics = HttpReply(200, (CAPTURES / engine / "metrics.txt").read_text(), [], 0, 0)
     assert ENGINES[engine.split("-")[0]].load(lambda route: metrics).served == requests
@@ -107,4 +117,4 @@ def test_only_requests_for_work_are_counted_in_a_real_access_log():
 def test_work_that_no_log_or_count_shows_is_traffic_unless_we_sent_some(counted, progress, ours, others):
     now = Reading(counted=counted, progress=progress)
     watcher = SimpleNamespace(sample=SimpleNamespace(reading=now), _lines=[])
-    assert traffic._Watcher._others_since(watcher, Reading(progress="7"), ours) == others
+    assert traffic._Watcher._others_since(watcher, Reading(progress="7"), ours, 0) == others

@@ -26,12 +26,12 @@ class Signs:
         return str([slot.get("id_task") for slot in slots]) if isinstance(slots, list) else None
 
 
-def served_requests(metrics: Metrics, series: str, route_label: str) -> int | None:
-    """The POSTs for work that a counter of HTTP requests shows, less those known to have failed."""
+def served_requests(metrics: Metrics, series: str, route_label: str, status_label: str) -> int | None:
+    """The POSTs for work that a counter of HTTP replies shows, less those that failed."""
 
     def is_served(labels: Labels) -> bool:
         is_work = labels.get("method") == "POST" and re.match(WORK_ROUTE, labels.get(route_label, ""))
-        return bool(is_work) and not labels.get("status", "").startswith(("4", "5"))
+        return bool(is_work) and not labels.get(status_label, "").startswith(("4", "5"))
 
     if not metrics.declares(series):
         return None

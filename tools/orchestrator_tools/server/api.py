@@ -164,13 +164,14 @@ class Api:
         if self.loads_on_demand:  # somebody else's request may have evicted ours since we last looked
             self.models = self.list_models() or self.models
         replies = self.context.host.http([self._addressed(each, as_given) for each in requests], concurrency)
-        served = [
-            request
+        statuses = [
+            reply.status
             for request, reply in zip(requests, replies, strict=True)
-            if reply.status == 200 and re.match(WORK_ROUTE, request.url.removeprefix(self.base_url))
+            if reply.status and re.match(WORK_ROUTE, request.url.removeprefix(self.base_url))
         ]
         with notes_on(self.context, self.server) as notes:
-            notes.ours += len(served)
+            notes.ours += statuses.count(200)
+            notes.refused += len(statuses) - statuses.count(200)
         return replies
 
     def _addressed(self, request: HttpRequest, as_given: bool) -> HttpRequest:

@@ -171,8 +171,8 @@ class _Watcher:
     def arrivals(self) -> int | None:
         """Other people's requests since the last reading, which this one replaces."""
         with notes_on(self._context, self._api.server) as notes:
-            arrived = self._others_since(self._before or notes.reading, notes.ours)
-            notes.reading, notes.ours = self.sample.reading, 0
+            arrived = self._others_since(self._before or notes.reading, notes.ours, notes.refused)
+            notes.reading, notes.ours, notes.refused = self.sample.reading, 0, 0
             if arrived:
                 notes.others, notes.in_use_at = max(notes.others, self._others) + arrived, time.time()
             self._others, self._in_use_at = notes.others, max(notes.in_use_at, self._in_use_at)
@@ -181,7 +181,7 @@ class _Watcher:
 
     def excuse(self, command: str) -> None:
         with notes_on(self._context, self._api.server) as notes:
-            arrived = self._others_since(notes.reading, notes.ours) or 0
+            arrived = self._others_since(notes.reading, notes.ours, notes.refused) or 0
             if arrived:
                 usual = self._context.memory.recall(("requests of", command), lambda: arrived)
                 notes.ours += min(arrived, usual)
@@ -194,7 +194,7 @@ class _Watcher:
             notes.others, notes.in_use_at = 0, 0
         return Traffic("idle", evidence)
 
-    def _others_since(self, before: Reading, ours: int) -> int | None:
+    def _others_since(self, before: Reading, ours: int, refused: int) -> int | None:
         now, totals = self.sample.reading, []
         if now.logged is not None and before.logged is not None:
             newest_first = self._lines[::-1]
@@ -206,7 +206,7 @@ class _Watcher:
         if not ours and now.progress is not None and before.progress is not None:
             totals.append(int(now.progress != before.progress))  # a log may lag, or miss a route
         if totals and max(totals) >= ours:  # a source that has missed our requests would miss theirs
-            return max(totals) - ours
+            return max(0, max(totals) - ours - refused)
         return None
 
     def _take_sample(self) -> _Sample:
