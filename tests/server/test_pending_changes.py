@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -109,3 +110,20 @@ def test_a_child_of_the_router_is_left_to_it(host):
     done = invoke(*host.restart_words(), "--transcripts", host.runs)
 
     assert done.returncode == 2 and f"the router on port {router}" in done.stderr and host.pid == pid
+
+
+@pytest.mark.parametrize(
+    ("library", "is_named"),
+    [
+        (".cache/sglang/triton/XU5DT2AO5BD5AEHEYGLPP5LRDFHHCUEJT4LGDVLB4STXUGVGHFPA/cuda_utils.so", False),
+        (".cache/uv/archive-v0/Zq81xv0PLm39Zq81xv0PL/torch/lib/libtorch.so", True),
+    ],
+)
+def test_a_kernel_that_two_starts_compiled_at_once_is_no_difference(host, library, is_named):
+    path, real = host.folder / library, next(Path("/usr/lib").glob("*/libz.so.1"))
+    path.parent.mkdir(parents=True)
+    shutil.copy(real, path)
+    host.start(before=f"LD_PRELOAD={path}")
+    Path(shutil.copy(real, host.folder / "new")).replace(path)
+    obstacle = host.command("tool", "server_inspect", *host.target())["result"]["cannot_restart"]
+    assert (f"{path} (a library that it has loaded)" in (obstacle or "")) == is_named

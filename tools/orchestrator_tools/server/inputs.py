@@ -32,6 +32,8 @@ MODEL_FILES = (
     ".py",
 )
 MOST_NAMED = 3  # of the changed files in one folder
+# Named by a digest of its source. Ranks and neighbours that start together each write the same one.
+_COMPILED_ON_DEMAND = re.compile(r"[/-][0-9A-Za-z]{32,}(/[^/]+|\.[^/]+)$")
 _HOLDS_A_MODEL = re.compile(r"model(?!s-dir)|tokenizer|lora|speculative")
 _OF_THE_SYSTEM = re.compile(r"(/usr)?/lib(64)?/(?!python)")  # these change at every security update
 _VERBS = {"file": "was changed", "link": "is a link that was moved", "folder": "was replaced"}
@@ -194,6 +196,7 @@ def replaced_code(context: Context, server: Server) -> list[str]:
     own = [
         path
         for path in libraries
-        if posixpath.basename(path).startswith(of_the_engine) or not _OF_THE_SYSTEM.match(path)
+        if posixpath.basename(path).startswith(of_the_engine)
+        or not (_OF_THE_SYSTEM.match(path) or _COMPILED_ON_DEMAND.search(path))
     ]
     return [f"{path} (a library that it has loaded) was replaced" for path in own[:MOST_NAMED]]
