@@ -13,7 +13,7 @@ from orchestrator_tools.engines import hub
 from orchestrator_tools.engines.shards import all_shards
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.server.launch import run_like
-from orchestrator_tools.server.launch_edit import installed_help
+from orchestrator_tools.server.launch_edit import help_if_known, installed_help
 from orchestrator_tools.server.logs import log_path
 from orchestrator_tools.values.launch import Launch
 
@@ -45,18 +45,31 @@ def refusal(problems: list[str]) -> str | None:
     )
 
 
-def missing_for_direct_start(context: Context, launch: Launch) -> list[str]:
-    """What is wrong with the folder, the program, the log, and the files that the launch names."""
+def missing_for_direct_start(context: Context, launch: Launch, *, at_a_glance: bool = False) -> list[str]:
+    """What is wrong with the folder, the program, the log, and the files that the launch names.
+
+    A glance does not run a Python engine, whose `--help` takes ten seconds. That is left to the restart.
+    """
     if launch.cwd and not exists(context, launch.cwd):
         return [f"its working folder {launch.cwd.removesuffix(DELETED)} is gone"]
-    checks = (program_problems, _log_problems, missing_files, _unreadable_files)
-    found: list[list[str]] = together(*(partial(check, context, launch) for check in checks))
+    may_run_it = not (at_a_glance and launch.adapter.is_python)
+    help_text = (installed_help if may_run_it else help_if_known)(context, launch)
+    named = named_paths(launch, help_text)
+    found: list[list[str]] = together(
+        partial(program_problems if may_run_it else _program_gone, context, launch),
+        partial(_log_problems, context, launch),
+        partial(_missing_of, context, launch, named),
+        partial(_unreadable_files, context, launch, list(named)),
+    )
     return [problem for problems in found for problem in problems]
 
 
 def missing_files(context: Context, launch: Launch) -> list[str]:
     """Of the paths that its arguments, its config file and its engine's variables name."""
-    named = named_paths(launch, installed_help(context, launch))
+    return _missing_of(context, launch, named_paths(launch, installed_help(context, launch)))
+
+
+def _missing_of(context: Context, launch: Launch, named: dict[str, tuple[str, str]]) -> list[str]:
     there = together(*(partial(exists, context, path) for path in named))
     problems = []
     for (path, (flag, word)), is_there in zip(named.items(), there, strict=True):
@@ -179,13 +192,19 @@ def lasting_build_name(launch: Launch) -> str | None:
 
 
 def program_problems(context: Context, launch: Launch) -> list[str]:
+    if gone := _program_gone(context, launch):
+        return gone
+    return [] if installed_help(context, launch) else _load_failure(context, launch)
+
+
+def _program_gone(context: Context, launch: Launch) -> list[str]:
     # With a venv's link gone, the Python that it led to is still there, and knows none of its packages.
     named_in_full = "/" in launch.argv[0] and launch.adapter.is_python
     scripts = [word for at, word in enumerate(launch.entry) if "/" in word and (at or named_in_full)]
     gone = [word for word in scripts if not exists(context, posixpath.join(launch.cwd or "", word))]
     if gone or program_of(context, launch) is None:
         return [f"its program {(gone or launch.argv)[0]} is gone, or cannot be run"]
-    return [] if installed_help(context, launch) else _load_failure(context, launch)
+    return []
 
 
 def _load_failure(context: Context, launch: Launch) -> list[str]:
@@ -204,9 +223,8 @@ def _log_problems(context: Context, launch: Launch) -> list[str]:
     return [f"{context.host.identity.user} cannot write its log {log} (or name another with --log FILE)"]
 
 
-def _unreadable_files(context: Context, launch: Launch) -> list[str]:
-    named = named_paths(launch, installed_help(context, launch))
-    paths = context.host.unreadable(list(named), launch.uid, launch.inherited)
+def _unreadable_files(context: Context, launch: Launch, named: list[str]) -> list[str]:
+    paths = context.host.unreadable(named, launch.uid, launch.inherited)
     return [f"its user cannot read {path}" for path in paths]
 
 

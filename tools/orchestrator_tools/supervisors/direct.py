@@ -24,13 +24,12 @@ class Direct(ByProcess):
         if why := custody.obstacle(self.context, server):
             return why
         as_found = server.listener is not None and not self.saw_a_start()
-        why = way_back.refusal(self.missing(server, server.launch)) if as_found else None
+        why = way_back.refusal(self.missing(server, server.launch, at_a_glance=True)) if as_found else None
         return why or wrappers.obstacle(self.context, server)
 
-    def missing(self, server: Server, launch: Launch) -> list[str]:
-        return way_back.missing_for_direct_start(self.context, launch) or wrappers.removals(
-            self.context, server
-        )
+    def missing(self, server: Server, launch: Launch, *, at_a_glance: bool = False) -> list[str]:
+        missing = way_back.missing_for_direct_start(self.context, launch, at_a_glance=at_a_glance)
+        return missing or wrappers.removals(self.context, server)
 
     def plan(self, request: Request) -> list[str]:
         server, log = request.server, self._output_of(request.record.after)
