@@ -21,11 +21,11 @@ from tests.support.llama import llama_server, model_flags
 from tests.support.running import orchestrator
 
 
-def files(*types, **settings):
+def files(*types, parameters=8 * 10**9, **settings):
     groups = {name: Group(types={name: 30}, shapes={}, samples={}) for name in types}
     is_gguf = any(name.startswith(("Q", "IQ")) for name in types)
     return Sketch(
-        is_gguf=is_gguf, settings=settings, sampling={}, groups=groups, parameters=1000, size_bytes=4000
+        is_gguf=is_gguf, settings=settings, sampling={}, groups=groups, parameters=parameters, size_bytes=4000
     )
 
 
@@ -51,7 +51,10 @@ def test_the_bits_are_those_of_the_coarsest_weights(model, bits):
 
 
 def test_packed_weights_are_counted_as_transformers_may_unpack_them():
-    assert quantization.unpacked_parameters(files("I32", quantization_config={"bits": 4})) == 8000
+    assert (
+        quantization.unpacked_parameters(files("I32", parameters=1000, quantization_config={"bits": 4}))
+        == 8000
+    )
 
 
 def test_weights_that_a_flag_quantizes_are_allowed_for_and_the_same_quantized_files_hardly():
@@ -68,6 +71,13 @@ def test_weights_that_a_flag_quantizes_are_allowed_for_and_the_same_quantized_fi
 def test_a_server_may_lose_what_its_bits_explain_and_no_more(fingerprint, stored_as, line, worse):
     found, _ = judge(portrait("q8", **the_model()), portrait(fingerprint, model=files(stored_as)))
     assert (found.line, found.worse) == (line, worse)
+
+
+@pytest.mark.parametrize(("stored_as", "measured"), [("Q5_0", 0.056), ("Q4_0", 0.234), ("Q3_K", 0.319)])
+def test_a_small_model_may_lose_what_smollm2_was_seen_to_lose(stored_as, measured):
+    model = Description(engine="llamacpp", **the_model(parameters=135 * 10**6))
+    _, allowed = quantization.allowed_for(model, Description(engine="llamacpp", model=files(stored_as)))
+    assert measured < allowed < 3 * measured
 
 
 def test_the_model_is_never_the_worse_and_another_server_gets_no_allowance():

@@ -11,6 +11,7 @@ from orchestrator_tools.values.difference import Difference
 WHOLE = 16
 # In nats, by the bits of the coarsest tensors. docs/model.md has the figures that these lie above.
 COST = {8: 0.005, 6: 0.015, 5: 0.04, 4: 0.1, 3: 0.4, 2: 0.9}
+SMALL_PARAMETERS, SMALL_PAYS = 2e9, 3  # under 6 bits, a small model loses that many times more
 _IN_A_TYPE = re.compile(r"(?:[IT]?Q|[A-Z]{2}FP|F)([1-8])(?!\d)")  # Q4_K, IQ2_XS, MXFP4, F8_E4M3
 _IN_A_METHOD = re.compile(r"(?:fp|int|w)([1-8])(?!\d)|(awq|gptq|bitsandbytes)")
 
@@ -33,7 +34,9 @@ def allowed_for(model: Description, server: Description) -> tuple[int, float] | 
     if ours == WHOLE or not model.is_the_model:
         return None
     paid_for = ours if ours < theirs or model.model != server.model else 8
-    return ours, COST[max(bits for bits in COST if bits <= max(paid_for, min(COST)))]
+    cost = COST[max(bits for bits in COST if bits <= max(paid_for, min(COST)))]
+    is_small = model.model is not None and model.model.parameters < SMALL_PARAMETERS
+    return ours, round(min(SMALL_PAYS * cost, max(COST.values())), 3) if is_small and paid_for < 6 else cost
 
 
 def shows_in(each: Difference) -> bool:
