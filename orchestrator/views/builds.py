@@ -3,6 +3,7 @@
 from orchestrator.ledger.restart_edits import launch_edits, other_code
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
+from orchestrator.views.text import one_line
 from orchestrator_tools.contract import Preview
 
 SENTENCES = {
@@ -74,7 +75,7 @@ def named(found: a.Regression, build: str) -> str:
 def trial_label(calls: list[a.Call]) -> str:
     flags = [name if value is True else f"{name} {value}" for _, name, value in launch_edits(calls)]
     is_a_build = any(call.args.get("build") for call in calls)
-    return f"{'on' if is_a_build else 'with'} {' '.join([*other_code(calls), *flags])}"
+    return one_line(f"{'on' if is_a_build else 'with'} {' '.join([*other_code(calls), *flags])}", 80)
 
 
 def regression_of(state: State) -> a.Regression | None:

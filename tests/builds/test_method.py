@@ -117,6 +117,27 @@ def test_builds_that_do_not_start_or_fail_in_another_way_are_skipped_and_named()
     assert "b01 was skipped. no such flag" in found.reason and "another way (http 500)" in found.reason
 
 
+@pytest.mark.parametrize(
+    ("worded", "first_bad"),
+    [
+        ("http 400: the request exceeds the available context size. try increasing the context size", "b07"),
+        ("http 400: unknown field n_keep in the request", "b08"),
+        ("http 500: request exceeds the available context size", "b08"),
+    ],
+)
+def test_an_error_that_a_build_only_words_otherwise_is_the_same_error(worded, first_bad):
+    def measure(on, start):
+        outcome = outcome_of(not broken_since("b07", "--old-a")(on))
+        usual = "http 400: request (N tokens) exceeds the available context size (N tokens), try increasing"
+        return (
+            outcome
+            if outcome["passed"]
+            else outcome | {"failure": worded if build_of(on) == "b07" else usual}
+        )
+
+    assert run(WithBuilds(measure))[0].builds.first_bad == first_bad
+
+
 def test_a_good_build_is_found_although_the_oldest_is_bad_too():
     world = checked(lambda on: not ("b04" <= build_of(on) <= "b09" or "--old-a" in on))
     summary, _ = run(world)

@@ -4,6 +4,8 @@ One failure shows that a change is no cure. How many passes show that it is one 
 check has failed.
 """
 
+import re
+
 from orchestrator.ledger import facts
 from orchestrator.ledger.entries import Trial
 from orchestrator.method.evidence import PLAIN_RESTART, Needs, Try, figures_of
@@ -14,6 +16,7 @@ from orchestrator.playbook.expressions import truth
 from orchestrator.transcript.actions import Call, Reason, Verdict, because
 
 LUCK, LUCK_IF_QUICK = 0.005, 0.05  # the chance that so many passes in a row mean nothing
+SAME_WORDS = 2 / 3  # of the shorter message
 MOST_STARTS = 4  # on each side, for a figure that varies from start to start
 
 
@@ -53,7 +56,7 @@ class Check(Symptom):
         if evidence.failure(changes) or any(map(evidence.spoiled, trials)):
             return "different"
         if failing := next((trial for trial in trials if not all(trial.passes)), None):
-            return "same" if failing.failure == evidence.baseline.failure else "different"
+            return "same" if self._fails_alike(failing) else "different"
         if not trials:
             raise Needs(Try(changes))
         # By what was known when the trial began, so that a later failure never sends us back to it.
@@ -113,6 +116,8 @@ class Check(Symptom):
     def _passes_wanted(self, before: int) -> int | None:
         if self.evidence.baseline.is_settled:
             return 1
+        if movement.has_no_noise(self.evidence):
+            return movement.STEADY_RUNS
         runs = [passed for trial in self._same_failures() if trial.seq < before for passed in trial.passes]
         if runs == [False] and self._is_one_crash():
             runs.append(False)  # the control, which must fail too before anything is confirmed
@@ -126,7 +131,16 @@ class Check(Symptom):
 
     def _same_failures(self) -> list[Trial]:
         failing = [trial for trial in self.evidence.case.trials if not all(trial.passes)]
-        return [trial for trial in failing if trial.failure == self.evidence.baseline.failure]
+        return list(filter(self._fails_alike, failing))
+
+    def _fails_alike(self, trial: Trial) -> bool:
+        """Another build may word the same error otherwise."""
+        ours, found = trial.failure or "", self.evidence.baseline.failure or ""
+        if ours == found or self.evidence.spec.design not in ("builds", "way_back"):
+            return ours == found
+        kind, found_kind = ours.partition(":")[0], found.partition(":")[0]
+        words = [set(re.findall(r"\w+", each.partition(":")[2].lower())) for each in (ours, found)]
+        return kind == found_kind and len(words[0] & words[1]) > SAME_WORDS * min(map(len, words))
 
     def _has_control(self) -> bool:
         """Whether a start of ours has shown the symptom. With --strict, only the launch as found will do."""

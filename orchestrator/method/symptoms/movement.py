@@ -8,6 +8,7 @@ from orchestrator.playbook.expressions import paths
 from orchestrator.transcript import events as e
 
 BEHIND_A_PASS = ("text", "figure")  # what `passed` is decided by
+STEADY_RUNS = 3
 
 
 def moved(evidence: Evidence, trial: Trial) -> str | None:
@@ -32,8 +33,21 @@ def baseline_runs(evidence: Evidence) -> list[dict[str, Any]]:
     return [run.result or {} for run in runs[: len(baseline.passes)]]
 
 
+def has_no_noise(evidence: Evidence) -> bool:
+    """The check reads a figure that was the same to its last digit in every run of the baseline."""
+    runs = baseline_runs(evidence)
+    figures = ([run.get(name) for run in runs] for name in names_read(evidence))
+    fine = [each for each in figures if any(map(_is_fine_grained, each))]
+    return len(runs) >= STEADY_RUNS and bool(fine) and all(each.count(each[0]) == len(each) for each in fine)
+
+
+def _is_fine_grained(value: Any) -> bool:
+    return isinstance(value, float) and float(f"{value:.2g}") != value and not value.is_integer()
+
+
 def _stands_apart(value: Any, earlier: list[Any], margin: float) -> bool:
-    if len(earlier) > 1 and all(each == earlier[0] for each in earlier):
+    """A fraction shifts a little with any change, however steady it is from run to run."""
+    if len(earlier) > 1 and all(each == earlier[0] for each in earlier) and not _is_fine_grained(earlier[0]):
         return bool(value != earlier[0])
     if not earlier or not all(isinstance(each, int | float) for each in [value, *earlier]):
         return False
