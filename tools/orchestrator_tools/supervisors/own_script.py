@@ -60,8 +60,13 @@ def _script_of(context: Context, path: str, launch: Launch) -> Script | None:
     """The file, if the command in it is this launch's."""
     if (text := text_of(context, path)) is None:
         return None
-    script = Script.read(text, posixpath.normpath(path), [], launch.env or {}, launch.cwd)
+    return script_in(text, posixpath.normpath(path), launch)
+
+
+def script_in(text: str, path: str, launch: Launch) -> Script | None:
+    script = Script.read(text, path, [], launch.env or {}, launch.cwd) or Script.in_an_array(text, path)
     if script is None:
         return None
     written = [word for word in script.argv[1:] if "$" not in word and not word.startswith("~")]
-    return script if any(map(flag_of, written)) and set(written) <= set(launch.argv) else None
+    listed = [word.text for words in script.lists for word in words if word.text in launch.argv]
+    return script if any(map(flag_of, written + listed)) and set(written) <= set(launch.argv) else None

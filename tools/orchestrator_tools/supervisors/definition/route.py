@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator_tools.shell.structure import (
     ALL_ARGUMENTS,
@@ -15,7 +15,7 @@ from orchestrator_tools.shell.structure import (
     with_assignments,
 )
 from orchestrator_tools.supervisors.definition.change import Change, NotWrittenHereError, flag_of
-from orchestrator_tools.supervisors.definition.words import expanded, file_diff, rewritten
+from orchestrator_tools.supervisors.definition.words import expanded, file_diff, lists_in, rewritten
 from orchestrator_tools.values.launch import engine_of
 
 _ONLY_MENTION = ("echo", "printf", "test", "command", "which", "pkill", "pgrep", "chmod", "ls")
@@ -85,21 +85,53 @@ class Script:
         wanted = change.applied_to([word.text for word in self.command])
         return rewritten(self.text, self.command, wanted, lambda word: escape(shlex.quote(word)))
 
+    @classmethod
+    def in_an_array(cls, text: str, path: str) -> "Script | None":
+        """Of `COMMAND=(llama-server ...)`. It will do for a diff, but later lines may add to it."""
+        for name, words in lists_in(text):
+            if engine_of(argv := [word.text for word in words]):
+                line_start = text.rfind("\n", 0, text.rfind(name, 0, words[0].start)) + 1
+                return cls(text, path, words, line_start, argv, {}, None)
+        return None
+
+    @property
+    def lists(self) -> list[list[Word]]:
+        """The arrays and texts that add to its command."""
+        found = lists_in(self.text)
+        names = {name for word in self.command for name in re.findall(r"\$\{?(\w+)", word.text)}
+        names |= {name for name, words in found if words == self.command}
+        return [words for name, words in found if name in names and words != self.command]
+
     def diff(self, change: Change) -> str:
         """For the script's owner."""
-        try:
-            text = self.with_flags(change)
-        except NotWrittenHereError:
+        if any(f"{name}=" in self.text[self.line_start :] for name in change.env):
             return change.as_diff()
         lines = [
             f"unset {name}\n" if value is None else f"export {name}={shlex.quote(value)}\n"
             for name, value in change.env.items()
         ]
-        set_on_the_line = any(f"{name}=" in self.text[self.line_start :] for name in change.env)
-        if set_on_the_line:
+        text = self.text
+        try:
+            for words, part in sorted(self._parts_of(change), key=lambda each: -each[0][0].start):
+                text = rewritten(text, words, part.applied_to([word.text for word in words]))
+                if words is self.command:
+                    text = text[: self.line_start] + "".join(lines) + text[self.line_start :]
+        except NotWrittenHereError:
             return change.as_diff()
-        text = text[: self.line_start] + "".join(lines) + text[self.line_start :]
         return file_diff(self.path or "the command", self.text, text)
+
+    def _parts_of(self, change: Change) -> list[tuple[list[Word], Change]]:
+        """Each flag is changed where it is written. A text is split at its spaces, so it takes no quotes."""
+        here, rest = change.split_by([word.text for word in self.command])
+        parts = []
+        for words in reversed(self.lists):
+            part, beyond = rest.split_by([word.text for word in words])
+            is_array = self.text[: words[0].start].rstrip()[-1] not in "\"'"
+            if is_array or all(shlex.quote(word) == word for new in part.added for word in new):
+                parts.append((words, part))
+                rest = beyond
+        own = replace(rest, removed=here.removed + rest.removed, added=here.added + rest.added)
+        return [(self.command, own), *parts]
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,28 @@ import re
 import shlex
 from collections.abc import Callable
 
-from orchestrator_tools.shell.structure import ALL_ARGUMENTS, Word, filled_in, unquoted
+from orchestrator_tools.shell.structure import ALL_ARGUMENTS, Word, commands_in, filled_in, unquoted
+
+_LIST = re.compile(r"""(\w+)\+?=(?:\((.*)\)|"(.*)"|'(.*)')""", re.DOTALL)
+_COMMENT = re.compile(r"(?<!\S)#.*")
 
 
 def words_in(line: str) -> list[Word]:
     """For text that is split like a shell's but run by none, so that `;` and `>` mean nothing."""
     found = re.finditer(r"""(?:\$\{[^}]*\}|[^\s'"\\]|\\[^\n]|'[^']*'|"(?:[^"\\]|\\.)*")+""", line)
     return [Word(unquoted(word[0]), *word.span()) for word in found]
+
+
+def lists_in(script: str) -> list[tuple[str, list[Word]]]:
+    """Each array or quoted text that a variable is given, with the variable's name."""
+    lists = []
+    for word in (word for command in commands_in(script) for word in command.words):
+        if (found := _LIST.fullmatch(script, word.start, word.end)) and found.lastindex:
+            start = found.start(found.lastindex)
+            inside = _COMMENT.sub(lambda comment: " " * len(comment[0]), found[found.lastindex])
+            if words := [Word(each.text, start + each.start, start + each.end) for each in words_in(inside)]:
+                lists.append((found[1], words))
+    return lists
 
 
 def expanded(script: str, word: Word, variables: dict[str, str], arguments: list[str]) -> list[str]:
@@ -42,9 +57,13 @@ def rewritten(
         elif action == "insert":
             text = text[: words[0].start] + new + gap + text[words[0].start :]
         elif action == "delete" and last < len(words):
-            text = text[: words[first].start] + text[words[last].start :]
+            has_comment = "#" in text[words[last - 1].end : words[last].start]
+            text = (
+                text[: words[first].start] + text[words[last - 1].end if has_comment else words[last].start :]
+            )
         elif action == "delete":
-            text = text[: words[first - 1].end if first else words[0].start] + text[words[-1].end :]
+            has_comment = not first or "#" in text[words[first - 1].end : words[first].start]
+            text = text[: words[first].start if has_comment else words[first - 1].end] + text[words[-1].end :]
     return text
 
 
