@@ -15,7 +15,7 @@ from benchmarks.gpu.servers import RIG, TARGET, Sglang
 from orchestrator.lab.checkout import git
 
 SMOL = RIG / "smol"
-GUILTY = """--json-model-override-args '{"rms_norm_eps": 100}'"""
+GUILTY = """--json-model-override-args '{"rms_norm_eps": 100.0}'"""
 HARMLESS = (  # and OMP_NUM_THREADS
     "--random-seed 7 --schedule-policy lpm --schedule-conservativeness 1.2 --stream-interval 2",
     "--watchdog-timeout 600 --max-prefill-tokens 8192 --chunked-prefill-size 4096",

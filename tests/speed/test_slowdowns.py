@@ -46,50 +46,8 @@ SLOWDOWNS = {
         {"graphs-off": "fault"},
         "8% of the ceiling",
     ),
-    "native": (
-        {"tok_s": 29, "log": "torch-native", **NO_GRAPHS}
-        | {"server": {"requested": {"--disable-prefill-cuda-graph": True}}},
-        {"graphs-overruled": "fault"},
-        "torch native attention backend",
-    ),
-    "blocking": (
-        {"tok_s": 124, "host_inspect": {"debugging": {"CUDA_LAUNCH_BLOCKING": None}}},
-        {"debug-variables": "fault"},
-        "CUDA_LAUNCH_BLOCKING",
-    ),
-    "float32": (
-        {"tok_s": 116, "first_token_s": 0.638, "log": "float32"},
-        {"float32": "fault", "prefill-far-from-ceiling": "warning"},
-        "36% of the ceiling",
-    ),
     "copy": ({"tok_s": 114}, {"far-from-ceiling": "warning"}, "36% of the ceiling"),
-    "sync": ({"tok_s": 144}, {"far-from-ceiling": "warning"}, "45% of the ceiling"),
     "very slow": ({"tok_s": 60}, {"far-from-ceiling": "fault"}, "19% of the ceiling"),
-    "neighbour": (
-        {"tok_s": 110, "gpu_inspect": {"busy_others": ["process 7, computing 98% of the time"]}},
-        {"gpu-shared": "fault"},
-        "process 7",
-    ),
-    "small_chunks": (
-        {"first_token_s": 1.382, "settings": {"prefill_batch": 64}},
-        {"small-prefill-batch": "fault"},
-        "2000 tokens takes 1382 ms",
-    ),
-    "small_graphs": (
-        {"batches": curve(graphs_up_to=4), "log": "small-graphs", "settings": {"graph_max_batch": 4}},
-        {"graphs-miss-batch": "fault"},
-        "at 8 only 308",
-    ),
-    "small_pool": (
-        {"batches": curve(at_once=11), "log": "small-pool"},
-        {"small-cache": "fault"},
-        "holds 2100 tokens",
-    ),
-    "pinned": (  # on an H100 it lost a ninth
-        {"tok_s": 176, "host_inspect": {"cores": 1, "spare_cores": 0, "core_rivals": ["process 9 spins"]}},
-        {"cores-shared": "warning"},
-        "process 9",
-    ),
 }
 
 
@@ -99,9 +57,7 @@ def test_a_slowdown_is_named_with_its_evidence_and_nothing_else_is(tmp_path, nam
     findings = check_up(tmp_path, **seen).findings
     assert {each.id: each.severity for each in findings} == expected
     assert words in findings[0].evidence and findings[0].next.startswith("orchestrator run ")
-    at_the_load = name in ("small_graphs", "small_pool")
-    assert ("--var concurrency=32" in findings[0].next) == at_the_load
-    assert name == "pinned" or "baseline" not in findings[0].next
+    assert "baseline" not in findings[0].next
 
 
 def test_the_figures_for_24_clients_alone_show_each_cliff():

@@ -1,5 +1,6 @@
 """Stored runs for the tests of replay: some recorded in the lab, and ways to make others from them."""
 
+import gzip
 import json
 import os
 import re
@@ -25,6 +26,12 @@ def lines_of(folder):
 
 def records_of(folder):
     return [json.loads(line) for line in lines_of(folder)]
+
+
+def on_an_h200(name):
+    """The records of a check-up in the GPU rig."""
+    with gzip.open(Path(__file__).parents[1] / "speed" / "h200" / f"{name}.jsonl.gz") as lines:
+        return list(map(json.loads, lines))
 
 
 def stored(folder, lines):

@@ -13,7 +13,6 @@ from orchestrator.views.sections import sections, why
 from orchestrator.views.summary import summarize
 from orchestrator.views.text import printable
 from tests.support.browsing import PHONE, at_step, copied, middle
-from tests.support.measured_8b import recorded_check_up
 from tests.support.recordings import (
     DOCTOR,
     EVERY_RUN,
@@ -27,6 +26,7 @@ from tests.support.recordings import (
     WRONG_LAYERS,
     lines_of,
     long_run,
+    on_an_h200,
     records_of,
     stored,
 )
@@ -208,8 +208,7 @@ def test_an_evidence_link_marks_the_value_that_its_sentence_quotes(open_page):
 
 
 def test_a_check_up_opens_on_its_faults_each_with_its_evidence(open_page, tmp_path):
-    debugging = {"debugging": {"CUDA_LAUNCH_BLOCKING": None}}
-    run = recorded_check_up(tmp_path, 90, log="float32", host_inspect=debugging)
+    run = stored(tmp_path / "run", on_an_h200("float32"))
     page, faults = open_page(run), report(fold_all(Reader(run).read())).faults
     assert len(faults) > 1 and "null" not in page.locator("#detail").text_content()
     for fault in faults:
