@@ -81,20 +81,27 @@ def _arguments(name: str, text: str, words: list[str]) -> dict[str, Any]:
 def _help(name: str) -> str:
     from orchestrator.planners.functions import compact_schema
     from orchestrator_tools import registry
+    from orchestrator_tools.contract import Probe
 
     found = registry.find(name)
     rows = _argument_rows(compact_schema(found.args), found.args.model_json_schema()["properties"])
-    width = max((len(usage) for usage, _ in rows), default=0)
-    lines = [f"  {usage:{width}}  {words}".rstrip() for usage, words in rows]
+    fields = found.result.model_fields if isinstance(found, Probe) else {}
+    results = [(key, field.description or "") for key, field in fields.items()]
     return "\n".join(
         [
             f"Usage: orchestrator tool {name} [KEY=VALUE]... [OPTIONS]\n",
             f"  {found.description}\n",
-            *(["Arguments:", *lines] if lines else ["It takes no arguments."]),
+            *(["Arguments:", *_aligned(rows)] if rows else ["It takes no arguments."]),
+            *(["\nResult:", *_aligned(results)] if results else []),
             "\nAll but text is JSON. Repeat a list's key for each item, and write KEY.NAME=VALUE for one",
             "key of an object. `orchestrator tool -h` shows the options, such as --host.",
         ]
     )
+
+
+def _aligned(rows: list[tuple[str, str]]) -> list[str]:
+    width = max(len(name) for name, _ in rows)
+    return [f"  {name:{width}}  {words}".rstrip() for name, words in rows]
 
 
 def _argument_rows(

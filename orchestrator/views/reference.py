@@ -1,6 +1,5 @@
 """The list of tools, for the terminal and for docs/tools.md, made from their declarations."""
 
-import json
 from typing import Any
 
 from rich.console import Console
@@ -11,12 +10,13 @@ from orchestrator_tools.contract import Probe, Tool
 
 PREFACE = """# Tools
 
-This page is generated from the tools' declarations: `python -m orchestrator.views.reference > docs/tools.md`.
-
 Call one with `orchestrator tool NAME KEY=VALUE` or `--args JSON`, in a playbook, or in a chat.
-`orchestrator tool NAME -h` shows its arguments. A **probe** only reads. A
-**load** probe also sends generations to the server, and runs alone. A **change** needs approval, is verified
-by reading the host again, and can be undone. A result of `null` means unknown, not absent.
+`orchestrator tool NAME -h` shows its arguments and the fields of its result, where `null` means unknown.
+
+A **probe** only reads. A **load** also sends generations to the server, and runs alone. A **change** needs
+approval, is verified by reading the host again, and can be undone.
+
+This page is made by `python -m orchestrator.views.reference > docs/tools.md`.
 """
 
 
@@ -50,37 +50,8 @@ def show(console: Console) -> None:
 
 
 def markdown() -> str:
-    parts = [PREFACE]
-    for each in declarations():
-        tool = registry.TOOLS[each["name"]]
-        parts.append(f"## {tool.name}\n\n*{each['kind'].capitalize()}.* {tool.description}\n")
-        rows = [
-            _row(name, field, name in each["args"].get("required", []))
-            for name, field in each["args"]["properties"].items()
-        ]
-        if rows:
-            parts.append("\n".join(["| Argument | Type | Default | |", "|---|---|---|---|", *rows, ""]))
-        if isinstance(tool, Probe):
-            fields = [
-                f"`{name}` ({field.description})" if field.description else f"`{name}`"
-                for name, field in tool.result.model_fields.items()
-            ]
-            parts.append(f"Returns {', '.join(fields)}.\n")
-    return "\n".join(parts)
-
-
-def _row(name: str, field: dict[str, Any], required: bool) -> str:
-    types = " or ".join(
-        form.get("type", "any") for form in field.get("anyOf", [field]) if form.get("type") != "null"
-    )
-    default = (
-        "required"
-        if required
-        else ""
-        if field.get("default") is None
-        else f"`{json.dumps(field['default'])}`"
-    )
-    return f"| `{name}` | {types} | {default} | {field.get('description', '').replace('|', '/')} |"
+    lines = (f"- `{each['name']}` ({each['kind']}): {each['description']}" for each in declarations())
+    return "\n".join([PREFACE, *lines, ""])
 
 
 if __name__ == "__main__":

@@ -33,6 +33,8 @@ def test_every_shipped_playbook_is_valid(name):
 
 def test_the_tool_reference_matches_the_declarations():
     assert Path("docs/tools.md").read_text() == reference.markdown()
+    shown = orchestrator(".", "tool", "file_read", "-h").stdout
+    assert "path=TEXT" in shown and "total_lines" in shown.partition("Result:")[2]
 
 
 @pytest.mark.parametrize(
