@@ -33,7 +33,8 @@ def case(function):
 @contextmanager
 def running(server):
     try:
-        if not server.start():
+        # Servers that start together may draw the same inner port.
+        if not (server.start() or ("EADDRINUSE" in server.tail() and server.start())):
             raise RuntimeError(f"The server did not start:\n{server.tail()}")
         yield server
     finally:
