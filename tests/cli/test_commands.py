@@ -31,9 +31,9 @@ def test_every_shipped_playbook_is_valid(name):
     assert loader.read(name)[1].name == name
 
 
-def test_the_tool_reference_matches_the_declarations():
+def test_the_tool_reference_matches_the_declarations(tmp_path):
     assert Path("docs/tools.md").read_text() == reference.markdown()
-    shown = orchestrator(".", "tool", "file_read", "-h").stdout
+    shown = orchestrator(tmp_path, "tool", "file_read", "-h").stdout
     assert "path=TEXT" in shown and "total_lines" in shown.partition("Result:")[2]
 
 
