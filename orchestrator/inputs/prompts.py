@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +22,18 @@ _LIST_NAMES = ("prompts", "data", "questions", "examples", "requests")
 
 def read_prompts(path: Path) -> list[OwnPrompt]:
     """One a line; or a table, JSON, JSON Lines or YAML."""
-    records = records_in(path)
-    if is_chat(messages := [record for _, record in records]):  # one message a line
-        records = [(str(path), messages)]
+    ahead, records = tee(records_in(path))
+    if all(is_chat([record]) for _, record in ahead):  # one message a line
+        messages = [record for _, record in records]
+        records = iter([(str(path), messages)] if messages else [])
+    del ahead  # or it would keep every record of a large file
     prompts = [prompt for where, record in records if (prompt := prompt_of(record, where))]
     if not prompts:
         raise UserError(f"{path} holds no prompts. Write one on each line.")
     return prompts
 
 
-def records_in(path: Path) -> list[tuple[str, Any]]:
+def records_in(path: Path) -> Iterable[tuple[str, Any]]:
     """Each record, after the place that an error would name."""
     suffix = path.suffix.lower()
     if suffix in (".yaml", ".yml"):
@@ -54,9 +58,8 @@ def _listed(data: Any, where: str) -> list[tuple[str, Any]]:
     return [(f"{where}, entry {at}", item) for at, item in enumerate(data, 1)]
 
 
-def _json_records(text: str, path: Path) -> list[tuple[str, Any]]:
+def _json_records(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     """One value or many, whatever the file's name says, with comment lines between them."""
-    items: list[tuple[str, Any]] = []
     decoder, line, end, previous = json.JSONDecoder(), 1, 0, 0
     while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, previous = line + text.count("\n", previous, start), start
@@ -67,5 +70,4 @@ def _json_records(text: str, path: Path) -> list[tuple[str, Any]]:
             raise UserError(f"{path}:{error.lineno}: this is not JSON: {error.msg}. {advice}") from None
         except (RecursionError, ValueError):
             raise UserError(f"{path}:{line}: this is nested too deeply, or too long a number.") from None
-        items += _listed(value, f"{path}:{line}")
-    return items
+        yield from _listed(value, f"{path}:{line}")

@@ -9,7 +9,7 @@ from orchestrator_tools.errors import UserError, did_you_mean
 
 LARGEST_YAML = 128 << 10
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_INVISIBLE = str.maketrans({"\u200b": "", "\ufeff": "", "\u2060": "", "\x1a": ""})
+_INVISIBLE = "\u200b\ufeff\u2060\x1a"
 
 
 def read_text(path: Path, largest: int = LARGEST_YAML) -> str:
@@ -25,7 +25,9 @@ def read_text(path: Path, largest: int = LARGEST_YAML) -> str:
     if len(data) > largest:
         limit = f"{largest >> 20} MB" if largest >> 20 else f"{largest >> 10} KB"
         raise UserError(f"{path} is larger than the limit of {limit}. Is it the right file?")
-    text = _decode(data).replace("\r\n", "\n").replace("\r", "\n").translate(_INVISIBLE)
+    text = _decode(data).replace("\r\n", "\n").replace("\r", "\n")
+    for character in _INVISIBLE:
+        text = text.replace(character, "")
     if "\0" in text:
         raise UserError(f"{path} is not a text file. Save it as UTF-8.")
     return _unfenced(text)
@@ -33,9 +35,10 @@ def read_text(path: Path, largest: int = LARGEST_YAML) -> str:
 
 def _unfenced(text: str) -> str:
     """Text pasted from a chat comes inside a Markdown fence. Its lines keep their numbers."""
-    body = text.strip()
-    opening, _, rest = body.partition("\n")
-    if re.fullmatch(r"```\w*\s*", opening) and rest.endswith("```") and rest.count("\n```") == 1:
+    if not re.match(r"\s*```\w*[^\S\n]*\n", text):
+        return text
+    rest = text.strip().partition("\n")[2]
+    if rest.endswith("```") and rest.count("\n```") == 1:
         return text[: text.index("```")] + "\n" + rest[:-3]
     return text
 
