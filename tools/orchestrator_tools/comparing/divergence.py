@@ -11,7 +11,7 @@ from orchestrator_tools.comparing import texts
 from orchestrator_tools.comparing.fingerprint import TWICE, Fingerprint, Passage, unpacked
 from orchestrator_tools.engines.scoring import Top
 
-# In nats. docs/comparing.md has the measurements that these lie between.
+# In nats. docs/results.md has the measurements that these lie between.
 SAME = 0.0002
 REAL = 0.01
 LIKE = (
