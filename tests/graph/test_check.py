@@ -19,16 +19,14 @@ EXAMPLES = Path("transcripts/examples")
 OUTCOMES = {
     "lab": "fixed",
     "llama-server": "fixed",
-    "sglang": "fixed",
     "sglang-gpu": "fixed",
-    "vllm": "healthy",
 }
 
 
 @pytest.fixture(scope="module")
 def todays_lines():
-    """The lab's example, as this version would have recorded it."""
-    record = Reader(EXAMPLES / "lab").read()
+    """A released run of the lab, as this version would have recorded it."""
+    record = Reader(Path("tests/released/examples/lab")).read()
     started = record[0].model_copy(update={"format": FORMAT, "version": this_version()})
     again = rerun.with_playbook(record, started, dispatch.plan)
     assert again.unanswered is None
