@@ -1,9 +1,9 @@
 """What a model or an outside agent may ask for: every tool, and these functions over the ledger."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from orchestrator.playbook import library
 from orchestrator_tools import registry
@@ -69,11 +69,15 @@ class Search(Args):
     quick: bool = False
 
 
+def _as_typed(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
 class RunPlaybook(Args):
     """Run a playbook:"""
 
     name: str
-    vars: dict[str, str] = {}
+    vars: dict[str, Annotated[str, BeforeValidator(_as_typed)]] = {}
 
 
 class SpawnTask(Args):

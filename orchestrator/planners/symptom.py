@@ -14,6 +14,7 @@ from orchestrator_tools import registry
 from orchestrator_tools.comparing.probes import divergence
 from orchestrator_tools.contract import Metric, Probe
 from orchestrator_tools.errors import ToolError, UserError, did_you_mean
+from orchestrator_tools.measures.verdicts import Checked
 
 MAX_SLOWDOWN = 0.1
 AGREES = "not cuts_otherwise and divergence < line"
@@ -81,6 +82,8 @@ def _condition(measure: f.Measure, probe: Probe[Any, Any]) -> str:
         return measure.healthy_if.strip()
     if probe.name == divergence.name:
         return AGREES
+    if issubclass(probe.result, Checked):
+        return "not failed"
     verdicts = [name for name in (*_verdicts_of(probe), a.PASSED) if name in probe.result.model_fields]
     if verdicts:
         return verdicts[0]

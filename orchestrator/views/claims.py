@@ -2,8 +2,10 @@
 
 import re
 
+from orchestrator.ledger.entries import Trial
 from orchestrator.ledger.facts import is_healthy
 from orchestrator.ledger.state import State
+from orchestrator.playbook.expressions import truth
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
 from orchestrator.views.figures import figure
@@ -33,10 +35,20 @@ def caveats(state: State, earlier: list[State], outcome: e.Outcome | None) -> li
         goal, last = then.goal, then.last_known
         if goal is None or last is None or is_healthy(then, last) or goal.asks_the_same(state.goal):
             continue
+        if _now_meets(state, goal, last):
+            continue
         if outcome == "healthy" or then.case.metric != state.case.metric:
             at = figure(last.value)
             found.append(f"The symptom was redefined while it still failed `{goal.healthy_if}`, at {at}.")
     return found
+
+
+def _now_meets(state: State, goal: a.Goal, then: Trial) -> bool:
+    """Whether the last case began at that very figure, and has since met the earlier condition too."""
+    first, now = state.case.first, state.last_known
+    if first is None or now is None or (first.result or {}).get(goal.metric) != then.value:
+        return False
+    return truth(goal.healthy_if, {**(now.result or {}), **goal.vars}) is True
 
 
 def _overclaims(state: State, outcome: e.Outcome | None) -> list[str]:

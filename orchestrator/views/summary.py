@@ -203,7 +203,8 @@ def _behind_the_check(
     names += ["generated_tokens"] if before.get("finish_reason") == "length" else []
     pairs = {name: [before.get(name), after.get(name)] for name in names}
     found = {name: pair for name, pair in pairs.items() if all(type(each) in (int, float) for each in pair)}
-    return {name: pair for name, pair in found.items() if name != "generated_tokens" or pair[0] != pair[1]}
+    only_if_moved = ("generated_tokens", "line")
+    return {name: pair for name, pair in found.items() if name not in only_if_moved or pair[0] != pair[1]}
 
 
 def _how_sure(state: State) -> list[str]:

@@ -1,14 +1,20 @@
 """An outside planner's calls, in orders that no playbook would choose."""
 
+import json
+import re
+from pathlib import Path
+
 from orchestrator.graph.journal import Journal
 from orchestrator.graph.runner import Runner
 from orchestrator.planners import answers, dispatch
+from orchestrator.planners.functions import RunPlaybook
 from orchestrator.transcript import events as e
 from orchestrator.transcript.redaction import Redactor
 from orchestrator.views.summary import summarize
 from tests.support.paper import HEAD, PaperWorld, hypothesis
 
 SYMPTOM = {"healthy_if": "accept_length >= 2"}
+PROMPT = Path("orchestrator/planners/model/system_prompt.md")
 EDIT = {"path": "/x.py", "old": "a", "new": "b"}
 
 
@@ -101,3 +107,22 @@ def test_a_verdict_says_when_the_launch_that_it_was_given_on_is_gone():
     agent.test("x")
     agent.call("put_back", change=restart)
     assert agent.end().hypotheses[0].reason.startswith("Only with a change that has since been put back.")
+
+
+def test_a_new_measure_that_also_passes_the_old_condition_redefines_nothing():
+    agent = Agent(cure="x")
+    agent.call("measure_symptom", healthy_if="accept_length >= 2.5 and accept_length < 9")
+    agent.queue("hypotheses", items=[{"id": "h", "claim": "x is missing."}])
+    agent.test("x")
+    summary = agent.end()
+    assert (summary.outcome, [note for note in summary.notes if "redefined" in note]) == ("fixed", [])
+
+
+def test_the_system_prompts_measures_and_a_true_among_the_variables_are_taken():
+    measures = re.findall(r'\{"(?:tool|healthy_if)":"[^"]*"\}', PROMPT.read_text())
+    assert len(measures) >= 2
+    for measure in measures:
+        agent = Agent()
+        agent.call("measure_symptom", **SYMPTOM)
+        assert "healthy_if" not in agent.call("measure_symptom", **json.loads(measure)).get("error", "")
+    assert RunPlaybook(name="p", vars={"a": True, "b": 2}).vars == {"a": "true", "b": "2"}
