@@ -287,6 +287,8 @@ class _Launch:
     def toward_the_reference(self, kind: Kind, stage: int, step: toward.Step) -> Suspect:
         ours, theirs = (as_typed(step.name, value) for value in (step.ours, step.theirs))
         label = f"the lack of {theirs}" if step.ours is None else ours
+        if isinstance(step.theirs, str) and isinstance(step.ours, str) and not step.is_borrowed:
+            label += f" (the reference has {step.theirs})"
         remedy = (
             f"Launch {f'without {ours}' if step.theirs is None else f'with {theirs}'}, as the reference is."
         )
