@@ -2,6 +2,7 @@
 
 Usage: python -m benchmarks.doctor lab [COUNT [FIRST]]
        python -m benchmarks.doctor staged [--peers BIN] [NAME...]
+       python -m benchmarks.doctor unlisted [--peers BIN]
 
 BIN is the folder of programs of a virtual environment that has `vllm-doctor` and `model-serving-minefield`.
 """
@@ -19,10 +20,19 @@ from typer.testing import CliRunner
 
 from orchestrator.cli import app
 from orchestrator.lab import Lab, random_scenario
-from tests.support import staged
+from tests.support import llama, staged
 from tests.support.running import as_json, environment
 
 PEER_TIMEOUT_S = 120
+# No check was written for these. Each but the first should get a fault or a warning.
+UNLISTED = {
+    "sound": "",
+    "no-prefill": "--no-prefill-assistant",
+    "extra-bos": "--override-kv tokenizer.ggml.add_bos_token=bool:true",
+    "period-ends": "--override-kv tokenizer.ggml.eos_token_id=int:30",
+    "xtc": "--xtc-probability 1 --xtc-threshold 0.02",
+    "mirostat": "--mirostat 2 --mirostat-ent 20 --temp 1.5",
+}
 
 
 @contextmanager
@@ -92,6 +102,22 @@ def on_llama_server(names, peers):
                 show(name, peer, peers, folder, server.url)
 
 
+def unlisted(peers):
+    """Each in a folder of its own, so that no check-up has a baseline."""
+    with scratch() as own, llama.llama_server(own, *llama.model_flags()) as good:
+        for name, flags in UNLISTED.items():
+            words = [*llama.model_flags(), "--metrics", *flags.split()]
+            with scratch() as folder, llama.llama_server(folder, *words) as server:
+                show(name, doctor, folder, "--local", "--port", server.port)
+                show(name, against, folder, server.port, good.port)
+                for peer in (minefield, vllm_doctor) if peers else ():
+                    show(name, peer, peers, folder, server.url)
+
+
+def against(folder, port, reference):
+    return doctor(folder, "--local", "--port", port, "--against", reference)
+
+
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -99,10 +125,13 @@ def main():
     lab.add_argument("count", type=int, nargs="?", default=50)
     lab.add_argument("first", type=int, nargs="?", default=0)
     real.add_argument("names", nargs="*")
-    real.add_argument("--peers", type=lambda text: Path(text).absolute())
+    for each in (real, commands.add_parser("unlisted")):
+        each.add_argument("--peers", type=lambda text: Path(text).absolute())
     given = parser.parse_args()
     if given.command == "lab":
         in_the_lab(given.count, given.first)
+    elif given.command == "unlisted":
+        unlisted(given.peers)
     else:
         on_llama_server(given.names, given.peers)
 
