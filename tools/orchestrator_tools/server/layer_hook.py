@@ -30,10 +30,10 @@ def _before_any_module(module: Any, _inputs: Any) -> None:
         _outermost.append(module)
 
 
-def _keep(name: str, _module: Any, _inputs: Any, output: Any) -> None:
-    """Copies, since later kernels write over them."""
-    parts = output if isinstance(output, tuple) else (output,)
-    _kept[name] = [each.to("cpu", copy=True) for each in parts if isinstance(each, torch.Tensor)]
+def _keep(name: str, _module: Any, inputs: Any, output: Any) -> None:
+    """Copies of its output and its input. A fused norm gives both, and a plain one may have a batch axis."""
+    parts = output if isinstance(output, tuple) else (output, *inputs[:1])
+    _kept[name] = [each.squeeze(0).to("cpu", copy=True) for each in parts if isinstance(each, torch.Tensor)]
 
 
 def _after_any_module(module: Any, _inputs: Any, _output: Any) -> None:
