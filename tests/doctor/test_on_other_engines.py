@@ -99,10 +99,12 @@ def gateway(upstream, models, refuses=(), drops=()):
             except urllib.error.HTTPError as error:
                 reply = error
             with reply:
-                text = reply.read().decode()
-            for field in drops:
-                text = text.replace(f'"{field}"', '"dropped"')
-            return self.answer(reply.status, text, reply.headers["Content-Type"])
+                self.answer(reply.status, "", reply.headers["Content-Type"])
+                for line in reply:
+                    for field in drops:
+                        line = line.replace(f'"{field}"'.encode(), b'"dropped"')
+                    self.wfile.write(line)
+            return None
 
         def answer(self, status, text, kind="application/json"):
             self.send_response(status)

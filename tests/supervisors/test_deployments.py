@@ -335,7 +335,8 @@ def test_a_trial_pod_can_write_its_locks_and_caches_and_the_volume_is_untouched(
     fleet.host.run(
         "programs=$(ls /usr/bin/{cp,find,ln,mkdir,rm}); docker create --name tools local/llama.cpp; "
         "tar -ch $programs $(ldd $programs | grep -o '/lib/[^ ]*' | sort -u) | docker cp - tools:/; "
-        "docker commit tools local/llama.cpp:tools; docker rm tools"
+        "docker commit tools local/llama.cpp:tools; docker rm tools; "
+        "docker save local/llama.cpp:tools | ctr -a /run/cri.sock -n k8s.io images import -"
     )
     contents = partial(fleet.host.run, "find /srv/shared -printf '%p %s %T@\\n' | sort")
     manifest = fleet.manifest(*SMALL, replicas=2)
