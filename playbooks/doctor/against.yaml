@@ -29,6 +29,9 @@ let:
   in_files: "'The files of the model differ.' if listed.in_files else ''"
   to_accept: "'' if is_given else 'If that is meant, run this again with --accept-quality.'"
   is_model: listed.of_the_model is defined
+  can_matter: >-
+    listed.differences | selectattr('matters', 'matching', '^yes$') | selectattr('kind', 'matching', 'flag|variable')
+    | map(attribute='what') | list
   speeds: pairs.decode_tok_s
   has_less: listed.differences | selectattr('what', 'matching', '(?i)thread|cards|gpu.layers|ranks|cpu') | list
 
@@ -145,6 +148,25 @@ hypotheses:
     because: "Against {{ name }}: {{ listed.in_sampling[:8] | join('; ') }}."
     remedy: "{{ to_accept or 'If that is not meant, make them alike.' }}"
     doctor: {proved: warning, fine: sampling defaults}
+
+  # Its effect may lie in where a reply stops, or in how a chat is put together.
+  - id: unmeasured-difference
+    claim: The launch differs in something that can change replies, and it cannot be told whether it does.
+    when: is_given and not is_model
+    proves_if: apart.divergence == 0 and not apart.cuts_otherwise and can_matter
+    because: The log-probabilities equal those of {{ name }}, so they say nothing of {{ can_matter | join(', ') }}.
+    remedy: If that is not meant, make them alike. To test it, give `failing_check` a request that shows it.
+    doctor: {proved: warning}
+    examples:
+      - given:
+          {name: it, is_given: true, apart: {divergence: 0, cuts_otherwise: false},
+           listed.differences: [{what: --override-kv, kind: flag, matters: "yes"}]}
+        status: proved
+        says: --override-kv
+      - given:
+          {is_given: true, apart: {divergence: 0, cuts_otherwise: false},
+           listed.differences: [{what: --threads, kind: flag, matters: "no"}]}
+        status: ruled_out
 
   - id: another-engine
     claim: The two run different engines, so their launches are not compared.
