@@ -445,12 +445,12 @@ hypotheses:
       facts:
         decoding: {tool: speed_profile}
         reading: {tool: speed_profile, stage: prefill, when: patches.count | default(0) > 0}
-    suspect_if: reading.edited
+    suspect_if: reading.edited | default([]) if decoding is defined else patches.count > 0
     ruled_out_if: decoding.profile is defined and not reading.edited | default([])
     because: >-
-      {{ reading.edited[0].function }} in {{ reading.edited[0].path }} begins
-      {{ reading.edited[0].gpu_share | percent }} of a prefill's work on the GPU, with {{ reading.edited[0].syncs }} syncs.
-      {{ decoding.summary }}
+      {{ 'The source has local edits, which a profile can weigh.' if decoding is undefined else
+      reading.edited[0].function ~ ' in ' ~ reading.edited[0].path ~ ' begins ' ~ reading.edited[0].gpu_share | percent
+      ~ " of a prefill's work on the GPU, with " ~ reading.edited[0].syncs ~ ' syncs. ' ~ decoding.summary }}
     cleared_because: "{{ decoding.summary }} No function that a local edit touched stands out in a prefill."
     experiment:
       - {tool: git_revert, path: "{{ history.root }}", ids: ["{{ reading.edited[0].suspect }}"]}

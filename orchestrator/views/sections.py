@@ -184,12 +184,16 @@ def _cause(summary: Summary, each: HypothesisSummary) -> Section:
     if each.culprit and each.diff:
         parts.append(Code(patches.relative(each.diff, []).text, "diff", "The culprit's diff", is_detail=True))
     if each.remedy:
-        parts.append(remedy(each))
+        lines = each.remedy.partition("\n")[2]
+        parts += [
+            remedy(each),
+            *([Code(lines, "diff" if lines.startswith("@@") else "text")] if lines else []),
+        ]
     return Section("cause", f"{cause_title(each)}: {each.id}", parts, about=each)
 
 
 def remedy(each: HypothesisSummary) -> str:
-    return f"Remedy: {each.remedy}"
+    return "Remedy: " + each.remedy.partition("\n")[0]
 
 
 def _trials(summary: Summary, each: HypothesisSummary) -> list[Part]:

@@ -152,4 +152,5 @@ slow-function:
       reading.edited: [{function: forward, path: llama.py, gpu_share: 0.6, syncs: 32, suspect: a1, diff: +x.item()}]
     status: suspected
     says: forward in llama.py
+  - {given: {<<: *h200, patches.count: 1}, status: suspected, says: a profile can weigh}
   - {given: {<<: *h200, decoding: {summary: The GPU is busy., profile: {}}, reading.edited: []}, status: ruled_out}

@@ -180,7 +180,8 @@ def test_a_profile_names_the_edited_function_and_leaves_no_key_or_trace(tmp_path
     slower = Edit("managers/scheduler.py", step, f"{step}                self.device.run(0.03)\n")
     lab = lab_on_a_card(slower, upstream=WITH_A_PROFILER, max_running_requests=1)
     result, found = run_playbook(tmp_path, "throughput_regression", "--lab", lab.folder, *BRIEFLY)
-    assert causes(result) == {"slow-function"}, result["report"]
+    assert [id for id, each in found.items() if each["unproved"]] == ["slow-function"], result["report"]
+    assert "\n+                self.device.run(0.03)\n" in result["report"].partition("## The fix")[0]
     assert "Scheduler.event_loop_overlap" in found["slow-function"]["evidence"]
     assert "+                self.device.run(0.03)" in found["slow-function"]["remedy"]
     assert "--admin-api-key" not in result["command"]
