@@ -158,7 +158,14 @@ FOR_SUB_TASKS = ("hypotheses", "ledger", "read_more", "conclude")
 # Not measure_symptom: it first puts back the last experiment, which can take a restart.
 ONLY_READING = ("doctor", "hypotheses", "join_task", "ledger", "read_more")
 # A list of tools is paid for in every request, so the others are behind `more_tools`.
-FIRST_FOR_A_MODEL = ("ssh_exec", "file_read", "server_logs", "server_request", "server_restart")
+FIRST_FOR_A_MODEL = (
+    "server_inspect",
+    "ssh_exec",
+    "file_read",
+    "server_logs",
+    "server_request",
+    "server_restart",
+)
 RARE_FOR_AN_AGENT = (  # the check-up and the playbooks call these
     *("copy_room", "server_additions", "server_builds", "build_changes", "request_vary"),
     *("speed_ceiling", "speed_curve", "speed_profile", "model_score", "layer_compare"),

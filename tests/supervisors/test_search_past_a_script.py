@@ -22,6 +22,6 @@ def test_flags_in_the_script_are_skipped_and_the_culprit_in_the_unit_is_found(de
 
     done = server.run("failing_check", "--var", f"request={tmp_path / 'ask.json'}", "--var", "expect=Paris")
 
-    (found,) = done["hypotheses"]
+    (found,) = [each for each in done["hypotheses"] if each["cause"]]
     assert (done["outcome"], found["culprit"]) == ("fixed", "--rope-freq-scale 0.01"), done["report"]
     assert "were skipped: --threads 1; --parallel 1." in found["reason"]

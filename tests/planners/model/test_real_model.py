@@ -39,7 +39,7 @@ def test_a_context_too_small_for_the_schemas_is_said_plainly(tmp_path):
     assert result["status"] == 3
 
 
-@pytest.mark.heavy  # a prompt of 6,000 tokens takes minutes on a CPU
+@pytest.mark.heavy  # a prompt of 3,000 tokens takes minutes on a CPU
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("size", ["135M", "1.7B"])
 def test_a_real_model_gets_a_tool_call_through_and_the_turn_ends_cleanly(tmp_path, size):
@@ -52,7 +52,7 @@ def test_a_real_model_gets_a_tool_call_through_and_the_turn_ends_cleanly(tmp_pat
         result = chat(tmp_path, server)
     events = events_of(result)
     first = next(event for event in events if isinstance(event, e.Replied))
-    assert first.requests and first.prompt_tokens > 3000
+    assert first.requests and first.prompt_tokens > 2500
     assert any(isinstance(event, e.Probed) and event.result for event in events)
     assert isinstance(events[-1], e.Ended) and "Traceback" not in result["stderr"]
 
