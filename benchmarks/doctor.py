@@ -24,7 +24,7 @@ from tests.support import llama, staged
 from tests.support.running import as_json, environment
 
 PEER_TIMEOUT_S = 120
-# No check was written for these. Each but the first should get a fault or a warning.
+# These were chosen for having no check. Each but the first should get a fault or a warning.
 UNLISTED = {
     "sound": "",
     "no-prefill": "--no-prefill-assistant",

@@ -122,6 +122,8 @@ def test_builds_that_do_not_start_or_fail_in_another_way_are_skipped_and_named()
     [
         ("http 400: the request exceeds the available context size. try increasing the context size", "b07"),
         ("http 400: unknown field n_keep in the request", "b08"),
+        ("http 400: request exceeds the available memory", "b08"),
+        ("http 400: request 'n' exceeds the available context size, try increasing", "b08"),
         ("http 500: request exceeds the available context size", "b08"),
     ],
 )

@@ -27,3 +27,12 @@ def test_kernels_come_along_and_locks_and_weights_do_not(tmp_path):
 def test_a_cache_is_taken_from_where_the_launch_put_it(tmp_path):
     found = filled(tmp_path, ["mine/a", "a home/.cache/vllm/a"], VLLM_CACHE_ROOT="mine")
     assert found == {"vllm_cache_root/a": "mine/a"}
+    assert (tmp_path / "ours/vllm_cache_root").stat().st_mode & 0o077 == 0
+
+
+def test_a_link_counts_with_all_that_it_leads_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(caches, "_FILL", caches._FILL.replace(str(caches.MOST_MIB << 10), "100"))
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "weights").write_text("x" * 200_000)
+    (tmp_path / "mine/link").symlink_to(tmp_path / "weights")
+    assert filled(tmp_path, ["mine/a"], VLLM_CACHE_ROOT="mine") == {}

@@ -22,7 +22,8 @@ def test_it_is_repeated_only_as_its_noise_asks(noise, passes):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "has_moved"), [(0.5315, 0.5303, False), (0.5315, 0.75, True), (24, 25, True)]
+    ("before", "after", "has_moved"),
+    [(0.5315, 0.5303, False), (0.5315, 0.75, True), (24, 25, True), (0.875, 0.9, True), (0.333, 0.35, True)],
 )
 def test_a_slight_shift_of_a_fraction_is_no_half_cure(before, after, has_moved):
     assert _stands_apart(after, [before] * 3, 0.1) == has_moved

@@ -116,6 +116,7 @@ def test_a_child_of_the_router_is_left_to_it(host):
     ("library", "is_named"),
     [
         (".cache/sglang/triton/XU5DT2AO5BD5AEHEYGLPP5LRDFHHCUEJT4LGDVLB4STXUGVGHFPA/cuda_utils.so", False),
+        (f"builds/{'3c585b3a' * 5}/libplugin.so", True),
         (".cache/uv/archive-v0/Zq81xv0PLm39Zq81xv0PL/torch/lib/libtorch.so", True),
     ],
 )

@@ -118,3 +118,8 @@ def test_work_that_no_log_or_count_shows_is_traffic_unless_we_sent_some(counted,
     now = Reading(counted=counted, progress=progress)
     watcher = SimpleNamespace(sample=SimpleNamespace(reading=now), _lines=[])
     assert traffic._Watcher._others_since(watcher, Reading(progress="7"), ours, 0) == others
+
+
+def test_our_refused_requests_hide_nobodys():
+    watcher = SimpleNamespace(sample=SimpleNamespace(reading=Reading(counted=5, progress="8")), _lines=[])
+    assert traffic._Watcher._others_since(watcher, Reading(progress="7"), 0, 5) == 5

@@ -182,7 +182,7 @@ def test_a_profile_names_the_edited_function_and_leaves_no_key_or_trace(tmp_path
     result, found = run_playbook(tmp_path, "throughput_regression", "--lab", lab.folder, *BRIEFLY)
     assert [id for id, each in found.items() if each["unproved"]] == ["slow-function"], result["report"]
     assert "\n+                self.device.run(0.03)\n" in result["report"].partition("## The fix")[0]
-    assert "Scheduler.event_loop_overlap" in found["slow-function"]["evidence"]
+    assert "Scheduler.event_loop_overlap" in found["slow-function"]["reason"]
     assert "+                self.device.run(0.03)" in found["slow-function"]["remedy"]
     assert "--admin-api-key" not in result["command"]
     assert not re.search("k[0-9a-f]{48}", Path(result["transcript"]).read_text() + result["stderr"])

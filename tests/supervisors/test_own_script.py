@@ -16,6 +16,9 @@ SCRIPTS = {
     'llama-server "${ARGS[@]}"\n',
     "added if": "A=(-m m.gguf)\nif true; then A+=(--top-k 1); fi\n[ -z x ] && A+=(-v)\n"
     'llama-server "${A[@]}" -c 512\n',
+    "branches": "if true; then A=(--top-k 1 -c 512); else A=(--top-k 9 -c 4096); fi\n"
+    'llama-server -m m.gguf "${A[@]}"\n',
+    "one line": 'A="--top-k 1"; llama-server -m m.gguf $A -c 512\n',
     "a text": 'FLAGS="--top-k 1 -c 512"\nllama-server -m m.gguf $FLAGS\n',
     "the whole command": 'declare -a C=(llama-server -m m.gguf)\nC+=(--top-k 1 -c 512)\n"${C[@]}"\n',
 }
@@ -43,3 +46,4 @@ def test_a_flag_is_changed_where_it_is_written(tmp_path, name, wanted):
 
 def test_a_script_whose_array_holds_other_flags_is_not_this_servers():
     assert script_in('A=(--port 9)\nllama-server "${A[@]}"\n', "/other.sh", launch(FOUND)) is None
+    assert script_in(f"C='{FOUND}'\ntmux new -d \"$C\"\n", "/quoted.sh", launch(FOUND)) is None

@@ -16,7 +16,7 @@ from orchestrator.playbook.expressions import truth
 from orchestrator.transcript.actions import Call, Reason, Verdict, because
 
 LUCK, LUCK_IF_QUICK = 0.005, 0.05  # the chance that so many passes in a row mean nothing
-SAME_WORDS = 2 / 3  # of the shorter message
+SAME_WORDS = 7  # that two wordings of one error share at least, and half of all their words
 MOST_STARTS = 4  # on each side, for a figure that varies from start to start
 
 
@@ -138,9 +138,7 @@ class Check(Symptom):
         ours, found = trial.failure or "", self.evidence.baseline.failure or ""
         if ours == found or self.evidence.spec.design not in ("builds", "way_back"):
             return ours == found
-        kind, found_kind = ours.partition(":")[0], found.partition(":")[0]
-        words = [set(re.findall(r"\w+", each.partition(":")[2].lower())) for each in (ours, found)]
-        return kind == found_kind and len(words[0] & words[1]) > SAME_WORDS * min(map(len, words))
+        return _is_reworded(ours, found)
 
     def _has_control(self) -> bool:
         """Whether a start of ours has shown the symptom. With --strict, only the launch as found will do."""
@@ -188,6 +186,15 @@ class Check(Symptom):
         if len(cured) >= MOST_STARTS or evidence.failure([]):
             return evidence.verdict("inconclusive", because("figure_varies", trials=figures), after=cured[-1])
         raise Needs(Try.on_new_start([] if len(without) <= len(cured) else cure.changes))
+
+
+def _is_reworded(one: str, other: str) -> bool:
+    """They must be of one kind, such as `http 400`, and quote the same names."""
+    kinds = [each.partition(":")[0] for each in (one, other)]
+    ours, theirs = (set(re.findall(r"\w+", each.partition(":")[2].lower())) for each in (one, other))
+    names = [re.findall(r"['\"`](\S+)['\"`]", each) for each in (one, other)]
+    is_alike = len(ours & theirs) >= max(SAME_WORDS, len(ours | theirs) / 2)
+    return is_alike and kinds[0] == kinds[1] and names[0] == names[1]
 
 
 def _readings(trials: list[Trial], name: str) -> list[Reading]:

@@ -1,5 +1,7 @@
 """Whether a check that still fails has moved. Half a cure fails too, and must not be ruled out."""
 
+import math
+from fractions import Fraction
 from typing import Any
 
 from orchestrator.ledger.entries import Trial
@@ -9,6 +11,7 @@ from orchestrator.transcript import events as e
 
 BEHIND_A_PASS = ("text", "figure")  # what `passed` is decided by
 STEADY_RUNS = 3
+MOST_PARTS = 64  # of a score
 
 
 def moved(evidence: Evidence, trial: Trial) -> str | None:
@@ -42,7 +45,11 @@ def has_no_noise(evidence: Evidence) -> bool:
 
 
 def _is_fine_grained(value: Any) -> bool:
-    return isinstance(value, float) and float(f"{value:.2g}") != value and not value.is_integer()
+    """A score such as 7 of 8 may come again by chance."""
+    if not (isinstance(value, float) and math.isfinite(value)) or float(f"{value:.2g}") == value:
+        return False
+    digits = len(f"{value:.6f}".rstrip("0").partition(".")[2])
+    return round(float(Fraction(value).limit_denominator(MOST_PARTS)), digits) != round(value, digits)
 
 
 def _stands_apart(value: Any, earlier: list[Any], margin: float) -> bool:

@@ -20,13 +20,14 @@ _USUAL = {
     "FLASHINFER_WORKSPACE_BASE": [],
 }
 _FILL = f"""
+umask 077
 fill() {{
     ours=$1; shift
     for theirs; do
-        [ -d "$theirs" ] || continue
-        size=$(du -skH "$theirs" | cut -f 1) free=$(df -Pk "${{ours%/*}}" | awk 'END {{print $4}}')
+        [ -d "$theirs" ] && [ -O "$theirs" ] || continue
+        size=$(du -skL "$theirs" | cut -f 1) free=$(df -Pk "${{ours%/*}}" | awk 'END {{print $4}}')
         [ "$size" -lt {MOST_MIB << 10} ] && [ $((2 * size)) -lt "$free" ] || return
-        cp -pRL "$theirs" "$ours" || rm -rf "$ours"
+        cp -RL "$theirs" "$ours" || rm -rf "$ours"
         find "$ours" -type f \\( -name lock -o -name '*.lock' \\) -exec rm -f {{}} +
         return
     done

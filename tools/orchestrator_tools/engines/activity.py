@@ -17,8 +17,15 @@ ACCESS_LINE = re.compile(rf'"POST {WORK_ROUTE}\S* HTTP/[\d.]+" 200')
 class Signs:
     request_line: re.Pattern[str] = ACCESS_LINE  # logged once for each request that is served
     finish_line: re.Pattern[str] | None = None  # set if `request_line` is logged as the work begins
+    failure_line: re.Pattern[str] | None = None  # of such a request. Each of the two captures its id.
     silencing_flag: re.Pattern[str] | None = None  # keeps request lines out of a log that has all others
     slots_route: str | None = None  # names the latest task of each slot
+
+    def request_lines(self, log: str) -> list[str]:
+        """Of those that did not fail."""
+        failed = set(self.failure_line.findall(log)) if self.failure_line else set()
+        found = filter(None, map(self.request_line.search, log.splitlines()))
+        return [each.string for each in found if failed.isdisjoint(each.groups())]
 
     def latest_tasks(self, get: Get) -> str | None:
         """A text that changes with every request."""

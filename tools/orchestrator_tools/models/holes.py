@@ -11,6 +11,7 @@ from orchestrator_tools.models.comparison import Contents
 
 MOST_SAMPLES = 8192  # however large the model
 SHORTEST = 256 << 10
+PADDED = 0.9  # of the bytes. Half are zero in 32-bit weights that were made from 16.
 SLACK = 8  # bytes beside a row of zeros that may be zero by chance
 
 
@@ -43,5 +44,5 @@ def _cuts_a_row(context: Context, contents: Contents, names: list[str], at: int,
             start, length = (at - row, row - into) if begins else (at - into + row, into)
             if not (SLACK < into < row - SLACK and 0 <= start - extent.start <= extent.size - length):
                 return False
-            return 2 * context.host.read(extent.path, start, length).count(0) < length
+            return context.host.read(extent.path, start, length).count(0) < PADDED * length
     return False

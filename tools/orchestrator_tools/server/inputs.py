@@ -33,7 +33,7 @@ MODEL_FILES = (
 )
 MOST_NAMED = 3  # of the changed files in one folder
 # Named by a digest of its source. Ranks and neighbours that start together each write the same one.
-_COMPILED_ON_DEMAND = re.compile(r"[/-][0-9A-Za-z]{32,}(/[^/]+|\.[^/]+)$")
+_COMPILED_ON_DEMAND = re.compile(r"(?i)(cache|triton|inductor).*[/-][0-9a-z]{32,}(/[^/]+|\.[^/]+)$")
 _HOLDS_A_MODEL = re.compile(r"model(?!s-dir)|tokenizer|lora|speculative")
 _OF_THE_SYSTEM = re.compile(r"(/usr)?/lib(64)?/(?!python)")  # these change at every security update
 _VERBS = {"file": "was changed", "link": "is a link that was moved", "folder": "was replaced"}

@@ -203,10 +203,10 @@ class _Watcher:
             totals.append(max(newer, now.logged - before.logged))  # one client's lines may be all alike
         if now.counted is not None and before.counted is not None:
             totals.append(now.counted - before.counted)
-        if not ours and now.progress is not None and before.progress is not None:
+        if not (ours or refused) and now.progress is not None and before.progress is not None:
             totals.append(int(now.progress != before.progress))  # a log may lag, or miss a route
         if totals and max(totals) >= ours:  # a source that has missed our requests would miss theirs
-            return max(0, max(totals) - ours - refused)
+            return max(totals) - ours
         return None
 
     def _take_sample(self) -> _Sample:
@@ -233,7 +233,7 @@ class _Watcher:
         engine, signs = self._api.engine, self._signs
         log = engine.latest_start(read_log(self._context, self._api.server) or "")
         _, ready, served = log.rpartition(engine.ready_line)
-        lines = [line for line in served.splitlines() if signs.request_line.search(line)]
+        lines = signs.request_lines(served)
         self._lines = [hashlib.sha256(line.encode(errors="replace")).hexdigest()[:12] for line in lines]
         silenced = signs.silencing_flag and any(map(signs.silencing_flag.search, self._api.requested))
         if silenced or not (ready or lines):

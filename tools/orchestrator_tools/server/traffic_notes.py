@@ -34,7 +34,7 @@ class Notes(BaseModel):
     start: str = ""  # tells this start of the server from the next
     reading: Reading = Reading()
     ours: int = 0  # requests that we have sent since `reading`
-    refused: int = 0  # and those that failed, which some sources show and others do not
+    refused: int = 0  # and those that failed, which only `progress` shows
     others: int = 0  # other people's, since the server was last found idle
     in_use_at: float = 0  # when others were last seen, by this machine's clock; 0 once found idle
 

@@ -39,7 +39,12 @@ class LlamaCpp(TableEngine):
     syntax = SYNTAX
     own_route = "/props"
     own_field = "build_info"
-    signs = Signs(re.compile(r"\| processing task"), re.compile(r"\| stop processing"), slots_route="/slots")
+    signs = Signs(
+        request_line=re.compile(r"(?:task (\d+) )?\| processing task"),
+        finish_line=re.compile(r"\| stop processing"),
+        failure_line=re.compile(r"send_error: task id = (\d+)"),
+        slots_route="/slots",
+    )
     drafts = LlamaDrafts()
     scoring = LlamaScoring()
     lacks = ("captured_layers", "graph_max_batch", "memory_share", "ranks", "profiler", "layer_dump")

@@ -89,7 +89,7 @@ class Script:
     def in_an_array(cls, text: str, path: str) -> "Script | None":
         """Of `COMMAND=(llama-server ...)`. It will do for a diff, but later lines may add to it."""
         for name, words in lists_in(text):
-            if engine_of(argv := [word.text for word in words]):
+            if _is_array(text, words) and engine_of(argv := [word.text for word in words]):
                 line_start = text.rfind("\n", 0, text.rfind(name, 0, words[0].start)) + 1
                 return cls(text, path, words, line_start, argv, {}, None)
         return None
@@ -110,24 +110,27 @@ class Script:
             f"unset {name}\n" if value is None else f"export {name}={shlex.quote(value)}\n"
             for name, value in change.env.items()
         ]
-        text = self.text
+        text, lines_below = self.text, self.text[self.line_start :]
+        parts = sorted(self._parts_of(change), key=lambda each: -each[0][0].start)
         try:
-            for words, part in sorted(self._parts_of(change), key=lambda each: -each[0][0].start):
+            for words, part in parts:
                 text = rewritten(text, words, part.applied_to([word.text for word in words]))
-                if words is self.command:
-                    text = text[: self.line_start] + "".join(lines) + text[self.line_start :]
+                if words[0].start >= self.line_start:
+                    lines_below = text[self.line_start :]
         except NotWrittenHereError:
             return change.as_diff()
+        text = text.removesuffix(lines_below) + "".join(lines) + lines_below
         return file_diff(self.path or "the command", self.text, text)
 
     def _parts_of(self, change: Change) -> list[tuple[list[Word], Change]]:
         """Each flag is changed where it is written. A text is split at its spaces, so it takes no quotes."""
         here, rest = change.split_by([word.text for word in self.command])
         parts = []
-        for words in reversed(self.lists):
+        for words in sorted(self.lists[::-1], key=lambda words: -_written_among(rest.removed, words)):
             part, beyond = rest.split_by([word.text for word in words])
-            is_array = self.text[: words[0].start].rstrip()[-1] not in "\"'"
-            if is_array or all(shlex.quote(word) == word for new in part.added for word in new):
+            if _is_array(self.text, words) or all(
+                shlex.quote(word) == word for new in part.added for word in new
+            ):
                 parts.append((words, part))
                 rest = beyond
         own = replace(rest, removed=here.removed + rest.removed, added=here.added + rest.added)
@@ -179,6 +182,17 @@ class Route:
             raise FixedFlagsError(
                 f"{error} comes from {source}, so it can only be removed there.", [str(error)]
             ) from None
+
+
+def _is_array(text: str, words: list[Word]) -> bool:
+    openings: list[str] = re.findall(r"\w\+?=([(\"'])", text[: words[0].start])
+    return openings[-1] == "("
+
+
+def _written_among(settings: list[list[str]], words: list[Word]) -> int:
+    """With their very values, which tells the branch that runs from one that does not."""
+    texts = [word.text for word in words]
+    return sum(texts[at : at + len(each)] == each for each in settings for at in range(len(texts)))
 
 
 def _inline_changed(written: str, script: Script, change: Change, escape: Callable[[str], str]) -> str:
