@@ -25,7 +25,8 @@ def headline(summary: Summary) -> str:
 
 def _verdict_of_run(summary: Summary) -> str:
     if summary.undone and summary.finished and not summary.changed_anything:
-        return "That run changed nothing, so nothing was undone."
+        as_it_ended = _verdict_of_run(summary.model_copy(update={"undone": False}))
+        return f"{as_it_ended} That run changed nothing, so nothing was undone."
     if summary.undone and summary.finished:
         return "Not everything could be undone." if summary.left_changed else "Undone."
     if not summary.finished:

@@ -16,6 +16,7 @@ from orchestrator.transcript import store
 from orchestrator.transcript.events import Event
 from orchestrator.views import output, page
 from orchestrator.views.bug_report import bug_report
+from orchestrator.views.headlines import headline
 from orchestrator.views.playback import Playback, working_seconds
 from orchestrator.views.retelling import Focus, Pace, Retelling
 from orchestrator.views.summary import summarize
@@ -63,7 +64,8 @@ def export(folder: Path, html: Path | None, as_json: bool) -> None:
         found = {name: str(path.absolute()) for name, path in paths.items()}
         output.print_json(found | summarize(playback.state).model_dump() | {"damage": playback.damage()})
     else:
-        output.say(f"Wrote {html}")
+        summary = summarize(playback.state)
+        output.say(f"Wrote {html}, of run {summary.run} on {summary.where}: {headline(summary)}")
 
 
 def write_bug_report(folder: Path, file: Path) -> None:

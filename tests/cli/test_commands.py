@@ -127,7 +127,8 @@ def test_undoing_a_run_that_changed_nothing_says_so_and_names_the_one_that_did(t
     )
     invoke("tool", "server_inspect", *where)
     done = invoke("undo", "last", *where[2:])
-    assert "changed nothing" in done.stdout and f"Run {changed['run']} has 1 change" in done.stderr
+    assert "No symptom was measured. That run changed nothing" in done.stdout
+    assert f"Run {changed['run']} has 1 change" in done.stderr
 
 
 def test_a_playbooks_help_has_its_variables(tmp_path):

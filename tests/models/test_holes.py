@@ -52,3 +52,16 @@ def test_a_hole_is_found_with_its_place(tmp_path, probe, zeros, words):
 )
 def test_zeros_that_are_meant_are_no_hole(tmp_path, probe, zeros):
     assert probe("model_inspect", path=model(tmp_path, zeros), find_holes=True)["holes"] == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "holes"), [(b"\0\0\0\x80", 0), (b"\0\0\x31\x3d", 1)], ids=["-0", "upcast"]
+)
+def test_weights_whose_bytes_are_half_zero_are_told_from_padding(tmp_path, probe, pattern, holes):
+    file = tmp_path / "model.safetensors"
+    model(tmp_path, lambda first: [])
+    header = file.read_bytes()[: -3 * ROWS * ROW]
+    weights = bytearray(pattern * (3 * ROWS * ROW // len(pattern)))
+    weights[900 * ROW + 600 : 1500 * ROW] = bytes(600 * ROW - 600)
+    file.write_bytes(header + weights)
+    assert len(probe("model_inspect", path=str(tmp_path), find_holes=True)["holes"]) == holes

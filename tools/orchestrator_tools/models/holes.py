@@ -12,6 +12,7 @@ from orchestrator_tools.models.comparison import Contents
 MOST_SAMPLES = 8192  # however large the model
 SHORTEST = 256 << 10
 PADDED = 0.9  # of the bytes. Half are zero in 32-bit weights that were made from 16.
+MINUS = 0x80  # the upper byte of -0.0, which is what a weight times zero may be
 SLACK = 8  # bytes beside a row of zeros that may be zero by chance
 
 
@@ -44,5 +45,6 @@ def _cuts_a_row(context: Context, contents: Contents, names: list[str], at: int,
             start, length = (at - row, row - into) if begins else (at - into + row, into)
             if not (SLACK < into < row - SLACK and 0 <= start - extent.start <= extent.size - length):
                 return False
-            return context.host.read(extent.path, start, length).count(0) < PADDED * length
+            beside = context.host.read(extent.path, start, length)
+            return beside.count(0) + beside.count(MINUS) < PADDED * length
     return False

@@ -126,7 +126,9 @@ class Script:
         """Each flag is changed where it is written. A text is split at its spaces, so it takes no quotes."""
         here, rest = change.split_by([word.text for word in self.command])
         parts = []
-        for words in sorted(self.lists[::-1], key=lambda words: -_written_among(rest.removed, words)):
+        for words in sorted(
+            self.lists, key=lambda each: (-_written_among(rest.removed, each), -each[0].start)
+        ):
             part, beyond = rest.split_by([word.text for word in words])
             if _is_array(self.text, words) or all(
                 shlex.quote(word) == word for new in part.added for word in new
