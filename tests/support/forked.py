@@ -7,9 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(
-    ["orchestrator.cli", "orchestrator.session.watching", "orchestrator.session.labs"]
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    [
+        *("langgraph.graph", "libcst", "paramiko", "orchestrator_tools.pysource.cleanup"),
+        *("orchestrator.session.watching", "orchestrator_tools.registry", "tests.support.crashing"),
+    ]
 )
 
 
@@ -17,7 +20,7 @@ def run(words, env, timeout):
     """As `subprocess.run` would, with no input, and its output as text."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-        process = _context.Process(target=_main, args=(words, env, outputs))
+        process = FORKS.Process(target=_main, args=(words, env, outputs))
         process.start()
         try:
             process.join(timeout)
