@@ -184,7 +184,7 @@ def test_a_profile_names_the_edited_function_and_leaves_no_key_or_trace(tmp_path
     assert "\n+                self.device.run(0.03)\n" in result["report"].partition("## The fix")[0]
     assert "Scheduler.event_loop_overlap" in found["slow-function"]["reason"]
     assert "+                self.device.run(0.03)" in found["slow-function"]["remedy"]
-    assert "--admin-api-key" not in result["command"]
+    assert result["command"] is None and "--admin-api-key" not in lab.snapshot().argv
     assert not re.search("k[0-9a-f]{48}", Path(result["transcript"]).read_text() + result["stderr"])
     folders = re.findall(r"Traced to (\S+)", lab.log.read_text())
     assert len(folders) == 2 and not any(Path(each).exists() for each in folders)
