@@ -5,6 +5,7 @@ Each command is forked from a process that has already imported the product, whi
 
 import hashlib
 import json
+import multiprocessing
 import os
 import signal
 import sys
@@ -20,9 +21,13 @@ from orchestrator.lab import processes
 from orchestrator.transcript import store
 from orchestrator_tools.host import link
 from orchestrator_tools.host.link import Link
-from tests.support.forked import FORKS
 from tests.support.running import causes, environment
 
+FORKS = multiprocessing.get_context("forkserver")
+SLOW_IMPORTS = ["langgraph.graph", "libcst", "paramiko", "orchestrator_tools.pysource.cleanup"]
+FORKS.set_forkserver_preload(
+    [*SLOW_IMPORTS, "orchestrator.session.watching", "orchestrator_tools.registry", __name__]
+)
 PATIENCE_S = 150
 WRITES = "writes.jsonl"
 IMPATIENT = {link.TIMEOUT_VARIABLE: "2"}

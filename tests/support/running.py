@@ -8,7 +8,6 @@ from pathlib import Path
 
 from orchestrator.session.recheck import check_run
 from orchestrator.transcript.store import Reader
-from tests.support import forked
 
 COMMAND = [sys.executable, "-m", "orchestrator"]
 
@@ -22,8 +21,6 @@ def environment(folder, **more):
 
 
 def orchestrator(folder, *words, timeout=280, **env):
-    if not env:  # a variable may be one that Python or a library reads as it starts
-        return forked.run(list(map(str, words)), environment(folder), timeout)
     return subprocess.run(
         [*COMMAND, *map(str, words)],
         env=environment(folder, **env),
