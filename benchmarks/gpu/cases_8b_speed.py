@@ -124,15 +124,15 @@ def slowed(slowdown: Slowdown, folder: Path, port: int, *, mend: bool) -> Iterat
     )
     with turns.started(server):
         with turns.for_a_check_up() if slowdown.needs_a_turn else turns.beside_the_starts(server):
-            mark, finding = sought(server, "doctor", slowdown)
+            mark, finding = sought(server, slowdown)
         yield mark
         if mend and finding:
             with turns.for_a_timed_run(server):
                 yield mended(server, finding["next"], slowdown)
 
 
-def sought(server: Big, label: str, slowdown: Slowdown) -> tuple[Mark, dict[str, Any] | None]:
-    mark, _, found = check_up(server, label)
+def sought(server: Big, slowdown: Slowdown) -> tuple[Mark, dict[str, Any] | None]:
+    mark, _, found = check_up(server, "doctor")
     finding = found.get(slowdown.finding)
     if finding is None or slowdown.says not in finding["evidence"]:
         mark.wrong.append(f"missed {slowdown.finding}")
@@ -172,7 +172,7 @@ def big_sound(folder: Path, port: int) -> Iterator[Mark]:
                 apart = replace(server, folder=folder / name)  # from the runs that would be its baseline
                 apart.folder.mkdir()
                 with turns.for_a_check_up(), slowdown.beside(server):
-                    yield sought(apart, "doctor", slowdown)[0]
+                    yield sought(apart, slowdown)[0]
 
 
 for name, each in SLOWDOWNS.items():

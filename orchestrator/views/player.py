@@ -59,12 +59,12 @@ def export(folder: Path, html: Path | None, as_json: bool) -> None:
     if html:
         _write(html, content, folder)
     _warn(playback)
+    summary = summarize(playback.state)
     if as_json:
         paths = {"transcript": folder / store.TRANSCRIPT} | ({"html": html} if html else {})
         found = {name: str(path.absolute()) for name, path in paths.items()}
-        output.print_json(found | summarize(playback.state).model_dump() | {"damage": playback.damage()})
+        output.print_json(found | summary.model_dump() | {"damage": playback.damage()})
     else:
-        summary = summarize(playback.state)
         output.say(f"Wrote {html}, of run {summary.run} on {summary.where}: {headline(summary)}")
 
 

@@ -46,3 +46,4 @@ def test_a_slowdown_is_named_with_its_evidence_and_nothing_else_is(tmp_path, nam
     assert {each.id: each.severity for each in findings} == expected
     assert any(words in each.evidence for each in findings)
     assert ("--var concurrency=32" in findings[0].next) == (name in ("small_graphs", "small_pool"))
+    assert name == "pinned" or "baseline" not in findings[0].next

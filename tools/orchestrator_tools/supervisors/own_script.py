@@ -68,5 +68,5 @@ def script_in(text: str, path: str, launch: Launch) -> Script | None:
     if script is None:
         return None
     written = [word for word in script.argv[1:] if "$" not in word and not word.startswith("~")]
-    listed = [word.text for words in script.lists for word in words if word.text in launch.argv]
+    listed = [word.text for each in script.lists for word in each.words if word.text in launch.argv]
     return script if any(map(flag_of, written + listed)) and set(written) <= set(launch.argv) else None

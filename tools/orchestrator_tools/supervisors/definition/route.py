@@ -15,7 +15,7 @@ from orchestrator_tools.shell.structure import (
     with_assignments,
 )
 from orchestrator_tools.supervisors.definition.change import Change, NotWrittenHereError, flag_of
-from orchestrator_tools.supervisors.definition.words import expanded, file_diff, lists_in, rewritten
+from orchestrator_tools.supervisors.definition.words import WordList, expanded, file_diff, lists_in, rewritten
 from orchestrator_tools.values.launch import engine_of
 
 _ONLY_MENTION = ("echo", "printf", "test", "command", "which", "pkill", "pgrep", "chmod", "ls")
@@ -88,19 +88,19 @@ class Script:
     @classmethod
     def in_an_array(cls, text: str, path: str) -> "Script | None":
         """Of `COMMAND=(llama-server ...)`. It will do for a diff, but later lines may add to it."""
-        for name, words in lists_in(text):
-            if _is_array(text, words) and engine_of(argv := [word.text for word in words]):
+        for name, words, is_array in lists_in(text):
+            if is_array and engine_of(argv := [word.text for word in words]):
                 line_start = text.rfind("\n", 0, text.rfind(name, 0, words[0].start)) + 1
                 return cls(text, path, words, line_start, argv, {}, None)
         return None
 
     @property
-    def lists(self) -> list[list[Word]]:
+    def lists(self) -> list[WordList]:
         """The arrays and texts that add to its command."""
         found = lists_in(self.text)
         names = {name for word in self.command for name in re.findall(r"\$\{?(\w+)", word.text)}
-        names |= {name for name, words in found if words == self.command}
-        return [words for name, words in found if name in names and words != self.command]
+        names |= {each.name for each in found if each.words == self.command}
+        return [each for each in found if each.name in names and each.words != self.command]
 
     def diff(self, change: Change) -> str:
         """For the script's owner."""
@@ -126,13 +126,12 @@ class Script:
         """Each flag is changed where it is written. A text is split at its spaces, so it takes no quotes."""
         here, rest = change.split_by([word.text for word in self.command])
         parts = []
-        for words in sorted(
-            self.lists, key=lambda each: (-_written_among(rest.removed, each), -each[0].start)
-        ):
+        likeliest_first = sorted(
+            self.lists, key=lambda each: (-_written_among(rest.removed, each.words), -each.words[0].start)
+        )
+        for _, words, is_array in likeliest_first:
             part, beyond = rest.split_by([word.text for word in words])
-            if _is_array(self.text, words) or all(
-                shlex.quote(word) == word for new in part.added for word in new
-            ):
+            if is_array or all(shlex.quote(word) == word for new in part.added for word in new):
                 parts.append((words, part))
                 rest = beyond
         own = replace(rest, removed=here.removed + rest.removed, added=here.added + rest.added)
@@ -184,11 +183,6 @@ class Route:
             raise FixedFlagsError(
                 f"{error} comes from {source}, so it can only be removed there.", [str(error)]
             ) from None
-
-
-def _is_array(text: str, words: list[Word]) -> bool:
-    openings: list[str] = re.findall(r"\w\+?=([(\"'])", text[: words[0].start])
-    return openings[-1] == "("
 
 
 def _written_among(settings: list[list[str]], words: list[Word]) -> int:

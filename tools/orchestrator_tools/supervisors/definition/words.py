@@ -4,6 +4,7 @@ import difflib
 import re
 import shlex
 from collections.abc import Callable
+from typing import NamedTuple
 
 from orchestrator_tools.shell.structure import ALL_ARGUMENTS, Word, commands_in, filled_in, unquoted
 
@@ -17,15 +18,22 @@ def words_in(line: str) -> list[Word]:
     return [Word(unquoted(word[0]), *word.span()) for word in found]
 
 
-def lists_in(script: str) -> list[tuple[str, list[Word]]]:
-    """Each array or quoted text that a variable is given, with the variable's name."""
+class WordList(NamedTuple):
+    """An array or a quoted text that a variable is given."""
+
+    name: str
+    words: list[Word]
+    is_array: bool
+
+
+def lists_in(script: str) -> list[WordList]:
     lists = []
     for word in (word for command in commands_in(script) for word in command.words):
         if (found := _LIST.fullmatch(script, word.start, word.end)) and found.lastindex:
             start = found.start(found.lastindex)
             inside = _COMMENT.sub(lambda comment: " " * len(comment[0]), found[found.lastindex])
             if words := [Word(each.text, start + each.start, start + each.end) for each in words_in(inside)]:
-                lists.append((found[1], words))
+                lists.append(WordList(found[1], words, is_array=found[2] is not None))
     return lists
 
 
