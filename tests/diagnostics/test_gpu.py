@@ -58,6 +58,12 @@ def test_one_throttled_sample_among_good_ones_is_no_fault():
     assert gpu.faults([card(), card(reasons=0x20, pcie_gen=1), card()]) == []
 
 
+def test_the_watch_ends_early_only_for_a_card_that_was_busy_and_never_faulty():
+    assert gpu.is_cleared([card("idle"), *[card()] * 3])
+    assert not gpu.is_cleared([card("idle"), *[card()] * 2])
+    assert not gpu.is_cleared([card(reasons=0x20), *[card()] * 3])
+
+
 @pytest.mark.slow
 def test_with_no_server_the_cards_users_are_listed(install, probe_at):
     install("nvidia-smi", f'case "$2" in *apps*) cat {H200}/busy-users.csv;; *) cat {H200}/busy.csv;; esac')

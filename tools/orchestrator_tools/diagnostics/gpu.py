@@ -46,7 +46,9 @@ SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat, in hardware", 
 BUSY_PERCENT = 30
 IDLE_SAMPLES = 4  # nvidia-smi averages over up to a second, so the first may still show our last request
 LOW_CLOCK = 0.6  # a healthy H200 at its power cap holds 0.74 of its top clock
-SAMPLES, SAMPLE_S = 6, 0.4
+SAMPLE_S = 0.4
+LOADED_SAMPLES, LOADED_SAMPLE_S = 12, 0.2
+CLEARING_SAMPLES = 3
 LOAD_TOKENS = 64
 HOLDS_A_MODEL_MIB = 512  # with less in use, the server runs elsewhere
 NOT_INSTALLED = 127
@@ -97,10 +99,10 @@ def gpu_inspect(context: Context, args: Args) -> GpuReport:
     if not parse(first.stdout):
         return GpuReport(error=error, note=error or "nvidia-smi is missing or shows no GPU.")
     server = _server(context)
-    idle, rounds = _idle_and_loaded(context, server)
     users, pids = list_users(context), {process.pid for process in server.tree} if server else set()
-    ours = _our_cards(rounds[0], server, {user.uuid for user in users if user.pid in pids})
-    cards = [[gpu for gpus in rounds for gpu in gpus if gpu.index == card.index] for card in ours]
+    ours = _our_cards(parse(first.stdout), server, {user.uuid for user in users if user.pid in pids})
+    idle, rounds = _idle_and_loaded(context, server, ours)
+    cards = [samples or [card] for card, samples in zip(ours, _by_card(rounds, ours), strict=True)]
     judged = [found for found in map(faults, cards) if found is not None]
     others = [user for user in users if user.pid not in pids and user.uuid in {gpu.uuid for gpu in ours}]
     # In a container the driver may list the host's process ids, so that ours look like strangers.
@@ -216,7 +218,7 @@ def _server(context: Context) -> Server | None:
         return None
 
 
-def _idle_and_loaded(context: Context, server: Server | None) -> tuple[list[list[Gpu]], list[list[Gpu]]]:
+def _idle_and_loaded(context: Context, server: Server | None, ours: list[Gpu]) -> tuple[list[list[Gpu]], list[list[Gpu]]]:
     """Samples while the server is idle, and under load. Other people's requests will do as the load."""
     if server is None or server.listener is None:
         rounds = _samples(context, IDLE_SAMPLES)
@@ -224,11 +226,11 @@ def _idle_and_loaded(context: Context, server: Server | None) -> tuple[list[list
     api = Api(context, server)
     others = traffic.look(api)
     if others.state == "live" or not (others.idle or context.site.allow_live):
-        return [], _samples(context, SAMPLES)
+        return [], _loaded_samples(context, ours)
     idle = _idle_samples(context)
     if api.others_in_flight():
-        return [], _samples(context, SAMPLES)
-    return idle, _under_load(context, api)
+        return [], _loaded_samples(context, ours)
+    return idle, _under_load(context, api, ours)
 
 
 def _idle_samples(context: Context) -> list[list[Gpu]]:
@@ -238,13 +240,31 @@ def _idle_samples(context: Context) -> list[list[Gpu]]:
     return rounds if is_quiet else rounds[1:] + _samples(context, IDLE_SAMPLES - 1)
 
 
-def _under_load(context: Context, api: Api) -> list[list[Gpu]]:
+def _under_load(context: Context, api: Api, ours: list[Gpu]) -> list[list[Gpu]]:
     with ThreadPoolExecutor(1) as pool:
-        sampling = pool.submit(_samples, context, SAMPLES)
+        sampling = pool.submit(_loaded_samples, context, ours)
         while not sampling.done():
             if api.send([Prompt(workload.WARM_UP, LOAD_TOKENS, chat=False)])[0].status != 200:
                 break
         return sampling.result()
+
+
+def _loaded_samples(context: Context, ours: list[Gpu]) -> list[list[Gpu]]:
+    """A few clear a card, and it takes them all to accuse one."""
+    rounds: list[list[Gpu]] = []
+    while len(rounds) < LOADED_SAMPLES and not all(map(is_cleared, _by_card(rounds, ours))):
+        context.sleep(LOADED_SAMPLE_S)
+        rounds.append(sample(context))
+    return rounds
+
+
+def is_cleared(samples: list[Gpu]) -> bool:
+    verdicts = [faults([gpu]) for gpu in samples]
+    return verdicts.count([]) >= CLEARING_SAMPLES and not any(verdicts)
+
+
+def _by_card(rounds: list[list[Gpu]], cards: list[Gpu]) -> list[list[Gpu]]:
+    return [[gpu for gpus in rounds for gpu in gpus if gpu.index == card.index] for card in cards]
 
 
 def _samples(context: Context, count: int) -> list[list[Gpu]]:

@@ -9,6 +9,7 @@ class Identity:
     """Who and where the agent is."""
 
     hostname: str
+    network: str  # within which a port is one server's: machines and containers may share a name
     user: str
     uid: int
     home: str

@@ -175,9 +175,7 @@ class _Watcher:
             notes.reading, notes.ours, notes.refused = self.sample.reading, 0, 0
             if arrived:
                 notes.others, notes.in_use_at = max(notes.others, self._others) + arrived, time.time()
-            self._others = notes.others
-            if arrived or self._before is None:  # a host of the same name may write these notes meanwhile
-                self._in_use_at = max(notes.in_use_at, self._in_use_at)
+            self._others, self._in_use_at = notes.others, max(notes.in_use_at, self._in_use_at)
         self._before = self.sample.reading
         return arrived
 

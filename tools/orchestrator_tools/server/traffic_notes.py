@@ -42,7 +42,7 @@ class Notes(BaseModel):
 @contextmanager
 def notes_on(context: Context, server: Server) -> Iterator[Notes]:
     """What is changed in the block is saved."""
-    name = context.site.url or f"{context.outer_host.identity.hostname} {server.launch.port}"
+    name = context.site.url or f"{context.outer_host.identity.network} {server.launch.port}"
     if (place := server.launch.place) and not place.is_on_the_host:
         name += f" {place.name}"  # every pod may have the same port
     folder = Path(tempfile.gettempdir()) / f"orchestrator-traffic-{os.getuid()}"

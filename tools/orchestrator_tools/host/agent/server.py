@@ -127,6 +127,14 @@ def _reset_signals() -> None:
             signal.signal(number, lambda *_: None)
 
 
+def _network() -> str:
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            return f"{boot.read().strip()} {os.readlink('/proc/self/ns/net')}"
+    except OSError:
+        return os.uname().nodename
+
+
 def _identity(state_dir: str | None) -> dict[str, Any]:
     with suppress(KeyError):  # `sudo` and `nsenter` may pass on the home of whoever called them
         if "HOME" in os.environ and not os.access(os.environ["HOME"], os.X_OK):
@@ -134,6 +142,7 @@ def _identity(state_dir: str | None) -> dict[str, Any]:
     state_home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
     return {
         "hostname": os.uname().nodename,
+        "network": _network(),
         "user": _user(),
         "uid": os.geteuid(),
         "home": resolve("~"),
