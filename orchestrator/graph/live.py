@@ -46,7 +46,7 @@ from orchestrator_tools.supervisors import status
 
 MOST_PROBES_AT_ONCE = 16
 NO_TO_ALL = "No to all."
-READ_ONLY = "read-only run (by --read-only, or for want of a terminal or --yes)."
+READ_ONLY = "the run is read-only."
 _COULD_BE_CODE = re.compile(r"""[\s;&|<>(){}`$'"\\*?]""")
 log = structlog.get_logger()
 

@@ -69,6 +69,8 @@ class Narrowing:
             harmless += suspects
             self.cleared += suspects
             return None
+        if any(self.is_tried(sides := [*harmless, *part]) and self.cures(sides) for part in parts):
+            return self.closer(suspects, harmless, parts)
         if refused := self.refusal([*harmless, *suspects]):
             if skipped := _refused_among(suspects, refused):
                 self.skipped += [(each, refused) for each in skipped]
@@ -106,8 +108,7 @@ class Narrowing:
             if found is None:
                 self.side_by_side(sets[at:])
             # A part that was tried anyway is read, since it is a witness.
-            is_tried = self.evidence.is_tried(self.changes_without(sets[at]) or [])
-            if (found is None or is_tried) and self.cures(sets[at]):
+            if (found is None or self.is_tried(sets[at])) and self.cures(sets[at]):
                 found = found or part
         return self.closer(found, harmless, self.parts(found, self.evidence.width)) if found else curing
 
@@ -124,6 +125,9 @@ class Narrowing:
             went=[each.trial for each in self.tried if each.effect == "gone"],
         )
         return confirm(self.symptom, cure)
+
+    def is_tried(self, suspects: list[Arm]) -> bool:
+        return self.evidence.is_tried(self.changes_without(suspects) or [])
 
     def cures(self, suspects: list[Arm]) -> bool | None:
         effect = self.effect_without(suspects)

@@ -36,6 +36,9 @@ def of_two(reference: Profile, profile: Profile, gain: Gain) -> str:
         caveats = _caveats(profile)
     if not (reference.steps and profile.steps):
         caveats.append("A trace that marks no step is taken as one, so both must be of the same work.")
+    elif reference.step_mark != profile.step_mark:
+        ours, theirs = (one_line(each.step_mark or "", LONGEST_NAME) for each in (profile, reference))
+        opening = f"The two are not of the same work, but {ours} against {theirs}.\n\n{opening}"
     return "\n\n".join([opening, *found, *caveats])
 
 

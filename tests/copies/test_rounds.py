@@ -51,7 +51,8 @@ def test_suspects_in_order_take_fewer_rounds_than_restarts(guilty):
 
 def test_a_flag_that_the_start_needs_is_not_cleared_and_hides_no_culprit():
     world = Simulated(fails_with("--k"), error=lambda on: None if "--b" in on else "out of memory")
-    assert culprits(investigate(world, REQUEST, copies=4)) == ["--k"] and world.gone == {"--k"}
+    summary = investigate(world, REQUEST, copies=4)
+    assert (culprits(summary), world.gone, summary.rounds) == (["--k"], {"--k"}, 3)
 
 
 @pytest.mark.parametrize("seed", range(8))

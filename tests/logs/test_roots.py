@@ -15,6 +15,7 @@ SERVED = 'INFO:     127.0.0.1:5 - "POST /v1/completions HTTP/1.1" 200 OK\n'
 FAILED = 'INFO:     127.0.0.1:5 - "POST /v1/completions HTTP/1.1" 500 Internal Server Error\n'
 THEN = "\nDuring handling of the above exception, another exception occurred:\n\n"
 DEAD = "vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue."
+REFUSED = """9.26.553.806 W srv    operator(): got exception: {"error":{"code":400,"message":"Expected an array"}}\n"""
 
 
 def raised(error, file="/v/site-packages/vllm/core.py", prefix=""):
@@ -162,6 +163,10 @@ def test_the_root_is_found_without_knowing_its_kind(case):
 )
 def test_what_the_server_took_in_its_stride_is_no_error(log):
     assert read_error(log) is None
+
+
+def test_a_refused_request_is_not_why_another_failed():
+    assert read_error(READY + REFUSED + SERVED * 5 + FAILED).only_consequence
 
 
 def test_a_log_that_is_cut_off_does_not_say_that_the_server_never_served():

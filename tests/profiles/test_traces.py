@@ -65,6 +65,14 @@ def test_two_traces_show_a_copy_in_each_layer():
     assert not any(explain("healthy-plain", "healthy-plain")["gain"].values())
 
 
+def test_traces_of_unlike_steps_are_said_to_be(tmp_path):
+    decoding = TRACES / "healthy-plain.json.xz"
+    (tmp_path / "prefill").write_bytes(lzma.decompress(decoding.read_bytes()).replace(b"DECODE", b"EXTEND"))
+    said = invoke("explain", tmp_path / "prefill", "--against", decoding).stdout
+    assert said.startswith("The two are not of the same work, but step[EXTEND bs=1] against step[DECODE")
+    assert "same work" not in invoke("explain", TRACES / "copy-plain.json.xz", "--against", decoding).stdout
+
+
 def test_two_traces_with_stacks_name_the_function_that_syncs():
     gain = explain("sync-stack", "healthy-stack")["gain"]
     assert (

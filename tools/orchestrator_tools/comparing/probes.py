@@ -30,7 +30,7 @@ NOISE = 0.004  # other kernels give less
 QUOTED_TOKENS = 10
 CANNOT_TELL = (
     "It cannot be told which of the two is the better, so this server is not moved toward the reference. "
-    "If you know that the reference is right, add --var reference_is_good=true."
+    "If you know that the reference is right, run quality_loss with --var reference_is_good=true."
 )
 IS_WORSE = "The reference is the worse of the two, so this server is not moved toward it."
 

@@ -218,7 +218,9 @@ def _server(context: Context) -> Server | None:
         return None
 
 
-def _idle_and_loaded(context: Context, server: Server | None, ours: list[Gpu]) -> tuple[list[list[Gpu]], list[list[Gpu]]]:
+def _idle_and_loaded(
+    context: Context, server: Server | None, ours: list[Gpu]
+) -> tuple[list[list[Gpu]], list[list[Gpu]]]:
     """Samples while the server is idle, and under load. Other people's requests will do as the load."""
     if server is None or server.listener is None:
         rounds = _samples(context, IDLE_SAMPLES)

@@ -100,6 +100,8 @@ class Candidate:
             return True
         if self.served_after and shapes.STALLED.search(finding.message):
             return True
+        if self.was_survived and shapes.REFUSED_REQUEST.search(finding.message):
+            return True
         refused = self.named is not None and self.named.kind.cause == "request-too-long"
         if self.start.ready and (refused or shapes.CLIENTS_DOING.search(finding.message)):
             return not self.ended_process or finding.message.startswith("KeyboardInterrupt")

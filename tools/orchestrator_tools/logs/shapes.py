@@ -170,5 +170,6 @@ CONSEQUENCE = any_of(
 CLIENTS_DOING = any_of(
     r"^KeyboardInterrupt", r"ClientDisconnect|[Cc]lient disconnected|Request is disconnected"
 )
+REFUSED_REQUEST = re.compile(r'"code": ?4\d\d\b')
 WORKED_AROUND = re.compile(r"(?i)\b(?:skip|default|disabl|will (?:use|be)|using\b|instead|optional|may\b)")
 NAMES_EXCEPTION = re.compile(r"(?:^|[\s'\"`(])[\w.]*[a-zOS](?:Error|Exception)(?:: |\(['\"])\S")

@@ -31,6 +31,7 @@ class Profile(BaseModel):
     """Every figure is for one step, on one card."""
 
     steps: int  # 0 if the trace marks none, and is taken as one
+    step_mark: str | None = None  # the engine's own word for most of them
     step_ms: float
     busy_share: float
     has_stacks: bool  # taking them slows the CPU, and so lowers the busy share
@@ -75,6 +76,7 @@ def summarize(trace: Trace) -> Profile:
     calls, by_function = _counts(trace, callers)
     return Profile(
         steps=trace.steps,
+        step_mark=trace.mark,
         step_ms=round(span, 3),
         busy_share=round(busy / span, 3),
         has_stacks=len(trace.frames) > 0,

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,7 @@ class Trace:
     frames: Rows  # of the engine's own Python
     names: list[str]
     steps: int  # 0 if none is marked
+    mark: str | None  # of most steps, which tells decoding from a prefill, and the batch
 
 
 @dataclass
@@ -38,13 +40,13 @@ class _Kept:
         default_factory=lambda: {name: array("d") for name in ("work", "calls", "frames")}
     )
     numbers: dict[str, int] = field(default_factory=dict)  # of names and of lanes
-    steps: int = 0
+    marks: Counter[str] = field(default_factory=Counter)
     count: int = 0
 
     def add(self, event: dict[str, Any]) -> None:
         kind, name = event.get("cat"), str(event.get("name"))
-        if kind == "user_annotation":
-            self.steps += bool(_STEP.match(name))
+        if kind == "user_annotation" and _STEP.match(name):
+            self.marks[name] += 1
         elif kind in ON_THE_GPU:
             self._keep("work", event, name, event["pid"])
         elif kind in CALLS:
@@ -81,4 +83,11 @@ def read_trace(chunks: Iterable[bytes]) -> Trace:
             "it is cut short or damaged. Copy it again once the profiler has written all of it."
         ) from None
     work, calls, frames = (np.frombuffer(rows).reshape(-1, 5) for rows in kept.rows.values())
-    return Trace(work, calls, frames, list(kept.numbers), kept.steps)
+    return Trace(
+        work,
+        calls,
+        frames,
+        list(kept.numbers),
+        kept.marks.total(),
+        max(kept.marks, key=kept.marks.__getitem__, default=None),
+    )

@@ -20,6 +20,7 @@ from orchestrator_tools.values.server import Census, Server
 QUIET_S = 3  # with no ready line, a server that answers and has logged nothing for this long is up
 WARMING_UP_S = 60  # the same, where a ready line is expected
 SILENCE_FACTOR = 5  # times --start-timeout: a log this silent has hung, even if the ranks spin, as in NCCL
+POLL_SHARE, LONGEST_POLL_S = 0.03, 1  # of the start's time so far: looking takes the host's CPU from it
 BUSY_CORES = 0.05
 BUSY_BYTES_PER_S = 100_000
 TEST_PROMPT = Prompt("The capital of France is", max_tokens=4, chat=False)
@@ -128,6 +129,7 @@ def watch(start: Starting) -> Checked:
 
 def _wait_until_ready(start: Starting) -> Api:
     context, engine, activity = start.context, start.launch.adapter, Activity(start.context)
+    began = time.monotonic()
     while True:
         now = start.look()
         activity.see(_own_lines(now.log)[-3:], now.tree)
@@ -143,7 +145,7 @@ def _wait_until_ready(start: Starting) -> Api:
                 take_stacks(context, Server(start.launch, now.census, now.tree[0])).text if now.tree else ""
             )
             raise StartFailedError(f"The start hung: {why}. {now.state}".strip(), stacks=stacks)
-        context.sleep(start.poll_s)
+        context.sleep(max(start.poll_s, min(LONGEST_POLL_S, POLL_SHARE * (time.monotonic() - began))))
 
 
 def _own_lines(log: str) -> list[str]:
