@@ -80,6 +80,19 @@ def test_a_listener_names_its_process(host):
     assert (found.address, found.pids) == ("127.0.0.1", [os.getpid()])
 
 
+def test_a_listener_is_followed_to_a_child_and_from_a_parent_that_has_closed_it(host):
+    def holders():
+        return next(each.pids for each in host.listeners() if each.port == port)
+
+    server = socket.create_server(("127.0.0.1", 0))
+    port = server.getsockname()[1]
+    assert holders() == [os.getpid()]
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[server.fileno()]) as child:
+        assert set(holders()) == {os.getpid(), child.pid}
+        server.close()
+        assert holders() == [child.pid]
+
+
 @pytest.mark.root
 def test_a_host_without_proc_says_so_and_still_runs_commands(open_host):
     prefix = """unshare --mount sh -c 'mount -t tmpfs tmpfs /proc && exec "$@"' sh"""

@@ -15,7 +15,7 @@ SERVED = 'INFO:     127.0.0.1:5 - "POST /v1/completions HTTP/1.1" 200 OK\n'
 FAILED = 'INFO:     127.0.0.1:5 - "POST /v1/completions HTTP/1.1" 500 Internal Server Error\n'
 THEN = "\nDuring handling of the above exception, another exception occurred:\n\n"
 DEAD = "vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue."
-REFUSED = """9.26.553.806 W srv    operator(): got exception: {"error":{"code":400,"message":"Expected an array"}}\n"""
+REFUSED = """9.26.553.806 W srv    operator(): got exception: {"error":{"code":400,"message":"No"}}\n"""
 
 
 def raised(error, file="/v/site-packages/vllm/core.py", prefix=""):

@@ -7,6 +7,7 @@ import pwd
 import signal as signals
 import socket
 import struct
+import threading
 import time
 from contextlib import suppress
 from functools import lru_cache
@@ -18,6 +19,7 @@ from .base import OperationError, shown
 TICKS = os.sysconf("SC_CLK_TCK")
 SAME_START_S = 0.015  # two agents may round the time of boot differently
 LISTENING = "0A"
+HOLDERS_KEPT_S = 20  # only a socket that is sent to a running process goes unseen for so long
 # Places in /proc/PID/stat, counted from the field after the name.
 STATE, PARENT, GROUP, SESSION, USER_TIME, SYSTEM_TIME, THREADS, STARTED = 0, 1, 2, 3, 11, 12, 17, 19
 
@@ -273,10 +275,38 @@ def listeners() -> list[dict[str, Any]]:
                 )
                 where = {"address": socket.inet_ntop(family, packed), "port": int(port, 16)}
                 sockets[f"socket:[{inode}]"] = {**where, "pids": [], "uid": int(uid)}
-    for pid in _pids():
-        for target in sockets.keys() & _descriptors(pid).values():
+    for pid, held in _holders.of(set(sockets)).items():
+        for target in set(held.values()):
             sockets[target]["pids"].append(pid)
     return list(sockets.values())
+
+
+class _Holders:
+    """Reading every process's descriptors is slow on a busy host, so what was read is kept for a while."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._sockets: set[str] = set()
+        self._held: dict[int, dict[int, str]] = {}
+        self._read_at = 0.0
+
+    def of(self, sockets: set[str]) -> dict[int, dict[int, str]]:
+        """Each process's descriptors of these sockets."""
+        with self._lock:
+            if not sockets <= self._sockets or time.monotonic() - self._read_at > HOLDERS_KEPT_S:
+                self._held, self._read_at = {}, time.monotonic()
+            self._sockets = sockets
+            self._held = {pid: self._of_process(pid) for pid in _pids()}
+            return self._held
+
+    def _of_process(self, pid: int) -> dict[int, str]:
+        held = self._held.get(pid)
+        if held is None or any(_link(f"/proc/{pid}/fd/{number}") != held[number] for number in held):
+            held = _descriptors(pid)
+        return {number: target for number, target in held.items() if target in self._sockets}
+
+
+_holders = _Holders()
 
 
 def signal(pid: int, started: float, number: int) -> bool:
