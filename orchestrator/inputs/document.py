@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NoReturn, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml import YAML, nodes
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
@@ -35,33 +37,20 @@ class Document:
 
     @classmethod
     def parse(cls, text: str, name: str) -> "Document":
-        document, yaml = cls(name), YAML(typ="safe", pure=True)
+        document = cls(name)
         text = text.replace("\u00a0", " ").replace("\u202f", " ")  # pasted from a web page
         text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
         try:
-            document._check_depth(text)
-            root = yaml.compose(text)
-            document.data = document._convert(root, (), yaml.constructor) if root else None
+            root, constructor = _composed(text)
+            document.data = document._convert(root, (), constructor) if root else None
+        except _Refused as refused:
+            document.fail_at(*refused.args)
         except YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             line = mark.line + 1 if mark else text.count("\n", 0, getattr(error, "position", 0)) + 1
             problem = getattr(error, "problem", None) or str(error).splitlines()[0]
             document.fail_at(line, f"{problem}. {_advice(text.split(chr(10))[:line], problem)}")
         return document
-
-    def _check_depth(self, text: str) -> None:
-        depth, line = 0, 1
-        try:
-            for event in YAML(typ="safe", pure=True).parse(text):
-                line = event.start_mark.line + 1
-                depth += isinstance(event, events.CollectionStartEvent)
-                depth -= isinstance(event, events.CollectionEndEvent)
-                if depth > DEEPEST:
-                    self.fail_at(line, f"this is nested deeper than the limit of {DEEPEST}.")
-                if isinstance(event, events.DocumentStartEvent) and event.version not in (None, (1, 2)):
-                    self.fail_at(line, "only YAML 1.2 is read. Remove the %YAML line.")
-        except (ValueError, OverflowError, AssertionError):  # ruamel.yaml 0.18 lets these through
-            self.fail_at(line, "an escape or directive here is not valid. Put backslashes in single quotes.")
 
     def _convert(self, node: nodes.Node, where: Where, constructor: SafeConstructor) -> Any:
         line, kind = node.start_mark.line + 1, str(node.tag).removeprefix(_CORE)
@@ -148,6 +137,40 @@ class Document:
         if problem["type"] == "missing":
             self.fail(where, f"`{key}` is missing. Add it here.")
         self.fail(where, f"{key}: {problem['msg'].removeprefix('Value error, ')}.".removeprefix(": "))
+
+
+class _Refused(Exception):
+    """With the line, and why."""
+
+
+@lru_cache(maxsize=8)  # playbooks share files
+def _composed(text: str) -> tuple[nodes.Node | None, SafeConstructor]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = DEEPEST + 1
+    try:
+        root = yaml.compose(text)
+    except MaxDepthExceededError as error:
+        raise _Refused(
+            error.problem_mark.line + 1, f"this is nested deeper than the limit of {DEEPEST}."
+        ) from None
+    except (ValueError, OverflowError, AssertionError):  # ruamel.yaml lets these through
+        raise _Refused(
+            _last_line_read(text),
+            "an escape or directive here is not valid. Put backslashes in single quotes.",
+        ) from None
+    if yaml.version not in (None, (1, 2)):
+        raise _Refused(
+            text.partition("%YAML")[0].count("\n") + 1, "only YAML 1.2 is read. Remove the %YAML line."
+        )
+    return root, yaml.constructor
+
+
+def _last_line_read(text: str) -> int:
+    line = 1
+    with suppress(ValueError, OverflowError, AssertionError):
+        for event in YAML(typ="safe", pure=True).parse(text):
+            line = event.start_mark.line + 1
+    return line
 
 
 def _keys_at(annotation: Any, where: Where) -> list[str]:

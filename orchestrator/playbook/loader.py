@@ -4,7 +4,7 @@ import io
 import json
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -23,10 +23,15 @@ from orchestrator_tools.measures.own_prompts import DRAWN, drawn
 
 @dataclass(frozen=True)
 class Checked:
-    text: str  # flat and without examples, as a transcript holds it
+    source: str | dict[str, Any]  # its data, if that is no longer what its file says
     playbook: Playbook
     warnings: list[str]
     own: list[str]  # the ids of the hypotheses that it does not take from a shipped file
+
+    @cached_property
+    def text(self) -> str:
+        """Flat and without examples, as a transcript holds it."""
+        return self.source if isinstance(self.source, str) else as_yaml(self.source)
 
 
 def read(name: str) -> tuple[str, Playbook]:
@@ -37,7 +42,7 @@ def read(name: str) -> tuple[str, Playbook]:
 
 def check(name: str, with_examples: bool = True) -> Checked:
     path = library.locate(name)
-    text = read_text(path)
+    source: str | dict[str, Any] = (text := read_text(path))
     document = Document.parse(text, str(path))
     composed = composition.is_composed(document)
     if composed:
@@ -55,12 +60,12 @@ def check(name: str, with_examples: bool = True) -> Checked:
     if composed or any(hypothesis.examples for hypothesis in playbook.hypotheses):
         for hypothesis in document.data.get("hypotheses") or []:
             hypothesis.pop("examples", None)
-        text = as_yaml(document.data)
+        source = document.data
     places = {
         each.id: document.place(("hypotheses", at, "claim")) for at, each in enumerate(playbook.hypotheses)
     }
     own = [id for id, place in places.items() if not place.startswith(str(library.SHIPPED))]
-    return Checked(text, playbook, warnings, own)
+    return Checked(source, playbook, warnings, own)
 
 
 def as_yaml(data: Any) -> str:

@@ -24,7 +24,8 @@ def headline(report: Report) -> str:
     counts = [count(severities.count(each), each) for each in WORST_FIRST if each in severities]
     if report.status == "not_checked":
         is_given = report.compared and report.compared.is_given
-        what = "it could not be compared" if is_given else "the replies could not be judged"
+        what = "not all could be checked" if "answers" in report.fine else "the replies could not be judged"
+        what = "it could not be compared" if is_given else what
         beside = f" Besides: {', '.join(counts)}." if counts else ""
         return f"Cannot tell: {what}.{beside}"
     return ", ".join(counts if report.faults else ["No fault was found", *counts]) + "."

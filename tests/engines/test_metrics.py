@@ -73,6 +73,11 @@ def test_a_counter_of_requests_that_has_no_row_yet_says_none_was_served():
     assert load_of("vllm", []).served is None
 
 
+def test_a_stream_counts_before_sglang_has_counted_its_reply():
+    rows = [row("sglang:http_requests_total", 10, endpoint="/generate", method="POST")]
+    assert load_of("sglang", rows).served == 10 - WARM_UP_REQUESTS
+
+
 def test_a_request_that_sglang_refused_was_not_served():
     labels = {"endpoint": "/v1/chat/completions", "method": "POST"}
     replies = [row("sglang:http_responses_total", 5, status_code=code, **labels) for code in (200, 400)]

@@ -102,7 +102,7 @@ def test_a_target_pasted_from_a_page_and_spelled_like_flags(saved):
         ("2.5", "2,5", 4, "Write a number"),
         ("2.5", "no", 4, "true or false"),
         ("hypotheses:", "---\nhypotheses:", 11, "one document"),
-        ("name:", "%YAML 1.1\n---\nname:", 2, "Remove the %YAML"),
+        ("name:", "%YAML 1.1\n---\nname:", 1, "Remove the %YAML"),
         (BOOK, "", 1, "`name: ...`"),
     ],
 )

@@ -32,6 +32,12 @@ def test_sglang_is_adopted_measured_and_restarted_with_a_deeper_draft(tmp_path):
         assert now["source_root"].endswith("/sglang")
 
 
+def test_our_own_streams_are_not_traffic_to_sglang_with_metrics(tmp_path):
+    with serve(SGLANG, tmp_path, "--enable-metrics") as server:
+        found = as_json(tmp_path, "doctor", *target(server)[:-1], timeout=900)
+    assert (found["status"], found["figures"]["decode_tok_s"] > 0) == (0, True), found
+
+
 def test_an_eagle3_head_run_as_eagle_for_one_step_is_mended_and_then_left_alone(tmp_path):
     model, head = eagle3_models()
     flags = ["--model-path", model, "--context-length", 1024, *draft_flags("EAGLE", head, steps=1)]

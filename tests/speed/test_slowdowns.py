@@ -90,7 +90,7 @@ def test_the_caches_size_is_read_from_either_engines_log():
         ({}, [1, 2, 4, 8, 16, 32]),
         ({"max_running": 6}, [1, 2, 4, 6]),
         ({"max_running": 1}, [1]),
-        ({"max_running": 4, "total_context": 1024}, [1, 2]),
+        ({"max_running": 4, "total_context": 1024}, [1, 2, 3]),
     ],
 )
 def test_no_batch_is_larger_than_the_server_admits_or_can_hold(limits, sizes):

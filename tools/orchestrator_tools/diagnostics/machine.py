@@ -58,7 +58,7 @@ def host_inspect(context: Context, args: Args) -> HostReport:
     server = context.server()
     members = [context.host.identity.pid, *(process.pid for process in server.tree)]
     (used, census), versions, agent, *details = together(
-        lambda: cpu_use(context),
+        lambda: cpu_use(context, WATCH_S / 2),
         lambda: packages(context, server.launch),
         *(partial(context.host.process_detail, pid) for pid in members),
     )
@@ -92,10 +92,10 @@ def named(process: Process) -> str:
     return f"process {process.pid} ({process.name}, of {process.user})"
 
 
-def cpu_use(context: Context) -> tuple[dict[int, float], Census]:
+def cpu_use(context: Context, watch_s: float = WATCH_S) -> tuple[dict[int, float], Census]:
     """The cores that each process uses, over a moment."""
     began, first = context.host.now(), {p.pid: p.cpu_seconds for p in context.host.processes()}
-    context.sleep(WATCH_S)
+    context.sleep(watch_s)
     seconds, last = context.host.now() - began, {p.pid: p for p in context.host.processes()}
     used = {pid: max(0, p.cpu_seconds - first.get(pid, 0)) / seconds for pid, p in last.items()}
     return used, Census(last, [])

@@ -33,16 +33,20 @@ class Signs:
         return str([slot.get("id_task") for slot in slots]) if isinstance(slots, list) else None
 
 
-def served_requests(metrics: Metrics, series: str, route_label: str, status_label: str) -> int | None:
-    """The POSTs for work that a counter of HTTP replies shows, less those that failed."""
+def served_requests(
+    metrics: Metrics, requests: str, replies: str, route_label: str, status_label: str
+) -> int | None:
+    """The POSTs for work, less those that failed. SGLang counts a streamed reply two seconds late."""
 
-    def is_served(labels: Labels) -> bool:
-        is_work = labels.get("method") == "POST" and re.match(WORK_ROUTE, labels.get(route_label, ""))
-        return bool(is_work) and not labels.get(status_label, "").startswith(("4", "5"))
+    def is_work(labels: Labels) -> bool:
+        return labels.get("method") == "POST" and bool(re.match(WORK_ROUTE, labels.get(route_label, "")))
 
-    if not metrics.declares(series):
+    def has_failed(labels: Labels) -> bool:
+        return is_work(labels) and labels.get(status_label, "").startswith(("4", "5"))
+
+    if not metrics.declares(requests):
         return None
-    return metrics.count(series, is_served) or 0
+    return (metrics.count(requests, is_work) or 0) - (metrics.count(replies, has_failed) or 0)
 
 
 def failed_requests(metrics: Metrics, series: str, status_label: str) -> int | None:

@@ -22,7 +22,7 @@ from orchestrator_tools.speed.placement import placement_of
 from orchestrator_tools.speed.unknown import NoCeilingError
 
 LARGEST_BATCH = 32
-PROMPT_TOKENS, REPLY_TOKENS = 128, 48  # of each request in a batch
+PROMPT_TOKENS, REPLY_TOKENS = 128, 32  # of each request in a batch
 FEWEST_PIECES = 4  # of a stream that can be timed
 BUDGET_S = 15  # after which no larger batch is begun
 

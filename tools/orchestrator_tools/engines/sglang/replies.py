@@ -88,7 +88,9 @@ def load(get: Get) -> Load:
 
 
 def _from_metrics(metrics: Metrics) -> Load:
-    served = served_requests(metrics, "sglang:http_responses_total", "endpoint", "status_code")
+    served = served_requests(
+        metrics, "sglang:http_requests_total", "sglang:http_responses_total", "endpoint", "status_code"
+    )
     prompt_tokens = metrics.total("sglang:prompt_tokens_total")
     cached_tokens = metrics.total("sglang:cached_tokens_total")
     if prompt_tokens is not None and cached_tokens is None:

@@ -65,7 +65,7 @@ def load(get: Get) -> Load:
         waiting=metrics.total("vllm:num_requests_waiting"),
         kv_share=metrics.highest("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"),
         requests=metrics.total("vllm:time_to_first_token_seconds_count"),
-        served=served_requests(metrics, "http_requests_total", "handler", "status"),
+        served=served_requests(metrics, "http_requests_total", "http_requests_total", "handler", "status"),
         errors=failed_requests(metrics, "http_requests_total", status_label="status"),
         preemptions=metrics.total("vllm:num_preemptions_total"),
         prompt_tokens=metrics.total("vllm:prefix_cache_queries_total"),
