@@ -90,8 +90,8 @@ hypotheses:
     tier: 1
     when: of_the_model.can_dump | default(false) and is_apart and (layers or is_searched)
     skipped_because: >-
-      {{ 'It comes after the search, or with --var layers=true.' if of_the_model.can_dump | default(false)
-      else 'It takes --against model, and SGLang or vLLM outside a container.' }}
+      {{ 'It takes --against model, and SGLang or vLLM outside a container.' if not of_the_model.can_dump | default(false)
+      else 'The server agrees with its model now.' if agrees else 'It comes after the search, or with --var layers=true.' }}
     observe:
       changes:
         - {tool: server_restart, settings: {layer_dump: true}}

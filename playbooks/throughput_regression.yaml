@@ -450,7 +450,7 @@ hypotheses:
     because: >-
       {{ 'The source has local edits, which a profile can weigh.' if decoding is undefined else
       reading.edited[0].function ~ ' in ' ~ reading.edited[0].path ~ ' begins ' ~ reading.edited[0].gpu_share | percent
-      ~ " of a prefill's work on the GPU, with " ~ reading.edited[0].syncs ~ ' syncs. ' ~ decoding.summary }}
+      ~ " of a prefill's work on the GPU" ~ (', and waits for the GPU. ' if reading.edited[0].syncs else '. ') ~ decoding.summary }}
     cleared_because: "{{ decoding.summary }} No function that a local edit touched stands out in a prefill."
     experiment:
       - {tool: git_revert, path: "{{ history.root }}", ids: ["{{ reading.edited[0].suspect }}"]}
@@ -584,7 +584,7 @@ notes:
       (--var good=COMMIT), or a server that is fast (--against PORT).
   - when: cliff is defined and load < cliff.batch
     say: "{{ cliff.evidence }} To test that, give --var concurrency={{ largest_timed }}."
-  - when: outcome in ['fixed', 'improved'] and now.ttft_s > 1.25 * ttft_s + 0.01
+  - when: outcome in ['fixed', 'improved'] and now.ttft_s > 1.25 * as_found | map(attribute='ttft_s') | max + 0.01
     say: "The gain has a price: the first token took {{ ttft_s | round(3) }} s, and now takes {{ now.ttft_s | round(3) }} s."
   - when: load == 1
     say: The reference and these figures are decoding alone. For the wait before the first token, run high_latency.

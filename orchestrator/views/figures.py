@@ -7,6 +7,7 @@ METRIC_NAMES = {
     "figure": "the check's figure",
     "tok_s": "tok/s",
     "ttft_s": "time to first token",
+    "ttft_p95_s": "time to first token (p95)",
     "mean_ttft_s": "mean time to first token",
 }
 SHARES = ("passed", "recall", "score")
