@@ -29,7 +29,7 @@ def records_of(folder):
 
 
 def on_an_h200(name):
-    """The records of a check-up in the GPU rig."""
+    """The records of a run in the GPU rig."""
     with gzip.open(Path(__file__).parents[1] / "speed" / "h200" / f"{name}.jsonl.gz") as lines:
         return list(map(json.loads, lines))
 

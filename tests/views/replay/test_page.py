@@ -208,7 +208,7 @@ def test_an_evidence_link_marks_the_value_that_its_sentence_quotes(open_page):
 
 
 def test_a_check_up_opens_on_its_faults_each_with_its_evidence(open_page, tmp_path):
-    run = stored(tmp_path / "run", on_an_h200("float32"))
+    run = stored(tmp_path / "run", on_an_h200("pinned"))
     page, faults = open_page(run), report(fold_all(Reader(run).read())).faults
     assert len(faults) > 1 and "null" not in page.locator("#detail").text_content()
     for fault in faults:

@@ -1,18 +1,16 @@
 """Reads the GPUs. An idle card lowers its clocks and link, so only a busy one is judged."""
 
 import statistics
-from concurrent.futures import ThreadPoolExecutor
 
 from pydantic import BaseModel, Field
 
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, probe
 from orchestrator_tools.diagnostics.gpu_users import User, busy_others, holder, list_users
-from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.engines.common import number
 from orchestrator_tools.errors import CannotContinueError, UserError
 from orchestrator_tools.host.values import Completed
-from orchestrator_tools.measures import workload
+from orchestrator_tools.measures.busy import while_decoding
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.values.server import Server
@@ -49,7 +47,6 @@ LOW_CLOCK = 0.6  # a healthy H200 at its power cap holds 0.74 of its top clock
 SAMPLE_S = 0.4
 LOADED_SAMPLES, LOADED_SAMPLE_S = 12, 0.2
 CLEARING_SAMPLES = 3
-LOAD_TOKENS = 64
 HOLDS_A_MODEL_MIB = 512  # with less in use, the server runs elsewhere
 NOT_INSTALLED = 127
 
@@ -232,7 +229,7 @@ def _idle_and_loaded(
     idle = _idle_samples(context)
     if api.others_in_flight():
         return [], _loaded_samples(context, ours)
-    return idle, _under_load(context, api, ours)
+    return idle, while_decoding(api, lambda: _loaded_samples(context, ours))
 
 
 def _idle_samples(context: Context) -> list[list[Gpu]]:
@@ -240,15 +237,6 @@ def _idle_samples(context: Context) -> list[list[Gpu]]:
     rounds = [sample(context), *_samples(context, 1)]
     is_quiet = all(gpu.utilization == 0 for gpus in rounds for gpu in gpus)
     return rounds if is_quiet else rounds[1:] + _samples(context, IDLE_SAMPLES - 1)
-
-
-def _under_load(context: Context, api: Api, ours: list[Gpu]) -> list[list[Gpu]]:
-    with ThreadPoolExecutor(1) as pool:
-        sampling = pool.submit(_loaded_samples, context, ours)
-        while not sampling.done():
-            if api.send([Prompt(workload.WARM_UP, LOAD_TOKENS, chat=False)])[0].status != 200:
-                break
-        return sampling.result()
 
 
 def _loaded_samples(context: Context, ours: list[Gpu]) -> list[list[Gpu]]:

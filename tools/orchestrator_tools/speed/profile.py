@@ -1,7 +1,6 @@
 """The probe that says where a step's time goes."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from typing import Literal
 
@@ -10,9 +9,8 @@ from pydantic import BaseModel, Field
 from orchestrator_tools.context import Context
 from orchestrator_tools.contract import Args, Preview, probe
 from orchestrator_tools.diagnostics import gpu
-from orchestrator_tools.engines.base import Prompt
 from orchestrator_tools.errors import InterruptedStepError, ToolError
-from orchestrator_tools.measures import workload
+from orchestrator_tools.measures.busy import while_decoding
 from orchestrator_tools.profiles.summary import Figures, Profile, summarize
 from orchestrator_tools.server import traffic
 from orchestrator_tools.server.api import Api
@@ -21,7 +19,7 @@ from orchestrator_tools.server.stacks import take_stacks
 from orchestrator_tools.speed.edited import EditedFunction, edited_functions
 from orchestrator_tools.speed.tracing import NoProfilerError, Tracer
 
-MOST_ROWS, SAMPLES, LOAD_TOKENS = 8, 8, 64
+MOST_ROWS, SAMPLES = 8, 8
 SAMPLE_S = 0.1
 SWITCH_ON = "Restart with the setting `profiler` for a trace."
 
@@ -96,13 +94,9 @@ def _shortened(profile: Profile) -> Profile:
 
 def _sampled(api: Api) -> str:
     """While replies of ours are written."""
-    with ThreadPoolExecutor(1) as pool:
-        sampling = pool.submit(lambda: [_sample(api) for _ in range(SAMPLES)])
-        while not sampling.done():
-            if api.send([Prompt(workload.WARM_UP, LOAD_TOKENS, chat=False)])[0].status != 200:
-                break
-    busy = [percent for percents, _ in sampling.result() for percent in percents]
-    places = Counter(place for _, place in sampling.result() if place)
+    samples = while_decoding(api, lambda: [_sample(api) for _ in range(SAMPLES)])
+    busy = [percent for percents, _ in samples for percent in percents]
+    places = Counter(place for _, place in samples if place)
     seen = [f"its GPU is busy {median(busy):.0f}% of the time"] if busy else []
     seen += [f"{count} of {SAMPLES} stacks are in {place}" for place, count in places.most_common(3)]
     if not seen:
