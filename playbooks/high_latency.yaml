@@ -238,9 +238,9 @@ notes:
   - "first token: median {{ ttft_s | round(2) }} s, 95% within {{ ttft_p95_s | round(2) }} s"
   - when: now.table != table
     say: "now: median {{ now.ttft_s | round(2) }} s, 95% within {{ now.ttft_p95_s | round(2) }} s"
-  - when: outcome in ['fixed', 'improved'] and now.gap_s > 1.25 * as_found | map(attribute='gap_s') | max + 0.001
+  - when: outcome in ['fixed', 'improved'] and now.gap_s > 1.25 * (trials_as_found | map(attribute='gap_s') | select | max) + 0.001
     say: "The gain has a price: tokens came {{ (1000 * gap_s) | round(1) }} ms apart, and now come {{ (1000 * now.gap_s) | round(1) }} ms apart."
-  - when: outcome in ['fixed', 'improved'] and now.gap_p95_s > 1.5 * as_found | map(attribute='gap_p95_s') | max + 0.005
+  - when: outcome in ['fixed', 'improved'] and now.gap_p95_s > 1.5 * (trials_as_found | map(attribute='gap_p95_s') | select | max) + 0.005
     say: >-
       The gain has a price: the longest pauses between tokens (p95) were {{ (1000 * gap_p95_s) | round | int }} ms, and are
       now {{ (1000 * now.gap_p95_s) | round | int }} ms.

@@ -584,7 +584,7 @@ notes:
       (--var good=COMMIT), or a server that is fast (--against PORT).
   - when: cliff is defined and load < cliff.batch
     say: "{{ cliff.evidence }} To test that, give --var concurrency={{ largest_timed }}."
-  - when: outcome in ['fixed', 'improved'] and now.ttft_s > 1.25 * as_found | map(attribute='ttft_s') | max + 0.01
+  - when: outcome in ['fixed', 'improved'] and now.ttft_s > 1.25 * (trials_as_found | map(attribute='ttft_s') | select | max) + 0.01
     say: "The gain has a price: the first token took {{ ttft_s | round(3) }} s, and now takes {{ now.ttft_s | round(3) }} s."
   - when: load == 1
     say: The reference and these figures are decoding alone. For the wait before the first token, run high_latency.

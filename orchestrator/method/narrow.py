@@ -69,7 +69,8 @@ class Narrowing:
             harmless += suspects
             self.cleared += suspects
             return None
-        if any(self.is_tried(sides := [*harmless, *part]) and self.cures(sides) for part in parts):
+        beside = [[*harmless, *part] for part in parts]
+        if any(self.is_tried(each) and self.cures(each) for each in beside):  # though the whole failed
             return self.closer(suspects, harmless, parts)
         if refused := self.refusal([*harmless, *suspects]):
             if skipped := _refused_among(suspects, refused):

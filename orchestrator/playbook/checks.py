@@ -102,7 +102,7 @@ class Checker:
         measured = replace(self.measured, is_declared=False)
         return {
             "now": self._all_names(),
-            "as_found": kinds.list_of(measured),
+            "trials_as_found": kinds.list_of(measured),
             "compared": kinds.record(dict.fromkeys(self.playbook.comparisons, measured)),
             "status": Kind("mapping", keys=self.ids, item=kinds.one_of(get_args(Status))),
             "unsettled": kinds.list_of(self.ids),

@@ -2,6 +2,7 @@
 
 from rich.console import Console
 
+from orchestrator.doctor.agreed import CHECK_NAMES
 from orchestrator.doctor.findings import AGREES, ODD_ONE_OUT, WORST_FIRST, Compared, Report
 from orchestrator.views import comparison
 from orchestrator.views.text import count, plain
@@ -23,9 +24,12 @@ def headline(report: Report) -> str:
     severities = [finding.severity for finding in report.findings]
     counts = [count(severities.count(each), each) for each in WORST_FIRST if each in severities]
     if report.status == "not_checked":
-        is_given = report.compared and report.compared.is_given
-        what = "not all could be checked" if "answers" in report.fine else "the replies could not be judged"
-        what = "it could not be compared" if is_given else what
+        if report.compared and report.compared.is_given:
+            what = "it could not be compared"
+        elif CHECK_NAMES["right"] in report.fine:
+            what = "not all could be checked"
+        else:
+            what = "the replies could not be judged"
         beside = f" Besides: {', '.join(counts)}." if counts else ""
         return f"Cannot tell: {what}.{beside}"
     return ", ".join(counts if report.faults else ["No fault was found", *counts]) + "."

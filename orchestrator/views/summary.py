@@ -250,7 +250,9 @@ def _notes(state: State) -> list[str]:
     unsettled = [each for each in case.hypotheses.values() if each.status in ("suspected", "inconclusive")]
     closing: dict[str, Any] = {
         "now": facts.scope(state),
-        "as_found": [each.result for each in case.trials if each.result and each.config == case.first.config],
+        "trials_as_found": [
+            each.result for each in case.trials if each.result and each.config == case.first.config
+        ],
         "compared": case.compared,
         "status": statuses,
         "unsettled": [each.id for each in unsettled if not each.gone_along],

@@ -70,7 +70,8 @@ def test_traces_of_unlike_steps_are_said_to_be(tmp_path):
     (tmp_path / "prefill").write_bytes(lzma.decompress(decoding.read_bytes()).replace(b"DECODE", b"EXTEND"))
     said = invoke("explain", tmp_path / "prefill", "--against", decoding).stdout
     assert said.startswith("The two are not of the same work, but step[EXTEND bs=1] against step[DECODE")
-    assert "same work" not in invoke("explain", TRACES / "copy-plain.json.xz", "--against", decoding).stdout
+    (tmp_path / "alike").write_bytes(lzma.decompress(decoding.read_bytes()).replace(b"bs=1", b"bs=1 toks=9"))
+    assert "same work" not in invoke("explain", tmp_path / "alike", "--against", decoding).stdout
 
 
 def test_two_traces_with_stacks_name_the_function_that_syncs():

@@ -9,7 +9,7 @@ import pytest
 from orchestrator_tools.engines import ENGINES
 from orchestrator_tools.host.values import HttpReply
 from orchestrator_tools.server import traffic
-from orchestrator_tools.server.traffic_notes import Reading
+from orchestrator_tools.server.traffic_notes import Notes, Reading
 from tests.support import crashing, llama
 
 CAPTURES = Path(__file__).parents[1] / "engines" / "captures"
@@ -117,9 +117,15 @@ def test_only_requests_for_work_are_counted_in_a_real_access_log():
 def test_work_that_no_log_or_count_shows_is_traffic_unless_we_sent_some(counted, progress, ours, others):
     now = Reading(counted=counted, progress=progress)
     watcher = SimpleNamespace(sample=SimpleNamespace(reading=now), _lines=[])
-    assert traffic._Watcher._others_since(watcher, Reading(progress="7"), ours, 0) == others
+    assert traffic._Watcher._others_since(watcher, Reading(progress="7"), Notes(ours=ours)) == others
 
 
 def test_our_refused_requests_hide_nobodys():
     watcher = SimpleNamespace(sample=SimpleNamespace(reading=Reading(counted=5, progress="8")), _lines=[])
-    assert traffic._Watcher._others_since(watcher, Reading(progress="7"), 0, 5) == 5
+    assert traffic._Watcher._others_since(watcher, Reading(progress="7"), Notes(refused=5)) == 5
+
+
+@pytest.mark.parametrize(("counted", "others"), [(2, 0), (6, 0), (7, 1)])
+def test_requests_that_we_gave_up_on_are_not_traffic_whether_or_not_they_are_counted(counted, others):
+    watcher = SimpleNamespace(sample=SimpleNamespace(reading=Reading(counted=counted)), _lines=[])
+    assert traffic._Watcher._others_since(watcher, Reading(), Notes(ours=2, unanswered=4)) == others

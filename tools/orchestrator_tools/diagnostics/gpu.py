@@ -46,7 +46,7 @@ IDLE_SAMPLES = 4  # nvidia-smi averages over up to a second, so the first may st
 LOW_CLOCK = 0.6  # a healthy H200 at its power cap holds 0.74 of its top clock
 SAMPLE_S = 0.4
 LOADED_SAMPLES, LOADED_SAMPLE_S = 12, 0.2
-CLEARING_SAMPLES = 3
+FEWEST_BUSY_SAMPLES = 3  # to clear a card, or to accuse it
 HOLDS_A_MODEL_MIB = 512  # with less in use, the server runs elsewhere
 NOT_INSTALLED = 127
 
@@ -100,7 +100,7 @@ def gpu_inspect(context: Context, args: Args) -> GpuReport:
     ours = _our_cards(parse(first.stdout), server, {user.uuid for user in users if user.pid in pids})
     idle, rounds = _idle_and_loaded(context, server, ours)
     cards = [samples or [card] for card, samples in zip(ours, _by_card(rounds, ours), strict=True)]
-    judged = [found for found in map(faults, cards) if found is not None]
+    judged = [faults(card) or [] for card in cards if len(_busy(card)) >= FEWEST_BUSY_SAMPLES]
     others = [user for user in users if user.pid not in pids and user.uuid in {gpu.uuid for gpu in ours}]
     # In a container the driver may list the host's process ids, so that ours look like strangers.
     can_tell = not pids or any(user.pid in pids for user in users)
@@ -181,8 +181,7 @@ def parse(output: str) -> list[Gpu]:
 
 def faults(samples: list[Gpu]) -> list[str] | None:
     """What is wrong with one card in most of its busy samples; None if it was never busy."""
-    busy = [gpu for gpu in samples if (gpu.utilization or 0) >= BUSY_PERCENT]
-    if not busy:
+    if not (busy := _busy(samples)):
         return None
     last = busy[-1]
 
@@ -204,6 +203,10 @@ def faults(samples: list[Gpu]) -> list[str] | None:
     if last.ecc_errors:
         found.append(f"has {last.ecc_errors} uncorrected memory errors")
     return [f"GPU {last.index} {fault}" for fault in found]
+
+
+def _busy(samples: list[Gpu]) -> list[Gpu]:
+    return [gpu for gpu in samples if (gpu.utilization or 0) >= BUSY_PERCENT]
 
 
 def _server(context: Context) -> Server | None:
@@ -240,7 +243,7 @@ def _idle_samples(context: Context) -> list[list[Gpu]]:
 
 
 def _loaded_samples(context: Context, ours: list[Gpu]) -> list[list[Gpu]]:
-    """A few clear a card, and it takes them all to accuse one."""
+    """Fewer are taken once every card is cleared."""
     rounds: list[list[Gpu]] = []
     while len(rounds) < LOADED_SAMPLES and not all(map(is_cleared, _by_card(rounds, ours))):
         context.sleep(LOADED_SAMPLE_S)
@@ -250,7 +253,7 @@ def _loaded_samples(context: Context, ours: list[Gpu]) -> list[list[Gpu]]:
 
 def is_cleared(samples: list[Gpu]) -> bool:
     verdicts = [faults([gpu]) for gpu in samples]
-    return verdicts.count([]) >= CLEARING_SAMPLES and not any(verdicts)
+    return verdicts.count([]) >= FEWEST_BUSY_SAMPLES and not any(verdicts)
 
 
 def _by_card(rounds: list[list[Gpu]], cards: list[Gpu]) -> list[list[Gpu]]:

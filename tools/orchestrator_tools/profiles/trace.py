@@ -17,6 +17,7 @@ MOST_EVENTS = 4_000_000  # that are kept, at 40 bytes each
 ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
 CALLS = ("cuda_runtime", "cuda_driver")
 _STEP = re.compile(r"step\[|execute_context_")  # SGLang's mark and vLLM's
+_VARIES = re.compile(r" (?!bs=)\w+=[^ \]]*|\(\d+\)")  # all of a mark but the stage and the batch
 _ENGINES_FRAME = re.compile(r"(?:^|.*/)((?:sglang|vllm)/.*\.py)\(\d+\): (.*)")
 
 Rows = NDArray[np.float64]
@@ -46,7 +47,7 @@ class _Kept:
     def add(self, event: dict[str, Any]) -> None:
         kind, name = event.get("cat"), str(event.get("name"))
         if kind == "user_annotation" and _STEP.match(name):
-            self.marks[name] += 1
+            self.marks[_VARIES.sub("", name)] += 1
         elif kind in ON_THE_GPU:
             self._keep("work", event, name, event["pid"])
         elif kind in CALLS:

@@ -167,11 +167,12 @@ class Api:
         statuses = [
             reply.status
             for request, reply in zip(requests, replies, strict=True)
-            if reply.status and re.match(WORK_ROUTE, request.url.removeprefix(self.base_url))
+            if re.match(WORK_ROUTE, request.url.removeprefix(self.base_url))
         ]
         with notes_on(self.context, self.server) as notes:
             notes.ours += statuses.count(200)
-            notes.refused += len(statuses) - statuses.count(200)
+            notes.unanswered += statuses.count(0)
+            notes.refused += len(statuses) - statuses.count(200) - statuses.count(0)
         return replies
 
     def _addressed(self, request: HttpRequest, as_given: bool) -> HttpRequest:

@@ -13,7 +13,7 @@ from typing import Literal
 from orchestrator_tools.errors import ToolError
 from orchestrator_tools.server.api import Api
 from orchestrator_tools.server.logs import read_log
-from orchestrator_tools.server.traffic_notes import Reading, notes_on
+from orchestrator_tools.server.traffic_notes import Notes, Reading, notes_on
 
 QUIET_S = 12  # a client that has been silent for this long has stopped
 STEADY_REQUESTS = 3  # fewer are somebody's curl
@@ -171,8 +171,8 @@ class _Watcher:
     def arrivals(self) -> int | None:
         """Other people's requests since the last reading, which this one replaces."""
         with notes_on(self._context, self._api.server) as notes:
-            arrived = self._others_since(self._before or notes.reading, notes.ours, notes.refused)
-            notes.reading, notes.ours, notes.refused = self.sample.reading, 0, 0
+            arrived = self._others_since(self._before or notes.reading, notes)
+            notes.reading, notes.ours, notes.refused, notes.unanswered = self.sample.reading, 0, 0, 0
             if arrived:
                 notes.others, notes.in_use_at = max(notes.others, self._others) + arrived, time.time()
             self._others, self._in_use_at = notes.others, max(notes.in_use_at, self._in_use_at)
@@ -181,7 +181,7 @@ class _Watcher:
 
     def excuse(self, command: str) -> None:
         with notes_on(self._context, self._api.server) as notes:
-            arrived = self._others_since(notes.reading, notes.ours, notes.refused) or 0
+            arrived = self._others_since(notes.reading, notes) or 0
             if arrived:
                 usual = self._context.memory.recall(("requests of", command), lambda: arrived)
                 notes.ours += min(arrived, usual)
@@ -194,16 +194,17 @@ class _Watcher:
             notes.others, notes.in_use_at = 0, 0
         return Traffic("idle", evidence)
 
-    def _others_since(self, before: Reading, ours: int, refused: int) -> int | None:
-        now, totals = self.sample.reading, []
+    def _others_since(self, before: Reading, notes: Notes) -> int | None:
+        now, ours, totals = self.sample.reading, notes.ours, []
         if now.logged is not None and before.logged is not None:
             newest_first = self._lines[::-1]
             still_there = before.last_logged in newest_first
             newer = newest_first.index(before.last_logged) if still_there else now.logged
             totals.append(max(newer, now.logged - before.logged))  # one client's lines may be all alike
         if now.counted is not None and before.counted is not None:
-            totals.append(now.counted - before.counted)
-        if not (ours or refused) and now.progress is not None and before.progress is not None:
+            counted = now.counted - before.counted
+            totals.append(max(counted - notes.unanswered, min(counted, ours)))
+        if not (ours or notes.refused) and now.progress is not None and before.progress is not None:
             totals.append(int(now.progress != before.progress))  # a log may lag, or miss a route
         if totals and max(totals) >= ours:  # a source that has missed our requests would miss theirs
             return max(totals) - ours

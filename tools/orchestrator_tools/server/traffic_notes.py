@@ -35,6 +35,7 @@ class Notes(BaseModel):
     reading: Reading = Reading()
     ours: int = 0  # requests that we have sent since `reading`
     refused: int = 0  # and those that failed, which only `progress` shows
+    unanswered: int = 0  # and those that we gave up on, which a counter may hold
     others: int = 0  # other people's, since the server was last found idle
     in_use_at: float = 0  # when others were last seen, by this machine's clock; 0 once found idle
 

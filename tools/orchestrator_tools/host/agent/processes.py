@@ -300,6 +300,7 @@ class _Holders:
             return self._held
 
     def _of_process(self, pid: int) -> dict[int, str]:
+        """One that held none is not read again."""
         held = self._held.get(pid)
         if held is None or any(_link(f"/proc/{pid}/fd/{number}") != held[number] for number in held):
             held = _descriptors(pid)
