@@ -47,8 +47,8 @@ def latest_start(log: str, first_line: str, ready_line: str, serving_frame: str 
     `first_line` is a pattern. `serving_frame` is a function that is entered only once it is printed.
     """
     log = plain(log)
-    marks = [match.start() for match in re.finditer(f"{first_line}|{_NEVER_RAN}", log, re.MULTILINE)]
-    start = log.rfind("\n", 0, marks[-1]) + 1 if marks else 0
+    marks = [match.start() for each in (first_line, _NEVER_RAN) for match in re.finditer(each, log, re.M)]
+    start = log.rfind("\n", 0, max(marks)) + 1 if marks else 0
     over = False
     for begin, text in _tracebacks(log, start):
         if _OUTERMOST_FRAME.search(text):

@@ -256,7 +256,7 @@ class Host:
 
     def http(self, requests: Sequence[HttpRequest], concurrency: int = 1) -> list[HttpReply]:
         """Make and time requests on the host, past any proxy variable."""
-        replies = self._call("web.fetch", requests=list(map(asdict, requests)), concurrency=concurrency)
+        replies = self._call("web.fetch", requests=list(map(vars, requests)), concurrency=concurrency)
         return [HttpReply(**{**reply, "events": list(map(tuple, reply["events"]))}) for reply in replies]
 
     def claim(self, name: str, holder: str) -> str | None:

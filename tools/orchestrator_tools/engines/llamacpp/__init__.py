@@ -40,7 +40,7 @@ class LlamaCpp(TableEngine):
     own_route = "/props"
     own_field = "build_info"
     signs = Signs(
-        request_line=re.compile(r"(?:task (\d+) )?\| processing task"),
+        request_line=re.compile(r"task (\d+) \| processing task|\| processing task"),
         finish_line=re.compile(r"\| stop processing"),
         failure_line=re.compile(r"send_error: task id = (\d+)"),
         slots_route="/slots",

@@ -46,7 +46,7 @@ class SGLang(TableEngine):
     profiling = SGLangProfiling()
     draft_shape = (settings.STEPS, settings.TOPK, settings.TOKENS)
     # It says why it turns graphs off while it works its arguments out, and so before it prints them.
-    first_line = r"(Cuda graph is disabled (.*\n){1,20}?.*?)?server_args=(ServerArgs\(|\{)"
+    first_line = r"(Cuda graph is disabled (.*\n){1,20}?.*?server_args=|server_args=)(ServerArgs\(|\{)"
     serving_frame = "launch_server"
     traits = Traits(worker_title="sglang::")
 
