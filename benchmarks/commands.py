@@ -122,9 +122,10 @@ def on_records(folder: Path) -> None:
             ("runs", "runs", "--transcripts", folder / f"{size}-runs"),
         ):
             show(f"{name} {size}", None, seconds(folder, *COMMAND, *words))
+    search = recordings.stored(folder / "search", recordings.on_an_h200("search"))
     for name, *words in (
-        ("replay --check", "replay", recordings.TWO_FAULTS, "--check"),
-        ("learn", "learn", recordings.SEARCH, "-o", folder / "learnt.yaml"),
+        ("replay --check", "replay", search, "--check"),
+        ("learn", "learn", search, "-o", folder / "learnt.yaml"),
         ("check", "check", "throughput_regression"),
     ):
         show(name, None, seconds(folder, *COMMAND, *words))

@@ -96,10 +96,9 @@ def _rule_out_defects_without_effect(line: Line, earlier: list[Line]) -> None:
 
     That event takes the place of the decision to finish, which changes nothing in the ledger.
     """
-    if not _step_of(line, "finish"):
+    if not (_step_of(line, "finish") and (waiting := _kept_for_now(earlier, line["lane"]))):
         return
     latest = _latest_findings(earlier)
-    waiting = _kept_for_now(earlier, line["lane"])
     others = [each for id, each in latest.items() if id not in waiting]
     if any(_is_known_cause(each) for each in others):
         return
