@@ -3,6 +3,7 @@
 import json
 from typing import NamedTuple
 
+from orchestrator.ledger.entries import Change
 from orchestrator.ledger.state import State
 from orchestrator.transcript import actions as a
 from orchestrator.transcript import events as e
@@ -186,6 +187,13 @@ def _checked(event: e.Measured, state: State) -> list[Line]:
     return [Line("check", words if len(runs) < 2 else f"{words} (run {len(runs)})")]
 
 
+def _later_restarts(state: State, change: Change) -> str:
+    """They go with the one that is undone."""
+    made = [each for each in state.restarts_made if each.id in state.standing]
+    later = len(made) - made.index(change) - 1 if change in made else 0
+    return f", and {count(later, 'later restart')}" if later else ""
+
+
 def _change(event: e.Event, state: State) -> list[Line]:
     change = state.changes.get(getattr(event, "change", ""))
     match event:
@@ -201,7 +209,7 @@ def _change(event: e.Event, state: State) -> list[Line]:
                 *(Line("warning", w, "yellow") for w in cautions(change.preview)),
             ]
         case e.Intent() if change:
-            return [Line("put back", f"undoing: {change.preview.summary}")]
+            return [Line("put back", f"undoing: {change.preview.summary}{_later_restarts(state, change)}")]
         case e.Applied(error=e.Failure(message=message)):
             return [Line("error", message, "red")]
         case e.Verified() if change and change.status == "lost":

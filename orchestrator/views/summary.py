@@ -200,7 +200,8 @@ def _behind_the_check(
     if state.goal is None or not state.case.is_check:
         return {}
     names = [*(path[0] for path in paths(state.goal.healthy_if)), "figure"]
-    names += ["generated_tokens"] if before.get("finish_reason") == "length" else []
+    has_grown = (after.get("generated_tokens") or 0) > (before.get("generated_tokens") or 0)
+    names += ["generated_tokens"] if before.get("finish_reason") == "length" and has_grown else []
     pairs = {name: [before.get(name), after.get(name)] for name in names}
     found = {name: pair for name, pair in pairs.items() if all(type(each) in (int, float) for each in pair)}
     only_if_moved = ("generated_tokens", "line")

@@ -71,6 +71,10 @@ def test_a_run_is_decided_again_as_it_was(tmp_path, name, cause, words, restarts
     assert check_run(tmp_path, None, [], as_json=False) == 0
 
 
+def test_a_wrong_reply_that_ran_on_is_not_reported_by_its_length(tmp_path):
+    assert "generated_tokens" not in summarize(state_of(tmp_path, on_an_h200("search"))).model_dump_json()
+
+
 @pytest.mark.parametrize(("control_s", "has_a_price"), [(0.081, False), (0.035, True)])
 def test_a_gain_has_a_price_only_if_no_start_without_it_was_as_slow(tmp_path, control_s, has_a_price):
     state = state_of(tmp_path, on_an_h200("copy_mended"))

@@ -14,7 +14,7 @@ from orchestrator.graph.journal import Journal
 from orchestrator.transcript import store
 from orchestrator.transcript.redaction import Redactor
 from orchestrator.views.terminal import TerminalView
-from tests.support.recordings import TWO_FAULTS, WRONG_LAYERS, lines_of, stored
+from tests.support.recordings import TWO_FAULTS, WRONG_LAYERS, lines_of, on_an_h200, stored
 from tests.support.running import COMMAND
 
 
@@ -59,6 +59,11 @@ def test_changes_are_shown_with_diff_approval_and_verification(replay):
     assert re.search(r"(?s)prepared +Copy.*\n\+ +5,.*approved +the lab needs.*verified.*put back", out)
     assert not re.search(r"#\d+ (probe|measure)", out)
     assert out.count("left changed") == 2
+
+
+def test_an_undone_restart_counts_those_that_go_with_it(replay, tmp_path):
+    told = replay(stored(tmp_path / "run", on_an_h200("copy_mended"))).out
+    assert " ".join(told.split()).count("and 1 later restart") == 1
 
 
 def test_one_task_is_shown_alone_and_filters_combine(replay):
