@@ -7,7 +7,7 @@ vars:
   at_least: {type: number, help: "The command's last line is a figure, and passes from this value up."}
   at_most: {type: number, help: "The command's last line is a figure, and passes up to this value."}
   request: {type: request_file, help: "Or a file with one request: its JSON body, or a curl command."}
-  expect: {type: text, help: "A regular expression that the reply must match. Without it, the request's own schema and tools decide."}
+  expect: {type: pattern, help: "A regular expression that the reply must match. Without it, the request's own schema and tools decide."}
   timeout: {default: 120, help: The seconds that one run of the check may take.}
   earlier: {help: "Filled in for you: what our last run on this server saw."}
 

@@ -587,10 +587,10 @@ notes:
   - when: outcome in ['fixed', 'improved'] and now.ttft_s > 1.25 * (trials_as_found | map(attribute='ttft_s') | select | max) + 0.01
     say: "The gain has a price: the first token took {{ ttft_s | round(3) }} s, and now takes {{ now.ttft_s | round(3) }} s."
   - when: load == 1
-    say: The reference and these figures are decoding alone. For the wait before the first token, run high_latency.
+    say: These figures, like any reference, are decoding alone. For the wait before the first token, run high_latency.
   - when: load > 1
     say: >-
-      The reference and these figures are tokens written by all requests together. For the wait before the
+      These figures, like any reference, are tokens written by all requests together. For the wait before the
       first token, run high_latency.
   - when: prefill_is_slow
     say: Prefill looks slow, so the server does not count as healthy by its tok/s alone.

@@ -27,6 +27,7 @@ _VARIABLE_KINDS = {
     "number": kinds.NUMBER,
     "flag": kinds.NUMBER,
     "text": kinds.TEXT,
+    "pattern": kinds.TEXT,
     "numbers": kinds.list_of(kinds.NUMBER),
 }
 _NO_ENGINE = "no fact tells the engine. Add `server: {tool: server_inspect}` to `facts`."

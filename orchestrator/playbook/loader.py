@@ -51,7 +51,7 @@ def check(name: str, with_examples: bool = True) -> Checked:
     warnings = Checker(playbook, document).check()
     if not path.is_relative_to(library.SHIPPED):  # what a user leaves out of ours is no mistake of theirs
         warnings = [warning for warning in warnings if not warning.startswith(str(library.SHIPPED))]
-    elif namesake := library.the_teams().get(name):
+    elif (namesake := library.the_teams().get(name)) and namesake.read_bytes() != path.read_bytes():
         warnings.append(
             f"{namesake} has a shipped playbook's name, so it is used only when given by its path."
         )

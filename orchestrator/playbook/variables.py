@@ -11,7 +11,8 @@ from orchestrator.inputs.prompts import read_prompts
 from orchestrator.inputs.questions import read_questions
 from orchestrator.inputs.request import read_request
 from orchestrator.inputs.text import read_text
-from orchestrator_tools.errors import UserError
+from orchestrator_tools.errors import ToolError, UserError
+from orchestrator_tools.host.output import pattern_of
 
 
 def _number(name: str, text: str) -> float:
@@ -44,11 +45,19 @@ def _flag(name: str, text: str) -> bool:
 
 
 # A type whose name ends in `_file` reads the user's machine, so no model or agent may set it.
+def _pattern(name: str, text: str) -> str:
+    try:
+        return pattern_of(text).pattern
+    except ToolError as error:
+        raise UserError(f"--var {name}: {error}") from None
+
+
 TYPES: dict[str, Callable[[str, str], Any]] = {
     "number": _number,
     "numbers": _numbers,
     "flag": _flag,
     "text": lambda name, text: text,
+    "pattern": _pattern,
     "texts": _texts,
     "prompts_file": lambda name, text: read_prompts(Path(text)),
     "questions_file": lambda name, text: read_questions(Path(text)),

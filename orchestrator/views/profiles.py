@@ -5,11 +5,14 @@ from orchestrator_tools.profiles.summary import Figures, Gain, Profile
 
 MOST_ROWS = 5
 LONGEST_NAME = 120
+SWAPPED = 0.8  # of the reference's step
+MOSTLY_WAITS = 0.5  # as a busy share
 
 
 def of_one(profile: Profile) -> str:
     sections = [
         _opening(profile),
+        _graphs_look_off(profile),
         _rows("A step's time, in ms:", profile.parts_ms, len(profile.parts_ms)),
         _rows("The longest kernels, in ms:", profile.kernels_ms),
         _rows("The functions that began that work, in ms:", profile.functions_ms),
@@ -22,6 +25,8 @@ def of_two(reference: Profile, profile: Profile, gain: Gain) -> str:
         f"A step takes {profile.step_ms:.2f} ms against {reference.step_ms:.2f}, and the GPU is busy "
         f"{profile.busy_share:.0%} of it against {reference.busy_share:.0%}."
     )
+    if profile.step_ms < SWAPPED * reference.step_ms:
+        opening += " So this one is the faster, and --against takes the faster. Are the two swapped?"
     sections = [
         _rows("More ms a step:", gain.parts_ms),
         _rows("In these kernels:", gain.kernels_ms),
@@ -54,6 +59,13 @@ def _opening(profile: Profile) -> str:
         f"Launches: {calls['launches']:g}, of which graphs: {calls['graph_launches']:g}. "
         f"Syncs: {calls['syncs']:g}. Copies: {calls['copies']:g}."
     )
+
+
+def _graphs_look_off(profile: Profile) -> str:
+    is_eager = profile.steps > 1 and not profile.calls["graph_launches"] and not profile.has_stacks
+    if not (is_eager and profile.busy_share < MOSTLY_WAITS):
+        return ""
+    return "The GPU mostly waits for single launches. If these steps decode, check that CUDA graphs are on."
 
 
 def _caveats(profile: Profile) -> list[str]:

@@ -10,6 +10,7 @@ from orchestrator.playbook.probes import what_probes_say
 from orchestrator.playbook.reasons import reason_for
 from orchestrator.playbook.schema import Example
 from orchestrator_tools.engines import ENGINES
+from orchestrator_tools.errors import UserError
 
 FIRES, DOES_NOT = {"proved", "suspected", "open"}, {"ruled_out", "skipped"}
 MOST_LINES_ABOUT_ENGINES = 37
@@ -101,3 +102,15 @@ def test_few_lines_name_a_flag_or_test_the_engine():
             if _NAMES_A_FLAG.search(line) or _TESTS_THE_ENGINE.search(line)
         ]
     assert 0 < len(found) <= MOST_LINES_ABOUT_ENGINES, "\n".join(found)
+
+
+def test_a_pattern_that_cannot_be_read_is_refused_before_the_run():
+    with pytest.raises(UserError, match="--var expect: .* not a regular expression"):
+        loader.bind(checked("failing_check").playbook, {"expect": "(Paris"})
+
+
+@pytest.mark.parametrize(("added", "warnings"), [("", 0), ("# Ours.\n", 1)])
+def test_a_namesake_draws_a_warning_only_if_it_differs(tmp_path, monkeypatch, added, warnings):
+    (tmp_path / "bad_proxy.yaml").write_text(library.shipped()["bad_proxy"].read_text() + added)
+    monkeypatch.setenv(library.SETTING, str(tmp_path))
+    assert len(loader.check("bad_proxy", with_examples=False).warnings) == warnings

@@ -74,6 +74,13 @@ def test_traces_of_unlike_steps_are_said_to_be(tmp_path):
     assert "same work" not in invoke("explain", tmp_path / "alike", "--against", decoding).stdout
 
 
+def test_graphs_that_are_off_and_traces_that_are_swapped_are_pointed_out():
+    slow, fast = (TRACES / f"{name}-plain.json.xz" for name in ("graphs-off", "healthy"))
+    assert ["CUDA graphs are on" in invoke("explain", each).stdout for each in (slow, fast)] == [True, False]
+    assert "swapped" in invoke("explain", fast, "--against", slow).stdout
+    assert "swapped" not in invoke("explain", slow, "--against", fast).stdout
+
+
 def test_two_traces_with_stacks_name_the_function_that_syncs():
     gain = explain("sync-stack", "healthy-stack")["gain"]
     assert (
