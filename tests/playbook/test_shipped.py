@@ -105,7 +105,7 @@ def test_few_lines_name_a_flag_or_test_the_engine():
 
 
 def test_a_pattern_that_cannot_be_read_is_refused_before_the_run():
-    with pytest.raises(UserError, match="--var expect: .* not a regular expression"):
+    with pytest.raises(UserError, match=r"--var expect: .* not a regular expression"):
         loader.bind(checked("failing_check").playbook, {"expect": "(Paris"})
 
 
