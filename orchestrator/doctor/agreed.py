@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from orchestrator.doctor import baseline
 from orchestrator.doctor.compared import compared
+from orchestrator.doctor.findings import ANSWERS
 from orchestrator.doctor.seen import Seen
 from orchestrator.transcript.actions import CheckupFinding
 from orchestrator_tools.measures.answers.probe import OWN_QUESTION
 
 OF_CHECKS = ("answers", "self_check", "proxy_check")
 CHECK_NAMES = {
-    "right": "answers",
+    "right": ANSWERS,
     "scores": "scores of like and unlike texts",
     "stops": "stopping",
     "defaults": "sampling defaults",

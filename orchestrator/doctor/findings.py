@@ -9,6 +9,7 @@ from orchestrator_tools.values.difference import Difference
 
 Status = Literal["fine", "fault", "not_checked"]
 WORST_FIRST: tuple[Severity, ...] = ("fault", "warning", "note")
+ANSWERS = "answers"  # among what is fine
 ODD_ONE_OUT, AGREES = "odd-one-out", "log-probabilities, against its replicas"
 
 

@@ -222,18 +222,20 @@ class LiveWorld:
             return True, "the lab needs no consent" if state.started.lab else "--yes"
         if state.consent == "read_only" or self.ask is None:
             return False, READ_ONLY
-        warnings = [*change.preview.warnings, whereabouts(state, change)]
+        with self._journal.turn(change.lane):  # it reads all events, to which other lanes add
+            warnings = [*change.preview.warnings, whereabouts(state, change)]
         shown = replace(change, preview=change.preview.model_copy(update={"warnings": warnings}))
         with self._one_prompt:
             granted, words = self.ask(shown, self._stops[change.lane])
         return granted, words or "the user" if granted else f"declined by the user. {words}".strip()
 
     def look(self, lane: str) -> e.Looked:
-        restarts = self._journal.state.restarts_made
+        with self._journal.turn(lane) as state:
+            restarts, wants_room = state.restarts_made, not state.rules.copies and state.met_live_traffic
         variables = [name for change in restarts for name in change.call.args.get("env", {})]
         context = replace(self._for(lane, SUBJECT), stop=Event())
         looked = e.Looked(server=status.look(context, restarts[0].id if restarts else None, variables))
-        if not self._journal.state.rules.copies and self._journal.state.met_live_traffic:
+        if wants_room:
             with suppress(ToolError, UserError):
                 looked.room = toolbox.run_probe(context, a.ROOM, {})
         return looked

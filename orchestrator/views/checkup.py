@@ -2,8 +2,7 @@
 
 from rich.console import Console
 
-from orchestrator.doctor.agreed import CHECK_NAMES
-from orchestrator.doctor.findings import AGREES, ODD_ONE_OUT, WORST_FIRST, Compared, Report
+from orchestrator.doctor.findings import AGREES, ANSWERS, ODD_ONE_OUT, WORST_FIRST, Compared, Report
 from orchestrator.views import comparison
 from orchestrator.views.text import count, plain
 
@@ -26,7 +25,7 @@ def headline(report: Report) -> str:
     if report.status == "not_checked":
         if report.compared and report.compared.is_given:
             what = "it could not be compared"
-        elif CHECK_NAMES["right"] in report.fine:
+        elif ANSWERS in report.fine:
             what = "not all could be checked"
         else:
             what = "the replies could not be judged"
