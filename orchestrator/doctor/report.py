@@ -120,11 +120,10 @@ def _not_checked(seen: Seen) -> Iterator[NotChecked]:
         why = "too little of a chat reaches the model" if is_counted else "the server counts no cached tokens"
         yield NotChecked(what="prefix cache", why=why)
     yield from _speed_not_checked(seen)
-    if (cards := seen.latest("gpu_inspect")).get("gpus") and cards.get("faults") is None:
+    cards = seen.latest("gpu_inspect")
+    if cards.get("gpus") and cards.get("faults") is None:
         yield NotChecked(what="the GPU's clocks and link", why="no card was seen busy")
-    if seen.latest("gpu_inspect").get("gpus") and (
-        why := seen.latest("speed_ceiling").get("why_unknown", "")
-    ):
+    if cards.get("gpus") and (why := seen.latest("speed_ceiling").get("why_unknown", "")):
         yield NotChecked(what="speed against the GPU's ceiling", why=why)
     yield from compared.not_checked(seen)
     if latency.get("sent_gently"):

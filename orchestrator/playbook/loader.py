@@ -42,7 +42,7 @@ def read(name: str) -> tuple[str, Playbook]:
 
 def check(name: str, with_examples: bool = True) -> Checked:
     path = library.locate(name)
-    source: str | dict[str, Any] = (text := read_text(path))
+    text = read_text(path)
     document = Document.parse(text, str(path))
     composed = composition.is_composed(document)
     if composed:
@@ -57,6 +57,7 @@ def check(name: str, with_examples: bool = True) -> Checked:
         )
     if with_examples:
         examples.run_all(playbook, bind(playbook, {}), document)
+    source: str | dict[str, Any] = text
     if composed or any(hypothesis.examples for hypothesis in playbook.hypotheses):
         for hypothesis in document.data.get("hypotheses") or []:
             hypothesis.pop("examples", None)

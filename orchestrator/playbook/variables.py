@@ -44,7 +44,6 @@ def _flag(name: str, text: str) -> bool:
     raise UserError(f"--var {name} takes true or false, not {text!r}.")
 
 
-# A type whose name ends in `_file` reads the user's machine, so no model or agent may set it.
 def _pattern(name: str, text: str) -> str:
     try:
         return pattern_of(text).pattern
@@ -52,6 +51,7 @@ def _pattern(name: str, text: str) -> str:
         raise UserError(f"--var {name}: {error}") from None
 
 
+# A type whose name ends in `_file` reads the user's machine, so no model or agent may set it.
 TYPES: dict[str, Callable[[str, str], Any]] = {
     "number": _number,
     "numbers": _numbers,

@@ -15,6 +15,7 @@ from orchestrator_tools.engines.profiling import OUR_FOLDERS, START, STOP, Profi
 from orchestrator_tools.errors import InterruptedStepError, ToolError
 from orchestrator_tools.host.values import FileInfo, HttpReply, HttpRequest
 from orchestrator_tools.measures import workload
+from orchestrator_tools.measures.busy import COUNTING
 from orchestrator_tools.profiles.trace import Trace, read_trace
 from orchestrator_tools.server.api import GENERATION_TIMEOUT_S, Api
 
@@ -46,7 +47,10 @@ class Tracer:
 
     def _of_decoding(self, stacks: bool) -> None:
         """The profiler is started once a reply is under way, and ends by itself after a few steps."""
-        api, prompt = self._api, Prompt(f"1, 2, 3, 4, {secrets.randbelow(1000)},", REPLY_TOKENS, chat=False)
+        api, prompt = (
+            self._api,
+            Prompt(f"{COUNTING.text} {secrets.randbelow(1000)},", REPLY_TOKENS, chat=False),
+        )
         rehearsed = api.generate([prompt, prompt])[1]
         under_way_s = rehearsed.first_token_s + (rehearsed.last_token_s - rehearsed.first_token_s) / 8
         path, body = api.engine.request(prompt, api.serving)
